@@ -1,0 +1,16 @@
+sp_library(sp_source FOLDER source LINKS sp_spool sp_perf_data sp_kallsyms)
+sp_library(sp_module FOLDER module
+           LINKS sp_spool sp_jit PkgConfig::libdw PkgConfig::libelf PkgConfig::libzstd
+                 PkgConfig::liblzma ${CMAKE_DL_LIBS})
+sp_library(sp_process FOLDER process LINKS sp_module)
+sp_library(sp_unwind FOLDER unwind LINKS sp_process)
+sp_library(sp_symbolize FOLDER symbolize LINKS sp_module ${SP_LIBIBERTY})
+sp_library(sp_store FOLDER store LINKS sp_schema sp_spool PkgConfig::sqlite3)
+sp_library(sp_ingest FOLDER ingest
+           LINKS sp_source sp_unwind sp_symbolize sp_store PkgConfig::libxxhash)
+sp_library(sp_query FOLDER query LINKS sp_schema sp_base sp_export PkgConfig::sqlite3)
+sp_library(sp_report FOLDER report LINKS sp_query PkgConfig::jansson m)
+sp_library(sp_cli FOLDER cli LINKS sp_ingest sp_report)
+
+add_executable(sp-analyze cli/main.c)
+target_link_libraries(sp-analyze PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,sp_cli>")

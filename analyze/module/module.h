@@ -1,0 +1,64 @@
+/* A binary that was mapped, and its debug files. A file is used only if it is provably the one that
+ * was mapped. Once open, a module does not change, and any thread may read it. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "analyze/module/attachments.h"
+
+struct sp_module_search {
+    const char *const *debug_directories;
+    size_t debug_directory_count;
+    const char *sysroot;
+    bool debuginfod;
+    const struct sp_attachments *attachments;
+};
+
+struct sp_module;
+
+/* Finds the files, and reads no more than their headers. A binary that is not found still gives a
+ * module. Only `path`, `file` and `flags` of the mapping matter. */
+SP_MUST_CHECK struct sp_error *sp_module_open(const struct sp_module_search *search,
+                                              const struct sp_map_record *mapping,
+                                              struct sp_module **module);
+void sp_module_destroy(struct sp_module *module);
+SP_DEFINE_AUTO(struct sp_module, sp_module_destroy)
+
+struct sp_module_info {
+    const char *name;     /* the base name, without " (deleted)" */
+    const char *path;     /* as it was mapped, without " (deleted)" */
+    const char *build_id; /* in hex, or NULL */
+    /* The best that there is: "dwarf", "symtab", "minidebuginfo" or "dynsym"; else NULL. */
+    const char *symbols_from;
+    bool found;          /* there is a binary to unwind with */
+    const char *problem; /* if not: why, and what to do about it */
+    enum sp_arch arch;
+    bool is_64_bit;
+    bool has_debug_frame;
+    uint64_t entry_address; /* e_entry */
+};
+
+const struct sp_module_info *sp_module_info(const struct sp_module *module);
+
+/* The address, as addr2line takes it, of the code at an offset in the file. Where no segment holds
+ * the offset, or no file was found, it is the offset itself. */
+uint64_t sp_module_address_of(const struct sp_module *module, uint64_t file_offset);
+
+/* Copies the binary's bytes at an address, and returns how many there are, at most `size`. */
+size_t sp_module_read(const struct sp_module *module, uint64_t address, void *bytes, size_t size);
+
+/* elfutils' handles must not be shared between threads, so each user opens its own. */
+struct sp_elf_view {
+    Elf *elf;     /* NULL if there is no such file */
+    Dwarf *dwarf; /* NULL unless it was asked for and can be read */
+    struct sp_elf_view_storage *storage;
+};
+
+/* The binary itself, without DWARF. */
+SP_MUST_CHECK struct sp_error *sp_module_view_binary(const struct sp_module *module,
+                                                     struct sp_elf_view *view);
+/* Whichever file has .debug_frame, with a Dwarf that is good for dwarf_getcfi. */
+SP_MUST_CHECK struct sp_error *sp_module_view_debug_frame(const struct sp_module *module,
+                                                          struct sp_elf_view *view);
+/* Takes a zeroed view too. */
+void sp_elf_view_close(struct sp_elf_view *view);

@@ -1,0 +1,41 @@
+/* Names the addresses of one module. One thread at a time may use a symbolizer. The answer for an
+ * address does not depend on what was asked before. */
+#pragma once
+
+#include "analyze/module/module.h"
+#include "formats/base/vector.h"
+
+struct sp_symbolizer;
+
+/* Frames are of one function if their module and all of this are equal. */
+struct sp_function_name {
+    const char *function;  /* never NULL */
+    const char *signature; /* demangled with its parameters; NULL for a C name */
+    const char *file;      /* where it is defined; NULL if unknown */
+    uint32_t line;         /* 0 if unknown */
+    uint64_t place;        /* 0, unless only an address tells same-named statics apart */
+};
+
+/* The strings live as long as the symbolizer. */
+struct sp_named_frame {
+    struct sp_function_name name;
+    const char *symbol; /* the raw name, or NULL */
+    const char *file;   /* NULL if unknown */
+    uint32_t line;      /* 0 if unknown */
+    bool unnamed;       /* the name is module+0xSTART */
+};
+
+typedef SP_VECTOR(struct sp_named_frame) sp_named_frames;
+
+/* Reads the symbols and opens the DWARF, which takes time. The module must outlive it. */
+SP_MUST_CHECK struct sp_error *sp_symbolizer_create(const struct sp_module *module,
+                                                    struct sp_symbolizer **symbolizer);
+void sp_symbolizer_destroy(struct sp_symbolizer *symbolizer);
+SP_DEFINE_AUTO(struct sp_symbolizer, sp_symbolizer_destroy)
+
+/* Appends at least one frame, innermost first. All but the last are inlined. */
+SP_MUST_CHECK struct sp_error *sp_symbolizer_resolve(struct sp_symbolizer *symbolizer,
+                                                     uint64_t address, sp_named_frames *frames);
+
+/* What could not be read so far (a .dwp, a missing .dwo or dwz file) and the remedy; else NULL. */
+const char *sp_symbolizer_problem(const struct sp_symbolizer *symbolizer);

@@ -1,0 +1,36 @@
+/* The kernel's perf records, from a ring or from perf.data, as spool records. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "formats/spool/record.h"
+
+/* What is needed of an event's attributes to read its records. */
+struct sp_perf_layout {
+    enum sp_arch arch;
+    uint32_t event; /* goes into its samples */
+    uint64_t sample_type, read_format, branch_sample_type, user_register_mask;
+    uint64_t period; /* the weight of a sample that has no PERF_SAMPLE_PERIOD */
+    bool sample_id_all;
+};
+
+struct sp_perf_layout sp_perf_layout_of(const struct perf_event_attr *attr, enum sp_arch arch,
+                                        uint32_t event);
+
+/* sample_regs_user for the general registers; 0 for an architecture that cannot be unwound. */
+uint64_t sp_perf_register_mask(enum sp_arch arch);
+
+/* The record's time, without parsing the rest; 0 if it has none. */
+uint64_t sp_perf_record_time(const struct sp_perf_layout *layout, struct sp_bytes bytes);
+
+/* The ID of the event that wrote the record; 0 if it has none. */
+uint64_t sp_perf_record_id(const struct sp_perf_layout *layout, struct sp_bytes bytes);
+
+/* Parses one whole record, header included, aligned to 8 bytes. `record` borrows from `bytes`, and
+ * the stack copy is not touched. Its type is 0 for what has no spool record, data mappings too.
+ *
+ * LOST and LOST_SAMPLES give a GAP with SP_GAP_LOST, and UNTHROTTLE one with SP_GAP_THROTTLED.
+ * Their start_ns is their own time: the caller knows better. THROTTLE gives nothing. */
+SP_MUST_CHECK struct sp_error *sp_perf_record_parse(const struct sp_perf_layout *layout,
+                                                    struct sp_bytes bytes,
+                                                    struct sp_record *record);

@@ -1,0 +1,254 @@
+/* What happened during a recording. Backends and perf.data yield these, the spool stores them, and
+ * the analysis consumes them, in an order where causes come first: a mapping before the samples in
+ * it. Times are nanoseconds on the recording's clock, CLOCK_MONOTONIC for sp-rec. A record borrows
+ * its strings and bytes. A writer takes NULL for "", and a reader never gives NULL. */
+#pragma once
+
+#include "formats/base/buffer.h"
+#include "formats/spool/arch.h"
+
+enum {
+    SP_MAX_STACK_BYTES = 65536,
+    SP_MAX_CHAIN_LENGTH = 8192,
+    SP_MAX_EVENTS = 256,
+    SP_MAX_STRING_LENGTH = 65535, /* a writer cuts longer ones */
+    SP_MAX_BUILD_ID_SIZE = 64,
+    SP_MAX_FILE_PIECE = 1 << 20,
+    SP_RECORDING_ID_SIZE = 16,
+};
+#define SP_UNKNOWN_CPU UINT32_MAX
+
+/* The start of a spool. */
+struct sp_recording {
+    uint8_t id[SP_RECORDING_ID_SIZE];
+    uint32_t segment;        /* the number in a rotated file's name, else 0 */
+    uint32_t arch;           /* enum sp_arch */
+    uint64_t origin_ns;      /* the run's start, the same in every segment */
+    uint64_t origin_unix_ns; /* that moment on the wall clock; 0 if unknown */
+    uint64_t start_ns;       /* this segment's start */
+};
+
+enum sp_record_type {
+    SP_RECORD_RUN = 1,
+    SP_RECORD_LABEL,
+    SP_RECORD_EVENT,
+    SP_RECORD_FORK,         /* .task: a new thread if pid == parent_pid, else a new process */
+    SP_RECORD_EXEC,         /* .task: name */
+    SP_RECORD_THREAD_NAME,  /* .task: name */
+    SP_RECORD_COMMAND,      /* .task: name is the command line of the process's current program */
+    SP_RECORD_EXIT,         /* of one thread */
+    SP_RECORD_LIVE_PROCESS, /* .task: see below */
+    SP_RECORD_LIVE_THREAD,  /* .task: start_ns, name */
+    SP_RECORD_MAP,
+    SP_RECORD_SAMPLE,
+    SP_RECORD_SWITCH,
+    SP_RECORD_GAP,
+    SP_RECORD_CPU_TIME,
+    SP_RECORD_NOTE,
+    SP_RECORD_FREE,
+    SP_RECORD_REGION_BEGIN, /* .region */
+    SP_RECORD_REGION_END,
+    SP_RECORD_END, /* the segment is whole, and ends at this time */
+    /* Attachments have no place in time: the analysis reads them first. */
+    SP_RECORD_FILE,
+    SP_RECORD_KERNEL_SYMBOL,
+    SP_RECORD_TYPE_COUNT,
+};
+
+enum sp_run_flag {
+    SP_RUN_SCRUBBED = 1,
+};
+
+struct sp_run_record {
+    const char *command, *host, *kernel;
+    const char *backend; /* "perf", "signal" or "perf.data" */
+    const char *arch;    /* as uname spells it */
+    uint32_t stack_size, flags;
+};
+
+struct sp_label_record {
+    const char *key, *value;
+};
+
+enum sp_event_flag {
+    SP_EVENT_USER_ONLY = 1, /* what happens in the kernel is not sampled */
+    /* Its samples are not counted: each gives the stack of the wait that its thread begins with the
+     * next SP_SWITCH_OUT. The waits become the events off-cpu and runnable. */
+    SP_EVENT_WAIT_STACKS = 2,
+};
+
+/* Comes before the event's first sample. */
+struct sp_event_record {
+    uint32_t id;      /* below SP_MAX_EVENTS */
+    const char *name; /* "cpu" for CPU time from any clock, "heap", or perf's name */
+    const char *unit; /* "nanoseconds", "bytes" or "count" */
+    uint32_t flags;
+};
+
+/* A process is one program in one pid: it starts at a FORK or an EXEC.
+ *
+ * LIVE_PROCESS states one that is already running: at an attach, at the start of a segment, or
+ * after records were lost. Its mappings are forgotten, and the MAP records that follow give them
+ * all. `start_ns` is the time of its FORK or EXEC, or of the first LIVE_PROCESS if neither was
+ * seen, so that pid and start_ns name one process in every segment. The same holds for a thread. */
+struct sp_task_record {
+    uint32_t parent_pid, parent_tid;
+    uint64_t start_ns;
+    const char *name;
+};
+
+/* Tells a file from any other of the same name. Zero is unknown. */
+struct sp_file_identity {
+    struct sp_bytes build_id;
+    uint64_t size, mtime_ns, inode;
+};
+
+enum sp_map_flag {
+    SP_MAP_AGENT = 1,      /* sp-rec's own agent, whose frames are left out of stacks */
+    SP_MAP_UNVERIFIED = 2, /* the file at `path` is not, or may not be, the one that was mapped */
+};
+
+/* Executable memory. It replaces whatever it overlaps. */
+struct sp_map_record {
+    uint64_t start, size, offset;
+    const char *path; /* as the kernel gives it: a path, "[vdso]", "//anon", ... */
+    struct sp_file_identity file;
+    uint32_t flags;
+};
+
+enum sp_sample_flag {
+    SP_SAMPLE_IN_KERNEL = 1,
+    SP_SAMPLE_32_BIT = 2,
+    SP_SAMPLE_COPY_FULL = 4,   /* the stack copy ends at the size limit */
+    SP_SAMPLE_COPY_AT_TOP = 8, /* it ends at the stack's top, or at the arguments there */
+};
+
+struct sp_sample_record {
+    uint32_t event, cpu, flags;
+    uint64_t weight;
+    uint64_t ip;            /* a kernel address with SP_SAMPLE_IN_KERNEL */
+    uint64_t register_mask; /* bit N: registers[N] is known. These are the user registers. */
+    uint64_t registers[SP_MAX_REGISTERS];
+    struct sp_bytes stack; /* from the stack pointer up */
+    /* The kernel's frame-pointer walks, leaf first, without context markers. */
+    const uint64_t *kernel_chain, *user_chain;
+    uint32_t kernel_chain_length, user_chain_length;
+    uint64_t heap_address, heap_size; /* of an allocation; the address is 0 for other samples */
+};
+
+enum sp_switch_flag {
+    SP_SWITCH_OUT = 1, /* without it, the thread gets a CPU */
+    SP_SWITCH_PREEMPTED = 2,
+};
+
+struct sp_switch_record {
+    uint32_t cpu, flags;
+};
+
+enum sp_gap_reason {
+    SP_GAP_LOST = 1,
+    SP_GAP_THROTTLED,
+    SP_GAP_PAUSED,
+    SP_GAP_DAMAGED, /* made by readers */
+};
+
+enum sp_gap_flag {
+    /* Mappings or execs may be missing too, so what is known of every process is stale until its
+     * next EXEC or LIVE_PROCESS. */
+    SP_GAP_STATE_LOST = 1,
+};
+
+/* From `start_ns` to the record's time. */
+struct sp_gap_record {
+    uint32_t reason, flags;
+    uint64_t start_ns, samples;
+};
+
+/* What the kernel has counted for the targets since the segment's start. The last one holds. */
+struct sp_cpu_time_record {
+    uint64_t total_ns;
+};
+
+enum sp_severity {
+    SP_SEVERITY_INFO,
+    SP_SEVERITY_WARNING,
+};
+
+/* Becomes a row of `diagnostics`. Those with one kind and subject add up. */
+struct sp_note_record {
+    uint32_t severity;
+    const char *kind, *subject, *advice;
+    uint64_t samples;
+};
+
+struct sp_free_record {
+    uint64_t address;
+};
+
+struct sp_region_record {
+    const char *name;
+};
+
+enum sp_file_role {
+    SP_FILE_BINARY = 1, /* named by sp_file_key; the vdso is one too */
+    SP_FILE_DEBUG,      /* a binary's separate debug file, under the binary's key */
+    SP_FILE_DEBUG_PART, /* a dwz or split-DWARF file, under a name that the analysis chooses */
+    SP_FILE_PERF_MAP,   /* named by sp_process_key */
+    SP_FILE_JITDUMP,    /* the same */
+};
+
+/* A piece of a file. Pieces come in order, and one at offset 0 starts the file anew. */
+struct sp_file_record {
+    uint32_t role;
+    const char *name;
+    uint64_t offset;
+    uint64_t total_size; /* 0 for a file that grows, of which any prefix is of use */
+    struct sp_bytes data;
+};
+
+struct sp_kernel_symbol_record {
+    uint64_t start, size;
+    const char *name;
+};
+
+struct sp_record {
+    enum sp_record_type type;
+    uint32_t pid, tid; /* 0 where the record is about no task */
+    uint64_t time_ns;
+    union {
+        struct sp_run_record run;
+        struct sp_label_record label;
+        struct sp_event_record event;
+        struct sp_task_record task;
+        struct sp_map_record map;
+        struct sp_sample_record sample;
+        struct sp_switch_record context_switch;
+        struct sp_gap_record gap;
+        struct sp_cpu_time_record cpu_time;
+        struct sp_note_record note;
+        struct sp_free_record free;
+        struct sp_region_record region;
+        struct sp_file_record file;
+        struct sp_kernel_symbol_record kernel_symbol;
+    };
+};
+
+/* Where records go. Embed it in a larger struct to give `take` a context. */
+struct sp_sink {
+    struct sp_error *(*take)(struct sp_sink *sink, const struct sp_record *record);
+};
+
+static inline bool sp_record_is_attachment(enum sp_record_type type)
+{
+    return type == SP_RECORD_FILE || type == SP_RECORD_KERNEL_SYMBOL;
+}
+
+struct sp_key {
+    char text[2 * SP_MAX_BUILD_ID_SIZE + 1];
+};
+
+/* The build ID in hex, else "SIZE-MTIME-INODE" in decimal; "" if nothing is known. */
+struct sp_key sp_file_key(const struct sp_file_identity *file);
+
+/* "PID-START". A start of 0 stands for any process with that pid. */
+struct sp_key sp_process_key(uint32_t pid, uint64_t start_ns);

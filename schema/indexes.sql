@@ -1,0 +1,2 @@
+CREATE INDEX IF NOT EXISTS _samples_by_stack ON _samples (stack_id);
+CREATE INDEX IF NOT EXISTS _samples_by_thread ON _samples (thread_id, time_ns);

@@ -1,0 +1,5 @@
+#include "formats/base/embed.h"
+
+SP_EMBED(sp_schema_tables, SP_SOURCE_DIR "/schema/tables.sql");
+SP_EMBED(sp_schema_views, SP_SOURCE_DIR "/schema/views.sql");
+SP_EMBED(sp_schema_indexes, SP_SOURCE_DIR "/schema/indexes.sql");

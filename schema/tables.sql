@@ -1,0 +1,194 @@
+-- Private storage. The interface is views.sql, and docs/schema.md describes its columns.
+-- All text is valid UTF-8: other bytes are written as \xNN.
+
+CREATE TABLE _runs (
+    run_id INTEGER PRIMARY KEY,
+    recording_id TEXT NOT NULL,
+    source TEXT, command TEXT, started_at TEXT,
+    host TEXT, kernel TEXT, arch TEXT, backend TEXT,
+    stack_size INTEGER,
+    scrubbed INTEGER NOT NULL
+);
+
+-- One for each file of a run. `position` is how far it has been stored, so that a file which has
+-- grown adds only what is new.
+CREATE TABLE _segments (
+    run_id INTEGER NOT NULL,
+    segment INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    start_ns INTEGER NOT NULL,
+    end_ns INTEGER NOT NULL,
+    cpu_time_ns INTEGER,
+    ended INTEGER NOT NULL,
+    damaged INTEGER NOT NULL,
+    PRIMARY KEY (run_id, segment)
+) WITHOUT ROWID;
+
+CREATE TABLE _labels (
+    run_id INTEGER NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL,
+    PRIMARY KEY (run_id, key)
+) WITHOUT ROWID;
+
+CREATE TABLE _events (
+    event_id INTEGER PRIMARY KEY,
+    run_id INTEGER NOT NULL,
+    event TEXT NOT NULL,
+    unit TEXT NOT NULL,
+    samples INTEGER NOT NULL,
+    weight INTEGER NOT NULL,
+    complete_samples INTEGER NOT NULL,
+    guessed_samples INTEGER NOT NULL,
+    unnamed_samples INTEGER NOT NULL
+);
+
+-- In these two, end_ns is NULL for what was still running at the end.
+CREATE TABLE _processes (
+    process_id INTEGER PRIMARY KEY,
+    run_id INTEGER NOT NULL,
+    pid INTEGER NOT NULL,
+    parent_process_id INTEGER,
+    process TEXT, command TEXT,
+    start_ns INTEGER NOT NULL,
+    end_ns INTEGER
+);
+
+CREATE TABLE _threads (
+    thread_id INTEGER PRIMARY KEY,
+    process_id INTEGER NOT NULL,
+    tid INTEGER NOT NULL,
+    thread TEXT,
+    start_ns INTEGER NOT NULL,
+    end_ns INTEGER
+);
+
+CREATE TABLE _modules (
+    module_id INTEGER PRIMARY KEY,
+    module TEXT NOT NULL,
+    path TEXT, build_id TEXT, symbols_from TEXT,
+    identity TEXT NOT NULL, -- equal for the same binary in another run
+    mtime_ns INTEGER        -- of the binary when it was recorded, on the wall clock
+);
+
+CREATE TABLE _files (file_id INTEGER PRIMARY KEY, file TEXT NOT NULL);
+
+CREATE TABLE _functions (
+    function_id INTEGER PRIMARY KEY,
+    function TEXT NOT NULL,
+    signature TEXT,
+    module_id INTEGER,
+    file_id INTEGER,
+    line INTEGER,
+    place INTEGER NOT NULL, -- tells same-named statics apart where no file does
+    unnamed INTEGER NOT NULL
+);
+
+CREATE TABLE _symbols (symbol_id INTEGER PRIMARY KEY, symbol TEXT NOT NULL);
+
+-- The frames of one address have consecutive ids, innermost first; the last is not inlined.
+CREATE TABLE _frames (
+    frame_id INTEGER PRIMARY KEY,
+    function_id INTEGER NOT NULL,
+    outer_function_id INTEGER NOT NULL,
+    symbol_id INTEGER,
+    file_id INTEGER,
+    line INTEGER,
+    inlined INTEGER NOT NULL,
+    module_id INTEGER,
+    address INTEGER,
+    kind INTEGER NOT NULL,   -- 0 user, 1 kernel, 2 jit
+    variant INTEGER NOT NULL -- tells apart kernel or JIT code that had the same address
+);
+
+-- `frames` holds a decimal number of `width` digits for each depth, leaf first: twice the
+-- frame_id, plus 1 if the function is repeated. A row for each stack is far quicker to write than a
+-- row for each frame, and with fixed widths SQL still reaches any depth directly.
+CREATE TABLE _stacks (
+    stack_id INTEGER PRIMARY KEY,
+    leaf_frame_id INTEGER NOT NULL,
+    frame_count INTEGER NOT NULL,
+    width INTEGER NOT NULL,
+    frames BLOB NOT NULL
+);
+
+-- 0, 1, 2, ... as far as the deepest stack goes.
+CREATE TABLE _depths (depth INTEGER PRIMARY KEY);
+
+CREATE TABLE _samples (
+    sample_id INTEGER PRIMARY KEY,
+    run_id INTEGER NOT NULL,
+    event_id INTEGER NOT NULL,
+    time_ns INTEGER NOT NULL,
+    thread_id INTEGER NOT NULL,
+    cpu INTEGER,
+    weight INTEGER NOT NULL,
+    stack_id INTEGER NOT NULL,
+    outcome INTEGER NOT NULL, -- twice the position of `unwind` in its list, plus `guessed`
+    region_id INTEGER
+);
+
+CREATE TABLE _function_totals (
+    event_id INTEGER NOT NULL, function_id INTEGER NOT NULL,
+    self INTEGER NOT NULL, total INTEGER NOT NULL,
+    self_samples INTEGER NOT NULL, total_samples INTEGER NOT NULL,
+    PRIMARY KEY (event_id, function_id)
+) WITHOUT ROWID;
+
+CREATE TABLE _outer_function_totals (
+    event_id INTEGER NOT NULL, function_id INTEGER NOT NULL,
+    self INTEGER NOT NULL, total INTEGER NOT NULL,
+    self_samples INTEGER NOT NULL, total_samples INTEGER NOT NULL,
+    PRIMARY KEY (event_id, function_id)
+) WITHOUT ROWID;
+
+-- A key cannot be NULL, so here an unknown file or line is 0.
+CREATE TABLE _line_totals (
+    event_id INTEGER NOT NULL, function_id INTEGER NOT NULL,
+    file_id INTEGER NOT NULL, line INTEGER NOT NULL,
+    self INTEGER NOT NULL, total INTEGER NOT NULL,
+    self_samples INTEGER NOT NULL, total_samples INTEGER NOT NULL,
+    PRIMARY KEY (event_id, function_id, file_id, line)
+) WITHOUT ROWID;
+
+CREATE TABLE _call_edges (
+    event_id INTEGER NOT NULL, callee_id INTEGER NOT NULL, caller_id INTEGER NOT NULL,
+    weight INTEGER NOT NULL, samples INTEGER NOT NULL,
+    PRIMARY KEY (event_id, callee_id, caller_id)
+) WITHOUT ROWID;
+
+CREATE TABLE _diagnostics (
+    run_id INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    subject TEXT NOT NULL, -- '' for the whole run
+    severity TEXT NOT NULL,
+    samples INTEGER,
+    advice TEXT NOT NULL,
+    PRIMARY KEY (run_id, kind, subject)
+) WITHOUT ROWID;
+
+CREATE TABLE _gaps (
+    run_id INTEGER NOT NULL,
+    start_ns INTEGER NOT NULL,
+    end_ns INTEGER NOT NULL,
+    reason TEXT NOT NULL,
+    samples INTEGER
+);
+
+CREATE TABLE _allocations (
+    sample_id INTEGER PRIMARY KEY,
+    process_id INTEGER NOT NULL,
+    address INTEGER NOT NULL, -- for a later segment's free
+    size INTEGER NOT NULL,
+    freed_ns INTEGER
+);
+
+CREATE TABLE _regions (
+    region_id INTEGER PRIMARY KEY,
+    parent_region_id INTEGER,
+    run_id INTEGER NOT NULL,
+    thread_id INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    path TEXT NOT NULL, -- the names from the outermost in, joined by slashes
+    depth INTEGER NOT NULL,
+    start_ns INTEGER NOT NULL,
+    end_ns INTEGER
+);

@@ -1,0 +1,17 @@
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import Workspace
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "plain_build: not repeated under the sanitizers, where it cannot run or adds nothing"
+    )
+
+
+@pytest.fixture
+def space():
+    with tempfile.TemporaryDirectory(prefix="spoolprof-") as directory:
+        yield Workspace(Path(directory).resolve())

@@ -1,0 +1,6 @@
+void outer(void);
+int main(void)
+{
+    outer();
+    return 0;
+}
