@@ -1,15 +1,9 @@
 /* Reads a spool: finds its chunks, steps over damage, and yields the records in order. */
 #pragma once
 
-#include "formats/spool/chunk.h"
+#include "formats/spool/chunk_index.h"
 
 struct sp_spool_reader;
-
-/* Where a chunk whose header is whole lies. */
-struct sp_chunk_place {
-    struct sp_chunk_header header;
-    uint64_t payload_offset;
-};
 
 /* Indexes the chunks that the file has now. `fd` must allow pread; it and `name` stay the
  * caller's. With `read_ahead`, a thread expands chunks before they are needed. */

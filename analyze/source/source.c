@@ -1,0 +1,96 @@
+#include "analyze/source/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "formats/base/file.h"
+#include "formats/spool/chunk.h"
+
+__attribute__((weak)) struct sp_error *
+sp_perf_data_source_create(const struct sp_source *base, bool threads, struct sp_source **source);
+
+typedef struct sp_error *create_source(const struct sp_source *base, bool threads,
+                                       struct sp_source **source);
+
+static struct sp_error *choose_format(const char *name, const char *magic, size_t size,
+                                      create_source **create)
+{
+    static const char *const perf_magics[] = {"PERFILE2", "2ELIFREP", "PERFFILE"};
+    if (!size)
+        return sp_error_bad_data("%s is empty", name);
+    *create = memcmp(magic, sp_spool_magic, size) == 0 ? sp_spool_source_create : NULL;
+    for (size_t i = 0; size == SP_MARKER_SIZE && i < SP_COUNT_OF(perf_magics); i++)
+        if (memcmp(magic, perf_magics[i], size) == 0)
+            *create = sp_perf_data_source_create;
+    if (*create)
+        return NULL;
+    if (size == SP_MARKER_SIZE && memcmp(magic, "SQLite f", size) == 0)
+        return sp_error_bad_data("%s is a database, not a recording; to read it, try "
+                                 "'sp-analyze top %s'",
+                                 name, name);
+    return sp_error_bad_data("%s is neither a spool nor a perf.data file", name);
+}
+
+static struct sp_error *read_magic(int fd, const char *name, char *magic, size_t *size)
+{
+    for (*size = 0; *size < SP_MARKER_SIZE;) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, magic + *size, SP_MARKER_SIZE - *size));
+        if (got < 0)
+            return sp_error_os(errno, "cannot read %s", name);
+        if (!got)
+            break;
+        *size += (size_t)got;
+    }
+    return NULL;
+}
+
+/* Attachments may come last but are needed first, so a stream is read to its end. */
+static struct sp_error *copy_to_scratch(int *fd, const char *name, const char *magic, size_t size)
+{
+    static const char copy_name[] = "the temporary copy of the input";
+    SP_AUTO_CLOSE int stream = SP_TAKE_FD(*fd);
+    SP_TRY(sp_open_scratch(fd));
+    SP_TRY(sp_write_all(*fd, magic, size, copy_name));
+    return sp_copy_rest(stream, name, *fd, copy_name);
+}
+
+struct sp_error *sp_source_open(const char *path, bool threads, struct sp_source **source)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    const char *name = is_stdin ? "standard input" : path;
+    SP_AUTO_CLOSE int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
+                                    : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return sp_error_os(errno, "cannot open %s", name);
+    if (isatty(fd))
+        return sp_error_usage("%s is a terminal, not a recording", name);
+
+    char magic[SP_MARKER_SIZE];
+    size_t magic_size;
+    create_source *create = NULL;
+    SP_TRY(read_magic(fd, name, magic, &magic_size));
+    SP_TRY(choose_format(name, magic, magic_size, &create));
+    if (!S_ISREG(status.st_mode)) {
+        SP_TRY(copy_to_scratch(&fd, name, magic, magic_size));
+        if (fstat(fd, &status) != 0)
+            return sp_error_os(errno, "cannot read %s", name);
+    }
+
+    SP_AUTO_FREE char *owned_name = strdup(name);
+    SP_TRY_ALLOC(owned_name);
+    const struct sp_source base = {.name = owned_name, .fd = fd, .size = (uint64_t)status.st_size};
+    SP_TRY(create(&base, threads, source));
+    owned_name = NULL;
+    fd = -1;
+    return NULL;
+}
+
+void sp_source_destroy(struct sp_source *source)
+{
+    if (!source)
+        return;
+    SP_AUTO_FREE char *name = source->name;
+    SP_AUTO_CLOSE int fd = source->fd;
+    source->operations->destroy(source);
+}

@@ -1,0 +1,75 @@
+#include "formats/spool/read_ahead.h"
+
+#include "formats/base/queue.h"
+
+enum {
+    CHUNKS_AHEAD = 2
+};
+
+struct sp_read_ahead {
+    const struct sp_chunk_index *index;
+    bool threaded;
+    pthread_t thread;
+    struct sp_queue loaded;
+    struct sp_error *error;  /* set before the queue is closed */
+    struct sp_chunk damaged; /* stands in the queue for a chunk that did not load */
+};
+
+static void release(struct sp_read_ahead *ahead, struct sp_chunk *chunk)
+{
+    if (chunk != &ahead->damaged)
+        sp_chunk_destroy(chunk);
+}
+
+static void *load_all(void *argument)
+{
+    struct sp_read_ahead *ahead = argument;
+    SP_FOR_EACH (place, &ahead->index->places) {
+        struct sp_chunk *chunk = NULL;
+        if (place->header.kind != SP_CHUNK_TIMELINE)
+            continue;
+        if ((ahead->error = sp_chunk_index_load(ahead->index, place, &chunk)))
+            break;
+        if (!sp_queue_put(&ahead->loaded, chunk ? chunk : &ahead->damaged)) {
+            sp_chunk_destroy(chunk);
+            break;
+        }
+    }
+    sp_queue_close(&ahead->loaded);
+    return NULL;
+}
+
+struct sp_error *sp_read_ahead_create(const struct sp_chunk_index *index, bool threaded,
+                                      struct sp_read_ahead **ahead)
+{
+    struct sp_read_ahead *new = calloc(1, sizeof *new);
+    SP_TRY_ALLOC(new);
+    new->index = index;
+    new->loaded = SP_QUEUE_OF(CHUNKS_AHEAD);
+    /* Without a thread it is only slower. */
+    new->threaded = threaded &&pthread_create(&new->thread, NULL, load_all, new) == 0;
+    *ahead = new;
+    return NULL;
+}
+
+void sp_read_ahead_destroy(struct sp_read_ahead *ahead)
+{
+    if (ahead && ahead->threaded) {
+        sp_queue_close(&ahead->loaded);
+        pthread_join(ahead->thread, NULL);
+        for (struct sp_chunk *chunk; (chunk = sp_queue_take(&ahead->loaded));)
+            release(ahead, chunk);
+        sp_error_destroy(ahead->error);
+    }
+    free(ahead);
+}
+
+struct sp_error *sp_read_ahead_load(struct sp_read_ahead *ahead, const struct sp_chunk_place *place,
+                                    struct sp_chunk **chunk)
+{
+    if (!ahead->threaded)
+        return sp_chunk_index_load(ahead->index, place, chunk);
+    struct sp_chunk *loaded = sp_queue_take(&ahead->loaded);
+    *chunk = loaded == &ahead->damaged ? NULL : loaded;
+    return loaded ? NULL : SP_TAKE(ahead->error);
+}
