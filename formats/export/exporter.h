@@ -1,0 +1,36 @@
+/* The export formats. A new one is a file, a declaration here and a row in exporter.c. */
+#pragma once
+
+#include "formats/export/output.h"
+#include "formats/export/profile.h"
+
+/* What is selected where --run and --event do not say. */
+enum sp_scope {
+    SP_SCOPE_ONE_EVENT,  /* the main event of the last run */
+    SP_SCOPE_ALL_RUNS,   /* the main event, in every run that has it */
+    SP_SCOPE_ALL_EVENTS, /* every event of the last run */
+    SP_SCOPE_EVERYTHING,
+};
+
+/* The caller flushes `output`, and discards it after an error. */
+typedef struct sp_error *sp_export_function(const struct sp_profile *profile,
+                                            struct sp_output *output);
+
+struct sp_exporter {
+    const char *name;
+    const char *file_names[4]; /* fnmatch patterns for the names that imply this format */
+    const char *summary;       /* for --help */
+    enum sp_scope scope;
+    bool binary;
+    sp_export_function *write;
+};
+
+/* Ends with a row whose name is NULL. The first match of a file name wins. */
+extern const struct sp_exporter sp_exporters[];
+
+/* Each returns NULL if there is none. */
+const struct sp_exporter *sp_exporter_named(const char *name);
+const struct sp_exporter *sp_exporter_for_file(const char *path);
+
+sp_export_function sp_export_callgrind, sp_export_firefox, sp_export_folded, sp_export_html,
+    sp_export_json, sp_export_jsonl, sp_export_pprof, sp_export_speedscope, sp_export_svg;

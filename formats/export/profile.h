@@ -1,0 +1,203 @@
+/* What reports and exporters are fed: the part of a database that the filters chose.
+ *
+ * A table marked "by id" is indexed by the database's own id. Its entry 0, and any other whose `id`
+ * is 0, is a blank that stands for "unknown", so every id in a profile can be looked up unchecked.
+ * Text is valid UTF-8, and may hold any character but NUL. It is NULL where unknown, unless the
+ * field says otherwise. Weights are not negative, and their sum over an event fits an int64_t. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "formats/base/vector.h"
+
+/* For a number that is not known, where the field says that it may be. */
+#define SP_UNKNOWN INT64_C(-1)
+
+struct sp_profile_run {
+    uint32_t id;
+    bool selected, scrubbed, intact;
+    const char *recording_id, *source, *command, *started_at, *host, *kernel, *arch, *backend;
+    int64_t duration_ns, samples, lost_samples;
+    int64_t stack_size, cpu_time_ns; /* may be SP_UNKNOWN */
+};
+
+struct sp_profile_label {
+    uint32_t run_id;
+    const char *key, *value; /* never NULL */
+};
+
+struct sp_profile_figures {
+    int64_t samples, weight, complete_samples, guessed_samples, unnamed_samples;
+};
+
+enum sp_profile_unit {
+    SP_PROFILE_COUNT,
+    SP_PROFILE_NANOSECONDS,
+    SP_PROFILE_BYTES,
+};
+
+/* One event of one run. */
+struct sp_profile_event {
+    uint32_t id, run_id;
+    bool selected;
+    bool is_wait; /* a sample lasts from its time for as long as its weight */
+    enum sp_profile_unit unit;
+    const char *name, *unit_name;       /* never NULL */
+    struct sp_profile_figures recorded; /* whatever the filters */
+    struct sp_profile_figures shown;    /* of the samples that pass them */
+};
+
+struct sp_profile_diagnostic {
+    uint32_t run_id;
+    const char *severity, *kind, *advice; /* never NULL */
+    const char *subject;
+    int64_t samples; /* may be SP_UNKNOWN */
+};
+
+struct sp_profile_gap {
+    uint32_t run_id;
+    const char *reason; /* never NULL */
+    int64_t start_ns, end_ns;
+    int64_t samples; /* may be SP_UNKNOWN */
+};
+
+struct sp_profile_process {
+    uint32_t id, run_id, parent_id;
+    int64_t pid, start_ns, end_ns;
+    const char *name, *command;
+};
+
+struct sp_profile_thread {
+    uint32_t id, process_id;
+    bool selected; /* by its run, --pid, --tid, --process and --thread */
+    int64_t tid, start_ns, end_ns;
+    const char *name;
+};
+
+struct sp_profile_module {
+    uint32_t id;
+    const char *name, *path, *build_id, *symbols_from;
+    int64_t mtime_ns; /* of the binary, on the wall clock; may be SP_UNKNOWN */
+};
+
+struct sp_profile_function {
+    uint32_t id, module_id, file_id, line; /* 0 where unknown */
+    bool unnamed;
+    const char *name; /* never NULL */
+    const char *signature;
+};
+
+enum sp_profile_frame_kind {
+    SP_PROFILE_USER,
+    SP_PROFILE_KERNEL,
+    SP_PROFILE_JIT,
+};
+
+struct sp_profile_frame {
+    uint32_t id, function_id, outer_function_id, module_id, file_id, line; /* 0 where unknown */
+    enum sp_profile_frame_kind kind;
+    bool inlined; /* into the next frame towards the root */
+    bool has_address;
+    uint64_t address;
+    const char *symbol;
+};
+
+/* Leaf first, after --hide-module and --no-inlines, so two stacks may read the same. One that a
+ * sample has is never empty. */
+struct sp_profile_stack {
+    const uint32_t *frame_ids;
+    uint32_t depth;
+};
+
+struct sp_profile_region {
+    uint32_t id, parent_id, run_id, thread_id, depth;
+    bool selected; /* its thread is, it overlaps --from and --to, and it is within --region */
+    const char *name, *path;
+    int64_t start_ns, end_ns;
+};
+
+enum sp_profile_unwind {
+    SP_PROFILE_COMPLETE,
+    SP_PROFILE_TRUNCATED,
+    SP_PROFILE_MISSING_BINARY,
+    SP_PROFILE_NO_UNWIND_INFO,
+    SP_PROFILE_BROKEN,
+    SP_PROFILE_UNWIND_UNKNOWN,
+};
+
+struct sp_profile_sample {
+    int64_t id, time_ns, weight; /* a wait is cut to --from and --to */
+    int64_t cpu;                 /* may be SP_UNKNOWN */
+    uint32_t event_id, thread_id, stack_id, region_id;
+    enum sp_profile_unwind unwind;
+    bool guessed;
+    int64_t size, freed_ns; /* of an allocation; else SP_UNKNOWN, as is a free that never came */
+};
+
+enum sp_sample_order {
+    SP_ORDER_STORED,    /* the quickest; roughly by run and time */
+    SP_ORDER_BY_THREAD, /* by thread_id, then by time */
+};
+
+/* An error ends the iteration, and is its result. */
+typedef struct sp_error *sp_sample_visitor(void *context, const struct sp_profile_sample *sample);
+
+struct sp_profile {
+    /* By id. These hold the whole database: see `selected`. */
+    SP_VECTOR(struct sp_profile_run) runs;
+    SP_VECTOR(struct sp_profile_event) events;
+    SP_VECTOR(struct sp_profile_process) processes;
+    SP_VECTOR(struct sp_profile_thread) threads;
+    SP_VECTOR(struct sp_profile_module) modules;
+    SP_VECTOR(const char *) files;
+    SP_VECTOR(struct sp_profile_function) functions;
+
+    /* By id. An exporter always has them; a report asks for them (analyze/query/selection.h). */
+    SP_VECTOR(struct sp_profile_frame) frames;
+    SP_VECTOR(struct sp_profile_stack) stacks;
+    SP_VECTOR(struct sp_profile_region) regions;
+
+    /* Of the selected runs only. Diagnostics come warnings first, then by samples. */
+    SP_VECTOR(struct sp_profile_label) labels;
+    SP_VECTOR(struct sp_profile_diagnostic) diagnostics;
+    SP_VECTOR(struct sp_profile_gap) gaps;
+
+    /* The main event and its run: what to show first, and the unit if only one event name is
+     * selected. Both are the blank if nothing was sampled. */
+    const struct sp_profile_event *event;
+    const struct sp_profile_run *run;
+    const char *filters; /* as they would be typed; "" for none */
+    bool narrowed;       /* the filters do more than choose runs and events */
+
+    /* Visits the samples that pass the filters. It may be called again, but not by the visitor. */
+    struct sp_error *(*for_each_sample)(const struct sp_profile *profile,
+                                        enum sp_sample_order order, sp_sample_visitor *visit,
+                                        void *context);
+};
+
+struct sp_stack_weight {
+    int64_t weight, samples;
+};
+
+/* Sums the samples of one event, or for 0 of all that are selected, which must then share a unit.
+ * `*weights` is indexed like `stacks`, and the caller frees it. */
+SP_MUST_CHECK struct sp_error *sp_profile_sum_stacks(const struct sp_profile *profile,
+                                                     uint32_t event_id,
+                                                     struct sp_stack_weight **weights);
+
+/* The words of the database's `unwind` and `kind` columns. */
+const char *sp_profile_unwind_name(enum sp_profile_unwind unwind);
+const char *sp_profile_kind_name(enum sp_profile_frame_kind kind);
+
+static inline const struct sp_profile_frame *sp_profile_frame_at(const struct sp_profile *profile,
+                                                                 uint32_t stack_id, uint32_t depth)
+{
+    return &profile->frames.items[profile->stacks.items[stack_id].frame_ids[depth]];
+}
+
+static inline const struct sp_profile_process *
+sp_profile_process_of(const struct sp_profile *profile, uint32_t thread_id)
+{
+    return &profile->processes.items[profile->threads.items[thread_id].process_id];
+}
