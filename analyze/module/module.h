@@ -17,10 +17,14 @@ struct sp_module_search {
 struct sp_module;
 
 /* Finds the files, and reads no more than their headers. A binary that is not found still gives a
- * module. Only `path`, `file` and `flags` of the mapping matter. */
+ * module. Only `path`, `file` and `flags` of the mapping matter. What `search` points to must
+ * outlive the module. */
 SP_MUST_CHECK struct sp_error *sp_module_open(const struct sp_module_search *search,
                                               const struct sp_map_record *mapping,
                                               struct sp_module **module);
+/* The same for a file that the user names, which may be a debug file. It must exist. */
+SP_MUST_CHECK struct sp_error *sp_module_open_path(const struct sp_module_search *search,
+                                                   const char *path, struct sp_module **module);
 void sp_module_destroy(struct sp_module *module);
 SP_DEFINE_AUTO(struct sp_module, sp_module_destroy)
 
@@ -28,7 +32,8 @@ struct sp_module_info {
     const char *name;     /* the base name, without " (deleted)" */
     const char *path;     /* as it was mapped, without " (deleted)" */
     const char *build_id; /* in hex, or NULL */
-    /* The best that there is: "dwarf", "symtab", "minidebuginfo" or "dynsym"; else NULL. */
+    /* The best that there is: "dwarf", "symtab", "minidebuginfo", "gopclntab" or "dynsym"; else
+     * NULL. */
     const char *symbols_from;
     bool found;          /* there is a binary to unwind with */
     const char *problem; /* if not: why, and what to do about it */
@@ -46,6 +51,17 @@ uint64_t sp_module_address_of(const struct sp_module *module, uint64_t file_offs
 
 /* Copies the binary's bytes at an address, and returns how many there are, at most `size`. */
 size_t sp_module_read(const struct sp_module *module, uint64_t address, void *bytes, size_t size);
+
+/* Embed it in a larger struct to give `visit` a context. */
+struct sp_module_file_visitor {
+    struct sp_error *(*visit)(struct sp_module_file_visitor *visitor, enum sp_file_role role,
+                              const char *name, struct sp_bytes contents);
+};
+
+/* Visits the binary and every debug file that names its code. Attached under these roles and names,
+ * they give the same module on any machine. Two modules may share a file. */
+SP_MUST_CHECK struct sp_error *sp_module_each_file(const struct sp_module *module,
+                                                   struct sp_module_file_visitor *visitor);
 
 /* elfutils' handles must not be shared between threads, so each user opens its own. */
 struct sp_elf_view {

@@ -1,0 +1,56 @@
+/* A little-endian ELF file in memory, with its headers checked. It holds no descriptor and never
+ * changes, so any thread may read it. */
+#pragma once
+
+#include <elf.h>
+
+#include "formats/base/buffer.h"
+#include "formats/base/vector.h"
+
+struct sp_elf_section {
+    const char *name;
+    uint32_t type, link;
+    uint64_t flags, address, size, entry_size;
+    struct sp_bytes stored; /* empty where the file does not hold it; maybe compressed */
+};
+
+struct sp_elf_segment {
+    uint32_t type, flags;
+    uint64_t offset, address, memory_size, alignment;
+    struct sp_bytes stored;
+};
+
+struct sp_elf_file {
+    struct sp_bytes bytes;
+    bool is_mapped, is_64_bit;
+    uint16_t type, machine;
+    uint64_t entry;
+    struct sp_bytes build_id;
+    SP_VECTOR(struct sp_elf_section) sections;
+    SP_VECTOR(struct sp_elf_segment) segments;
+};
+
+/* `*file` is NULL if it is no such ELF file. The descriptor stays the caller's. */
+SP_MUST_CHECK struct sp_error *sp_elf_file_map(int fd, struct sp_elf_file **file);
+/* The same, for bytes that outlive it. */
+SP_MUST_CHECK struct sp_error *sp_elf_file_over(struct sp_bytes bytes, struct sp_elf_file **file);
+void sp_elf_file_destroy(struct sp_elf_file *file);
+SP_DEFINE_AUTO(struct sp_elf_file, sp_elf_file_destroy)
+
+/* The first section of that name that has contents, or NULL. ".debug_x" also finds ".zdebug_x".
+ * `file` may be NULL. */
+const struct sp_elf_section *sp_elf_file_section(const struct sp_elf_file *file, const char *name);
+const struct sp_elf_section *sp_elf_file_section_of_type(const struct sp_elf_file *file,
+                                                         uint32_t type);
+const struct sp_elf_segment *sp_elf_file_segment(const struct sp_elf_file *file, uint32_t type);
+
+/* What the file holds from an address to the end of its segment. */
+struct sp_bytes sp_elf_file_bytes_at(const struct sp_elf_file *file, uint64_t address);
+
+/* False for a separate debug file. */
+bool sp_elf_file_has_code(const struct sp_elf_file *file);
+
+static inline bool sp_bytes_equal(struct sp_bytes a, struct sp_bytes b)
+{
+    return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
+}
