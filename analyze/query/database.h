@@ -36,3 +36,7 @@ typedef struct sp_error *sp_row_visitor(void *context, sqlite3_stmt *row);
 SP_MUST_CHECK struct sp_error *sp_database_each_row(const struct sp_database *database,
                                                     const char *sql, sp_row_visitor *visit,
                                                     void *context);
+
+/* The first column of the last row; 0 if there is none, or it is NULL. */
+SP_MUST_CHECK struct sp_error *sp_database_integer(const struct sp_database *database,
+                                                   const char *sql, int64_t *value);

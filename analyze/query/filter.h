@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "formats/base/buffer.h"
 #include "formats/base/vector.h"
 
 enum sp_heap_view {
@@ -12,6 +13,8 @@ enum sp_heap_view {
     SP_HEAP_VIEW_PEAK,
     SP_HEAP_VIEW_LEAKED,
 };
+
+extern const char *const sp_heap_view_names[SP_HEAP_VIEW_LEAKED + 1];
 
 /* Any one of its words may match. */
 struct sp_filter_words {
@@ -35,6 +38,18 @@ struct sp_filter {
     enum sp_heap_view heap_view;
     bool no_inlines;
 };
+
+bool sp_filter_chooses_threads(const struct sp_filter *filter);
+/* Whether it can drop some of an event's samples and keep others. */
+bool sp_filter_drops_samples(const struct sp_filter *filter);
+
+/* Whether `name` equals one of the patterns, or matches it as a glob. NULL matches none. */
+bool sp_filter_words_match(const struct sp_filter_words *patterns, const char *name);
+
+/* Append options as they would be typed: one list's, or all but --run and --event. */
+void sp_describe_words(struct sp_buffer *text, const char *option,
+                       const struct sp_filter_words *words);
+void sp_filter_describe(const struct sp_filter *filter, struct sp_buffer *text);
 
 void sp_filter_free(struct sp_filter *filter);
 #define SP_AUTO_FILTER __attribute__((cleanup(sp_filter_free)))

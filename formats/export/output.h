@@ -29,3 +29,6 @@ void sp_append_integer(struct sp_buffer *buffer, int64_t value);
 
 /* A JSON string with its quotes, or null for NULL. `text` is valid UTF-8. `<` is not escaped. */
 void sp_append_json_string(struct sp_buffer *buffer, const char *text);
+
+/* The object or array that json_pack makes of these, without its outer braces or brackets. */
+void sp_append_json(struct sp_buffer *buffer, const char *format, ...);

@@ -1,0 +1,118 @@
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "analyze/cli/commands.h"
+#include "analyze/cli/profile_options.h"
+#include "formats/base/staged_file.h"
+
+enum {
+    OPTION_FORMAT = 0x100
+};
+
+struct request {
+    const char *input, *output;
+    const struct sp_exporter *exporter;
+    bool help;
+};
+
+static void print_help(void)
+{
+    fputs(
+        "Usage: sp-analyze export PROFILE [--format FORMAT] [-o FILE] [FILTER]...\n"
+        "Write a profile for another tool. PROFILE is a database, a spool or a perf.data.\n"
+        "\n"
+        "  -o, --output FILE    the file, which appears whole or not at all (default: -, stdout)\n"
+        "  --format FORMAT      one of these (default: by FILE's name)\n",
+        stdout);
+    for (const struct sp_exporter *exporter = sp_exporters; exporter->name; exporter++)
+        printf("      %-11s %-18s %s\n", exporter->name, exporter->file_names[0],
+               exporter->summary);
+    fputs("  -h, --help           show this\n\n" SP_PROFILE_OPTIONS_HELP, stdout);
+}
+
+static struct sp_error *with_formats(struct sp_error *error)
+{
+    SP_AUTO_BUFFER struct sp_buffer names = {0};
+    for (const struct sp_exporter *exporter = sp_exporters; exporter->name; exporter++)
+        sp_buffer_printf(&names, "%s%s", names.size ? ", " : "", exporter->name);
+    return sp_error_remedy(error, "--format takes %s", sp_buffer_string(&names) ?: "a format");
+}
+
+static struct sp_error *parse(int argc, char **argv, struct sp_profile_options *options,
+                              struct request *request)
+{
+    static const struct option long_options[] = {{"format", required_argument, NULL, OPTION_FORMAT},
+                                                 {"output", required_argument, NULL, 'o'},
+                                                 {"help", no_argument, NULL, 'h'},
+                                                 SP_PROFILE_LONG_OPTIONS,
+                                                 {0}};
+    for (int option = 0; option != -1 && !request->help;) {
+        SP_TRY(sp_next_option(argc, argv, ":ho:", long_options, &option));
+        request->help = option == 'h';
+        if (option == 'o')
+            request->output = optarg;
+        if (option == OPTION_FORMAT && !(request->exporter = sp_exporter_named(optarg)))
+            return with_formats(sp_error_usage("there is no format '%s'", optarg));
+        SP_TRY(sp_profile_option(options, option, optarg));
+    }
+    if (request->help)
+        return NULL;
+    if (argc - optind != 1)
+        return sp_error_usage("export takes one PROFILE");
+    request->input = argv[optind];
+    if (!*request->output)
+        return sp_error_usage("-o needs a file's name, or - for standard output");
+    if (!request->exporter && !(request->exporter = sp_exporter_for_file(request->output)))
+        return with_formats(
+            sp_error_usage("cannot tell the format from the output's name, %s", request->output));
+    return NULL;
+}
+
+static struct sp_error *check_output(const struct request *request)
+{
+    if (strcmp(request->output, "-") == 0) {
+        if (request->exporter->binary && isatty(STDOUT_FILENO))
+            return sp_error_usage("%s is binary, and unfit for a terminal; give -o FILE",
+                                  request->exporter->name);
+        return NULL;
+    }
+    struct stat input, output;
+    int found = strcmp(request->input, "-") == 0 ? fstat(STDIN_FILENO, &input)
+                                                 : stat(request->input, &input);
+    if (found == 0 && stat(request->output, &output) == 0 && input.st_dev == output.st_dev &&
+        input.st_ino == output.st_ino)
+        return sp_error_usage("-o %s would replace the profile itself", request->output);
+    return NULL;
+}
+
+static struct sp_error *write_export(struct sp_selection *selection, sp_export_function *write,
+                                     int fd, const char *name)
+{
+    SP_TRY(sp_selection_load_stacks(selection));
+    SP_TRY(sp_selection_load_regions(selection));
+    struct sp_output output = {.fd = fd, .name = name};
+    struct sp_error *error =
+        write(sp_selection_profile(selection), &output) ?: sp_output_flush(&output);
+    sp_buffer_free(&output.buffer);
+    return error;
+}
+
+struct sp_error *sp_command_export(int argc, char **argv, enum sp_exit_status *status)
+{
+    (void)status;
+    SP_AUTO_PROFILE_OPTIONS struct sp_profile_options options = {0};
+    struct request request = {.output = "-"};
+    SP_TRY(parse(argc, argv, &options, &request));
+    if (request.help) {
+        print_help();
+        return NULL;
+    }
+    SP_TRY(check_output(&request));
+    SP_AUTO(sp_staged_file_destroy) struct sp_staged_file *file = NULL;
+    SP_TRY(sp_staged_file_create(request.output, 0666, &file));
+    SP_AUTO_OPEN_PROFILE struct sp_open_profile opened = {0};
+    SP_TRY(sp_cli_open_profile(&options, request.input, request.exporter->scope, &opened));
+    const char *name = strcmp(request.output, "-") == 0 ? "standard output" : request.output;
+    SP_TRY(write_export(opened.selection, request.exporter->write, file->fd, name));
+    return sp_staged_file_publish(file, false);
+}

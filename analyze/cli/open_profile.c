@@ -1,0 +1,56 @@
+#include <sys/random.h>
+
+#include "analyze/cli/commands.h"
+#include "analyze/cli/profile_options.h"
+#include "formats/base/clock.h"
+#include "formats/base/file.h"
+#include "formats/base/staged_file.h"
+
+/* The database is a staged file that is never published: a signal removes it, and so does leaving
+ * this function, after which only the open connection holds it. */
+static struct sp_error *analyze_on_the_fly(const struct sp_analysis_options *options,
+                                           const char *input, struct sp_database **database)
+{
+    uint64_t unguessable;
+    if (getrandom(&unguessable, sizeof unguessable, GRND_NONBLOCK) != sizeof unguessable)
+        unguessable = sp_clock_ns(CLOCK_REALTIME);
+    SP_AUTO_BUFFER struct sp_buffer path = {0};
+    sp_buffer_printf(&path, "%s/profile-%016llx", sp_temporary_directory(),
+                     (unsigned long long)unguessable);
+    SP_TRY_ALLOC(sp_buffer_string(&path));
+    SP_AUTO(sp_staged_file_destroy) struct sp_staged_file *file = NULL;
+    SP_TRY(sp_error_remedy(sp_staged_file_create(sp_buffer_string(&path), 0600, &file),
+                           "set TMPDIR to a directory that you can write"));
+    if (!file->staging_path)
+        return sp_error_new("%s is in the way of a temporary file", file->path);
+    SP_TRY(sp_cli_ingest(options, &input, 1, file->staging_path, NULL));
+    return sp_database_open(file->staging_path, strcmp(input, "-") == 0 ? "standard input" : input,
+                            database);
+}
+
+struct sp_error *sp_cli_open_database(const struct sp_analysis_options *options, const char *path,
+                                      struct sp_database **database)
+{
+    if (strcmp(path, "-") != 0 && sp_is_sqlite_file(path))
+        return sp_database_open(path, path, database);
+    return analyze_on_the_fly(options, path, database);
+}
+
+struct sp_error *sp_cli_open_profile(const struct sp_profile_options *options, const char *path,
+                                     enum sp_scope scope, struct sp_open_profile *opened)
+{
+    SP_TRY(sp_cli_open_database(&options->analysis, path, &opened->database));
+    SP_TRY(sp_select(opened->database, &options->filter, scope, &opened->selection));
+    opened->profile = sp_selection_profile(opened->selection);
+    const char *notice = sp_selection_notice(opened->selection);
+    if (notice)
+        sp_cli_notice("%s: %s", opened->database->name, notice);
+    return NULL;
+}
+
+void sp_cli_close_profile(struct sp_open_profile *opened)
+{
+    sp_selection_destroy(opened->selection);
+    sp_database_close(opened->database);
+    *opened = (struct sp_open_profile){0};
+}

@@ -1,0 +1,97 @@
+#include "analyze/query/filter.h"
+
+#include <fnmatch.h>
+
+#include "formats/base/clock.h"
+
+const char *const sp_heap_view_names[] = {"", "allocated", "peak", "leaked"};
+
+bool sp_filter_words_match(const struct sp_filter_words *patterns, const char *name)
+{
+    SP_FOR_EACH (pattern, &patterns->words) {
+        if (name && (strcmp(*pattern, name) == 0 || fnmatch(*pattern, name, 0) == 0))
+            return true;
+    }
+    return false;
+}
+
+void sp_describe_words(struct sp_buffer *text, const char *option,
+                       const struct sp_filter_words *words)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                "0123456789_-+=.,:/@";
+    SP_FOR_EACH (word, &words->words) {
+        const char *quote = **word && !(*word)[strspn(*word, plain)] ? "" : "'";
+        sp_buffer_printf(text, "%s%s %s", text->size ? " " : "", option, quote);
+        for (const char *next = *word; *next; next++) {
+            if (*next == '\'')
+                sp_buffer_text(text, "'\\'");
+            sp_buffer_byte(text, (uint8_t)*next);
+        }
+        sp_buffer_text(text, quote);
+    }
+}
+
+static void describe_numbers(struct sp_buffer *text, const char *option,
+                             const struct sp_filter_numbers *numbers)
+{
+    SP_FOR_EACH (number, &numbers->numbers) {
+        if (number == numbers->numbers.items)
+            sp_buffer_printf(text, "%s%s %lld", text->size ? " " : "", option, (long long)*number);
+        else
+            sp_buffer_printf(text, ",%lld", (long long)*number);
+    }
+}
+
+static void describe_time(struct sp_buffer *text, const char *option, int64_t ns)
+{
+    sp_buffer_printf(text, "%s%s %.15g", text->size ? " " : "", option,
+                     (double)ns / SP_NS_PER_SECOND);
+}
+
+void sp_filter_describe(const struct sp_filter *filter, struct sp_buffer *text)
+{
+    describe_numbers(text, "--pid", &filter->pids);
+    describe_numbers(text, "--tid", &filter->tids);
+    sp_describe_words(text, "--process", &filter->processes);
+    sp_describe_words(text, "--thread", &filter->threads);
+    if (filter->has_from)
+        describe_time(text, "--from", filter->from_ns);
+    if (filter->has_to)
+        describe_time(text, "--to", filter->to_ns);
+    sp_describe_words(text, "--region", &filter->regions);
+    if (filter->heap_view > SP_HEAP_VIEW_ALLOCATED)
+        sp_buffer_printf(text, "%s--heap-view %s", text->size ? " " : "",
+                         sp_heap_view_names[filter->heap_view]);
+    sp_describe_words(text, "--focus", &filter->focus);
+    sp_describe_words(text, "--hide-module", &filter->hidden_modules);
+    if (filter->no_inlines)
+        sp_buffer_printf(text, "%s--no-inlines", text->size ? " " : "");
+    sp_describe_words(text, "--where", &filter->conditions);
+}
+
+bool sp_filter_chooses_threads(const struct sp_filter *filter)
+{
+    return filter->pids.numbers.count || filter->tids.numbers.count ||
+           filter->processes.words.count || filter->threads.words.count;
+}
+
+bool sp_filter_drops_samples(const struct sp_filter *filter)
+{
+    return sp_filter_chooses_threads(filter) || filter->has_from || filter->has_to ||
+           filter->regions.words.count || filter->heap_view > SP_HEAP_VIEW_ALLOCATED ||
+           filter->focus.words.count || filter->conditions.words.count;
+}
+
+void sp_filter_free(struct sp_filter *filter)
+{
+    sp_vector_free(&filter->runs.words);
+    sp_vector_free(&filter->pids.numbers);
+    sp_vector_free(&filter->tids.numbers);
+    sp_vector_free(&filter->processes.words);
+    sp_vector_free(&filter->threads.words);
+    sp_vector_free(&filter->regions.words);
+    sp_vector_free(&filter->hidden_modules.words);
+    sp_vector_free(&filter->focus.words);
+    sp_vector_free(&filter->conditions.words);
+}
