@@ -1,0 +1,166 @@
+#include "recorder/capture/cache.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/fs.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
+
+#include "formats/base/clock.h"
+#include "formats/base/vector.h"
+#include "formats/spool/binary_cache.h"
+#include "recorder/capture/mapped_file.h"
+
+SP_DEFINE_AUTO(DIR, closedir)
+
+/* Under sudo, HOME may still be the user's. Root must not write where that user could lead it. */
+static struct sp_error *make_directory(char *path)
+{
+    for (char *end = path; end;) {
+        end = strchr(end + 1, '/');
+        if (end)
+            *end = '\0';
+        char *name = strrchr(path, '/');
+        struct stat parent;
+        *name = '\0';
+        bool foreign = geteuid() == 0 && stat(path, &parent) == 0 && parent.st_uid != 0;
+        *name = '/';
+        if (access(path, F_OK) != 0 && (foreign || (mkdir(path, 0700) != 0 && errno != EEXIST)))
+            return foreign ? sp_error_new("%s would be in another user's directory", path)
+                           : sp_error_os(errno, "cannot create %s", path);
+        if (end)
+            *end = '/';
+    }
+    return NULL;
+}
+
+static struct sp_error *open_directory(DIR **directory)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    if (!sp_binary_cache_directory(path))
+        return sp_error_new("neither XDG_CACHE_HOME nor HOME is set");
+    if (access(path, F_OK) != 0)
+        SP_TRY(make_directory(path));
+    if (!(*directory = opendir(path)) || fstat(dirfd(*directory), &status) != 0)
+        return sp_error_os(errno, "cannot open %s", path);
+    return status.st_uid == geteuid() ? NULL : sp_error_new("%s belongs to another user", path);
+}
+
+/* Marks the copy as used, if it is there. Its mtime belongs to the original, so atime tells. */
+static bool refresh(int directory, const char *name, const struct sp_file_identity *identity)
+{
+    SP_AUTO_CLOSE int fd = openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || !sp_file_is_unchanged(fd, identity))
+        return false;
+    const struct timespec times[2] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
+    utimensat(directory, name, times, AT_SYMLINK_NOFOLLOW);
+    return true;
+}
+
+struct entry {
+    uint64_t used_ns, size;
+    struct sp_exact_key name;
+};
+
+static int compare_by_use(const void *left, const void *right)
+{
+    return SP_COMPARE(((const struct entry *)left)->used_ns,
+                      ((const struct entry *)right)->used_ns);
+}
+
+static struct sp_error *shrink_to(DIR *directory, uint64_t limit)
+{
+    SP_AUTO_VECTOR SP_VECTOR(struct entry) entries = {0};
+    uint64_t total = 0;
+    rewinddir(directory);
+    for (const struct dirent *file; (file = readdir(directory));) {
+        struct stat status;
+        size_t length = strlen(file->d_name);
+        if (length >= sizeof(struct sp_exact_key) ||
+            fstatat(dirfd(directory), file->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+            !S_ISREG(status.st_mode))
+            continue;
+        struct entry entry = {.used_ns = sp_timespec_ns(status.st_atim), .size = status.st_size};
+        memcpy(entry.name.text, file->d_name, length);
+        SP_TRY(sp_vector_push(&entries, entry));
+        total += entry.size;
+    }
+    sp_vector_sort(&entries, compare_by_use);
+    for (size_t i = 0; i < entries.count && total > limit; i++) {
+        unlinkat(dirfd(directory), entries.items[i].name.text, 0);
+        total -= entries.items[i].size;
+    }
+    return NULL;
+}
+
+static struct sp_error *copy_contents(int from, int to, const struct sp_file_identity *identity)
+{
+    off_t offset = ioctl(to, FICLONE, from) == 0 ? (off_t)identity->size : 0;
+    for (ssize_t sent = 1; sent && (uint64_t)offset < identity->size;) {
+        sent = sendfile(to, from, &offset, identity->size - (uint64_t)offset);
+        if (sent < 0)
+            return sp_error_os(errno, "cannot write to the cache");
+    }
+    const struct timespec times[2] = {
+        {.tv_nsec = UTIME_NOW},
+        {(time_t)(identity->mtime_ns / SP_NS_PER_SECOND), identity->mtime_ns % SP_NS_PER_SECOND}};
+    if (futimens(to, times) != 0)
+        return sp_error_os(errno, "cannot write to the cache");
+    struct sp_build_id id;
+    if (!sp_file_is_unchanged(from, identity) ||
+        !sp_elf_probe((struct sp_elf_source){.fd = to}, &id) ||
+        !sp_build_id_is(&id, identity->build_id))
+        return sp_error_new("it was overwritten before it could be copied");
+    return NULL;
+}
+
+/* An earlier recording may need the other file that has this build ID. */
+static void move_aside(int directory, const struct sp_file_identity *identity)
+{
+    struct sp_key key = sp_file_key(identity);
+    struct stat status;
+    if (!identity->build_id.size || fstatat(directory, key.text, &status, 0) != 0)
+        return;
+    struct sp_file_identity earlier = {.build_id = identity->build_id,
+                                       .size = status.st_size,
+                                       .mtime_ns = sp_timespec_ns(status.st_mtim)};
+    if (earlier.size != identity->size || earlier.mtime_ns != identity->mtime_ns)
+        renameat(directory, key.text, directory, sp_file_exact_key(&earlier).text);
+}
+
+static struct sp_error *add_copy(int directory, int fd, const struct sp_file_identity *identity)
+{
+    char part[64];
+    snprintf(part, sizeof part, "part-%d-%" PRIu64, getpid(), sp_clock_ns(CLOCK_REALTIME));
+    SP_AUTO_CLOSE int copy = openat(directory, part, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (copy < 0)
+        return sp_error_os(errno, "cannot write to the cache");
+    struct sp_error *error = copy_contents(fd, copy, identity);
+    if (!error) {
+        move_aside(directory, identity);
+        if (renameat(directory, part, directory, sp_file_key(identity).text) == 0)
+            return NULL;
+        error = sp_error_os(errno, "cannot write to the cache");
+    }
+    unlinkat(directory, part, 0);
+    return error;
+}
+
+struct sp_error *sp_cache_store(int fd, const struct sp_file_identity *identity, uint64_t limit)
+{
+    if (identity->size > limit)
+        return sp_error_new("it is larger than the cache");
+    SP_AUTO(closedir) DIR *directory = NULL;
+    SP_TRY(open_directory(&directory));
+    if (refresh(dirfd(directory), sp_file_key(identity).text, identity) ||
+        refresh(dirfd(directory), sp_file_exact_key(identity).text, identity))
+        return NULL;
+    SP_TRY(shrink_to(directory, limit - identity->size));
+    SP_TRY(add_copy(dirfd(directory), fd, identity));
+    /* Other recorders may have added theirs meanwhile. */
+    return shrink_to(directory, limit);
+}

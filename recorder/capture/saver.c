@@ -1,0 +1,82 @@
+#include "recorder/capture/saver.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "recorder/capture/cache.h"
+#include "recorder/capture/elf_probe.h"
+
+struct save_job {
+    struct sp_job job;
+    struct sp_saver *saver;
+    enum sp_destination to;
+    uint32_t segment;
+    int fd;
+    struct sp_file_identity identity;
+    uint8_t build_id[SP_MAX_BUILD_ID_SIZE];
+    char path[];
+};
+
+static struct sp_error *save(const struct save_job *job)
+{
+    struct sp_saver *saver = job->saver;
+    if (job->to == SP_TO_CACHE)
+        return sp_cache_store(job->fd, &job->identity, saver->cache_limit);
+    if (saver->embedder_segment != job->segment) {
+        sp_interner_free(&saver->embedder.shared_parts);
+        saver->embedder = (struct sp_embedder){.outbox = saver->worker.outbox};
+        saver->embedder_segment = job->segment;
+    }
+    SP_TRY(sp_embed_binary(&saver->embedder, job->fd, &job->identity));
+    if (job->to == SP_TO_SPOOL_WITH_DEBUG_FILES)
+        SP_TRY(sp_embed_debug_files(&saver->embedder, job->fd, job->path, &job->identity));
+    return NULL;
+}
+
+static struct sp_error *note_failure(struct sp_outbox *outbox, enum sp_destination to,
+                                     const char *path, struct sp_error *failure)
+{
+    SP_AUTO(sp_error_destroy) struct sp_error *error = sp_error_context(failure, "%s", path);
+    if (!error)
+        return NULL;
+    if (to == SP_TO_CACHE)
+        return sp_outbox_note(outbox, SP_SEVERITY_INFO, "binary_not_cached", error->message,
+                              "analyze before the file changes, or record with --embed");
+    return sp_outbox_note(outbox, SP_SEVERITY_WARNING, "binary_not_saved", error->message,
+                          "give sp-analyze a copy of the file with --debug-dir");
+}
+
+static struct sp_error *run_save_job(struct sp_job *base, struct sp_outbox *outbox)
+{
+    SP_AUTO_FREE struct save_job *job = SP_CONTAINER_OF(base, struct save_job, job);
+    SP_AUTO_CLOSE int fd = job->fd;
+    return fd < 0 || outbox->closed ? NULL : note_failure(outbox, job->to, job->path, save(job));
+}
+
+struct sp_error *sp_saver_post(struct sp_saver *saver, enum sp_destination to, int fd,
+                               const char *path, const struct sp_file_identity *identity)
+{
+    SP_AUTO_CLOSE int own_fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+    if (own_fd < 0)
+        return note_failure(saver->worker.outbox, to, path, sp_error_os(errno, "cannot keep it"));
+    size_t path_size = strlen(path) + 1;
+    struct save_job *job = malloc(sizeof *job + path_size);
+    SP_TRY_ALLOC(job);
+    *job = (struct save_job){.job.run = run_save_job,
+                             .saver = saver,
+                             .to = to,
+                             .segment = saver->segment,
+                             .fd = SP_TAKE_FD(own_fd),
+                             .identity = *identity};
+    memcpy(job->path, path, path_size);
+    if (identity->build_id.size)
+        job->identity.build_id.data =
+            memcpy(job->build_id, identity->build_id.data, identity->build_id.size);
+    return sp_worker_post(&saver->worker, &job->job);
+}
+
+void sp_saver_free(struct sp_saver *saver)
+{
+    sp_worker_stop(&saver->worker);
+    sp_interner_free(&saver->embedder.shared_parts);
+}

@@ -1,0 +1,232 @@
+#include "recorder/capture/scrub.h"
+
+#include <fcntl.h>
+
+#include "formats/base/file.h"
+#include "recorder/capture/code_pointer.h"
+#include "recorder/capture/mapped_file.h"
+#include "recorder/target/tracker.h"
+
+enum {
+    MOST_WORDS = SP_MAX_STACK_BYTES / sizeof(uint64_t),
+    /* How far from the stack pointer a frame's address may lie. */
+    STACK_REACH = 8 << 20,
+    /* Below 4 GB, addresses look like ordinary numbers, so little more than the copy counts. */
+    LOW_STACK_REACH = SP_MAX_STACK_BYTES,
+    LONGEST_CALL = 7,
+};
+
+struct call_site {
+    uint64_t address, file; /* the file's mtime */
+    bool follows_call;
+};
+
+struct sp_scrubber {
+    uint64_t words[MOST_WORDS + 2], chain[SP_MAX_CHAIN_LENGTH];
+    struct call_site call_sites[64];
+};
+
+/* The aligned words of a stack copy, and what stands for them. */
+struct stack {
+    const struct sp_tracked_process *process;
+    uint64_t address;
+    const uint8_t *bytes;
+    uint64_t *kept;
+    size_t count;
+};
+
+struct sp_error *sp_scrubber_create(struct sp_scrubber **scrubber)
+{
+    SP_TRY_ALLOC(*scrubber = calloc(1, sizeof **scrubber));
+    return NULL;
+}
+
+void sp_scrubber_destroy(struct sp_scrubber *scrubber)
+{
+    free(scrubber);
+}
+
+static uint64_t word_at(const struct stack *stack, size_t index)
+{
+    uint64_t word = 0;
+    if (index < stack->count)
+        memcpy(&word, stack->bytes + index * sizeof word, sizeof word);
+    return word;
+}
+
+/* A call that never returns can be the last instruction of its mapping. */
+static const struct sp_range *code_at(const struct sp_tracked_process *process, uint64_t address)
+{
+    if (address <= UINT16_MAX || address >> 56 || !process)
+        return NULL;
+    const struct sp_range *mapping = sp_range_map_find(&process->mappings, address);
+    return mapping || address % 4096 ? mapping : sp_range_map_find(&process->mappings, address - 1);
+}
+
+static uint64_t reach_from(uint64_t address)
+{
+    return address > UINT32_MAX ? STACK_REACH : LOW_STACK_REACH;
+}
+
+static bool lies_above(uint64_t word, uint64_t address)
+{
+    return word - address <= reach_from(address);
+}
+
+/* Printable characters, then NULs. Only the lowest addresses can look like that by chance. */
+static bool looks_like_text(uint64_t word)
+{
+    for (; word; word >>= 8) {
+        if ((uint8_t)word != '\n' && ((uint8_t)word < ' ' || (uint8_t)word > '~'))
+            return false;
+    }
+    return true;
+}
+
+static bool ends_with_call(const uint8_t code[LONGEST_CALL])
+{
+    const uint8_t *end = code + LONGEST_CALL;
+    if (SP_ARCH_HOST == SP_ARCH_AARCH64)
+        return (end[-1] & 0xfc) == 0x94 || (end[-1] & 0xfe) == 0xd6;
+    for (int length = 2; length <= LONGEST_CALL; length++) {
+        if (end[-length] == 0xff && (end[1 - length] & 0x38) == 0x10)
+            return true;
+    }
+    return end[-5] == 0xe8;
+}
+
+/* True where the file cannot tell. */
+static bool follows_call(struct sp_scrubber *scrubber, const struct sp_range *mapping,
+                         uint64_t address)
+{
+    const struct sp_tracked_file *file = mapping->value;
+    if (!file->identity.size || file->flags & SP_MAP_UNVERIFIED)
+        return true;
+    struct call_site *site = &scrubber->call_sites[address % SP_COUNT_OF(scrubber->call_sites)];
+    if (site->address != address || site->file != file->identity.mtime_ns) {
+        uint8_t code[LONGEST_CALL];
+        uint64_t offset = mapping->offset + (address - mapping->start) - sizeof code;
+        SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, file->path, NULL);
+        bool known = fd >= 0 && sp_file_is_unchanged(fd, &file->identity) &&
+                     pread(fd, code, sizeof code, (off_t)offset) == sizeof code;
+        *site =
+            (struct call_site){address, file->identity.mtime_ns, !known || ends_with_call(code)};
+    }
+    return site->follows_call;
+}
+
+/* The word as a code address, without any signature; else 0. In a program that is not position
+ * independent, the last three characters of a string can spell an address in its code. */
+static uint64_t as_code_pointer(struct sp_scrubber *scrubber,
+                                const struct sp_tracked_process *process, uint64_t word)
+{
+    word &= sp_code_pointer_mask();
+    const struct sp_range *mapping = code_at(process, word);
+    if (!mapping ||
+        (word <= UINT32_MAX && looks_like_text(word) && !follows_call(scrubber, mapping, word)))
+        return 0;
+    return word;
+}
+
+/* A signal frame holds the interrupted PC, which follows no call, and the stack and frame pointers,
+ * which are far away if the handler has a stack of its own. */
+static void keep_signal_frame(const struct stack *stack, size_t pc)
+{
+    enum {
+        X86_64_USER_CS = 0x33,
+        AARCH64_FPSIMD_MAGIC = 0x46508001,
+    };
+    bool arm = SP_ARCH_HOST == SP_ARCH_AARCH64;
+    size_t sp = pc - 1, fp = pc - (arm ? 3 : 6);
+    if (pc < 6 || (arm ? (uint32_t)word_at(stack, pc + 3) != AARCH64_FPSIMD_MAGIC
+                       : (word_at(stack, pc + 2) & 0xffffffffffff) != X86_64_USER_CS))
+        return;
+    uint64_t interrupted_sp = word_at(stack, sp);
+    if (!code_at(stack->process, word_at(stack, pc)) || interrupted_sp >> 48 ||
+        interrupted_sp % 8 || (interrupted_sp <= UINT32_MAX && looks_like_text(interrupted_sp)))
+        return;
+    stack->kept[pc] = word_at(stack, pc);
+    stack->kept[sp] = interrupted_sp;
+    if (lies_above(word_at(stack, fp), interrupted_sp))
+        stack->kept[fp] = word_at(stack, fp);
+}
+
+/* Whatever a frame saves of its callers' frames lies above the place where it is saved. */
+static void scrub_words(struct sp_scrubber *scrubber, const struct stack *stack)
+{
+    for (size_t i = 0; i < stack->count; i++) {
+        uint64_t word = word_at(stack, i);
+        if (word <= UINT16_MAX)
+            continue;
+        if (lies_above(word, stack->address + i * sizeof word) && word % sizeof word == 0)
+            stack->kept[i] = word;
+        else
+            stack->kept[i] = as_code_pointer(scrubber, stack->process, word);
+        keep_signal_frame(stack, i);
+    }
+}
+
+static void scrub_stack(struct sp_scrubber *scrubber, struct sp_sample_record *sample,
+                        const struct sp_tracked_process *process)
+{
+    uint64_t sp = sample->registers[sp_arch_sp(SP_ARCH_HOST)];
+    size_t size = SP_MIN(sample->stack.size, SP_MAX_STACK_BYTES), skipped = -sp % sizeof(uint64_t);
+    if (!process || size <= skipped) {
+        sample->stack.size = 0;
+        return;
+    }
+    struct stack stack = {.process = process,
+                          .address = sp + skipped,
+                          .bytes = sample->stack.data + skipped,
+                          .kept = scrubber->words + 1,
+                          .count = (size - skipped) / sizeof(uint64_t)};
+    memset(scrubber->words, 0, (stack.count + 2) * sizeof(uint64_t));
+    scrub_words(scrubber, &stack);
+    sample->stack = (struct sp_bytes){(const uint8_t *)stack.kept - skipped, size};
+}
+
+/* A loop that probes a large frame computes the frame's address from a register below the stack
+ * pointer, so both directions count. */
+static void scrub_registers(struct sp_scrubber *scrubber, struct sp_sample_record *sample,
+                            const struct sp_tracked_process *process)
+{
+    unsigned sp_number = sp_arch_sp(SP_ARCH_HOST), pc_number = sp_arch_pc(SP_ARCH_HOST);
+    uint64_t sp = sample->registers[sp_number];
+    for (unsigned i = 0; i < SP_MAX_REGISTERS; i++) {
+        uint64_t *value = &sample->registers[i], bit = UINT64_C(1) << i;
+        if (!(sample->register_mask & bit) || i == sp_number || i == pc_number)
+            continue;
+        bool near_stack = process && *value % sizeof(uint64_t) == 0 &&
+                          (lies_above(*value, sp) || lies_above(sp, *value));
+        if (!near_stack)
+            *value = as_code_pointer(scrubber, process, *value);
+        if (!*value)
+            sample->register_mask &= ~bit;
+    }
+}
+
+/* Where the frame pointer held data, the kernel took memory for return addresses. */
+static void scrub_chain(struct sp_scrubber *scrubber, struct sp_sample_record *sample,
+                        const struct sp_tracked_process *process)
+{
+    uint32_t length = 0;
+    for (; length < SP_MIN(sample->user_chain_length, SP_MAX_CHAIN_LENGTH); length++) {
+        uint64_t address = sample->user_chain[length];
+        scrubber->chain[length] = length ? as_code_pointer(scrubber, process, address) : address;
+        if (!scrubber->chain[length])
+            break;
+    }
+    sample->user_chain = scrubber->chain;
+    sample->user_chain_length = length;
+}
+
+void sp_scrub_sample(struct sp_scrubber *scrubber, struct sp_sample_record *sample,
+                     const struct sp_tracked_process *process)
+{
+    /* A 32-bit process gives only its leaf frame. */
+    if (sample->flags & SP_SAMPLE_32_BIT)
+        process = NULL;
+    scrub_stack(scrubber, sample, process);
+    scrub_registers(scrubber, sample, process);
+    scrub_chain(scrubber, sample, process);
+}
