@@ -1,0 +1,56 @@
+#include "analyze/cli/report_options.h"
+
+#include <getopt.h>
+
+struct sp_error *sp_parse_choice(const char *option, const char *value, const char *const *names,
+                                 int *index)
+{
+    SP_AUTO_BUFFER struct sp_buffer choices = {0};
+    for (int i = 0; names[i]; i++) {
+        if (strcmp(value, names[i]) == 0) {
+            *index = i;
+            return NULL;
+        }
+        sp_buffer_printf(&choices, "%s%s", !i ? "" : names[i + 1] ? ", " : " or ", names[i]);
+    }
+    SP_TRY_ALLOC(sp_buffer_string(&choices));
+    return sp_error_usage("%s takes %s, not '%s'", option, choices.data, value);
+}
+
+struct sp_error *sp_parse_report_format(const char *value, enum sp_report_format *format)
+{
+    int index = 0;
+    SP_TRY(
+        sp_parse_choice("--format", value, (const char *[]){"table", "csv", "json", NULL}, &index));
+    *format = (enum sp_report_format)index;
+    return NULL;
+}
+
+struct sp_error *sp_parse_sort(const char *value, bool *by_total)
+{
+    int index = 0;
+    SP_TRY(sp_parse_choice("--sort", value, (const char *[]){"self", "total", NULL}, &index));
+    *by_total = index;
+    return NULL;
+}
+
+struct sp_error *sp_parse_percent(const char *option, const char *value, double most,
+                                  double *percent)
+{
+    char *end;
+    *percent = strtod(value, &end);
+    if (end == value || end != value + strspn(value, "0123456789.") || end[*end == '%'] ||
+        *percent > most)
+        return sp_error_usage("%s takes a percentage from 0 to %.0f, such as 2.5, not '%s'", option,
+                              most, value);
+    return NULL;
+}
+
+struct sp_error *sp_expect_operands(int argc, char **argv, const char *const *names)
+{
+    int at = optind;
+    for (; *names; names++, at++)
+        if (at >= argc)
+            return sp_error_usage("%s is missing", *names);
+    return at < argc ? sp_error_usage("unexpected argument '%s'", argv[at]) : NULL;
+}

@@ -1,0 +1,229 @@
+/* info, top, tree, callers and annotate. */
+#include "analyze/cli/commands.h"
+#include "analyze/cli/profile_options.h"
+#include "analyze/cli/report_options.h"
+#include "analyze/cli/summary.h"
+#include "analyze/report/report.h"
+
+enum {
+    MOST_WARNINGS = 3,
+    DEFAULT_CONTEXT_LINES = 3
+};
+
+enum {
+    OPTION_FORMAT = 0x100,
+    OPTION_BY,
+    OPTION_SORT,
+    OPTION_INVERTED,
+    OPTION_MIN_PERCENT,
+    OPTION_DEPTH,
+    OPTION_CONTEXT,
+    OPTION_SOURCE_MAP,
+};
+
+/* clang-format off */
+#define LONG_OPTIONS(...)                                                                          \
+    (const struct option[]){{"format", required_argument, NULL, OPTION_FORMAT},                    \
+                            {"help", no_argument, NULL, 'h'}, SP_PROFILE_LONG_OPTIONS, __VA_ARGS__ {0}}
+#define LIMIT_OPTION {"limit", required_argument, NULL, 'n'}
+/* clang-format on */
+
+struct command {
+    sp_report_function *report;
+    const char *help;
+    const struct option *long_options;
+    bool takes_pattern, shows_everything;
+    /* These two apply to a table only: a script gets every row unless it asks for fewer. */
+    size_t limit;
+    double least_percent;
+};
+
+struct request {
+    struct sp_profile_options profile;
+    struct sp_report_options report;
+    struct sp_printer printer;
+    bool has_limit, has_least_percent;
+};
+
+static void free_request(struct request *request)
+{
+    sp_profile_options_free(&request->profile);
+    sp_vector_free(&request->report.source_maps);
+    sp_printer_free(&request->printer);
+}
+
+static struct sp_error *parse_amount(const char *option, const char *value, size_t *amount)
+{
+    uint64_t number;
+    SP_TRY(sp_parse_count(option, value, 0, INT32_MAX, &number));
+    *amount = number;
+    return NULL;
+}
+
+static struct sp_error *parse_key(const char *value, enum sp_top_key *key)
+{
+    static const char *const names[] = {"function", "line",    "file",   "module",
+                                        "thread",   "process", "region", NULL};
+    int index = 0;
+    SP_TRY(sp_parse_choice("--by", value, names, &index));
+    *key = (enum sp_top_key)index;
+    return NULL;
+}
+
+static struct sp_error *take_option(struct request *request, int option, const char *value)
+{
+    struct sp_report_options *options = &request->report;
+    switch (option) {
+    case OPTION_FORMAT:
+        return sp_parse_report_format(value, &request->printer.format);
+    case OPTION_BY:
+        return parse_key(value, &options->by);
+    case OPTION_SORT:
+        return sp_parse_sort(value, &options->sort_by_total);
+    case 'n':
+        request->has_limit = true;
+        return parse_amount("--limit", value, &options->limit);
+    case OPTION_INVERTED:
+        options->inverted = true;
+        return NULL;
+    case OPTION_MIN_PERCENT:
+        request->has_least_percent = true;
+        return sp_parse_percent("--min-percent", value, 100, &options->least_percent);
+    case OPTION_DEPTH:
+        return parse_amount("--depth", value, &options->most_depth);
+    case OPTION_CONTEXT:
+        return parse_amount("--context", value, &options->context_lines);
+    case OPTION_SOURCE_MAP:
+        if (!strchr(value, '='))
+            return sp_error_usage("--source-map takes OLD=NEW, not '%s'", value);
+        return sp_vector_push(&options->source_maps, value);
+    default:
+        return sp_profile_option(&request->profile, option, value);
+    }
+}
+
+static struct sp_error *print_report(const struct command *command, struct request *request,
+                                     const char *path)
+{
+    if (sp_printer_is_prose(&request->printer) && !request->has_limit)
+        request->report.limit = command->limit;
+    if (sp_printer_is_prose(&request->printer) && !request->has_least_percent)
+        request->report.least_percent = command->least_percent;
+    SP_AUTO_OPEN_PROFILE struct sp_open_profile opened = {0};
+    enum sp_scope scope = command->shows_everything ? SP_SCOPE_EVERYTHING : SP_SCOPE_ONE_EVENT;
+    SP_TRY(sp_cli_open_profile(&request->profile, path, scope, &opened));
+    SP_TRY(command->report(&(struct sp_report){opened.selection, opened.profile, &request->report,
+                                               &request->printer, sp_cli_notice}));
+    return command->shows_everything ? NULL
+                                     : sp_cli_print_doubts(opened.profile, "", MOST_WARNINGS);
+}
+
+static struct sp_error *run(const struct command *command, int argc, char **argv)
+{
+    __attribute__((cleanup(free_request))) struct request request = {
+        .report.context_lines = DEFAULT_CONTEXT_LINES,
+        .printer = sp_printer_standard(),
+    };
+    for (int option;;) {
+        SP_TRY(sp_next_option(argc, argv, command->limit ? ":hn:" : ":h", command->long_options,
+                              &option));
+        if (option == -1)
+            break;
+        if (option == 'h') {
+            printf("%s  --format FORMAT      table (the default), csv or json\n\n%s", command->help,
+                   SP_PROFILE_OPTIONS_HELP);
+            return NULL;
+        }
+        SP_TRY(take_option(&request, option, optarg));
+    }
+    const char *operands[] = {"PROFILE", command->takes_pattern ? "REGEX" : NULL, NULL};
+    SP_TRY(sp_expect_operands(argc, argv, operands));
+    request.report.pattern = argv[optind + 1];
+    return print_report(command, &request, argv[optind]);
+}
+
+struct sp_error *sp_command_info(int argc, char **argv, enum sp_exit_status *status)
+{
+    (void)status;
+    const struct command command = {
+        .report = sp_report_info,
+        .help = "Usage: sp-analyze info PROFILE [OPTION]...\n"
+                "Shows what was recorded in each run, and how far to trust it.\n\n",
+        .long_options = LONG_OPTIONS(),
+        .shows_everything = true,
+    };
+    return run(&command, argc, argv);
+}
+
+struct sp_error *sp_command_top(int argc, char **argv, enum sp_exit_status *status)
+{
+    (void)status;
+    const struct command command = {
+        .report = sp_report_top,
+        .help = "Usage: sp-analyze top PROFILE [OPTION]...\n"
+                "Ranks functions by cost. Self is their own code; total adds what they call.\n\n"
+                "  --by WHAT            function (the default), line, file, module, thread,\n"
+                "                       process, or region (calls and their durations)\n"
+                "  --sort COST          self (the default) or total\n"
+                "  -n, --limit N        at most N rows, or 0 for all (default: 25 in a table)\n",
+        .long_options =
+            LONG_OPTIONS({"by", required_argument, NULL, OPTION_BY},
+                         {"sort", required_argument, NULL, OPTION_SORT}, LIMIT_OPTION, ),
+        .limit = 25,
+    };
+    return run(&command, argc, argv);
+}
+
+struct sp_error *sp_command_tree(int argc, char **argv, enum sp_exit_status *status)
+{
+    (void)status;
+    const struct command command = {
+        .report = sp_report_tree,
+        .help = "Usage: sp-analyze tree PROFILE [OPTION]...\n"
+                "Shows the call tree, costliest branch first.\n\n"
+                "  --inverted           start at the hot functions, and branch to their callers\n"
+                "  --min-percent P      leave out branches under P% (default: 1 in a table)\n"
+                "  --depth N            at most N levels\n",
+        .long_options = LONG_OPTIONS({"inverted", no_argument, NULL, OPTION_INVERTED},
+                                     {"min-percent", required_argument, NULL, OPTION_MIN_PERCENT},
+                                     {"depth", required_argument, NULL, OPTION_DEPTH}, ),
+        .least_percent = 1,
+    };
+    return run(&command, argc, argv);
+}
+
+#define MATCHES_HELP                                                                               \
+    "REGEX is a function's exact name, or an extended regular expression.\n\n"                     \
+    "  -n, --limit N        at most N functions, or 0 for all (default: 5 in a table)\n"
+
+struct sp_error *sp_command_callers(int argc, char **argv, enum sp_exit_status *status)
+{
+    (void)status;
+    const struct command command = {
+        .report = sp_report_callers,
+        .help = "Usage: sp-analyze callers PROFILE REGEX [OPTION]...\n"
+                "Shows who calls each matching function, and what it calls.\n" MATCHES_HELP,
+        .long_options = LONG_OPTIONS(LIMIT_OPTION, ),
+        .takes_pattern = true,
+        .limit = 5,
+    };
+    return run(&command, argc, argv);
+}
+
+struct sp_error *sp_command_annotate(int argc, char **argv, enum sp_exit_status *status)
+{
+    (void)status;
+    const struct command command = {
+        .report = sp_report_annotate,
+        .help = "Usage: sp-analyze annotate PROFILE REGEX [OPTION]...\n"
+                "Shows the source lines of each matching function, with their cost.\n" MATCHES_HELP
+                "  --source-map OLD=NEW read the sources that were under OLD from under NEW\n"
+                "  --context N          lines to show around each sampled one (default: 3)\n",
+        .long_options =
+            LONG_OPTIONS({"source-map", required_argument, NULL, OPTION_SOURCE_MAP},
+                         {"context", required_argument, NULL, OPTION_CONTEXT}, LIMIT_OPTION, ),
+        .takes_pattern = true,
+        .limit = 5,
+    };
+    return run(&command, argc, argv);
+}

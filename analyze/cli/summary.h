@@ -1,0 +1,15 @@
+/* What the main command ends with, and the doubts that every report repeats. */
+#pragma once
+
+#include "formats/export/profile.h"
+
+/* Prints the ten hottest functions of these runs on stdout, unless `doubts_only`, and their
+ * warnings on stderr. Without runs it prints nothing. */
+SP_MUST_CHECK struct sp_error *sp_cli_print_summary(const char *database_path,
+                                                    const int64_t *run_ids, size_t run_count,
+                                                    bool doubts_only);
+
+/* Prints the first `most` distinct warnings of the selected runs on stderr, each after `prefix`,
+ * and says how many more there are. */
+SP_MUST_CHECK struct sp_error *sp_cli_print_doubts(const struct sp_profile *profile,
+                                                   const char *prefix, size_t most);

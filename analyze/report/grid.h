@@ -1,0 +1,37 @@
+/* Cells of printable text, aligned in columns that share the terminal's width. */
+#pragma once
+
+#include "analyze/report/printer.h"
+#include "analyze/report/shorten.h"
+#include "formats/base/arena.h"
+#include "formats/base/vector.h"
+
+struct sp_grid_column {
+    const char *heading;
+    sp_shortener *shorten; /* NULL if the cells must stay whole */
+    unsigned spare;        /* as in sp_column */
+    bool omit_if_empty, right_aligned;
+    bool principal; /* gets the larger share of the room */
+
+    size_t widest, width;
+    bool hidden;
+};
+
+struct sp_grid_cell {
+    const char *lead, *text;
+    enum sp_style style;
+};
+
+/* A zeroed grid has no columns. */
+struct sp_grid {
+    SP_VECTOR(struct sp_grid_column) columns;
+    SP_VECTOR(struct sp_grid_cell) cells;
+    struct sp_arena texts;
+    bool headed;
+};
+
+/* Cells come row by row, and are copied. `lead` may be NULL. */
+SP_MUST_CHECK struct sp_error *sp_grid_add(struct sp_grid *grid, struct sp_grid_cell cell);
+/* Writes and forgets the rows so far. The first call writes the headings. */
+SP_MUST_CHECK struct sp_error *sp_grid_write(struct sp_grid *grid, struct sp_printer *printer);
+void sp_grid_free(struct sp_grid *grid);

@@ -1,0 +1,106 @@
+#include "analyze/report/matches.h"
+
+#include <regex.h>
+
+#include "analyze/report/overview.h"
+#include "formats/base/text.h"
+
+enum {
+    SUGGESTIONS = 5
+};
+
+static const char *name_of(const struct sp_report *report, const struct sp_total *total)
+{
+    return report->profile->functions.items[total->function_id].name;
+}
+
+/* So that `operator[]` and `f<int*>` can be pasted as they are. */
+static bool is_exact(const struct sp_report *report, const struct sp_total *total)
+{
+    return strcmp(name_of(report, total), report->options->pattern) == 0;
+}
+
+static int compare_matches(const void *first, const void *second, void *report)
+{
+    const struct sp_total *a = first, *b = second;
+    return is_exact(report, b) - is_exact(report, a)
+               ?: SP_COMPARE(b->total, a->total) ?: SP_COMPARE(a->function_id, b->function_id);
+}
+
+static int compare_self(const void *first, const void *second)
+{
+    const struct sp_total *a = first, *b = second;
+    return SP_COMPARE(b->self, a->self) ?: SP_COMPARE(a->function_id, b->function_id);
+}
+
+static struct sp_error *no_match(const struct sp_report *report, struct sp_totals *all)
+{
+    SP_AUTO_BUFFER struct sp_buffer names = {0};
+    sp_vector_sort(&all->rows, compare_self);
+    for (size_t i = 0; i < SP_MIN(all->rows.count, SUGGESTIONS); i++) {
+        sp_buffer_text(&names, i ? ", " : "the hottest are ");
+        sp_append_printable(&names, name_of(report, &all->rows.items[i]));
+    }
+    SP_TRY_ALLOC(sp_buffer_string(&names));
+    return sp_error_new("no sampled function matches '%s'; %s", report->options->pattern,
+                        names.size ? (const char *)names.data : "the profile has no samples");
+}
+
+/* Without `regex`, only exact names match. */
+static struct sp_error *collect(const struct sp_report *report, const regex_t *regex,
+                                const struct sp_totals *all, struct sp_totals *matches)
+{
+    SP_FOR_EACH (total, &all->rows) {
+        int status = regex ? regexec(regex, name_of(report, total), 0, NULL, 0) : REG_NOMATCH;
+        SP_TRY_ALLOC(status != REG_ESPACE);
+        if (status == 0 || is_exact(report, total))
+            SP_TRY(sp_vector_push(&matches->rows, *total));
+    }
+    return NULL;
+}
+
+struct sp_error *sp_find_matches(const struct sp_report *report, struct sp_totals *matches,
+                                 size_t *left_out)
+{
+    SP_AUTO_TOTALS struct sp_totals all = {0};
+    SP_TRY(sp_selection_totals(report->selection, 0, SP_TOTALS_FUNCTIONS, &all));
+    regex_t regex;
+    int status = regcomp(&regex, report->options->pattern, REG_EXTENDED | REG_NOSUB);
+    SP_TRY_ALLOC(status != REG_ESPACE);
+    struct sp_error *error = collect(report, status ? NULL : &regex, &all, matches);
+    if (!status)
+        regfree(&regex);
+    SP_TRY(error);
+    if (status && !matches->rows.count) {
+        char cause[128];
+        regerror(status, &regex, cause, sizeof cause);
+        return sp_error_usage("'%s' is neither a function's name nor a regular expression: %s",
+                              report->options->pattern, cause);
+    }
+    size_t count = matches->rows.count, limit = report->options->limit;
+    if (!count)
+        return no_match(report, &all);
+    qsort_r(matches->rows.items, count, sizeof *matches->rows.items, compare_matches,
+            (void *)report);
+    matches->rows.count = limit ? SP_MIN(count, limit) : count;
+    *left_out = count - matches->rows.count;
+    return NULL;
+}
+
+void sp_print_match(const struct sp_report *report, const struct sp_total *match)
+{
+    const struct sp_profile *profile = report->profile;
+    const struct sp_profile_function *function = &profile->functions.items[match->function_id];
+    struct sp_overview overview = sp_overview_of(profile);
+    double whole = (double)overview.shown.weight;
+    double self = (double)match->self, total = (double)match->total;
+    const char *file = profile->files.items[function->file_id];
+    sp_print_function_heading(report->printer, function->name);
+    sp_print_paragraph(report->printer, SP_STYLE_DIM, 0,
+                       "total %s (%.1f%%), self %s (%.1f%%), in %s%s%s",
+                       sp_quantity(overview.measure, total).text, sp_percent(total, whole),
+                       sp_quantity(overview.measure, self).text, sp_percent(self, whole),
+                       sp_module_name_of(profile, match->function_id) ?: "no module",
+                       file ? " at " : "", sp_place_of(file, function->line).text);
+    sp_print_blank_line(report->printer);
+}

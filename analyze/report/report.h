@@ -1,0 +1,42 @@
+/* The reports on one profile. docs/reports.md describes what each shows. */
+#pragma once
+
+#include "analyze/query/selection.h"
+#include "analyze/report/printer.h"
+
+enum sp_top_key {
+    SP_TOP_FUNCTION,
+    SP_TOP_LINE,
+    SP_TOP_FILE,
+    SP_TOP_MODULE,
+    SP_TOP_THREAD,
+    SP_TOP_PROCESS,
+    SP_TOP_REGION,
+};
+
+/* Zeroed, they show everything. Each report reads those that it has a use for. */
+struct sp_report_options {
+    enum sp_top_key by;
+    bool sort_by_total;
+    size_t limit; /* of rows, or of matching functions; 0 for none */
+    bool brief;   /* say nothing of what the limit left out */
+    double least_percent;
+    size_t most_depth; /* 0 for none */
+    bool inverted;
+    const char *pattern;
+    size_t context_lines;
+    SP_VECTOR(const char *) source_maps; /* each OLD=NEW */
+};
+
+struct sp_report {
+    struct sp_selection *selection;
+    const struct sp_profile *profile; /* the selection's */
+    const struct sp_report_options *options;
+    struct sp_printer *printer;
+    SP_PRINTF(1) void (*warn)(const char *format, ...);
+};
+
+typedef struct sp_error *sp_report_function(const struct sp_report *report);
+
+SP_MUST_CHECK sp_report_function sp_report_info, sp_report_top, sp_report_regions, sp_report_tree,
+    sp_report_callers, sp_report_annotate;

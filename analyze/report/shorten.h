@@ -1,0 +1,21 @@
+/* Fitting text into terminal cells. The text has been through sp_append_terminal_text. */
+#pragma once
+
+#include "formats/base/buffer.h"
+
+size_t sp_text_width(const char *text);
+
+/* How many of the first bytes fit in `width` cells. */
+size_t sp_prefix_within(const char *text, size_t width);
+
+/* Each appends `text` whole if it fits, and otherwise at most `width` cells with `ellipsis` for
+ * what is left out. */
+typedef void sp_shortener(struct sp_buffer *buffer, const char *text, size_t width,
+                          const char *ellipsis);
+
+/* Keeps the start. */
+sp_shortener sp_shorten_text;
+/* Keeps the end. */
+sp_shortener sp_shorten_path;
+/* Drops template arguments, innermost first, then the outer scopes, and only then cuts the name. */
+sp_shortener sp_shorten_function;

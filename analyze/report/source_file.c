@@ -1,0 +1,74 @@
+#include "analyze/report/source_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "analyze/report/quantity.h"
+#include "formats/base/file.h"
+#include "formats/base/text.h"
+
+enum {
+    MOST_BYTES = 64 << 20
+};
+
+/* The first map whose OLD is whole leading components of the path applies. */
+static void map_path(struct sp_buffer *mapped, const char *path,
+                     const struct sp_report_options *options)
+{
+    SP_FOR_EACH (map, &options->source_maps) {
+        const char *replacement = strchr(*map, '=') + 1;
+        size_t length = (size_t)(replacement - 1 - *map);
+        while (length && (*map)[length - 1] == '/')
+            length--;
+        if (strncmp(path, *map, length) == 0 && (!length || !path[length] || path[length] == '/')) {
+            const char *rest = path + length + strspn(path + length, "/");
+            bool joined = !*rest || !*replacement || sp_ends_with(replacement, "/");
+            sp_buffer_printf(mapped, "%s%s%s", replacement, joined ? "" : "/", rest);
+            return;
+        }
+    }
+    sp_buffer_text(mapped, path);
+}
+
+static struct sp_error *split_lines(struct sp_source_file *file)
+{
+    char *at = sp_buffer_string(&file->text);
+    SP_TRY_ALLOC(at);
+    const char *end = at + file->text.size;
+    at += sp_starts_with(at, "\xef\xbb\xbf") ? 3 : 0;
+    while (at < end) {
+        SP_TRY(sp_vector_push(&file->lines, at));
+        while (at < end && *at != '\n' && *at != '\r')
+            at++;
+        size_t ending = at[0] == '\r' && at[1] == '\n' ? 2 : 1;
+        *at = '\0';
+        at += ending;
+    }
+    return NULL;
+}
+
+struct sp_error *sp_source_file_read(struct sp_source_file *file, const char *path,
+                                     const struct sp_report_options *options)
+{
+    map_path(&file->path, path, options);
+    SP_TRY_ALLOC(path = sp_buffer_string(&file->path));
+    struct stat status;
+    SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, path, &status);
+    if (fd < 0)
+        return errno == EINVAL ? sp_error_new("%s is not a regular file", path)
+                               : sp_error_os(errno, "cannot read %s", path);
+    if (__builtin_mul_overflow(status.st_mtim.tv_sec, 1000000000, &file->mtime_ns))
+        file->mtime_ns = INT64_MAX;
+    file->mtime_ns = sp_saturating_sum(file->mtime_ns, status.st_mtim.tv_nsec);
+    /* The likes of /proc/kmsg claim to be empty, and then block. */
+    if (status.st_size)
+        SP_TRY(sp_read_rest(fd, MOST_BYTES, &file->text, path));
+    return split_lines(file);
+}
+
+void sp_source_file_free(struct sp_source_file *file)
+{
+    sp_buffer_free(&file->path);
+    sp_buffer_free(&file->text);
+    sp_vector_free(&file->lines);
+}

@@ -1,0 +1,158 @@
+#include "analyze/report/statistics.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "formats/base/macros.h"
+
+#define ERROR_RATE 0.05
+#define NORMAL_CRITICAL_VALUE 1.959964
+#define GROSS_REGRESSION 1.25
+
+void sp_cost_add_run(struct sp_cost *cost, double value, double sampling_variance)
+{
+    double deviation = value - cost->mean;
+    cost->runs++;
+    cost->mean += deviation / (double)cost->runs;
+    cost->squared_deviations += deviation * (value - cost->mean);
+    cost->sampling_variance += sampling_variance;
+}
+
+/* The regularized incomplete beta function, by its continued fraction (DLMF 8.17.22). */
+static double incomplete_beta(double x, double a, double b)
+{
+    if (x <= 0 || x >= 1)
+        return x >= 1;
+    if (x > (a + 1) / (a + b + 2))
+        return 1 - incomplete_beta(1 - x, b, a);
+    double tail = 0;
+    for (int m = 40; m >= 0; m--) {
+        tail = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1)) / (1 + tail);
+        if (m)
+            tail = m * (b - m) * x / ((a + 2 * m - 1) * (a + 2 * m)) / (1 + tail);
+    }
+    double log_front = lgamma(a + b) - lgamma(a) - lgamma(b) + a * log(x) + b * log1p(-x);
+    return exp(log_front) / a / (1 + tail);
+}
+
+double sp_student_tails(double t, double degrees)
+{
+    if (degrees > 1000)
+        return erfc(fabs(t) / M_SQRT2);
+    return incomplete_beta(degrees / (degrees + t * t), degrees / 2, 0.5);
+}
+
+static double critical_value(double degrees)
+{
+    /* No t distribution is narrower than the normal one, or wider than with one degree. */
+    double low = NORMAL_CRITICAL_VALUE, high = 13;
+    while (degrees <= 1000 && high - low > 1e-4) {
+        double middle = (low + high) / 2;
+        *(sp_student_tails(middle, degrees) > ERROR_RATE ? &low : &high) = middle;
+    }
+    return low;
+}
+
+/* The variances of the two means, from one source of noise. */
+struct noise {
+    double before, after, degrees;
+};
+
+static double spread(const struct sp_cost *cost)
+{
+    return cost->squared_deviations / (double)(cost->runs - 1);
+}
+
+/* A lone run is taken to vary as the other side's runs do, and more if it costs more. */
+static double borrowed_spread(const struct sp_cost *lone, const struct sp_cost *several)
+{
+    double ratio = several->mean > 0 ? fmax(lone->mean / several->mean, 1) : 1;
+    return spread(several) * ratio;
+}
+
+static struct noise noise_between_runs(const struct sp_cost *before, const struct sp_cost *after)
+{
+    double n = (double)before->runs, m = (double)after->runs;
+    if (before->runs == 1)
+        return (struct noise){borrowed_spread(before, after), spread(after) / m, m - 1};
+    if (after->runs == 1)
+        return (struct noise){spread(before) / n, borrowed_spread(after, before), n - 1};
+    struct noise noise = {spread(before) / n, spread(after) / m, INFINITY};
+    double sum = noise.before + noise.after;
+    if (sum > 0) /* Welch and Satterthwaite */
+        noise.degrees =
+            1 / (pow(noise.before / sum, 2) / (n - 1) + pow(noise.after / sum, 2) / (m - 1));
+    return noise;
+}
+
+/* Fieller's interval: the ratios r for which top - r * bottom is within its noise of 0. The two
+ * margins are squared. */
+static double least_ratio(double top, double top_margin, double bottom, double bottom_margin)
+{
+    double clearance = top * top - top_margin;
+    if (clearance <= 0)
+        return 0;
+    return clearance /
+           (top * bottom + sqrt(top_margin * bottom * bottom + bottom_margin * clearance));
+}
+
+/* Widens `change` to cover this noise too. */
+static void cover(struct sp_change *change, struct noise noise)
+{
+    double critical = critical_value(noise.degrees), difference = change->after - change->before;
+    double error = sqrt(noise.before + noise.after);
+    change->low = fmin(change->low, difference - critical * error);
+    change->high = fmax(change->high, difference + critical * error);
+
+    double before = critical * critical * noise.before, after = critical * critical * noise.after;
+    change->ratio_low =
+        fmin(change->ratio_low, least_ratio(change->after, after, change->before, before));
+    change->ratio_high =
+        fmax(change->ratio_high, 1 / least_ratio(change->before, before, change->after, after));
+
+    double p_value =
+        error > 0 ? sp_student_tails(difference / error, noise.degrees) : difference == 0;
+    change->p_value = fmax(change->p_value, p_value);
+}
+
+struct sp_change sp_compare_costs(const struct sp_cost *before, const struct sp_cost *after)
+{
+    struct sp_change change = {
+        .before = before->mean,
+        .after = after->mean,
+        .low = INFINITY,
+        .high = -INFINITY,
+        .ratio_low = INFINITY,
+    };
+    /* A few runs can agree by luck, so sampling noise is the least that is assumed. */
+    cover(&change,
+          (struct noise){before->sampling_variance / pow((double)before->runs, 2),
+                         after->sampling_variance / pow((double)after->runs, 2), INFINITY});
+    if (before->runs > 1 || after->runs > 1)
+        cover(&change, noise_between_runs(before, after));
+    return change;
+}
+
+enum sp_verdict sp_judge_change(const struct sp_change *change, double limit_percent)
+{
+    double limit = 1 + limit_percent / 100;
+    /* Exact costs have an interval of no width, which rounding must not carry over the limit. */
+    if (change->ratio_low > limit * (1 + 1e-12))
+        return SP_VERDICT_FAIL;
+    return change->ratio_high > limit * GROSS_REGRESSION ? SP_VERDICT_UNKNOWN : SP_VERDICT_PASS;
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+    return SP_COMPARE(*(const double *)a, *(const double *)b);
+}
+
+double sp_discovery_threshold(double *p_values, size_t count)
+{
+    if (count)
+        qsort(p_values, count, sizeof *p_values, compare_doubles);
+    for (size_t rank = count; rank; rank--)
+        if (p_values[rank - 1] <= ERROR_RATE * (double)rank / (double)count)
+            return p_values[rank - 1];
+    return -1;
+}

@@ -1,0 +1,215 @@
+#include "analyze/report/overview.h"
+#include "analyze/report/report.h"
+
+/* `id` is a function's, file's, module's, thread's or process's, by what is being ranked. */
+struct entry {
+    uint32_t id;
+    const char *name;
+    struct sp_total cost;
+};
+
+struct ranking {
+    const struct sp_profile *profile;
+    enum sp_top_key by;
+    SP_VECTOR(struct entry) entries;
+};
+
+static struct sp_error *rank_by_totals(struct ranking *ranking, struct sp_selection *selection)
+{
+    SP_AUTO_TOTALS struct sp_totals totals = {0};
+    enum sp_totals_kind kind = ranking->by == SP_TOP_LINE ? SP_TOTALS_LINES : SP_TOTALS_FUNCTIONS;
+    SP_TRY(sp_selection_totals(selection, 0, kind, &totals));
+    SP_FOR_EACH (total, &totals.rows) {
+        const struct sp_profile_function *function =
+            &ranking->profile->functions.items[total->function_id];
+        struct entry entry = {total->function_id, function->name, *total};
+        if (kind == SP_TOTALS_FUNCTIONS) {
+            entry.cost.file_id = function->file_id;
+            entry.cost.line = function->line;
+        }
+        SP_TRY(sp_vector_push(&ranking->entries, entry));
+    }
+    return NULL;
+}
+
+static void charge(struct entry *entry, struct sp_stack_weight cost, bool is_leaf)
+{
+    entry->cost.total += cost.weight;
+    entry->cost.total_samples += cost.samples;
+    entry->cost.self += is_leaf ? cost.weight : 0;
+    entry->cost.self_samples += is_leaf ? cost.samples : 0;
+}
+
+static struct sp_error *rank_by_stacks(struct ranking *ranking, struct sp_selection *selection)
+{
+    const struct sp_profile *profile = ranking->profile;
+    bool by_file = ranking->by == SP_TOP_FILE;
+    size_t count = by_file ? profile->files.count : profile->modules.count;
+    SP_AUTO_FREE struct sp_stack_weight *weights = NULL;
+    SP_AUTO_FREE uint32_t *last_stack = calloc(count, sizeof *last_stack);
+    SP_TRY_ALLOC(last_stack);
+    SP_TRY(sp_vector_resize(&ranking->entries, count));
+    SP_TRY(sp_selection_load_stacks(selection));
+    SP_TRY(sp_profile_sum_stacks(profile, 0, &weights));
+    for (uint32_t stack = 1; stack < profile->stacks.count; stack++) {
+        uint32_t depths = weights[stack].samples ? profile->stacks.items[stack].depth : 0;
+        for (uint32_t depth = 0; depth < depths; depth++) {
+            const struct sp_profile_frame *frame = sp_profile_frame_at(profile, stack, depth);
+            uint32_t id = by_file ? frame->file_id : frame->module_id;
+            if (last_stack[id] == stack)
+                continue;
+            last_stack[id] = stack;
+            struct entry *entry = &ranking->entries.items[id];
+            entry->id = id;
+            entry->name = by_file ? profile->files.items[id] : profile->modules.items[id].name;
+            charge(entry, weights[stack], depth == 0);
+        }
+    }
+    return NULL;
+}
+
+static struct sp_error *charge_task(void *context, const struct sp_profile_sample *sample)
+{
+    struct ranking *ranking = context;
+    const struct sp_profile_thread *thread = &ranking->profile->threads.items[sample->thread_id];
+    bool by_thread = ranking->by == SP_TOP_THREAD;
+    uint32_t id = by_thread ? sample->thread_id : thread->process_id;
+    struct entry *entry = &ranking->entries.items[id];
+    entry->id = id;
+    entry->name = by_thread ? thread->name : ranking->profile->processes.items[id].name;
+    charge(entry, (struct sp_stack_weight){sample->weight, 1}, true);
+    return NULL;
+}
+
+static struct sp_error *rank_by_samples(struct ranking *ranking)
+{
+    const struct sp_profile *profile = ranking->profile;
+    bool by_thread = ranking->by == SP_TOP_THREAD;
+    SP_TRY(sp_vector_resize(&ranking->entries,
+                            by_thread ? profile->threads.count : profile->processes.count));
+    return profile->for_each_sample(profile, SP_ORDER_STORED, charge_task, ranking);
+}
+
+static int compare_names(const struct entry *a, const struct entry *b)
+{
+    return strcmp(a->name ?: "", b->name ?: "")
+               ?: SP_COMPARE(a->id, b->id)
+               ?: SP_COMPARE(a->cost.file_id, b->cost.file_id) ?: SP_COMPARE(a->cost.line, b->cost.line);
+}
+
+static int compare_self(const void *first, const void *second)
+{
+    const struct entry *a = first, *b = second;
+    return SP_COMPARE(b->cost.self, a->cost.self) ?: SP_COMPARE(b->cost.total, a->cost.total) ?: compare_names(a, b);
+}
+
+static int compare_total(const void *first, const void *second)
+{
+    const struct entry *a = first, *b = second;
+    return SP_COMPARE(b->cost.total, a->cost.total) ?: compare_self(a, b);
+}
+
+static void put_readable_costs(struct sp_cells *cells, const struct sp_report *report,
+                               const struct sp_overview *overview, const struct entry *entry)
+{
+    double whole = (double)overview->shown.weight;
+    bool has_total = report->options->by < SP_TOP_THREAD, by_total = report->options->sort_by_total;
+    int64_t ranked = by_total ? entry->cost.total : entry->cost.self;
+    SP_PUT(cells, sp_percent_value((double)ranked, whole), .heading = "", .kind = SP_COLUMN_BAR,
+           .spare = 5, .style = SP_STYLE_CYAN, .omit_if_empty = true);
+    sp_put_share(cells, overview, has_total ? "Self" : "Share", sp_integer_value(entry->cost.self),
+                 !has_total || !by_total);
+    if (has_total)
+        sp_put_share(cells, overview, "Total", sp_integer_value(entry->cost.total), by_total);
+}
+
+static void put_function(struct sp_cells *cells, const struct sp_profile *profile,
+                         const struct entry *entry, bool by_line)
+{
+    const char *file = profile->files.items[entry->cost.file_id];
+    sp_put_function(cells, profile, entry->id);
+    SP_PUT(cells, sp_cell_text(cells, "%s", sp_place_of(file, entry->cost.line).text),
+           .heading = by_line ? "Line" : "Source", .kind = SP_COLUMN_PATH,
+           .style = by_line ? SP_STYLE_PLAIN : SP_STYLE_DIM, .spare = by_line ? 0 : 4,
+           .omit_if_empty = true);
+    SP_PUT(cells, sp_text_value(file), .key = "file");
+    SP_PUT(cells, sp_nonzero_value(entry->cost.line), .key = "line");
+}
+
+static void put_task(struct sp_cells *cells, const struct sp_profile *profile,
+                     const struct entry *entry, bool by_thread)
+{
+    const struct sp_profile_process *process = by_thread ? sp_profile_process_of(profile, entry->id)
+                                                         : &profile->processes.items[entry->id];
+    if (by_thread) {
+        SP_PUT(cells, sp_text_value(entry->name), .key = "thread", .heading = "Thread");
+        SP_PUT(cells, sp_integer_value(profile->threads.items[entry->id].tid), "tid",
+               .heading = "TID");
+    }
+    SP_PUT(cells, sp_text_value(process->name), .key = "process", .heading = "Process");
+    SP_PUT(cells, sp_integer_value(process->pid), .key = "pid", .heading = "PID");
+    SP_PUT(cells, sp_text_value(process->command), .key = "command",
+           .heading = by_thread ? NULL : "Command", .style = SP_STYLE_DIM, .omit_if_empty = true);
+}
+
+static void describe(struct sp_cells *cells, const struct sp_report *report,
+                     const struct sp_overview *overview, const struct entry *entry)
+{
+    const struct sp_profile *profile = report->profile;
+    enum sp_top_key by = report->options->by;
+    put_readable_costs(cells, report, overview, entry);
+    if (by == SP_TOP_FUNCTION || by == SP_TOP_LINE) {
+        put_function(cells, profile, entry, by == SP_TOP_LINE);
+    } else if (by == SP_TOP_THREAD || by == SP_TOP_PROCESS) {
+        put_task(cells, profile, entry, by == SP_TOP_THREAD);
+    } else {
+        SP_PUT(cells, sp_text_value(entry->name), .key = by == SP_TOP_FILE ? "file" : "module");
+        SP_PUT(cells, sp_text_value(entry->name ?: "[unknown]"), .kind = SP_COLUMN_PATH,
+               .heading = by == SP_TOP_FILE ? "File" : "Module");
+    }
+    if (by == SP_TOP_MODULE)
+        SP_PUT(cells, sp_text_value(profile->modules.items[entry->id].path), "path", "Path",
+               SP_COLUMN_PATH, .style = SP_STYLE_DIM, .spare = 3, .omit_if_empty = true);
+    sp_put_plain_costs(cells, overview, &entry->cost);
+}
+
+static struct sp_error *print_ranking(const struct sp_report *report, const struct ranking *ranking)
+{
+    struct sp_overview overview = sp_overview_of(report->profile);
+    SP_AUTO_CELLS struct sp_cells cells = {.table.printer = report->printer};
+    size_t left_out = 0, limit = report->options->limit;
+    sp_print_overview(report->printer, report->profile);
+    SP_FOR_EACH (entry, &ranking->entries) {
+        if (!entry->cost.total_samples)
+            continue;
+        if (limit && cells.table.row_count == limit) {
+            left_out++;
+            continue;
+        }
+        describe(&cells, report, &overview, entry);
+        SP_TRY(sp_cells_end_row(&cells));
+    }
+    describe(&cells, report, &overview, &(struct entry){0});
+    SP_TRY(sp_cells_finish(&cells));
+    if (!report->options->brief)
+        sp_print_left_out(report->printer, left_out, "row");
+    return sp_printer_flush(report->printer);
+}
+
+struct sp_error *sp_report_top(const struct sp_report *report)
+{
+    enum sp_top_key by = report->options->by;
+    if (by == SP_TOP_REGION)
+        return sp_report_regions(report);
+    struct ranking ranking = {.profile = report->profile, .by = by};
+    struct sp_error *error = by <= SP_TOP_LINE     ? rank_by_totals(&ranking, report->selection)
+                             : by <= SP_TOP_MODULE ? rank_by_stacks(&ranking, report->selection)
+                                                   : rank_by_samples(&ranking);
+    if (!error) {
+        sp_vector_sort(&ranking.entries,
+                       report->options->sort_by_total ? compare_total : compare_self);
+        error = print_ranking(report, &ranking);
+    }
+    sp_vector_free(&ranking.entries);
+    return error;
+}
