@@ -1,0 +1,47 @@
+/* What the flame graph page and the SVG flame graph have in common. */
+#pragma once
+
+#include "formats/base/text.h"
+#include "formats/export/profile.h"
+
+/* A box's style is an sp_profile_frame_kind or SP_FLAME_CUT, plus SP_FLAME_INLINED. The page has
+ * the same numbers in page/profile.js. */
+enum {
+    SP_FLAME_CUT = 3,
+    SP_FLAME_KIND_MASK = 3,
+    SP_FLAME_INLINED = 4,
+    SP_FLAME_STYLE_COUNT = 8,
+};
+
+static inline uint32_t sp_flame_style(const struct sp_profile_frame *frame)
+{
+    return frame->kind | (frame->inlined ? SP_FLAME_INLINED : 0);
+}
+
+/* A stack that did not reach its root hangs from a box of this name, so that its outermost frame
+ * does not pass for one. NULL for a complete stack. */
+static inline const char *sp_flame_cut_name(enum sp_profile_unwind unwind)
+{
+    switch (unwind) {
+    case SP_PROFILE_COMPLETE:
+        return NULL;
+    case SP_PROFILE_TRUNCATED:
+        return "[truncated]";
+    case SP_PROFILE_MISSING_BINARY:
+        return "[missing binary]";
+    case SP_PROFILE_NO_UNWIND_INFO:
+        return "[no unwind info]";
+    case SP_PROFILE_BROKEN:
+        return "[broken stack]";
+    default:
+        return "[callers may be missing]";
+    }
+}
+
+/* The run's command, or what best stands for it. */
+static inline const char *sp_flame_title(const struct sp_profile_run *run)
+{
+    if (run->command && *run->command)
+        return run->command;
+    return run->source ? sp_base_name(run->source) : "profile";
+}

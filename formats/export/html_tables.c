@@ -1,0 +1,211 @@
+#include "formats/export/html_tables.h"
+
+#include <inttypes.h>
+
+#include "formats/base/text.h"
+#include "formats/export/flame.h"
+
+void sp_html_append_string(struct sp_buffer *buffer, const char *text)
+{
+    SP_AUTO_BUFFER struct sp_buffer printable = {0};
+    sp_append_printable(&printable, text ? text : "");
+    buffer->failed |= printable.failed;
+    sp_buffer_byte(buffer, '"');
+    for (size_t i = 0; i < printable.size; i++) {
+        uint8_t byte = printable.data[i];
+        if (byte == '<' || byte < ' ') {
+            sp_buffer_printf(buffer, "\\u%04x", byte);
+            continue;
+        }
+        if (byte == '"' || byte == '\\')
+            sp_buffer_byte(buffer, '\\');
+        sp_buffer_byte(buffer, byte);
+    }
+    sp_buffer_byte(buffer, '"');
+}
+
+static const char *or_empty(const char *text)
+{
+    return text ? text : "";
+}
+
+static struct sp_error *number_string(struct sp_html_tables *tables, const char *text,
+                                      uint32_t *number)
+{
+    return sp_intern_string(&tables->strings, or_empty(text), number);
+}
+
+static void forget_profile(struct sp_html_tables *tables)
+{
+    sp_map_free(&tables->thread_numbers);
+    sp_map_free(&tables->stack_numbers);
+    sp_map_free(&tables->frame_numbers);
+}
+
+struct sp_error *sp_html_tables_begin(struct sp_html_tables *tables,
+                                      const struct sp_profile *profile, size_t first_run)
+{
+    forget_profile(tables);
+    tables->profile = profile;
+    tables->first_run = first_run;
+    uint32_t empty = 0;
+    SP_TRY(number_string(tables, "", &empty));
+    if (!tables->first_stack_of_node.count)
+        SP_TRY(sp_vector_resize(&tables->first_stack_of_node, 1));
+    return NULL;
+}
+
+static bool recall(const struct sp_map *numbers, uint64_t id, uint32_t *number)
+{
+    const struct sp_map_entry *entry = sp_map_find(numbers, id);
+    if (entry)
+        *number = entry->value;
+    return entry != NULL;
+}
+
+struct sp_error *sp_html_number_thread(struct sp_html_tables *tables,
+                                       const struct sp_profile_sample *sample, uint32_t *number)
+{
+    if (recall(&tables->thread_numbers, sample->thread_id, number))
+        return NULL;
+    const struct sp_profile *profile = tables->profile;
+    const struct sp_profile_thread *thread = &profile->threads.items[sample->thread_id];
+    const struct sp_profile_process *process = sp_profile_process_of(profile, sample->thread_id);
+    size_t run = tables->first_run;
+    for (uint32_t id = 1; id < profile->events.items[sample->event_id].run_id; id++)
+        run += profile->runs.items[id].selected;
+
+    struct sp_buffer *json = &tables->threads;
+    sp_buffer_printf(json, "%s{\"run\":%zu,\"tid\":%" PRId64 ",\"process\":", json->size ? "," : "",
+                     run, thread->tid);
+    sp_html_append_string(json, process->name ? process->name : "[unknown]");
+    sp_buffer_text(json, ",\"name\":");
+    sp_html_append_string(json, thread->name ? thread->name : "[unknown]");
+    sp_buffer_byte(json, '}');
+    *number = tables->thread_count++;
+    return sp_map_set(&tables->thread_numbers, sample->thread_id, *number);
+}
+
+static struct sp_error *number_function(struct sp_html_tables *tables,
+                                        const struct sp_profile_function *function,
+                                        uint32_t *number)
+{
+    const char *module_name = tables->profile->modules.items[function->module_id].name;
+    const char *file_name = tables->profile->files.items[function->file_id];
+    struct sp_buffer *key = &tables->key;
+    key->size = 0;
+    if (tables->match_by_name || !function->id)
+        sp_buffer_printf(key, "%s%c%s%c%s%c%s", function->name, 0, or_empty(function->signature), 0,
+                         or_empty(module_name), 0, sp_base_name(or_empty(file_name)));
+    else
+        sp_buffer_printf(key, "%" PRIu32, function->id);
+    SP_TRY(sp_buffer_check(key));
+    size_t known = tables->function_keys.keys.count;
+    SP_TRY(sp_intern(&tables->function_keys, key->data, key->size, number));
+    if (*number < known)
+        return NULL;
+
+    uint32_t module = 0, file = 0;
+    SP_TRY(number_string(tables, module_name, &module));
+    SP_TRY(number_string(tables, file_name, &file));
+    sp_buffer_text(&tables->functions, known ? ",\n[" : "[");
+    sp_html_append_string(&tables->functions, function->name);
+    sp_buffer_printf(&tables->functions, ",%" PRIu32 ",%" PRIu32 ",%" PRIu32 "]", module, file,
+                     function->line);
+    return NULL;
+}
+
+/* The page has no use for addresses, so the frames of one line become one. */
+static struct sp_error *number_place(struct sp_html_tables *tables,
+                                     const struct sp_profile_function *function, uint32_t style,
+                                     const struct sp_profile_frame *frame, uint32_t *number)
+{
+    uint32_t fields[] = {0, style, 0, frame->line};
+    SP_TRY(number_function(tables, function, &fields[0]));
+    SP_TRY(number_string(tables, tables->profile->files.items[frame->file_id], &fields[2]));
+    size_t known = tables->frame_keys.keys.count;
+    SP_TRY(sp_intern(&tables->frame_keys, fields, sizeof fields, number));
+    for (size_t i = 0; *number == known && i < SP_COUNT_OF(fields); i++)
+        sp_buffer_varint(&tables->frames, fields[i]);
+    return NULL;
+}
+
+static struct sp_error *number_frame(struct sp_html_tables *tables, uint32_t id, uint32_t *number)
+{
+    if (recall(&tables->frame_numbers, id, number))
+        return NULL;
+    const struct sp_profile_frame *frame = &tables->profile->frames.items[id];
+    const struct sp_profile_function *function =
+        &tables->profile->functions.items[frame->function_id];
+    SP_TRY(number_place(tables, function, sp_flame_style(frame), frame, number));
+    return sp_map_set(&tables->frame_numbers, id, *number);
+}
+
+/* Fills `path` with the numbers of the sample's frames, root first. */
+static struct sp_error *find_path(struct sp_html_tables *tables,
+                                  const struct sp_profile_sample *sample)
+{
+    const struct sp_profile_stack *stack = &tables->profile->stacks.items[sample->stack_id];
+    const struct sp_profile_function cut = {.name = sp_flame_cut_name(sample->unwind)};
+    SP_TRY(sp_vector_resize(&tables->path, stack->depth + (cut.name != NULL)));
+    uint32_t *path = tables->path.items;
+    if (cut.name)
+        SP_TRY(number_place(tables, &cut, SP_FLAME_CUT, &(struct sp_profile_frame){0}, path++));
+    for (uint32_t depth = stack->depth; depth-- > 0;)
+        SP_TRY(number_frame(tables, stack->frame_ids[depth], path++));
+    return NULL;
+}
+
+/* Writes `path` as: how many stacks back a like one is, the frames shared with it, and the rest. */
+static struct sp_error *add_stack(struct sp_html_tables *tables)
+{
+    const uint32_t *path = tables->path.items;
+    size_t depth = tables->path.count, shared = 0;
+    uint32_t node = 0;
+    while (shared < depth &&
+           recall(&tables->child_of_node, (uint64_t)node << 32 | path[shared], &node))
+        shared++;
+    sp_buffer_varint(&tables->stacks,
+                     shared ? tables->stack_count - tables->first_stack_of_node.items[node] : 0);
+    sp_buffer_varint(&tables->stacks, shared);
+    sp_buffer_varint(&tables->stacks, depth - shared);
+    for (size_t i = shared; i < depth; i++) {
+        uint32_t child = tables->first_stack_of_node.count;
+        SP_TRY(sp_map_set(&tables->child_of_node, (uint64_t)node << 32 | path[i], child));
+        SP_TRY(sp_vector_push(&tables->first_stack_of_node, tables->stack_count));
+        sp_buffer_varint(&tables->stacks, path[i]);
+        node = child;
+    }
+    tables->stack_frame_count += depth;
+    if (tables->stack_frame_count > INT32_MAX)
+        return sp_error_new("the profile has too many frames for one page; use a filter");
+    return NULL;
+}
+
+struct sp_error *sp_html_number_stack(struct sp_html_tables *tables,
+                                      const struct sp_profile_sample *sample, uint32_t *number)
+{
+    uint64_t id = (uint64_t)sample->unwind << 32 | sample->stack_id;
+    if (recall(&tables->stack_numbers, id, number))
+        return NULL;
+    SP_TRY(find_path(tables, sample));
+    SP_TRY(add_stack(tables));
+    *number = tables->stack_count++;
+    return sp_map_set(&tables->stack_numbers, id, *number);
+}
+
+void sp_html_tables_free(struct sp_html_tables *tables)
+{
+    forget_profile(tables);
+    sp_buffer_free(&tables->threads);
+    sp_buffer_free(&tables->functions);
+    sp_buffer_free(&tables->frames);
+    sp_buffer_free(&tables->stacks);
+    sp_buffer_free(&tables->key);
+    sp_interner_free(&tables->strings);
+    sp_interner_free(&tables->function_keys);
+    sp_interner_free(&tables->frame_keys);
+    sp_map_free(&tables->child_of_node);
+    sp_vector_free(&tables->first_stack_of_node);
+    sp_vector_free(&tables->path);
+}

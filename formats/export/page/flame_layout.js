@@ -1,0 +1,61 @@
+// Where the boxes go: a row for each depth, left to right.
+
+import { sizeOf } from "./cost.js";
+
+/**
+ * @typedef {import("./call_tree.js").TreeNode} TreeNode
+ * @typedef {{node: TreeNode, x: number, width: number}} Box
+ * @typedef {{nodes: TreeNode[], x: number, width: number}} Dust siblings too narrow to draw singly
+ * @typedef {{boxes: Box[], dust: Dust[]}} Row
+ */
+
+export const ROW_HEIGHT = 19;
+const NARROWEST_BOX = 1.5;
+
+/**
+ * @param {import("./call_tree.js").CallTree} tree
+ * @param {TreeNode} zoomed fills the width, as do its ancestors
+ * @param {number} width
+ * @returns {Row[]}
+ */
+export function layOut(tree, zoomed, width) {
+  /** @type {Row[]} */
+  const rows = [];
+  for (let node = /** @type {TreeNode | null} */ (zoomed); node; node = node.parent)
+    rows.push({ boxes: [{ node, x: 0, width }], dust: [] });
+  rows.reverse();
+  const scale = width / (sizeOf(zoomed.cost) || 1);
+  for (;;) {
+    /** @type {Row} */
+    const row = { boxes: [], dust: [] };
+    for (const box of rows[rows.length - 1].boxes) placeChildren(tree.childrenOf(box.node), box.x, scale, row);
+    if (!row.boxes.length && !row.dust.length) return rows;
+    rows.push(row);
+  }
+}
+
+/**
+ * @param {TreeNode[]} children the widest first
+ * @param {number} x
+ * @param {number} scale
+ * @param {Row} row
+ */
+function placeChildren(children, x, scale, row) {
+  for (const [index, node] of children.entries()) {
+    const width = sizeOf(node.cost) * scale;
+    if (width < NARROWEST_BOX) {
+      const nodes = children.slice(index);
+      row.dust.push({ nodes, x, width: nodes.reduce((sum, narrow) => sum + sizeOf(narrow.cost), 0) * scale });
+      return;
+    }
+    row.boxes.push({ node, x, width });
+    x += width;
+  }
+}
+
+/**
+ * @template {{x: number, width: number}} T
+ * @param {T[] | undefined} items
+ * @param {number} x
+ */
+export const itemAt = (items, x) => items?.find((item) => x >= item.x && x < item.x + item.width);

@@ -1,0 +1,166 @@
+// Draws the rows that are in sight.
+
+import { sizeOf } from "./cost.js";
+import { themeValue } from "./dom.js";
+import { ROW_HEIGHT } from "./flame_layout.js";
+import { withoutTemplates } from "./format.js";
+import { Style, functionOfKey, styleOfKey } from "./profile.js";
+
+/**
+ * @typedef {object} Scene
+ * @property {import("./call_tree.js").CallTree} tree
+ * @property {import("./call_tree.js").TreeNode} zoomed
+ * @property {import("./search.js").Matches | null} matches
+ * @property {import("./palette.js").Palette} palette
+ * @property {number} chosen a function to outline, or -1
+ *
+ * @typedef {import("./flame_layout.js").Box} Box
+ */
+
+const BOX_HEIGHT = ROW_HEIGHT - 1;
+const TEXT_MARGIN = 4;
+const NARROWEST_LABELLED = 28;
+
+export class FlamePainter {
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {Scene} scene
+   */
+  constructor(context, scene) {
+    this.context = context;
+    this.scene = scene;
+    this.font = `11.5px ${themeValue("--font")}`;
+    context.textBaseline = "middle";
+  }
+
+  /**
+   * @param {import("./flame_layout.js").Row} row
+   * @param {number} y
+   */
+  row(row, y) {
+    for (const dust of row.dust) {
+      this.context.fillStyle = this.scene.palette.dust;
+      this.context.fillRect(dust.x, y, dust.width, BOX_HEIGHT);
+      if (this.scene.matches) this.hiddenMatches(dust, y);
+    }
+    for (const box of row.boxes) this.box(box, y);
+  }
+
+  /**
+   * Marks the share of the dust that holds a match, which zooming would show.
+   * @param {import("./flame_layout.js").Dust} dust
+   * @param {number} y
+   */
+  hiddenMatches(dust, y) {
+    const { tree, matches, palette } = this.scene;
+    const { before, after } = tree.selection.costs;
+    let [matched, all] = [0, 0];
+    for (const node of dust.nodes) {
+      all += sizeOf(node.cost);
+      for (const stack of tree.stacksOf(node)) if (matches?.stacks[stack]) matched += before[stack] + after[stack];
+    }
+    this.context.fillStyle = palette.match;
+    this.context.fillRect(dust.x, y + BOX_HEIGHT - 4, (dust.width * matched) / all, 4);
+  }
+
+  /**
+   * @param {Box} box
+   * @param {number} y
+   */
+  box({ node, x, width: fullWidth }, y) {
+    const { context } = this;
+    const { tree, zoomed, matches, palette, chosen } = this.scene;
+    const width = fullWidth - (fullWidth > 3 ? 1 : 0.4);
+    const isRoot = node.key < 0;
+    const style = isRoot ? Style.USER : styleOfKey(node.key);
+    const kind = style & Style.KIND;
+    const matched = !isRoot && matches?.functions[functionOfKey(node.key)];
+    const { differential } = tree.profile;
+
+    context.globalAlpha = !matched && (matches || node.depth < zoomed.depth) ? 0.4 : 1;
+    if (differential) context.fillStyle = palette.ofChange(node.cost);
+    else context.fillStyle = matched ? palette.match : isRoot ? palette.neutral : palette.ofFunction(node.key);
+    context.fillRect(x, y, width, BOX_HEIGHT);
+    if (kind === Style.CUT) this.hatch(x, y, width);
+    else if (kind !== Style.USER && (differential || matched)) {
+      context.fillStyle = palette.ofStyle(kind);
+      context.fillRect(x, y + BOX_HEIGHT - 3, width, 3);
+    }
+    if (matched && differential) this.outline(x, y, width, palette.match);
+    if (!isRoot && functionOfKey(node.key) === chosen) this.outline(x, y, width, palette.text);
+    if (context.globalAlpha < 1) context.globalAlpha = 0.7;
+    if (width >= NARROWEST_LABELLED)
+      this.label(isRoot ? "all" : tree.profile.functions[functionOfKey(node.key)][0], style, x, y, width);
+    context.globalAlpha = 1;
+  }
+
+  /**
+   * @param {number} x
+   * @param {number} y
+   * @param {number} width
+   */
+  hatch(x, y, width) {
+    const { context } = this;
+    context.save();
+    context.beginPath();
+    context.rect(x, y, width, BOX_HEIGHT);
+    context.clip();
+    context.beginPath();
+    for (let left = x - BOX_HEIGHT; left < x + width; left += 7) {
+      context.moveTo(left, y + BOX_HEIGHT);
+      context.lineTo(left + BOX_HEIGHT, y);
+    }
+    context.globalAlpha *= 0.35;
+    context.lineWidth = 1.5;
+    context.strokeStyle = this.scene.palette.faintText;
+    context.stroke();
+    context.restore();
+  }
+
+  /**
+   * @param {number} x
+   * @param {number} y
+   * @param {number} width
+   * @param {string} colour
+   */
+  outline(x, y, width, colour) {
+    this.context.strokeStyle = colour;
+    this.context.lineWidth = 1.5;
+    this.context.strokeRect(x + 0.75, y + 0.75, Math.max(width - 1.5, 0), BOX_HEIGHT - 1.5);
+  }
+
+  /**
+   * @param {string} name
+   * @param {number} style
+   * @param {number} x
+   * @param {number} y
+   * @param {number} width
+   */
+  label(name, style, x, y, width) {
+    const { context } = this;
+    context.font = style & Style.INLINED ? `italic ${this.font}` : this.font;
+    context.fillStyle = this.scene.palette.text;
+    context.fillText(this.fit(name, width - 2 * TEXT_MARGIN), x + TEXT_MARGIN, y + BOX_HEIGHT / 2 + 0.5);
+  }
+
+  /**
+   * Gives up template arguments first, then outer scopes, then the end.
+   * @param {string} name
+   * @param {number} room in pixels
+   */
+  fit(name, room) {
+    const fits = (/** @type {string} */ text) => text.length * 2 < room && this.context.measureText(text).width <= room;
+    if (fits(name)) return name;
+    let short = withoutTemplates(name);
+    while (!fits(short) && short.indexOf("::") > 0) short = short.slice(short.indexOf("::") + 2);
+    if (fits(short)) return short;
+    const characters = [...short.slice(0, room / 2)];
+    let [enough, tooMany] = [0, characters.length];
+    while (tooMany - enough > 1) {
+      const middle = (enough + tooMany) >> 1;
+      if (fits(`${characters.slice(0, middle).join("")}…`)) enough = middle;
+      else tooMany = middle;
+    }
+    return `${characters.slice(0, enough).join("")}…`;
+  }
+}

@@ -1,0 +1,134 @@
+// The sortable table of functions. Rows are added as the reader scrolls to them.
+
+import { costCell, functionRow, makeRowsChoosable, nameCell, textCell } from "./cells.js";
+import { changeOf } from "./cost.js";
+import { byId, element } from "./dom.js";
+import { baseName, formatPlace, formatWeight } from "./format.js";
+
+/**
+ * @typedef {import("./totals.js").FunctionTotal} FunctionTotal
+ * @typedef {import("./selection.js").Selection} Selection
+ *
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {string} className
+ * @property {(row: FunctionTotal) => number | string} order
+ * @property {(selection: Selection, row: FunctionTotal) => HTMLElement} cell
+ */
+
+const ROWS_AT_A_TIME = 60;
+
+/**
+ * @param {import("./profile.js").Profile} profile
+ * @returns {Column[]}
+ */
+function columnsFor({ differential, functions, strings }) {
+  /** @type {(title: string, field: "self" | "total") => Column} */
+  const cost = (title, field) => ({
+    title: differential ? `${title} change` : title,
+    className: "number",
+    order: (row) => changeOf(row[field]),
+    cell: (selection, row) => costCell(selection, row[field]),
+  });
+  /** @type {(title: string, side: "before" | "after") => Column} */
+  const total = (title, side) => ({
+    title,
+    className: "number narrow",
+    order: (row) => row.total[side],
+    cell: ({ unit }, row) => element("td", "number narrow", formatWeight(row.total[side], unit)),
+  });
+  const module = (/** @type {FunctionTotal} */ { id }) => strings[functions[id][1]];
+  const place = (/** @type {FunctionTotal} */ { id }) => formatPlace(strings[functions[id][2]], functions[id][3]);
+  /** @type {(title: string, whole: (row: FunctionTotal) => string) => Column} */
+  const aside = (title, whole) => ({
+    title,
+    className: "aside",
+    order: (row) => baseName(whole(row)),
+    cell: (_, row) => textCell("aside faint", baseName(whole(row)), whole(row)),
+  });
+  return [
+    cost("Self", "self"),
+    cost("Total", "total"),
+    ...(differential ? [total("Before", "before"), total("After", "after")] : []),
+    { title: "Function", className: "name", order: ({ id }) => functions[id][0], cell: nameCell },
+    aside("Module", module),
+    ...(differential ? [] : [aside("Source", place)]),
+  ];
+}
+
+export class FunctionTable {
+  /**
+   * @param {import("./profile.js").Profile} profile
+   * @param {import("./view.js").Update} update
+   */
+  constructor(profile, update) {
+    this.scroller = byId("functions");
+    this.body = byId("function-rows");
+    this.columns = columnsFor(profile);
+    this.sortedBy = this.columns[0];
+    this.descending = true;
+    this.chosen = -1;
+    /** @type {Selection | null} */
+    this.selection = null;
+    /** @type {FunctionTotal[]} */
+    this.rows = [];
+    this.headings = this.columns.map((column) => {
+      const button = element("button", "", column.title);
+      button.addEventListener("click", () => this.sortBy(column));
+      return element("th", column.className, button);
+    });
+    byId("function-headings").append(...this.headings);
+    makeRowsChoosable(this.body, update);
+    this.scroller.addEventListener("scroll", () => {
+      const { scrollTop, clientHeight, scrollHeight } = this.scroller;
+      if (scrollTop + 2 * clientHeight > scrollHeight) this.addRows();
+    });
+  }
+
+  /**
+   * @param {Selection} selection
+   * @param {FunctionTotal[]} rows
+   */
+  show(selection, rows) {
+    this.selection = selection;
+    this.rows = rows;
+    this.refill();
+  }
+
+  /** @param {Column} column */
+  sortBy(column) {
+    this.descending = column === this.sortedBy ? !this.descending : column.className.startsWith("number");
+    this.sortedBy = column;
+    this.refill();
+  }
+
+  refill() {
+    const sign = this.descending ? -1 : 1;
+    this.rows = this.rows
+      .map((row) => ({ row, order: this.sortedBy.order(row) }))
+      .sort((a, b) => (a.order === b.order ? b.row.total.after - a.row.total.after : a.order < b.order ? -sign : sign))
+      .map(({ row }) => row);
+    this.headings.forEach((heading, index) => {
+      const direction = this.descending ? "descending" : "ascending";
+      heading.setAttribute("aria-sort", this.columns[index] === this.sortedBy ? direction : "none");
+    });
+    this.body.replaceChildren();
+    this.scroller.scrollTop = 0;
+    this.addRows();
+  }
+
+  addRows() {
+    const { selection, body } = this;
+    if (!selection) return;
+    for (const row of this.rows.slice(body.childElementCount, body.childElementCount + ROWS_AT_A_TIME))
+      body.append(functionRow(row, this.columns.map((column) => column.cell(selection, row))));
+    this.highlight(this.chosen);
+  }
+
+  /** @param {number} chosen a function, or -1 */
+  highlight(chosen) {
+    this.chosen = chosen;
+    this.body.querySelector(".chosen")?.classList.remove("chosen");
+    this.body.querySelector(`[data-function="${chosen}"]`)?.classList.add("chosen");
+  }
+}

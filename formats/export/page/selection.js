@@ -1,0 +1,55 @@
+// The samples that the pickers and the timeline select, summed by stack. All else is drawn from this.
+
+import { addCost, makeCosts, noCost } from "./cost.js";
+
+/**
+ * @typedef {import("./profile.js").Profile} Profile
+ *
+ * @typedef {object} Activity what the pickers select
+ * @property {Profile} profile
+ * @property {number} event
+ * @property {Uint8Array} picked 1 for each thread to count
+ *
+ * @typedef {object} Selection
+ * @property {Profile} profile
+ * @property {string} unit
+ * @property {import("./cost.js").Costs} costs of each stack
+ * @property {Int32Array} stacks those with a selected sample
+ * @property {import("./cost.js").Cost} total
+ */
+
+/**
+ * @param {Profile} profile
+ * @returns {number[]} the side of each thread
+ */
+export const sidesOfThreads = (profile) => profile.threads.map((thread) => profile.runs[thread.run].side);
+
+/**
+ * @param {Activity} activity
+ * @param {[number, number] | null} span
+ * @returns {Selection}
+ */
+export function selectSamples({ profile, event, picked }, span) {
+  const { samples } = profile;
+  const { unit = "", waits = false } = profile.events[event] ?? {};
+  const [from, to] = span ?? [-Infinity, Infinity];
+  const sides = sidesOfThreads(profile);
+  const costs = makeCosts(profile.stacks.count);
+  for (let i = 0; i < samples.count; i++) {
+    if (samples.event[i] !== event || !picked[samples.thread[i]]) continue;
+    const time = samples.timeNs[i];
+    let weight = samples.weight[i];
+    if (time >= to || (time < from && !(waits && time + weight > from))) continue;
+    if (waits) weight = Math.min(time + weight, to) - Math.max(time, from);
+    const side = sides[samples.thread[i]];
+    const stack = samples.stack[i];
+    weight *= profile.sides[side].scale;
+    (profile.differential && side === 0 ? costs.before : costs.after)[stack] += weight;
+    costs.variance[stack] += weight * weight;
+    costs.samples[stack]++;
+  }
+  const stacks = new Int32Array(profile.stacks.count).map((_, stack) => stack).filter((s) => costs.samples[s]);
+  const total = noCost();
+  for (const stack of stacks) addCost(total, costs, stack);
+  return { profile, unit, costs, stacks, total };
+}

@@ -1,0 +1,97 @@
+// The choice of threads. They are grouped by name, as a build has thousands of short processes and
+// the two sides of a comparison share no thread ID.
+
+import { element, find } from "./dom.js";
+import { countOf, formatShare } from "./format.js";
+
+/**
+ * @typedef {import("./profile.js").Profile} Profile
+ * @typedef {{value: string, label: string, threads: number[], weight: number}} Choice
+ */
+
+export class ThreadPicker {
+  /**
+   * @param {Profile} profile
+   * @param {import("./view.js").Update} update
+   */
+  constructor(profile, update) {
+    this.profile = profile;
+    this.select = find("threads", HTMLSelectElement);
+    /** @type {Map<string, number[]>} */
+    this.threadsOfValue = new Map();
+    /** The weight of each thread, for the event on show. */
+    this.weights = new Float64Array(profile.threads.length);
+    this.total = 0;
+    this.select.addEventListener("change", () => update({ threads: this.select.value }));
+  }
+
+  /**
+   * @param {number[]} threads
+   * @param {string} prefix makes the values unique
+   * @param {(thread: Profile["threads"][0]) => string} labelOf
+   * @returns {Choice[]} one for each label, the costliest first
+   */
+  group(threads, prefix, labelOf) {
+    /** @type {Map<string, Choice>} */
+    const choices = new Map();
+    for (const thread of threads) {
+      const label = labelOf(this.profile.threads[thread]);
+      const choice = choices.get(label) ?? { value: `${prefix}${thread}`, label, threads: [], weight: 0 };
+      choice.threads.push(thread);
+      choice.weight += this.weights[thread];
+      choices.set(label, choice);
+    }
+    return [...choices.values()].sort((a, b) => b.weight - a.weight);
+  }
+
+  /**
+   * @param {Choice} choice
+   * @param {string} label
+   */
+  option({ value, threads, weight }, label) {
+    this.threadsOfValue.set(value, threads);
+    return new Option(`${label} – ${formatShare(weight, this.total)}`, value);
+  }
+
+  /** @param {Choice} program the threads of the processes with one name */
+  optionGroup(program) {
+    const { differential } = this.profile;
+    const counted = (/** @type {Choice} */ { label, threads }) =>
+      differential ? label : `${label} (${countOf(threads.length, "thread")})`;
+    const options = element("optgroup", "");
+    options.label = program.label;
+    const names = this.group(program.threads, "n", (thread) => thread.name);
+    if (names.length > 1) options.append(this.option(program, `all of ${counted(program)}`));
+    for (const name of names) {
+      if (differential || name.threads.length > 1) options.append(this.option(name, counted(name)));
+      if (differential) continue;
+      for (const one of this.group(name.threads, "t", (thread) => `${thread.name} ${thread.tid}`))
+        options.append(this.option(one, one.label));
+    }
+    return options;
+  }
+
+  /** @param {number} event */
+  list(event) {
+    const { samples, threads } = this.profile;
+    this.weights.fill(0);
+    for (let i = 0; i < samples.count; i++)
+      if (samples.event[i] === event) this.weights[samples.thread[i]] += samples.weight[i];
+    this.total = this.weights.reduce((sum, weight) => sum + weight, 0);
+    this.select.replaceChildren(new Option("All threads", ""));
+    for (const program of this.group([...threads.keys()], "p", (thread) => thread.process))
+      this.select.append(this.optionGroup(program));
+  }
+
+  /**
+   * @param {string} value
+   * @returns {Uint8Array} 1 for each thread that the value stands for
+   */
+  pick(value) {
+    const threads = this.threadsOfValue.get(value);
+    const picked = new Uint8Array(this.profile.threads.length).fill(threads ? 0 : 1);
+    for (const thread of threads ?? []) picked[thread] = 1;
+    this.select.value = threads ? value : "";
+    return picked;
+  }
+}

@@ -1,0 +1,144 @@
+// The timeline, and the choice of a span on it: by dragging, by keys, or typed.
+
+import { blankCanvas, byId, clamp, find } from "./dom.js";
+import { paintTimeline } from "./timeline_painter.js";
+
+const TIMELINE_HEIGHT = 54;
+const SHORTEST_DRAG = 3;
+const KEY_STEPS = 50;
+
+export class Timeline {
+  /**
+   * @param {import("./profile.js").Profile} profile
+   * @param {import("./tooltip.js").Tooltip} tooltip
+   * @param {import("./view.js").Update} update
+   */
+  constructor(profile, tooltip, update) {
+    this.profile = profile;
+    this.tooltip = tooltip;
+    this.update = update;
+    this.strip = byId("timeline");
+    this.fields = [find("from", HTMLInputElement), find("to", HTMLInputElement)];
+    /** @type {import("./selection.js").Activity | null} */
+    this.activity = null;
+    /** @type {[number, number] | null} */
+    this.span = null;
+    /** @type {number | null} where a drag began */
+    this.anchorX = null;
+    this.pendingFrame = 0;
+    /** Chosen times are round numbers, a little finer than a pixel. */
+    this.grainNs = Math.max(1000, 10 ** Math.floor(Math.log10((profile.endNs - profile.startNs) / 1000)));
+
+    this.strip.addEventListener("pointerdown", (event) => this.startDrag(event));
+    this.strip.addEventListener("pointermove", (event) => this.onPointer(event));
+    this.strip.addEventListener("pointerup", (event) => this.endDrag(event));
+    this.strip.addEventListener("pointercancel", () => (this.anchorX = null));
+    this.strip.addEventListener("pointerleave", () => tooltip.hide());
+    this.strip.addEventListener("keydown", (event) => this.onKey(event));
+    for (const field of this.fields) field.addEventListener("change", () => this.onTyped());
+    new ResizeObserver(() => this.paint()).observe(this.strip);
+  }
+
+  /** @param {import("./selection.js").Activity} activity */
+  showActivity(activity) {
+    this.activity = activity;
+    this.paint();
+  }
+
+  paint() {
+    const width = this.strip.clientWidth;
+    if (!this.activity || !width) return;
+    const context = blankCanvas(find("timeline-canvas", HTMLCanvasElement), width, TIMELINE_HEIGHT);
+    paintTimeline(context, this.activity, width, TIMELINE_HEIGHT);
+  }
+
+  /** @param {[number, number] | null} span */
+  showSpan(span) {
+    const { startNs, endNs } = this.profile;
+    const percent = (/** @type {number} */ time) => clamp(((time - startNs) / (endNs - startNs)) * 100, 0, 100);
+    const shade = byId("timeline-span");
+    this.span = span;
+    shade.hidden = !span;
+    if (span) shade.style.cssText = `left:${percent(span[0])}%; right:${100 - percent(span[1])}%`;
+    this.fields.forEach((field, end) => {
+      field.value = span ? `${span[end] / 1e9}` : "";
+      field.placeholder = `${this.rounded(end ? endNs : startNs) / 1e9}`;
+    });
+  }
+
+  /** @param {number} time */
+  rounded(time) {
+    return Math.round(time / this.grainNs) * this.grainNs;
+  }
+
+  /** @param {number} x in the window */
+  timeAt(x) {
+    const { startNs, endNs } = this.profile;
+    const { left, width } = this.strip.getBoundingClientRect();
+    const share = clamp((x - left) / width, 0, 1);
+    const slack = share === 1 ? this.grainNs / 2 : share === 0 && startNs ? -this.grainNs / 2 : 0;
+    return this.rounded(startNs + share * (endNs - startNs) + slack);
+  }
+
+  /**
+   * @param {number} from
+   * @param {number} to
+   */
+  choose(from, to) {
+    this.update({ span: from === to ? null : [Math.min(from, to), Math.max(from, to)] });
+  }
+
+  /** @param {PointerEvent} event */
+  startDrag(event) {
+    if (event.button !== 0) return;
+    this.anchorX = event.clientX;
+    this.strip.setPointerCapture(event.pointerId);
+    this.tooltip.hide();
+  }
+
+  /** @param {PointerEvent} event */
+  onPointer(event) {
+    const time = this.timeAt(event.clientX);
+    if (this.anchorX === null)
+      return this.tooltip.show(time, () => [this.describe(time)], event.clientX, event.clientY);
+    const anchor = this.timeAt(this.anchorX);
+    cancelAnimationFrame(this.pendingFrame);
+    this.pendingFrame = requestAnimationFrame(() => this.choose(anchor, time));
+  }
+
+  /** @param {PointerEvent} event */
+  endDrag(event) {
+    if (this.anchorX === null) return;
+    const dragged = Math.abs(event.clientX - this.anchorX) >= SHORTEST_DRAG;
+    cancelAnimationFrame(this.pendingFrame);
+    this.choose(this.timeAt(dragged ? this.anchorX : event.clientX), this.timeAt(event.clientX));
+    this.anchorX = null;
+  }
+
+  /** @param {number} time */
+  describe(time) {
+    const { startNs, endNs, runs } = this.profile;
+    const slack = (2 * (endNs - startNs)) / this.strip.clientWidth;
+    const gap = runs.flatMap((run) => run.gaps).find((g) => time >= g.startNs - slack && time <= g.endNs + slack);
+    return `${time / 1e9} s · ${gap ? `samples are missing here (${gap.reason})` : "drag to select a span"}`;
+  }
+
+  /** @param {KeyboardEvent} event */
+  onKey(event) {
+    const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!direction || event.altKey) return;
+    event.preventDefault();
+    const { startNs, endNs } = this.profile;
+    const step = Math.max(this.rounded((endNs - startNs) / KEY_STEPS), this.grainNs);
+    if (!this.span) return this.choose(startNs, startNs + 5 * step);
+    const [from, to] = this.span;
+    const shift = clamp(direction * step, event.shiftKey ? from + this.grainNs - to : startNs - from, endNs - to);
+    this.choose(event.shiftKey ? from : from + shift, to + shift);
+  }
+
+  onTyped() {
+    const [from, to] = this.fields.map((field) => Math.round(field.valueAsNumber * 1e9));
+    if (Number.isNaN(from) && Number.isNaN(to)) return this.update({ span: null });
+    this.choose(Number.isNaN(from) ? this.profile.startNs : from, Number.isNaN(to) ? this.profile.endNs : to);
+  }
+}
