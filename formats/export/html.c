@@ -40,7 +40,8 @@ static void page_free(struct page *page)
 static struct sp_error *number_event(struct page *page, const struct sp_profile_event *event)
 {
     size_t number = 0;
-    while (number < page->events.count && strcmp(page->events.items[number]->name, event->name) != 0)
+    while (number < page->events.count &&
+           strcmp(page->events.items[number]->name, event->name) != 0)
         number++;
     page->event_numbers.items[event->id] = number;
     return number < page->events.count ? NULL : sp_vector_push(&page->events, event);
@@ -69,8 +70,8 @@ static struct sp_error *write_sample(void *context, const struct sp_profile_samp
 static struct sp_error *write_side(struct page *page, size_t side)
 {
     const struct sp_profile *profile = page->sides[side]->profile;
-    SP_TRY(sp_html_tables_begin(&page->tables, profile, page->run_count));
-    SP_FOR_EACH(run, &profile->runs) {
+    SP_TRY(sp_html_tables_begin(&page->tables, profile, page->sides[side]->matches, page->run_count));
+    SP_FOR_EACH (run, &profile->runs) {
         if (!run->selected)
             continue;
         sp_buffer_text(&page->runs, page->run_count++ ? ",\n" : "");
@@ -79,7 +80,7 @@ static struct sp_error *write_side(struct page *page, size_t side)
     SP_TRY(sp_vector_resize(&page->event_numbers, profile->events.count));
     if (profile->event->id)
         SP_TRY(number_event(page, profile->event));
-    SP_FOR_EACH(event, &profile->events) {
+    SP_FOR_EACH (event, &profile->events) {
         if (event->selected)
             SP_TRY(number_event(page, event));
     }
@@ -201,7 +202,6 @@ struct sp_error *sp_export_html_comparison(const struct sp_html_comparison *comp
         .side_count = 2,
         .per_second = comparison->per_second,
         .notes = comparison->notes,
-        .tables.match_by_name = true,
     };
     return write_page(&page, output);
 }

@@ -5,6 +5,7 @@
 
 struct sp_html_side {
     const struct sp_profile *profile; /* with its frames and stacks loaded */
+    const uint32_t *matches; /* for each function_id, a number that the two sides share */
     const char *label;                /* such as the file's name; any bytes */
     double scale;                     /* multiplies each weight: 1 / runs, or 1 / seconds */
 };
@@ -16,5 +17,5 @@ struct sp_html_comparison {
 };
 
 /* The caller flushes `output`, and discards it after an error. */
-SP_MUST_CHECK struct sp_error *sp_export_html_comparison(const struct sp_html_comparison *comparison,
-                                                         struct sp_output *output);
+SP_MUST_CHECK struct sp_error *
+sp_export_html_comparison(const struct sp_html_comparison *comparison, struct sp_output *output);

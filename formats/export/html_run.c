@@ -28,7 +28,7 @@ static void append_fact(struct sp_buffer *json, const char *term, const char *va
 static void append_cpu_time(struct sp_buffer *json, const struct sp_profile *profile,
                             const struct sp_profile_run *run)
 {
-    SP_FOR_EACH(event, &profile->events) {
+    SP_FOR_EACH (event, &profile->events) {
         if (!event->id || event->run_id != run->id || strcmp(event->name, "cpu") != 0 ||
             run->cpu_time_ns <= 0)
             continue;
@@ -56,7 +56,7 @@ static void append_facts(struct sp_buffer *json, const struct sp_profile *profil
     append_fact(json, "Lost samples", text);
     append_fact(json, "Recording", run->intact ? "intact" : "cut or damaged");
     append_fact(json, "Filters", profile->filters);
-    SP_FOR_EACH(label, &profile->labels) {
+    SP_FOR_EACH (label, &profile->labels) {
         if (label->run_id == run->id)
             append_fact(json, label->key, label->value);
     }
@@ -104,17 +104,17 @@ void sp_html_append_run(struct sp_buffer *json, const struct sp_profile *profile
     sp_buffer_text(json, ",\n\"facts\":[");
     append_facts(json, profile, run);
     sp_buffer_text(json, "],\n\"events\":[");
-    SP_FOR_EACH(event, &profile->events) {
+    SP_FOR_EACH (event, &profile->events) {
         if (event->selected && event->run_id == run->id)
             append_event(json, event);
     }
     sp_buffer_text(json, "],\n\"gaps\":[");
-    SP_FOR_EACH(gap, &profile->gaps) {
+    SP_FOR_EACH (gap, &profile->gaps) {
         if (gap->run_id == run->id)
             append_gap(json, gap);
     }
     sp_buffer_text(json, "],\n\"diagnostics\":[");
-    SP_FOR_EACH(diagnostic, &profile->diagnostics) {
+    SP_FOR_EACH (diagnostic, &profile->diagnostics) {
         if (diagnostic->run_id == run->id)
             append_diagnostic(json, diagnostic);
     }

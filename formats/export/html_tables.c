@@ -24,15 +24,10 @@ void sp_html_append_string(struct sp_buffer *buffer, const char *text)
     sp_buffer_byte(buffer, '"');
 }
 
-static const char *or_empty(const char *text)
-{
-    return text ? text : "";
-}
-
 static struct sp_error *number_string(struct sp_html_tables *tables, const char *text,
                                       uint32_t *number)
 {
-    return sp_intern_string(&tables->strings, or_empty(text), number);
+    return sp_intern_string(&tables->strings, text ? text : "", number);
 }
 
 static void forget_profile(struct sp_html_tables *tables)
@@ -43,10 +38,11 @@ static void forget_profile(struct sp_html_tables *tables)
 }
 
 struct sp_error *sp_html_tables_begin(struct sp_html_tables *tables,
-                                      const struct sp_profile *profile, size_t first_run)
+                                      const struct sp_profile *profile, const uint32_t *matches, size_t first_run)
 {
     forget_profile(tables);
     tables->profile = profile;
+    tables->matches = matches;
     tables->first_run = first_run;
     uint32_t empty = 0;
     SP_TRY(number_string(tables, "", &empty));
@@ -86,22 +82,17 @@ struct sp_error *sp_html_number_thread(struct sp_html_tables *tables,
     return sp_map_set(&tables->thread_numbers, sample->thread_id, *number);
 }
 
+/* `cut` is SP_PROFILE_COMPLETE, except for the stand-in for missing callers. */
 static struct sp_error *number_function(struct sp_html_tables *tables,
-                                        const struct sp_profile_function *function,
+                                        const struct sp_profile_function *function, enum sp_profile_unwind cut,
                                         uint32_t *number)
 {
     const char *module_name = tables->profile->modules.items[function->module_id].name;
     const char *file_name = tables->profile->files.items[function->file_id];
-    struct sp_buffer *key = &tables->key;
-    key->size = 0;
-    if (tables->match_by_name || !function->id)
-        sp_buffer_printf(key, "%s%c%s%c%s%c%s", function->name, 0, or_empty(function->signature), 0,
-                         or_empty(module_name), 0, sp_base_name(or_empty(file_name)));
-    else
-        sp_buffer_printf(key, "%" PRIu32, function->id);
-    SP_TRY(sp_buffer_check(key));
+    uint64_t key = function->id && tables->matches ? tables->matches[function->id] : function->id;
+    key |= (uint64_t)cut << 32;
     size_t known = tables->function_keys.keys.count;
-    SP_TRY(sp_intern(&tables->function_keys, key->data, key->size, number));
+    SP_TRY(sp_intern(&tables->function_keys, &key, sizeof key, number));
     if (*number < known)
         return NULL;
 
@@ -117,11 +108,10 @@ static struct sp_error *number_function(struct sp_html_tables *tables,
 
 /* The page has no use for addresses, so the frames of one line become one. */
 static struct sp_error *number_place(struct sp_html_tables *tables,
-                                     const struct sp_profile_function *function, uint32_t style,
+                                     uint32_t function, uint32_t style,
                                      const struct sp_profile_frame *frame, uint32_t *number)
 {
-    uint32_t fields[] = {0, style, 0, frame->line};
-    SP_TRY(number_function(tables, function, &fields[0]));
+    uint32_t fields[] = {function, style, 0, frame->line};
     SP_TRY(number_string(tables, tables->profile->files.items[frame->file_id], &fields[2]));
     size_t known = tables->frame_keys.keys.count;
     SP_TRY(sp_intern(&tables->frame_keys, fields, sizeof fields, number));
@@ -135,8 +125,8 @@ static struct sp_error *number_frame(struct sp_html_tables *tables, uint32_t id,
     if (recall(&tables->frame_numbers, id, number))
         return NULL;
     const struct sp_profile_frame *frame = &tables->profile->frames.items[id];
-    const struct sp_profile_function *function =
-        &tables->profile->functions.items[frame->function_id];
+    uint32_t function = 0;
+    SP_TRY(number_function(tables, &tables->profile->functions.items[frame->function_id], SP_PROFILE_COMPLETE, &function));
     SP_TRY(number_place(tables, function, sp_flame_style(frame), frame, number));
     return sp_map_set(&tables->frame_numbers, id, *number);
 }
@@ -149,8 +139,11 @@ static struct sp_error *find_path(struct sp_html_tables *tables,
     const struct sp_profile_function cut = {.name = sp_flame_cut_name(sample->unwind)};
     SP_TRY(sp_vector_resize(&tables->path, stack->depth + (cut.name != NULL)));
     uint32_t *path = tables->path.items;
-    if (cut.name)
-        SP_TRY(number_place(tables, &cut, SP_FLAME_CUT, &(struct sp_profile_frame){0}, path++));
+    if (cut.name) {
+        uint32_t function = 0;
+        SP_TRY(number_function(tables, &cut, sample->unwind, &function));
+        SP_TRY(number_place(tables, function, SP_FLAME_CUT, &(struct sp_profile_frame){0}, path++));
+    }
     for (uint32_t depth = stack->depth; depth-- > 0;)
         SP_TRY(number_frame(tables, stack->frame_ids[depth], path++));
     return NULL;
@@ -201,7 +194,6 @@ void sp_html_tables_free(struct sp_html_tables *tables)
     sp_buffer_free(&tables->functions);
     sp_buffer_free(&tables->frames);
     sp_buffer_free(&tables->stacks);
-    sp_buffer_free(&tables->key);
     sp_interner_free(&tables->strings);
     sp_interner_free(&tables->function_keys);
     sp_interner_free(&tables->frame_keys);

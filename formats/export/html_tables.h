@@ -8,8 +8,6 @@
 
 /* A zeroed one is empty. */
 struct sp_html_tables {
-    bool match_by_name; /* two databases share no function_id */
-
     struct sp_buffer threads, functions; /* JSON arrays, without their brackets */
     struct sp_buffer frames, stacks;     /* LEB128 numbers */
     struct sp_interner strings, function_keys, frame_keys;
@@ -21,17 +19,16 @@ struct sp_html_tables {
 
     /* From the ids of `profile` to numbers. */
     const struct sp_profile *profile;
+    const uint32_t *matches;
     struct sp_map thread_numbers, stack_numbers, frame_numbers;
     size_t first_run;
 
     SP_VECTOR(uint32_t) path;
-    struct sp_buffer key;
 };
 
-/* Later ids are this profile's. Its selected runs are numbered from `first_run`. */
+/* Later ids are this profile's. Its selected runs are numbered from `first_run`. `matches` is as in html.h, or NULL. */
 SP_MUST_CHECK struct sp_error *sp_html_tables_begin(struct sp_html_tables *tables,
-                                                    const struct sp_profile *profile,
-                                                    size_t first_run);
+                                                    const struct sp_profile *profile, const uint32_t *matches, size_t first_run);
 SP_MUST_CHECK struct sp_error *sp_html_number_thread(struct sp_html_tables *tables,
                                                      const struct sp_profile_sample *sample,
                                                      uint32_t *number);

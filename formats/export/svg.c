@@ -41,7 +41,8 @@ static void append_clipped(struct sp_buffer *svg, const char *name, size_t colum
     sp_append_printable(&printable, name);
     svg->failed |= printable.failed;
     const char *text = (const char *)printable.data;
-    for (size_t at = 0, used = 0, length = 0; !printable.failed && at < printable.size; at += length) {
+    for (size_t at = 0, used = 0, length = 0; !printable.failed && at < printable.size;
+         at += length) {
         uint32_t character = 0;
         length = sp_utf8_decode(text + at, printable.size - at, &character);
         used += character >= 0x2e80 ? 2 : 1;
@@ -68,7 +69,8 @@ static void append_weight(struct sp_buffer *svg, enum sp_profile_unit unit, int6
     if (unit == SP_PROFILE_NANOSECONDS)
         sp_buffer_printf(svg, "%.3f ms", (double)weight / 1e6);
     else
-        sp_buffer_printf(svg, "%" PRId64 " %s", weight, unit == SP_PROFILE_BYTES ? "bytes" : "events");
+        sp_buffer_printf(svg, "%" PRId64 " %s", weight,
+                         unit == SP_PROFILE_BYTES ? "bytes" : "events");
 }
 
 /* The light colours of page/palette.js, as RGB: not every reader of SVG knows HSL. */
@@ -87,7 +89,8 @@ static void append_fill(struct sp_buffer *svg, uint32_t style, const char *name)
     int place = (int)(sp_hash(name, strlen(name)) % 256);
     sp_buffer_byte(svg, '#');
     for (size_t channel = 0; channel < 3; channel++) {
-        int value = (ranges[kind][0][channel] * (255 - place) + ranges[kind][1][channel] * place) / 255;
+        int value =
+            (ranges[kind][0][channel] * (255 - place) + ranges[kind][1][channel] * place) / 255;
         sp_buffer_printf(svg, "%02x", style & SP_FLAME_INLINED ? (value + 255) / 2 : value);
     }
 }
@@ -192,7 +195,7 @@ struct sp_error *sp_export_svg(const struct sp_profile *profile, struct sp_outpu
     SP_AUTO_VECTOR struct sp_svg_tree tree = {0};
     SP_TRY(sp_svg_tree_build(profile, narrowest_box / GRAPH_WIDTH, &tree));
     uint32_t deepest = 0, styles = 0;
-    SP_FOR_EACH(box, &tree.boxes) {
+    SP_FOR_EACH (box, &tree.boxes) {
         if (box->offset != SP_UNKNOWN) {
             deepest = SP_MAX(deepest, box->depth);
             styles |= 1U << box->style;
@@ -208,7 +211,7 @@ struct sp_error *sp_export_svg(const struct sp_profile *profile, struct sp_outpu
                      WIDTH, height, WIDTH, height, style_sheet);
     append_heading(svg, profile, tree.boxes.items);
     append_legend(svg, styles);
-    SP_FOR_EACH(box, &tree.boxes) {
+    SP_FOR_EACH (box, &tree.boxes) {
         if (box->offset != SP_UNKNOWN)
             append_box(svg, profile, box, (double)tree.boxes.items[0].weight);
         SP_TRY(sp_output_drain(output));

@@ -47,7 +47,8 @@ static struct sp_error *find_leaf(struct builder *builder, const struct sp_profi
     if (cut.name)
         SP_TRY(descend(builder, cut, sample->unwind, box));
     for (uint32_t depth = profile->stacks.items[sample->stack_id].depth; depth-- > 0;) {
-        const struct sp_profile_frame *frame = sp_profile_frame_at(profile, sample->stack_id, depth);
+        const struct sp_profile_frame *frame =
+            sp_profile_frame_at(profile, sample->stack_id, depth);
         struct sp_svg_box child = {.name = profile->functions.items[frame->function_id].name,
                                    .function_id = frame->function_id,
                                    .style = sp_flame_style(frame)};
@@ -93,7 +94,7 @@ static struct sp_error *place_boxes(struct sp_svg_tree *tree, double least_share
             SP_TRY(sp_vector_push(&kept, &boxes[i]));
     }
     sp_vector_sort(&kept, compare_placing_order);
-    SP_FOR_EACH(box, &kept) {
+    SP_FOR_EACH (box, &kept) {
         struct sp_svg_box *parent = &boxes[(*box)->parent];
         (*box)->offset = parent->offset + parent->children_weight;
         parent->children_weight += (*box)->weight;

@@ -52,6 +52,10 @@ function onPageKey(app, event) {
       stepBack(app);
     },
   };
+  if (event.target === document.body && event.key.startsWith("Arrow")) {
+    byId("flame").focus();
+    app.flame.onKey(event);
+  }
   if (!Object.hasOwn(actions, event.key)) return;
   event.preventDefault();
   actions[event.key]();

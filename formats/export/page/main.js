@@ -12,7 +12,6 @@ try {
     followSystemTheme();
     app.recolour();
   });
-  byId("flame").focus({ focusVisible: false });
   byId("loading").hidden = true;
 } catch (error) {
   const cause = error instanceof Error ? error.message : error;
