@@ -5,6 +5,20 @@
 #include "formats/base/text.h"
 
 const struct sp_exporter sp_exporters[] = {
+    {
+        .name = "html",
+        .file_names = {"*.html", "*.htm"},
+        .summary = "an interactive flame graph, in one file that works offline",
+        .scope = SP_SCOPE_ALL_EVENTS,
+        .write = sp_export_html,
+    },
+    {
+        .name = "svg",
+        .file_names = {"*.svg"},
+        .summary = "a still flame graph",
+        .scope = SP_SCOPE_ONE_EVENT,
+        .write = sp_export_svg,
+    },
     {.name = NULL},
 };
 

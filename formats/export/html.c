@@ -70,7 +70,8 @@ static struct sp_error *write_sample(void *context, const struct sp_profile_samp
 static struct sp_error *write_side(struct page *page, size_t side)
 {
     const struct sp_profile *profile = page->sides[side]->profile;
-    SP_TRY(sp_html_tables_begin(&page->tables, profile, page->sides[side]->matches, page->run_count));
+    SP_TRY(
+        sp_html_tables_begin(&page->tables, profile, page->sides[side]->matches, page->run_count));
     SP_FOR_EACH (run, &profile->runs) {
         if (!run->selected)
             continue;

@@ -5,7 +5,7 @@
 
 struct sp_html_side {
     const struct sp_profile *profile; /* with its frames and stacks loaded */
-    const uint32_t *matches; /* for each function_id, a number that the two sides share */
+    const uint32_t *matches;          /* for each function_id, a number that the two sides share */
     const char *label;                /* such as the file's name; any bytes */
     double scale;                     /* multiplies each weight: 1 / runs, or 1 / seconds */
 };

@@ -38,7 +38,8 @@ static void forget_profile(struct sp_html_tables *tables)
 }
 
 struct sp_error *sp_html_tables_begin(struct sp_html_tables *tables,
-                                      const struct sp_profile *profile, const uint32_t *matches, size_t first_run)
+                                      const struct sp_profile *profile, const uint32_t *matches,
+                                      size_t first_run)
 {
     forget_profile(tables);
     tables->profile = profile;
@@ -84,8 +85,8 @@ struct sp_error *sp_html_number_thread(struct sp_html_tables *tables,
 
 /* `cut` is SP_PROFILE_COMPLETE, except for the stand-in for missing callers. */
 static struct sp_error *number_function(struct sp_html_tables *tables,
-                                        const struct sp_profile_function *function, enum sp_profile_unwind cut,
-                                        uint32_t *number)
+                                        const struct sp_profile_function *function,
+                                        enum sp_profile_unwind cut, uint32_t *number)
 {
     const char *module_name = tables->profile->modules.items[function->module_id].name;
     const char *file_name = tables->profile->files.items[function->file_id];
@@ -107,9 +108,9 @@ static struct sp_error *number_function(struct sp_html_tables *tables,
 }
 
 /* The page has no use for addresses, so the frames of one line become one. */
-static struct sp_error *number_place(struct sp_html_tables *tables,
-                                     uint32_t function, uint32_t style,
-                                     const struct sp_profile_frame *frame, uint32_t *number)
+static struct sp_error *number_place(struct sp_html_tables *tables, uint32_t function,
+                                     uint32_t style, const struct sp_profile_frame *frame,
+                                     uint32_t *number)
 {
     uint32_t fields[] = {function, style, 0, frame->line};
     SP_TRY(number_string(tables, tables->profile->files.items[frame->file_id], &fields[2]));
@@ -126,7 +127,8 @@ static struct sp_error *number_frame(struct sp_html_tables *tables, uint32_t id,
         return NULL;
     const struct sp_profile_frame *frame = &tables->profile->frames.items[id];
     uint32_t function = 0;
-    SP_TRY(number_function(tables, &tables->profile->functions.items[frame->function_id], SP_PROFILE_COMPLETE, &function));
+    SP_TRY(number_function(tables, &tables->profile->functions.items[frame->function_id],
+                           SP_PROFILE_COMPLETE, &function));
     SP_TRY(number_place(tables, function, sp_flame_style(frame), frame, number));
     return sp_map_set(&tables->frame_numbers, id, *number);
 }

@@ -26,9 +26,11 @@ struct sp_html_tables {
     SP_VECTOR(uint32_t) path;
 };
 
-/* Later ids are this profile's. Its selected runs are numbered from `first_run`. `matches` is as in html.h, or NULL. */
+/* Later ids are this profile's. Its selected runs are numbered from `first_run`. `matches` is as in
+ * html.h, or NULL. */
 SP_MUST_CHECK struct sp_error *sp_html_tables_begin(struct sp_html_tables *tables,
-                                                    const struct sp_profile *profile, const uint32_t *matches, size_t first_run);
+                                                    const struct sp_profile *profile,
+                                                    const uint32_t *matches, size_t first_run);
 SP_MUST_CHECK struct sp_error *sp_html_number_thread(struct sp_html_tables *tables,
                                                      const struct sp_profile_sample *sample,
                                                      uint32_t *number);
