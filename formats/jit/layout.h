@@ -7,13 +7,12 @@
 
 enum {
     SP_MAX_JIT_FILE_SIZE = 1 << 30,
-    SP_MAX_PERF_MAP_LINE = 1 << 16,
+    SP_MAX_JIT_NAME_LENGTH = 65535,
 
     SP_JITDUMP_MAGIC = 0x4a695444,
     SP_JITDUMP_HEADER_SIZE = 40,
     SP_JITDUMP_PREFIX_SIZE = 16, /* a record's type, size and time */
     SP_JITDUMP_LOAD_SIZE = 56,   /* up to the name */
-    SP_JITDUMP_CODE_SIZE_OFFSET = 40,
     SP_MAX_JITDUMP_RECORD = 64 << 20,
 };
 
