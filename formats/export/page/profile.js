@@ -119,7 +119,7 @@ function readSamples(next, count) {
 }
 
 /**
- * The time that the samples cover, so that an export of a window shows that window.
+ * The whole recording, unless the samples are of a window of it.
  * @param {Description} description
  * @param {Samples} samples
  */
@@ -130,7 +130,10 @@ function coveredSpan(description, samples) {
     startNs = Math.min(startNs, samples.timeNs[i]);
     endNs = Math.max(endNs, samples.timeNs[i] + length + 1000);
   }
-  return { startNs: startNs < endNs / 10 || !samples.count ? 0 : startNs, endNs: endNs || 1e9 };
+  const { filters } = description.sides[0];
+  if (!filters.includes("--to")) endNs = description.runs.reduce((latest, run) => Math.max(latest, run.durationNs), endNs);
+  const startsLate = samples.count && (filters.includes("--from") || startNs > endNs / 2);
+  return { startNs: startsLate ? startNs : 0, endNs: endNs || 1e9 };
 }
 
 /** @returns {Promise<Profile>} */

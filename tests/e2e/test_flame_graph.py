@@ -1,0 +1,326 @@
+"""export --format html and svg, and diff --format html."""
+
+import random
+import re
+import time
+from xml.etree import ElementTree
+
+import pytest
+from browser import Browser
+from harness import Workspace
+from synthetic import MS, Frame, Synthetic
+
+HOSTILE = [
+    "</script><script>alert(1)</script>",
+    "<!--<script>",
+    '"><img src=x onerror=alert(2)>',
+    "a'b\\c;d&amp;]]>",
+    "line\nbreak\x1b[31m",
+    "__proto__",
+    "名前\u2028\uffff",
+]
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def shown(name):
+    return name.replace("\n", "\\x0a").replace("\x1b", "\\x1b")
+
+
+def service():
+    """One second of CPU time: 600 ms of parsing, and then the rest."""
+    profile = Synthetic()
+    run = profile.run(command="server --port 80", labels={"build": "nightly"})
+    main, worker = run.thread("app", pid=10), run.thread("worker", pid=10, tid=11)
+    hashing = Frame("hash", file="/src/hash.h", line=7, inlined=True)
+    run.add(["main", Frame("parse", file="/src/parse.c", line=40), hashing], 400, thread=main)
+    run.add(["main", Frame("parse", file="/src/parse.c", line=52)], 200, thread=main)
+    run.add(["main", "save", Frame("sys_write", module="[kernel]", kind="kernel")], 150, thread=main)
+    run.add(["main", "save", "walk", "walk", hashing], 50, thread=main)
+    run.add(["start_thread", Frame("JS:tick", module="[jit]", kind="jit")], 120, thread=worker)
+    run.add("walk;walk", 80, thread=worker, unwind="truncated")
+    run.add("start_thread;wait", weight=800 * MS, event="off-cpu", thread=worker, time_ns=0)
+    run.diagnostic("truncated_stacks", "Record with a larger --stack-size.", samples=80)
+    run.gap(700 * MS, 720 * MS, samples=3)
+    return profile
+
+
+def hostile():
+    profile = Synthetic()
+    run = profile.run(command=HOSTILE[0], host=HOSTILE[1], labels={HOSTILE[2]: HOSTILE[3]})
+    run.diagnostic(HOSTILE[0], HOSTILE[2], subject=HOSTILE[1])
+    for index, name in enumerate(HOSTILE):
+        thread = run.thread(name, pid=index + 1, process=name)
+        run.add([Frame(name, module=name, file=name, line=1)], 20 - index, thread=thread)
+    run.add("not UTF-8", thread=thread)
+    functions = profile.tables["_functions"]
+    functions[-1] = (functions[-1][0], b"caf\xe9", *functions[-1][2:])
+    return profile
+
+
+def export(space, profile, output, *options):
+    profile.write(space / "prof.sqlite")
+    space.analyze("export", "prof.sqlite", "-o", output, *options)
+    return space / output
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with Browser() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def service_file(tmp_path_factory):
+    return export(Workspace(tmp_path_factory.mktemp("page")), service(), "service.html")
+
+
+@pytest.fixture
+def page(browser, service_file):
+    browser.open(service_file)
+    return browser
+
+
+def names(rows):
+    return [row[2] for row in rows]
+
+
+@pytest.mark.plain_build
+class TestPage:
+    def test_totals_are_those_of_the_database(self, page, service_file):
+        expected = (
+            Workspace(service_file.parent)
+            .open()
+            .rows("SELECT function, self / 1e6, total / 1e6 FROM function_totals WHERE event = 'cpu'")
+        )
+        found = [
+            (row[2], *(float(cell.split()[0].replace(",", "")) for cell in row[:2])) for row in page.rows()
+        ]
+        assert sorted(found) == sorted(expected)
+        assert page.text("#total") == "1,000 ms in 1,000 samples"
+        page.screenshot("light")
+
+    def test_hover_gives_cost_kind_and_lines(self, page):
+        assert page.hover_box(2, 0.3) == [
+            *("parse", "app · 600 samples", "Total", "600 ms (60.0%)", "Self", "200 ms (20.0%)"),
+            *("66.7%", "/src/parse.c:40", "33.3%", "/src/parse.c:52"),
+        ]
+        page.screenshot("hover")
+        assert page.hover_box(3, 0.2)[:2] == ["hash", "app · inlined · 400 samples"]
+        assert page.hover_box(3, 0.7)[:2] == ["sys_write", "[kernel] · kernel · 150 samples"]
+        assert page.hover_box(2, 0.9)[:2] == ["JS:tick", "[jit] · JIT · 120 samples"]
+        assert page.hover_box(1, 0.96)[:2] == ["[truncated]", "callers missing · 80 samples"]
+        assert page.hover_box(3, 0.5) == []
+
+    def test_kinds_differ_in_colour_in_both_themes(self, page):
+        for _ in ("light", "dark"):
+            user, inlined, kernel, jit = (page.colour(*at) for at in [(2, 0.3), (3, 0.2), (3, 0.7), (2, 0.9)])
+            assert [colour.index(max(colour)) for colour in (user, kernel, jit)] == [0, 2, 1]
+            assert abs(sum(inlined) - sum(user)) > 60
+            page.press("d")
+        light = sum(page.colour(2, 0.3))
+        page.do("emulateMedia", {"colorScheme": "dark"})
+        page.do("waitForSelector", "html[data-theme=dark]")
+        assert sum(page.colour(2, 0.3)) < light - 150
+        page.screenshot("dark")
+        page.do("emulateMedia", {"colorScheme": "light"})
+
+    def test_click_zooms_and_lists_callers_and_callees(self, page):
+        page.click_box(2, 0.7)
+        assert [page.hover_box(3, across)[0] for across in (0.05, 0.7, 0.8)] == [
+            "sys_write",
+            "sys_write",
+            "walk",
+        ]
+        assert page.rows("#callers") == [["200 ms 20.0%", "main"]]
+        assert page.rows("#callees") == [["150 ms 15.0%", "sys_write"], ["50.0 ms 5.0%", "walk"]]
+        page.do("click", "#callees >> text=walk")
+        assert [row[1] for row in page.rows("#callers")] == ["walk", "[truncated]", "save"]
+        page.screenshot("zoomed")
+        page.click_box(0, 0.5)
+        assert page.hover_box(2, 0.05)[0] == "parse"
+
+    def test_search_counts_a_sample_once(self, page):
+        before = page.colour(3, 0.2)
+        for text, matched in [
+            ("walk", "130 ms (13.0%) matched"),
+            ("[trunc", "80.0 ms (8.0%) matched"),
+            ("Hash", "no match"),
+            ("^(parse|hash)$", "650 ms (65.0%) matched"),
+        ]:
+            page.do("fill", "#search", text)
+            assert page.text("#matched") == matched
+        assert names(page.rows()) == ["hash", "parse"]
+        assert page.colour(3, 0.2) != before
+        page.screenshot("search")
+
+    def test_inverted_view_starts_from_the_leaves(self, page):
+        page.do("click", "#invert")
+        assert page.hover_box(1, 0.1)[:4] == [
+            "hash",
+            "app · inlined · 450 samples",
+            "Total",
+            "450 ms (45.0%)",
+        ]
+        assert [page.hover_box(2, across)[0] for across in (0.1, 0.42)] == ["parse", "walk"]
+
+    def test_pickers_and_timeline_filter_everything(self, page):
+        page.drag_timeline(0.5, 0.9)
+        assert page.text("#total") == "400 ms in 400 samples"
+        assert page.rows()[0][:3] == ["150 ms 37.5%", "150 ms 37.5%", "sys_write"]
+        assert page.hover_box(2, 0.1)[0] == "save"
+        page.screenshot("span")
+        page.do("selectOption", "#threads", {"label": "worker 11 – 20.0%"})
+        assert names(page.rows()) == ["JS:tick", "start_thread"]
+        page.do("selectOption", "#event", {"label": "off-cpu"})
+        assert page.text("#total") == "300 ms in 1 sample"
+        page.do("fill", "#from", "0.85")
+        page.press("Enter")
+        assert page.do("isVisible", "#nothing")
+        page.do("click", "#reset")
+        assert page.text("#total") == "800 ms in 1 sample"
+
+    def test_table_sorts(self, page):
+        assert names(page.rows())[:3] == ["hash", "parse", "sys_write"]
+        page.do("click", "th >> text=Total")
+        assert names(page.rows())[:3] == ["main", "parse", "hash"]
+        page.do("click", "th >> text=Function")
+        page.do("click", "th >> text=Function")
+        assert names(page.rows()) == sorted(names(page.rows()), reverse=True)
+
+    def test_keyboard_alone(self, page):
+        page.press("ArrowDown", "ArrowDown", "ArrowRight")
+        assert page.tooltip()[0] == "save"
+        page.press("Enter", "ArrowDown", "ArrowRight")
+        assert (page.tooltip()[0], page.text("#chosen-name")) == ("walk", "save")
+        page.press("Backspace")
+        assert page.text("#chosen-name") == "main"
+        page.press("/", "t", "i", "c", "k")
+        assert page.text("#matched") == "120 ms (12.0%) matched"
+        page.press("Escape", "Shift+Tab", "ArrowRight", "Shift+ArrowRight", "ArrowRight")
+        assert (page.do("inputValue", "#from"), page.text("#total")) == ("0.02", "120 ms in 120 samples")
+        page.do("focus", "#function-rows")
+        page.press("ArrowDown", "Enter")
+        assert page.text("#chosen-name") == "hash"
+
+    def test_a_link_shows_the_same_view(self, page, service_file):
+        page.press("i")
+        page.drag_timeline(0.2, 0.8)
+        page.click_box(1, 0.1)
+        page.do("fill", "#search", "a&b|parse")
+        seen = (page.text("#total"), page.text("#matched"), page.hover_box(2, 0.9))
+        while "search" not in (address := page.do("url")):
+            time.sleep(0.05)
+        page.open(service_file, address[address.index("#") :])
+        assert (page.text("#total"), page.text("#matched"), page.hover_box(2, 0.9)) == seen
+        page.open(service_file, "#event=x&threads=x&from=x&zoom=x.&function=99")
+        assert page.text("#total") == "1,000 ms in 1,000 samples"
+
+    def test_trust_summary(self, page):
+        assert page.text("#trust") == "92.0% whole stacks · 1 warning"
+        page.do("click", "#trust")
+        assert page.rows(".quality")[1] == ["cpu", "1,000", "92.0%", "0.0%", "0.0%"]
+        assert all(text in page.text("#runs") for text in ("larger --stack-size", "nightly", "80 samples"))
+        page.screenshot("trust")
+
+    def test_names_stay_text(self, browser, space):
+        browser.open(export(space, hostile(), "hostile.html"))
+        assert names(browser.rows()) == [*map(shown, HOSTILE), "caf\\xe9"]
+        assert browser.text("#title") == HOSTILE[0]
+        assert browser.hover_box(1, 0.05)[0] == HOSTILE[0]
+        browser.click_box(1, 0.35)
+        browser.do("click", "#trust")
+        assert all(name in browser.text("#runs") for name in HOSTILE[:4])
+        assert browser.do("evaluate", "[document.scripts.length, document.images.length]") == [5, 0]
+
+    def test_no_samples(self, browser, space):
+        profile = Synthetic()
+        profile.run()
+        browser.open(export(space, profile, "empty.html"))
+        browser.press("ArrowDown", "Enter", "i")
+        assert browser.do("isVisible", "#nothing")
+
+    def test_a_hundred_thousand_stacks(self, browser, space):
+        profile = Synthetic()
+        run = profile.run()
+        frames = [profile.stack([f"step_{digit}"]) and digit + 1 for digit in range(10)]
+        numbers = random.Random(1).sample(range(10**6), 100_000)
+        thread, event = run.thread(), run.event("cpu")
+        for index, number in enumerate(numbers):
+            stack = profile.stacks[tuple(frames[int(digit)] for digit in f"{number:06}"[::-1])] = index + 11
+            profile.insert("_samples", run.id, event, index * MS, thread, 0, MS, stack, 0, None)
+        profile._totals = lambda _: {}
+        large = export(space, profile, "large.html")
+        assert large.stat().st_size < 1_500_000
+
+        browser.open(large)
+        assert browser.text("#total") == "100 s in 100,000 samples"
+        browser.do("fill", "#search", "step_7")
+        assert f"({sum('7' in str(number) for number in numbers) / 1000:.1f}%)" in browser.text("#matched")
+        browser.click_box(2, 0.005)
+        browser.drag_timeline(0.25, 0.5)
+        assert browser.text("#total") == "25.0 s in 25,000 samples"
+        browser.screenshot("large")
+
+    def test_comparison(self, browser, space):
+        for name, costs in {
+            "before": {"main;steady": 400, "main;slower": 200, "main;removed": 100},
+            "after": {"main;added": 50, "main;slower": 500, "main;steady": 405},
+        }.items():
+            profile = Synthetic()
+            for run in [profile.run() for _ in range(2 if name == "after" else 1)]:
+                for stack, count in costs.items():
+                    run.add(stack, count)
+            profile.write(space / f"{name}.sqlite")
+        page = space.analyze("diff", "before.sqlite", "after.sqlite", "--format", "html").stdout
+        (space / "diff.html").write_text(page)
+        browser.open(space / "diff.html")
+        assert browser.text("#total").startswith("700 ms → 955 ms (+36.4%)")
+        assert browser.rows()[0][:5] == ["+300 ms +150.0%", "+300 ms +150.0%", "200 ms", "500 ms", "slower"]
+        places = (0.2, 0.7, 0.94, 0.99)
+        assert [browser.hover_box(2, x)[0] for x in places] == ["steady", "slower", "removed", "added"]
+        steady, slower, removed, added = (
+            red - blue for red, _, blue in (browser.colour(2, x) for x in places)
+        )
+        assert abs(steady) < 15 and min(slower, added, -removed) > 60
+        assert "within sampling noise" in " ".join(browser.hover_box(2, 0.2))
+        browser.screenshot("comparison")
+
+
+def test_a_filtered_page_holds_only_what_it_shows(space):
+    text = export(space, service(), "out", "--format", "html", "--thread", "worker").read_text()
+    assert "JS:tick" in text
+    assert "sys_write" not in text and "parse.c" not in text
+
+
+def test_names_cannot_end_the_page_s_script(space):
+    text = export(space, hostile(), "hostile.html").read_text()
+    assert (text.count("<script"), text.count("</script"), text.count("<!--")) == (5, 5, 0)
+
+
+def svg_boxes(path):
+    """(name, ms, rectangle) for each box."""
+    groups = ElementTree.parse(path).iter(f"{SVG}g")
+    titled = [(re.match(r"(.*) \(([\d.]+) ms, ", group.findtext(f"{SVG}title")), group) for group in groups]
+    return [(title[1], float(title[2]), group.find(f"{SVG}rect").attrib) for title, group in titled]
+
+
+def test_svg_boxes_have_their_cost_and_place(space):
+    boxes = svg_boxes(export(space, service(), "out.svg"))
+    left, top, width = (float(boxes[0][2][field]) for field in ("x", "y", "width"))
+    placed = {
+        (name, ms, round((float(box["x"]) - left) / width, 2), (int(box["y"]) - top) / 17)
+        for name, ms, box in boxes
+    }
+    assert placed == {
+        *[("all", 1000, 0, 0), ("main", 800, 0, 1), ("parse", 600, 0, 2), ("hash", 400, 0, 3)],
+        *[("save", 200, 0.6, 2), ("sys_write", 150, 0.6, 3), ("walk", 50, 0.75, 3), ("walk", 50, 0.75, 4)],
+        *[("hash", 50, 0.75, 5), ("start_thread", 120, 0.8, 1), ("JS:tick", 120, 0.8, 2)],
+        *[("[truncated]", 80, 0.92, 1), ("walk", 80, 0.92, 2), ("walk", 80, 0.92, 3)],
+    }
+    assert all(abs(float(box["width"]) - width * ms / 1000) < 1 for _, ms, box in boxes)
+
+
+def test_svg_names_stay_text(space):
+    boxes = svg_boxes(export(space, hostile(), "hostile.svg"))
+    expected = [shown(name).replace("\uffff", "\ufffd") for name in HOSTILE]
+    assert [name for name, _, _ in boxes] == ["all", *expected, "caf\\xe9"]
