@@ -241,14 +241,11 @@ class TestPage:
 
     def test_a_hundred_thousand_stacks(self, browser, space):
         profile = Synthetic()
-        run = profile.run()
-        frames = [profile.stack([f"step_{digit}"]) and digit + 1 for digit in range(10)]
+        run = profile.run(duration_ns=100_000 * MS)
         numbers = random.Random(1).sample(range(10**6), 100_000)
-        thread, event = run.thread(), run.event("cpu")
-        for index, number in enumerate(numbers):
-            stack = profile.stacks[tuple(frames[int(digit)] for digit in f"{number:06}"[::-1])] = index + 11
-            profile.insert("_samples", run.id, event, index * MS, thread, 0, MS, stack, 0, None)
-        profile._totals = lambda _: {}
+        steps = {digit: Frame(f"step_{digit}") for digit in "0123456789"}
+        for number in numbers:
+            run.add([steps[digit] for digit in f"{number:06}"])
         large = export(space, profile, "large.html")
         assert large.stat().st_size < 1_500_000
 

@@ -23,6 +23,7 @@ export class Flame {
     this.update = update;
     this.scroller = byId("flame");
     this.canvas = find("flame-canvas", HTMLCanvasElement);
+    this.extent = byId("flame-extent");
     this.marker = byId("flame-marker");
     /** @type {import("./flame_painter.js").Scene | null} */
     this.scene = null;
@@ -55,16 +56,15 @@ export class Flame {
   arrange() {
     if (!this.scene) return;
     this.unmark();
-    this.rows = layOut(this.scene.tree, this.scene.zoomed, this.scroller.clientWidth);
-    byId("flame-extent").style.height = `${this.rows.length * ROW_HEIGHT}px`;
+    this.rows = layOut(this.scene.tree, this.scene.zoomed, this.extent.clientWidth);
+    this.extent.style.height = `${this.rows.length * ROW_HEIGHT}px`;
     this.paint();
   }
 
   paint() {
     if (!this.scene) return;
-    const { clientWidth, clientHeight } = this.scroller;
-    const height = Math.min(clientHeight, this.rows.length * ROW_HEIGHT);
-    const painter = new FlamePainter(blankCanvas(this.canvas, clientWidth, height), this.scene);
+    const height = Math.min(this.scroller.clientHeight, this.rows.length * ROW_HEIGHT);
+    const painter = new FlamePainter(blankCanvas(this.canvas, this.extent.clientWidth, height), this.scene);
     const top = Math.round(this.scroller.scrollTop);
     const end = Math.min(this.rows.length, (top + height) / ROW_HEIGHT);
     for (let depth = Math.max(0, Math.floor(top / ROW_HEIGHT)); depth < end; depth++)

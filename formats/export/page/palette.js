@@ -4,8 +4,8 @@ import { beyondNoise, changeOf } from "./cost.js";
 import { themeValue } from "./dom.js";
 import { Style, functionOfKey, styleOfKey } from "./profile.js";
 
-/** The first hue and the range of hues, for user, kernel and JIT code. */
-const KIND_HUES = [[14, 34], [200, 22], [128, 30]];
+/** For user, kernel and JIT code: the first hue, the range of hues, and how vivid they are. */
+const KIND_HUES = [[10, 36, 1], [200, 22, 0.85], [128, 30, 0.52]];
 const [GROWN_HUE, SHRUNK_HUE] = [6, 212];
 
 /**
@@ -38,9 +38,9 @@ export class Palette {
    * @param {number} hue
    * @param {number} strength from 0, which is near the background, to 1
    */
-  shade(hue, strength) {
+  shade(hue, strength, vividness = 1) {
     const lightness = this.paleLightness + (this.lightness - this.paleLightness) * strength;
-    return `hsl(${hue} ${this.saturation}% ${lightness}%)`;
+    return `hsl(${hue} ${this.saturation * vividness}% ${lightness}%)`;
   }
 
   /**
@@ -49,7 +49,8 @@ export class Palette {
    */
   ofStyle(style, place = 0.5) {
     const hues = KIND_HUES[style & Style.KIND];
-    return hues ? this.shade(hues[0] + hues[1] * place, style & Style.INLINED ? 0.25 : 1) : this.neutral;
+    if (!hues) return this.neutral;
+    return this.shade(hues[0] + hues[1] * place, style & Style.INLINED ? 0.35 : 1, hues[2]);
   }
 
   /**
@@ -60,7 +61,7 @@ export class Palette {
     let colour = this.ofKey.get(key);
     if (!colour) {
       const [name, module] = this.profile.functions[functionOfKey(key)];
-      colour = this.ofStyle(styleOfKey(key), 0.55 * scatter(this.profile.strings[module]) + 0.45 * scatter(name));
+      colour = this.ofStyle(styleOfKey(key), 0.4 * scatter(this.profile.strings[module]) + 0.6 * scatter(name));
       this.ofKey.set(key, colour);
     }
     return colour;

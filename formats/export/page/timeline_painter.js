@@ -68,13 +68,6 @@ export function paintTimeline(context, activity, width, height) {
   const highest = Math.max(...lanes.map((lane) => Math.max(...lane))) || 1;
   context.font = `10.5px ${themeValue("--font")}`;
 
-  context.fillStyle = themeValue("--gap");
-  for (const { side, gaps } of profile.runs) {
-    for (const gap of gaps) {
-      const gapWidth = Math.max(2, ((gap.endNs - gap.startNs) / lengthNs) * width);
-      context.fillRect(((gap.startNs - profile.startNs) / lengthNs) * width, side * laneHeight, gapWidth, laneHeight);
-    }
-  }
   for (const [side, lane] of lanes.entries()) {
     context.fillStyle = themeValue("--activity");
     lane.forEach((cost, bar) => {
@@ -83,6 +76,13 @@ export function paintTimeline(context, activity, width, height) {
     });
     context.fillStyle = themeValue("--text");
     if (profile.differential) context.fillText(side ? "after" : "before", 4, side * laneHeight + 13);
+  }
+  context.fillStyle = themeValue("--gap");
+  for (const { side, gaps } of profile.runs) {
+    for (const gap of gaps) {
+      const gapWidth = Math.max(2, ((gap.endNs - gap.startNs) / lengthNs) * width);
+      context.fillRect(((gap.startNs - profile.startNs) / lengthNs) * width, side * laneHeight, gapWidth, laneHeight);
+    }
   }
   paintRuler(context, profile, width, height - RULER_HEIGHT);
 }
