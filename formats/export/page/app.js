@@ -34,7 +34,8 @@ function whenChanged(compute) {
   /** @type {{inputs: Inputs, result: Result} | null} */
   let last = null;
   return (...inputs) => {
-    if (!last || last.inputs.some((input, i) => input !== inputs[i])) last = { inputs, result: compute(...inputs) };
+    if (!last || last.inputs.some((input, i) => input !== inputs[i]))
+      last = { inputs, result: compute(...inputs) };
     return last.result;
   };
 }
@@ -122,7 +123,11 @@ export class App {
     const matches = steps.matches(selection, view.search);
     const tree = steps.tree(selection, view.inverted);
     steps.figures(this.table, selection, totals, matches);
-    steps.neighbours(selection, view.chosen, totals.find(({ id }) => id === view.chosen));
+    steps.neighbours(
+      selection,
+      view.chosen,
+      totals.find(({ id }) => id === view.chosen),
+    );
     this.table.highlight(view.chosen);
     this.timeline.showSpan(view.span);
     this.flame.show({ tree, zoomed: tree.follow(view.zoom), matches, palette, chosen: view.chosen });

@@ -32,7 +32,13 @@ export class CallTree {
     this.scratch = new Int32Array(this.order.length);
     /** @type {TreeNode} */
     this.root = {
-      key: -1, depth: 0, parent: null, cost: selection.total, from: 0, to: this.order.length, children: null,
+      key: -1,
+      depth: 0,
+      parent: null,
+      cost: selection.total,
+      from: 0,
+      to: this.order.length,
+      children: null,
     };
   }
 
@@ -75,7 +81,15 @@ export class CallTree {
       if (frame < 0) continue;
       const key = this.profile.frames.key[frame];
       if (!this.childOfKey[key])
-        this.childOfKey[key] = children.push({ key, depth, parent: node, cost: noCost(), from: 0, to: 0, children: null });
+        this.childOfKey[key] = children.push({
+          key,
+          depth,
+          parent: node,
+          cost: noCost(),
+          from: 0,
+          to: 0,
+          children: null,
+        });
       const child = children[this.childOfKey[key] - 1];
       child.to++;
       addCost(child.cost, this.selection.costs, stack);

@@ -66,7 +66,8 @@ export function functionRow(row, cells) {
  * @param {import("./view.js").Update} update
  */
 export function makeRowsChoosable(body, update) {
-  const rowOf = (/** @type {Event} */ event) => (event.target instanceof Element ? event.target.closest("tr") : null);
+  const rowOf = (/** @type {Event} */ event) =>
+    event.target instanceof Element ? event.target.closest("tr") : null;
   const choose = (/** @type {HTMLElement | null} */ row) => {
     if (row?.dataset.function) update({ chosen: Number(row.dataset.function) });
     if (row && !row.isConnected) body.focus();
@@ -78,7 +79,11 @@ export function makeRowsChoosable(body, update) {
     if (event.key === "Enter") return choose(row);
     if (event.key !== "ArrowDown" && event.key !== "ArrowUp") return;
     event.preventDefault();
-    const next = !row ? body.firstElementChild : event.key === "ArrowUp" ? row.previousSibling : row.nextSibling;
+    const next = !row
+      ? body.firstElementChild
+      : event.key === "ArrowUp"
+        ? row.previousSibling
+        : row.nextSibling;
     if (next instanceof HTMLElement) next.focus();
   });
 }

@@ -67,7 +67,11 @@ function costRows(tree, node) {
 
 /** @param {string[][]} rows of a term and its value */
 export const termList = (rows) =>
-  element("dl", "terms", ...rows.flatMap(([term, value]) => [element("dt", "", term), element("dd", "", value)]));
+  element(
+    "dl",
+    "terms",
+    ...rows.flatMap(([term, value]) => [element("dt", "", term), element("dd", "", value)]),
+  );
 
 /**
  * @param {CallTree} tree
@@ -76,7 +80,8 @@ export const termList = (rows) =>
  */
 export function describeNode(tree, node) {
   const samples = countOf(node.cost.samples, "sample");
-  if (!node.parent) return [element("b", "", "all"), element("p", "faint", samples), termList(costRows(tree, node))];
+  if (!node.parent)
+    return [element("b", "", "all"), element("p", "faint", samples), termList(costRows(tree, node))];
   const [name, module] = tree.profile.functions[functionOfKey(node.key)];
   const style = styleOfKey(node.key);
   const tags = [
@@ -86,7 +91,9 @@ export function describeNode(tree, node) {
     samples,
   ];
   const lines = linesOf(tree, node);
-  const shown = lines.slice(0, LINES_SHOWN).map(([place, size]) => [formatShare(size, sizeOf(node.cost)), place]);
+  const shown = lines
+    .slice(0, LINES_SHOWN)
+    .map(([place, size]) => [formatShare(size, sizeOf(node.cost)), place]);
   if (lines.length > LINES_SHOWN) shown.push(["", `and ${countOf(lines.length - LINES_SHOWN, "more line")}`]);
   return [
     element("b", "", name),

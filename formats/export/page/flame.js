@@ -143,7 +143,8 @@ export class Flame {
 
   /** @param {TreeNode} node */
   moveCursor(node) {
-    const box = this.rows[node.depth]?.boxes.find((candidate) => candidate.node === node) ?? this.rows[0].boxes[0];
+    const box =
+      this.rows[node.depth]?.boxes.find((candidate) => candidate.node === node) ?? this.rows[0].boxes[0];
     const { scroller } = this;
     const top = box.node.depth * ROW_HEIGHT;
     scroller.scrollTop = clamp(scroller.scrollTop, top + ROW_HEIGHT - scroller.clientHeight, top);

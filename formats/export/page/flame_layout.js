@@ -28,7 +28,8 @@ export function layOut(tree, zoomed, width) {
   for (;;) {
     /** @type {Row} */
     const row = { boxes: [], dust: [] };
-    for (const box of rows[rows.length - 1].boxes) placeChildren(tree.childrenOf(box.node), box.x, scale, row);
+    for (const box of rows[rows.length - 1].boxes)
+      placeChildren(tree.childrenOf(box.node), box.x, scale, row);
     if (!row.boxes.length && !row.dust.length) return rows;
     rows.push(row);
   }

@@ -57,7 +57,8 @@ export class FlamePainter {
     let [matched, all] = [0, 0];
     for (const node of dust.nodes) {
       all += sizeOf(node.cost);
-      for (const stack of tree.stacksOf(node)) if (matches?.stacks[stack]) matched += before[stack] + after[stack];
+      for (const stack of tree.stacksOf(node))
+        if (matches?.stacks[stack]) matched += before[stack] + after[stack];
     }
     this.context.fillStyle = palette.match;
     this.context.fillRect(dust.x, y + BOX_HEIGHT - 4, (dust.width * matched) / all, 4);
@@ -79,7 +80,8 @@ export class FlamePainter {
 
     context.globalAlpha = !matched && (matches || node.depth < zoomed.depth) ? 0.4 : 1;
     if (differential) context.fillStyle = palette.ofChange(node.cost);
-    else context.fillStyle = matched ? palette.match : isRoot ? palette.neutral : palette.ofFunction(node.key);
+    else
+      context.fillStyle = matched ? palette.match : isRoot ? palette.neutral : palette.ofFunction(node.key);
     context.fillRect(x, y, width, BOX_HEIGHT);
     if (kind === Style.CUT) this.hatch(x, y, width);
     else if (kind !== Style.USER && (differential || matched)) {
@@ -149,7 +151,8 @@ export class FlamePainter {
    * @param {number} room in pixels
    */
   fit(name, room) {
-    const fits = (/** @type {string} */ text) => text.length * 2 < room && this.context.measureText(text).width <= room;
+    const fits = (/** @type {string} */ text) =>
+      text.length * 2 < room && this.context.measureText(text).width <= room;
     if (fits(name)) return name;
     let short = withoutTemplates(name);
     while (!fits(short) && short.indexOf("::") > 0) short = short.slice(short.indexOf("::") + 2);

@@ -1,13 +1,24 @@
 // Numbers and places as people read them.
 
 const NUMBER_FORMATS = [0, 1, 2].map(
-  (digits) => new Intl.NumberFormat("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits }),
+  (digits) =>
+    new Intl.NumberFormat("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits }),
 );
 
 /** @type {Record<string, [number, string][]>} */
 const UNIT_STEPS = {
-  nanoseconds: [[1e10, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]],
-  bytes: [[2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"]],
+  nanoseconds: [
+    [1e10, "s"],
+    [1e6, "ms"],
+    [1e3, "µs"],
+    [1, "ns"],
+  ],
+  bytes: [
+    [2 ** 30, "GiB"],
+    [2 ** 20, "MiB"],
+    [2 ** 10, "KiB"],
+    [1, "B"],
+  ],
 };
 
 /** @param {number} count */

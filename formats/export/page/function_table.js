@@ -38,7 +38,8 @@ function columnsFor({ differential, functions, strings }) {
     cell: ({ unit }, row) => element("td", "number narrow", formatWeight(row.total[side], unit)),
   });
   const module = (/** @type {FunctionTotal} */ { id }) => strings[functions[id][1]];
-  const place = (/** @type {FunctionTotal} */ { id }) => formatPlace(strings[functions[id][2]], functions[id][3]);
+  const place = (/** @type {FunctionTotal} */ { id }) =>
+    formatPlace(strings[functions[id][2]], functions[id][3]);
   /** @type {(title: string, whole: (row: FunctionTotal) => string) => Column} */
   const aside = (title, whole) => ({
     title,
@@ -106,7 +107,9 @@ export class FunctionTable {
     const sign = this.descending ? -1 : 1;
     this.rows = this.rows
       .map((row) => ({ row, order: this.sortedBy.order(row) }))
-      .sort((a, b) => (a.order === b.order ? b.row.total.after - a.row.total.after : a.order < b.order ? -sign : sign))
+      .sort((a, b) =>
+        a.order === b.order ? b.row.total.after - a.row.total.after : a.order < b.order ? -sign : sign,
+      )
       .map(({ row }) => row);
     this.headings.forEach((heading, index) => {
       const direction = this.descending ? "descending" : "ascending";
@@ -121,7 +124,12 @@ export class FunctionTable {
     const { selection, body } = this;
     if (!selection) return;
     for (const row of this.rows.slice(body.childElementCount, body.childElementCount + ROWS_AT_A_TIME))
-      body.append(functionRow(row, this.columns.map((column) => column.cell(selection, row))));
+      body.append(
+        functionRow(
+          row,
+          this.columns.map((column) => column.cell(selection, row)),
+        ),
+      );
     this.highlight(this.chosen);
   }
 

@@ -29,7 +29,9 @@ export function showLegend(palette) {
       ]
     : [legendEntry("", palette.ofStyle(Style.USER), KIND_NAMES[Style.USER])];
   if (styles.some((style) => style & Style.INLINED))
-    entries.push(legendEntry("inlined", differential ? palette.neutral : palette.ofStyle(Style.INLINED), "inlined"));
+    entries.push(
+      legendEntry("inlined", differential ? palette.neutral : palette.ofStyle(Style.INLINED), "inlined"),
+    );
   for (const kind of [Style.KERNEL, Style.JIT].filter(has))
     entries.push(legendEntry(differential ? "underlined" : "", palette.ofStyle(kind), KIND_NAMES[kind]));
   if (has(Style.CUT)) entries.push(legendEntry("hatched", palette.neutral, KIND_NAMES[Style.CUT]));

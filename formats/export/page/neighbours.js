@@ -26,7 +26,9 @@ export function setUpNeighbours(update) {
  */
 function listNeighbours(body, selection, rows) {
   const shown = rows.sort((a, b) => sizeOf(b.total) - sizeOf(a.total)).slice(0, NEIGHBOURS_SHOWN);
-  body.replaceChildren(...shown.map((row) => functionRow(row, [costCell(selection, row.total), nameCell(selection, row)])));
+  body.replaceChildren(
+    ...shown.map((row) => functionRow(row, [costCell(selection, row.total), nameCell(selection, row)])),
+  );
   if (rows.length && rows.length === shown.length) return;
   const rest = rows.length ? `and ${countOf(rows.length - shown.length, "smaller one")}` : "none";
   body.append(element("tr", "", element("td", "number faint", rest), element("td", "")));
@@ -44,7 +46,9 @@ export function showNeighbours(selection, id, totals) {
   const [name, module, file, line] = functions[id];
   const { callers, callees } = neighbourTotals(selection, id);
   byId("chosen-name").textContent = byId("chosen-name").title = name;
-  byId("chosen-place").textContent = [strings[module], formatPlace(strings[file], line)].filter(Boolean).join(" · ");
+  byId("chosen-place").textContent = [strings[module], formatPlace(strings[file], line)]
+    .filter(Boolean)
+    .join(" · ");
   byId("chosen-cost").textContent = totals
     ? `Total ${describeCost(selection, totals.total)} · self ${describeCost(selection, totals.self)}`
     : "";

@@ -1,5 +1,5 @@
 # Joins the page's HTML, CSS and JavaScript modules into one file, which html.c embeds. The modules
-# share one scope there, so their top-level names must differ, and each import takes one line.
+# share one scope there, so their top-level names must differ.
 file(GLOB page_modules CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.js)
 list(FILTER page_modules EXCLUDE REGEX "/main\\.js$")
 list(APPEND page_modules ${CMAKE_CURRENT_LIST_DIR}/main.js)
@@ -9,7 +9,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_modules}
 set(SCRIPT "")
 foreach(module ${page_modules})
   file(READ ${module} text)
-  string(REGEX REPLACE "(^|\n)import [^\n]*" "" text "${text}")
+  string(REGEX REPLACE "(^|\n)import [^;]*;" "" text "${text}")
   string(APPEND SCRIPT "${text}\n")
 endforeach()
 file(READ ${CMAKE_CURRENT_LIST_DIR}/page.css STYLE)

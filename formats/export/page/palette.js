@@ -5,7 +5,11 @@ import { themeValue } from "./dom.js";
 import { Style, functionOfKey, styleOfKey } from "./profile.js";
 
 /** For user, kernel and JIT code: the first hue, the range of hues, and how vivid they are. */
-const KIND_HUES = [[10, 36, 1], [200, 22, 0.85], [128, 30, 0.52]];
+const KIND_HUES = [
+  [10, 36, 1],
+  [200, 22, 0.85],
+  [128, 30, 0.52],
+];
 const [GROWN_HUE, SHRUNK_HUE] = [6, 212];
 
 /**
@@ -61,7 +65,10 @@ export class Palette {
     let colour = this.ofKey.get(key);
     if (!colour) {
       const [name, module] = this.profile.functions[functionOfKey(key)];
-      colour = this.ofStyle(styleOfKey(key), 0.4 * scatter(this.profile.strings[module]) + 0.6 * scatter(name));
+      colour = this.ofStyle(
+        styleOfKey(key),
+        0.4 * scatter(this.profile.strings[module]) + 0.6 * scatter(name),
+      );
       this.ofKey.set(key, colour);
     }
     return colour;

@@ -131,7 +131,8 @@ function coveredSpan(description, samples) {
     endNs = Math.max(endNs, samples.timeNs[i] + length + 1000);
   }
   const { filters } = description.sides[0];
-  if (!filters.includes("--to")) endNs = description.runs.reduce((latest, run) => Math.max(latest, run.durationNs), endNs);
+  if (!filters.includes("--to"))
+    endNs = description.runs.reduce((latest, run) => Math.max(latest, run.durationNs), endNs);
   const startsLate = samples.count && (filters.includes("--from") || startNs > endNs / 2);
   return { startNs: startsLate ? startNs : 0, endNs: endNs || 1e9 };
 }

@@ -48,7 +48,9 @@ export function selectSamples({ profile, event, picked }, span) {
     costs.variance[stack] += weight * weight;
     costs.samples[stack]++;
   }
-  const stacks = new Int32Array(profile.stacks.count).map((_, stack) => stack).filter((s) => costs.samples[s]);
+  const stacks = new Int32Array(profile.stacks.count)
+    .map((_, stack) => stack)
+    .filter((s) => costs.samples[s]);
   const total = noCost();
   for (const stack of stacks) addCost(total, costs, stack);
   return { profile, unit, costs, stacks, total };

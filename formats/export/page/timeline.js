@@ -55,7 +55,8 @@ export class Timeline {
   /** @param {[number, number] | null} span */
   showSpan(span) {
     const { startNs, endNs } = this.profile;
-    const percent = (/** @type {number} */ time) => clamp(((time - startNs) / (endNs - startNs)) * 100, 0, 100);
+    const percent = (/** @type {number} */ time) =>
+      clamp(((time - startNs) / (endNs - startNs)) * 100, 0, 100);
     const shade = byId("timeline-span");
     this.span = span;
     shade.hidden = !span;
@@ -119,7 +120,9 @@ export class Timeline {
   describe(time) {
     const { startNs, endNs, runs } = this.profile;
     const slack = (2 * (endNs - startNs)) / this.strip.clientWidth;
-    const gap = runs.flatMap((run) => run.gaps).find((g) => time >= g.startNs - slack && time <= g.endNs + slack);
+    const gap = runs
+      .flatMap((run) => run.gaps)
+      .find((g) => time >= g.startNs - slack && time <= g.endNs + slack);
     return `${time / 1e9} s · ${gap ? `samples are missing here (${gap.reason})` : "drag to select a span"}`;
   }
 
@@ -132,7 +135,11 @@ export class Timeline {
     const step = Math.max(this.rounded((endNs - startNs) / KEY_STEPS), this.grainNs);
     if (!this.span) return this.choose(startNs, startNs + 5 * step);
     const [from, to] = this.span;
-    const shift = clamp(direction * step, event.shiftKey ? from + this.grainNs - to : startNs - from, endNs - to);
+    const shift = clamp(
+      direction * step,
+      event.shiftKey ? from + this.grainNs - to : startNs - from,
+      endNs - to,
+    );
     this.choose(event.shiftKey ? from : from + shift, to + shift);
   }
 

@@ -72,7 +72,12 @@ export function paintTimeline(context, activity, width, height) {
     context.fillStyle = themeValue("--activity");
     lane.forEach((cost, bar) => {
       const barHeight = cost && Math.max(1, (cost / highest) * (laneHeight - 2));
-      context.fillRect((bar * width) / count, (side + 1) * laneHeight - barHeight, width / count - 0.7, barHeight);
+      context.fillRect(
+        (bar * width) / count,
+        (side + 1) * laneHeight - barHeight,
+        width / count - 0.7,
+        barHeight,
+      );
     });
     context.fillStyle = themeValue("--text");
     if (profile.differential) context.fillText(side ? "after" : "before", 4, side * laneHeight + 13);
@@ -81,7 +86,12 @@ export function paintTimeline(context, activity, width, height) {
   for (const { side, gaps } of profile.runs) {
     for (const gap of gaps) {
       const gapWidth = Math.max(2, ((gap.endNs - gap.startNs) / lengthNs) * width);
-      context.fillRect(((gap.startNs - profile.startNs) / lengthNs) * width, side * laneHeight, gapWidth, laneHeight);
+      context.fillRect(
+        ((gap.startNs - profile.startNs) / lengthNs) * width,
+        side * laneHeight,
+        gapWidth,
+        laneHeight,
+      );
     }
   }
   paintRuler(context, profile, width, height - RULER_HEIGHT);

@@ -17,17 +17,32 @@ function diagnosticItem(diagnostic) {
   const { kind, subject, samples, advice } = diagnostic;
   const about = [subject, samples ? countOf(samples, "sample") : ""].filter(Boolean).join(" · ");
   const heading = element("b", "", kind.replaceAll("_", " "));
-  return element("li", isWarning(diagnostic) ? "warning" : "", heading, ` ${about}`, element("p", "faint", advice));
+  return element(
+    "li",
+    isWarning(diagnostic) ? "warning" : "",
+    heading,
+    ` ${about}`,
+    element("p", "faint", advice),
+  );
 }
 
 /** @param {Run} run */
 function qualityTable(run) {
   const headings = ["Event", "Samples", "Whole stacks", "With a guessed step", "Unnamed"];
   const rows = run.events.map(({ event, samples, complete, guessed, unnamed }) => {
-    const cells = [event, formatCount(samples), ...[complete, guessed, unnamed].map((n) => formatShare(n, samples))];
+    const cells = [
+      event,
+      formatCount(samples),
+      ...[complete, guessed, unnamed].map((n) => formatShare(n, samples)),
+    ];
     return element("tr", "", ...cells.map((text) => element("td", "", text)));
   });
-  return element("table", "quality", element("tr", "", ...headings.map((text) => element("th", "", text))), ...rows);
+  return element(
+    "table",
+    "quality",
+    element("tr", "", ...headings.map((text) => element("th", "", text))),
+    ...rows,
+  );
 }
 
 /**
@@ -52,7 +67,9 @@ function runSection(profile, run) {
 export function showSummary(profile) {
   const { runs, sides } = profile;
   const duration = formatWeight(Math.max(0, ...runs.map((run) => run.durationNs)), "nanoseconds");
-  const subtitle = profile.differential ? `${sides[0].label} → ${sides[1].label}` : `recorded for ${duration}`;
+  const subtitle = profile.differential
+    ? `${sides[0].label} → ${sides[1].label}`
+    : `recorded for ${duration}`;
   document.title = `${profile.title} · spoolprof`;
   byId("title").textContent = byId("title").title = profile.title;
   byId("subtitle").textContent = sides[0].filters ? `${subtitle} · only ${sides[0].filters}` : subtitle;
@@ -66,9 +83,12 @@ export function showSummary(profile) {
  */
 export function showTrustBadge({ runs, events }, event) {
   const counts = runs.flatMap((run) => run.events).filter((row) => row.event === events[event]?.name);
-  const sum = (/** @type {"samples" | "complete"} */ field) => counts.reduce((all, row) => all + row[field], 0);
+  const sum = (/** @type {"samples" | "complete"} */ field) =>
+    counts.reduce((all, row) => all + row[field], 0);
   const warnings = runs.flatMap((run) => run.diagnostics).filter(isWarning).length;
-  const whole = sum("samples") ? `${formatShare(sum("complete"), sum("samples"))} whole stacks` : "no samples";
+  const whole = sum("samples")
+    ? `${formatShare(sum("complete"), sum("samples"))} whole stacks`
+    : "no samples";
   byId("trust").textContent = warnings ? `${whole} · ${countOf(warnings, "warning")}` : whole;
   byId("trust").classList.toggle("warning", warnings > 0 || sum("complete") < 0.95 * sum("samples"));
 }

@@ -24,12 +24,19 @@ export function viewFromAddress(profile) {
   const [from, to] = ["from", "to"].map((name) => Math.round(parseFloat(words.get(name) ?? "") * 1e9));
   const chosen = parseInt(words.get("function") ?? "", 10);
   return {
-    event: Math.max(0, profile.events.findIndex(({ name }) => name === words.get("event"))),
+    event: Math.max(
+      0,
+      profile.events.findIndex(({ name }) => name === words.get("event")),
+    ),
     threads: words.get("threads") ?? "",
     span: from < to ? [from, to] : null,
     inverted: words.has("inverted"),
     search: words.get("search") ?? "",
-    zoom: words.get("zoom")?.split(".").map((key) => parseInt(key, 36)) ?? [],
+    zoom:
+      words
+        .get("zoom")
+        ?.split(".")
+        .map((key) => parseInt(key, 36)) ?? [],
     chosen: chosen in profile.functions ? chosen : -1,
   };
 }

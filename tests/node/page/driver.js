@@ -4,7 +4,12 @@
 import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 
-const OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"];
+const OFFLINE = [
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--disable-sync",
+  "--disable-quic",
+];
 
 const browser = await chromium.launch({
   executablePath: process.argv[2],
@@ -16,7 +21,10 @@ const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, off
 const mishaps = [];
 page.on("pageerror", (error) => mishaps.push(`${error.stack}`));
 page.on("console", (message) => message.type() === "error" && mishaps.push(message.text()));
-page.on("request", (request) => request.isNavigationRequest() || mishaps.push(`request for ${request.url()}`));
+page.on(
+  "request",
+  (request) => request.isNavigationRequest() || mishaps.push(`request for ${request.url()}`),
+);
 page.on("dialog", (dialog) => mishaps.push(`dialog ${dialog.message()}`) && dialog.dismiss());
 
 for await (const line of createInterface({ input: process.stdin })) {
@@ -26,7 +34,9 @@ for await (const line of createInterface({ input: process.stdin })) {
   try {
     const value = await target[method](...parameters);
     if (mishaps.length) throw new Error(mishaps.splice(0).join("\n"));
-    console.log(JSON.stringify({ value: ["goto", "screenshot", "waitForSelector"].includes(method) ? null : value }));
+    console.log(
+      JSON.stringify({ value: ["goto", "screenshot", "waitForSelector"].includes(method) ? null : value }),
+    );
   } catch (error) {
     console.log(JSON.stringify({ error: `${error}` }));
   }

@@ -1,0 +1,57 @@
+# What `cmake --install` installs, and the Debian packages that `cpack` makes of it.
+
+set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+
+# sp_install_program(TARGET COMPONENT): a program with its man page and its bash completion.
+function(sp_install_program name component)
+  set(man_page ${PROJECT_BINARY_DIR}/man/${name}.1)
+  configure_file(${CMAKE_CURRENT_LIST_DIR}/man/${name}.1 ${man_page} @ONLY)
+  file(ARCHIVE_CREATE OUTPUT ${man_page}.gz PATHS ${man_page} FORMAT raw COMPRESSION GZip)
+  install(TARGETS ${name} COMPONENT ${component})
+  install(FILES ${man_page}.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT ${component})
+  install(FILES ${CMAKE_CURRENT_LIST_DIR}/completion.bash RENAME ${name}
+          DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT ${component})
+endfunction()
+
+# sp-rec carries its agent inside it, so it needs no other file.
+sp_install_program(sp-rec recorder)
+install(FILES ${PROJECT_SOURCE_DIR}/recorder/include/spoolprof.h TYPE INCLUDE COMPONENT recorder)
+
+if(NOT SP_RECORDER_ONLY)
+  sp_install_program(sp-analyze analyzer)
+  install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC COMPONENT analyzer OPTIONAL)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC COMPONENT analyzer
+          FILES_MATCHING PATTERN "*.md" PATTERN "*.png" PATTERN man EXCLUDE)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples TYPE DOC COMPONENT analyzer)
+endif()
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS ${CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS})
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "sampling profiler for Linux with whole DWARF stacks")
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_MAINTAINER spoolprof CACHE STRING "The packages' Maintainer field")
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+
+set(CPACK_DEBIAN_RECORDER_PACKAGE_NAME spoolprof-recorder)
+set(CPACK_DEBIAN_RECORDER_DESCRIPTION
+    "sp-rec copies raw samples of a running program to a file, for sp-analyze to
+unwind later and possibly elsewhere. The package also holds spoolprof.h, with
+which a program marks regions of its own work.")
+
+set(CPACK_DEBIAN_ANALYZER_PACKAGE_NAME spoolprof)
+set(CPACK_DEBIAN_ANALYZER_DESCRIPTION
+    "sp-analyze unwinds and names the samples of sp-rec or perf, and stores them in
+SQLite. It gives reports, comparisons, flame graphs and exports.")
+# dpkg-shlibdeps sees which C functions are called, but not which features of SQL are used.
+set(CPACK_DEBIAN_ANALYZER_PACKAGE_DEPENDS "libsqlite3-0 (>= ${sqlite3_VERSION})")
+set(CPACK_DEBIAN_ANALYZER_PACKAGE_RECOMMENDS spoolprof-recorder)
+set(CPACK_DEBIAN_ANALYZER_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1, sqlite3")
+
+if(CMAKE_CROSSCOMPILING AND CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)
+endif()
+
+include(CPack)
