@@ -116,3 +116,12 @@ struct sp_error *sp_command_export(int argc, char **argv, enum sp_exit_status *s
     SP_TRY(write_export(opened.selection, request.exporter->write, file->fd, name));
     return sp_staged_file_publish(file, false);
 }
+
+struct sp_error *sp_cli_write_json(const char *database_path, int fd, const char *output_name)
+{
+    const struct sp_filter everything = {0};
+    SP_AUTO_OPEN_PROFILE struct sp_open_profile opened = {0};
+    SP_TRY(sp_database_open(database_path, database_path, &opened.database));
+    SP_TRY(sp_select(opened.database, &everything, SP_SCOPE_EVERYTHING, &opened.selection));
+    return write_export(opened.selection, sp_export_json, fd, output_name);
+}

@@ -59,6 +59,13 @@ static struct sp_error *apply_sample_filters(struct sp_selection *selection)
     return NULL;
 }
 
+static struct sp_error *profile_totals(const struct sp_profile *profile, uint32_t event_id,
+                                       enum sp_totals_kind kind, struct sp_totals *totals)
+{
+    return sp_selection_totals(SP_CONTAINER_OF(profile, struct sp_selection, profile), event_id,
+                               kind, totals);
+}
+
 struct sp_error *sp_select(const struct sp_database *database, const struct sp_filter *filter,
                            enum sp_scope scope, struct sp_selection **selection)
 {
@@ -69,6 +76,7 @@ struct sp_error *sp_select(const struct sp_database *database, const struct sp_f
     new->from_ns = filter->has_from ? filter->from_ns : INT64_MIN;
     new->to_ns = filter->has_to ? filter->to_ns : INT64_MAX;
     new->profile.for_each_sample = sp_visit_samples;
+    new->profile.totals = profile_totals;
     if (new->from_ns >= new->to_ns)
         return sp_error_usage("--to must be later than --from");
 

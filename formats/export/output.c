@@ -2,6 +2,7 @@
 
 #include <jansson.h>
 
+#include "formats/base/clock.h"
 #include "formats/base/file.h"
 
 struct sp_error *sp_output_flush(struct sp_output *output)
@@ -22,6 +23,13 @@ void sp_append_integer(struct sp_buffer *buffer, int64_t value)
     if (value < 0)
         *--first = '-';
     sp_buffer_append(buffer, first, (size_t)(end - first));
+}
+
+void sp_append_milliseconds(struct sp_buffer *buffer, int64_t ns)
+{
+    uint64_t size = ns < 0 ? -(uint64_t)ns : (uint64_t)ns;
+    sp_buffer_printf(buffer, "%s%llu.%06u", ns < 0 ? "-" : "",
+                     (unsigned long long)(size / SP_NS_PER_MS), (unsigned)(size % SP_NS_PER_MS));
 }
 
 static int append_piece(const char *piece, size_t size, void *buffer)

@@ -27,6 +27,9 @@ SP_MUST_CHECK static inline struct sp_error *sp_output_drain(struct sp_output *o
 /* In decimal; quicker than printf. */
 void sp_append_integer(struct sp_buffer *buffer, int64_t value);
 
+/* Exactly, with six decimals. */
+void sp_append_milliseconds(struct sp_buffer *buffer, int64_t ns);
+
 /* A JSON string with its quotes, or null for NULL. `text` is valid UTF-8. `<` is not escaped. */
 void sp_append_json_string(struct sp_buffer *buffer, const char *text);
 

@@ -1,5 +1,9 @@
 #include "formats/export/profile.h"
 
+#include <ctype.h>
+
+#include "formats/base/clock.h"
+
 struct stack_sums {
     uint32_t event_id;
     struct sp_stack_weight *weights;
@@ -26,6 +30,24 @@ struct sp_error *sp_profile_sum_stacks(const struct sp_profile *profile, uint32_
     return NULL;
 }
 
+int64_t sp_profile_start_ns(const struct sp_profile_run *run)
+{
+    /* Later than this, adding a sample's time could overflow. */
+    const time_t latest = 6000000000;
+    struct tm fields = {0};
+    const char *rest =
+        run->started_at ? strptime(run->started_at, "%Y-%m-%dT%H:%M:%S", &fields) : NULL;
+    time_t seconds = rest ? timegm(&fields) : -1;
+    if (seconds < 0 || seconds > latest)
+        return SP_UNKNOWN;
+    int64_t ns = seconds * (int64_t)SP_NS_PER_SECOND;
+    if (*rest == '.') {
+        for (int64_t place = SP_NS_PER_SECOND / 10; isdigit((unsigned char)*++rest); place /= 10)
+            ns += (*rest - '0') * place;
+    }
+    return ns;
+}
+
 const char *sp_profile_unwind_name(enum sp_profile_unwind unwind)
 {
     static const char *const names[] = {"complete",       "truncated", "missing_binary",
@@ -37,4 +59,12 @@ const char *sp_profile_kind_name(enum sp_profile_frame_kind kind)
 {
     static const char *const names[] = {"user", "kernel", "jit"};
     return names[kind];
+}
+
+char *sp_folded_name(const char *name)
+{
+    char *copy = strdup(name);
+    for (char *next = copy; next && (next = strpbrk(next, ";\r\n")); next++)
+        *next = *next == ';' ? ':' : ' ';
+    return copy;
 }

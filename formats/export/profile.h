@@ -143,6 +143,15 @@ enum sp_sample_order {
 /* An error ends the iteration, and is its result. */
 typedef struct sp_error *sp_sample_visitor(void *context, const struct sp_profile_sample *sample);
 
+enum sp_totals_kind {
+    SP_TOTALS_FUNCTIONS,
+    SP_TOTALS_OUTER_FUNCTIONS, /* inlined code is charged to its host */
+    SP_TOTALS_LINES,
+    SP_TOTALS_CALLS, /* `function_id` is the callee, and only `total` and `total_samples` are set */
+};
+
+struct sp_totals; /* totals.h */
+
 struct sp_profile {
     /* By id. These hold the whole database: see `selected`. */
     SP_VECTOR(struct sp_profile_run) runs;
@@ -174,6 +183,9 @@ struct sp_profile {
     struct sp_error *(*for_each_sample)(const struct sp_profile *profile,
                                         enum sp_sample_order order, sp_sample_visitor *visit,
                                         void *context);
+    /* Fills an empty `totals` for one selected event. */
+    struct sp_error *(*totals)(const struct sp_profile *profile, uint32_t event_id,
+                               enum sp_totals_kind kind, struct sp_totals *totals);
 };
 
 struct sp_stack_weight {
@@ -186,9 +198,15 @@ SP_MUST_CHECK struct sp_error *sp_profile_sum_stacks(const struct sp_profile *pr
                                                      uint32_t event_id,
                                                      struct sp_stack_weight **weights);
 
+/* When the run started, in nanoseconds since 1970; SP_UNKNOWN if that is not known. */
+int64_t sp_profile_start_ns(const struct sp_profile_run *run);
+
 /* The words of the database's `unwind` and `kind` columns. */
 const char *sp_profile_unwind_name(enum sp_profile_unwind unwind);
 const char *sp_profile_kind_name(enum sp_profile_frame_kind kind);
+
+/* A copy of the name as `stacks.folded` writes it, for the caller to free; NULL without memory. */
+char *sp_folded_name(const char *name);
 
 static inline const struct sp_profile_frame *sp_profile_frame_at(const struct sp_profile *profile,
                                                                  uint32_t stack_id, uint32_t depth)

@@ -3,13 +3,6 @@
 
 #include "formats/export/profile.h"
 
-enum sp_totals_kind {
-    SP_TOTALS_FUNCTIONS,
-    SP_TOTALS_OUTER_FUNCTIONS, /* inlined code is charged to its host */
-    SP_TOTALS_LINES,
-    SP_TOTALS_CALLS, /* `function_id` is the callee, and only `total` and `total_samples` are set */
-};
-
 /* A sample counts once in `total`, however often its stack holds the key. */
 struct sp_total {
     uint32_t function_id;
