@@ -220,6 +220,7 @@ static struct sp_error *put_samples(const struct sp_firefox_thread *thread,
 
 static struct sp_error *put_tables(const struct sp_firefox_thread *thread, struct sp_output *output)
 {
+    static const struct table empty;
     /* clang-format off */
     const struct {
         const char *name;
@@ -243,7 +244,7 @@ static struct sp_error *put_tables(const struct sp_firefox_thread *thread, struc
           {"relevantForJS", CONSTANT, "false"}}},
         {"resourceTable", &thread->resources,
          {{.name = "lib"}, {.name = "name"}, {"host", CONSTANT, "null"}, {"type", CONSTANT, "1"}}},
-        {"nativeSymbols", &(struct table){0},
+        {"nativeSymbols", &empty,
          {{.name = "libIndex"}, {.name = "address"}, {.name = "name"}, {.name = "functionSize"}}},
     };
     /* clang-format on */
