@@ -1,6 +1,7 @@
 #include "formats/export/profile.h"
 
 #include <ctype.h>
+#include <string.h>
 
 #include "formats/base/clock.h"
 
