@@ -6,9 +6,6 @@
 #include "formats/base/file.h"
 #include "formats/spool/chunk.h"
 
-__attribute__((weak)) struct sp_error *
-sp_perf_data_source_create(const struct sp_source *base, bool threads, struct sp_source **source);
-
 typedef struct sp_error *create_source(const struct sp_source *base, bool threads,
                                        struct sp_source **source);
 

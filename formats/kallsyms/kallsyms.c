@@ -105,6 +105,8 @@ struct sp_error *sp_kallsyms_parse(struct sp_kallsyms *table)
             table->text_address = symbol.start;
         if (symbol.size == SECTION_MARK && !strcmp(symbol.name, "_stext"))
             table->stext_address = symbol.start;
+        if (symbol.size == NOT_CODE && !strcmp(symbol.name, "_etext"))
+            table->etext_address = symbol.start;
         sorted &= symbol.start >= previous;
         previous = symbol.start;
         SP_TRY(sp_vector_push(&table->symbols, symbol));

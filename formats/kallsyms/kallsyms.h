@@ -18,7 +18,8 @@ struct sp_kallsyms {
     /* Sorted and disjoint, with one name for each address. A function ends at the next symbol of
      * any type, within a bound, so code that is not listed gets no neighbour's name. */
     SP_VECTOR(struct sp_kernel_symbol) symbols;
-    uint64_t text_address, stext_address; /* of _text and _stext; 0 if they are not listed */
+    /* Of _text, _stext and _etext; 0 for one that is not listed. */
+    uint64_t text_address, stext_address, etext_address;
     struct sp_buffer text;
 };
 

@@ -9,13 +9,6 @@ enum {
     HEADER_SIZE = sizeof(struct perf_event_header),
 };
 
-/* What ends every record but a sample. */
-struct trailer {
-    size_t size;
-    uint64_t pid_and_tid, time_ns, id;
-    uint32_t cpu;
-};
-
 bool sp_perf_counts_cpu_time(const struct perf_event_attr *attr)
 {
     return attr->type == PERF_TYPE_SOFTWARE &&
@@ -54,10 +47,10 @@ static size_t size_of_fields(const struct sp_perf_layout *layout, uint64_t field
     return size;
 }
 
-/* Zeroed, but for its size, if the record is too short for it. */
-static struct trailer trailer_of(const struct sp_perf_layout *layout, struct sp_bytes bytes)
+struct sp_perf_trailer sp_perf_trailer_of(const struct sp_perf_layout *layout,
+                                          struct sp_bytes bytes)
 {
-    struct trailer trailer = {.cpu = SP_UNKNOWN_CPU};
+    struct sp_perf_trailer trailer = {.cpu = SP_UNKNOWN_CPU};
     if (!layout->sample_id_all)
         return trailer;
     trailer.size = size_of_fields(layout, PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
@@ -78,8 +71,7 @@ static struct trailer trailer_of(const struct sp_perf_layout *layout, struct sp_
 
 static bool is_sample(struct sp_bytes bytes)
 {
-    struct sp_cursor cursor = sp_cursor_over(bytes.data, bytes.size);
-    return sp_cursor_u32(&cursor) == PERF_RECORD_SAMPLE;
+    return sp_perf_header_of(bytes).type == PERF_RECORD_SAMPLE;
 }
 
 static uint64_t sample_field(const struct sp_perf_layout *layout, struct sp_bytes bytes,
@@ -93,7 +85,7 @@ static uint64_t sample_field(const struct sp_perf_layout *layout, struct sp_byte
 uint64_t sp_perf_record_time(const struct sp_perf_layout *layout, struct sp_bytes bytes)
 {
     if (!is_sample(bytes))
-        return trailer_of(layout, bytes).time_ns;
+        return sp_perf_trailer_of(layout, bytes).time_ns;
     return sample_field(layout, bytes, PERF_SAMPLE_TIME,
                         PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID);
 }
@@ -101,7 +93,7 @@ uint64_t sp_perf_record_time(const struct sp_perf_layout *layout, struct sp_byte
 uint64_t sp_perf_record_id(const struct sp_perf_layout *layout, struct sp_bytes bytes)
 {
     if (!is_sample(bytes))
-        return trailer_of(layout, bytes).id;
+        return sp_perf_trailer_of(layout, bytes).id;
     if (layout->sample_type & PERF_SAMPLE_IDENTIFIER)
         return sample_field(layout, bytes, PERF_SAMPLE_IDENTIFIER, 0);
     return sample_field(layout, bytes, PERF_SAMPLE_ID,
@@ -179,7 +171,7 @@ static void make_switch(uint16_t misc, uint32_t cpu, struct sp_record *record)
 static void parse_other(const struct sp_perf_layout *layout, struct perf_event_header header,
                         struct sp_bytes bytes, struct sp_cursor *body, struct sp_record *record)
 {
-    struct trailer trailer = trailer_of(layout, bytes);
+    struct sp_perf_trailer trailer = sp_perf_trailer_of(layout, bytes);
     record->type = 0;
     record->time_ns = trailer.time_ns;
     sp_perf_take_task(trailer.pid_and_tid, record);

@@ -29,8 +29,27 @@ static inline struct perf_event_header sp_perf_take_header(struct sp_cursor *cur
         .type = (uint32_t)word, .misc = (uint16_t)(word >> 32), .size = (uint16_t)(word >> 48)};
 }
 
+static inline struct perf_event_header sp_perf_header_of(struct sp_bytes record)
+{
+    struct sp_cursor cursor = sp_cursor_over(record.data, record.size);
+    return sp_perf_take_header(&cursor);
+}
+
+/* perf's pipe mode does not align its records. */
+typedef uint64_t sp_perf_word __attribute__((aligned(1), may_alias));
+
 /* sample_regs_user for the general registers; 0 for an architecture that cannot be unwound. */
 uint64_t sp_perf_register_mask(enum sp_arch arch);
+
+/* What ends every record of the kernel's but a sample. */
+struct sp_perf_trailer {
+    size_t size;
+    uint64_t pid_and_tid, time_ns, id; /* 0 where the record lacks them */
+    uint32_t cpu;
+};
+
+struct sp_perf_trailer sp_perf_trailer_of(const struct sp_perf_layout *layout,
+                                          struct sp_bytes bytes);
 
 /* The record's time, without parsing the rest; 0 if it has none. */
 uint64_t sp_perf_record_time(const struct sp_perf_layout *layout, struct sp_bytes bytes);
@@ -38,9 +57,10 @@ uint64_t sp_perf_record_time(const struct sp_perf_layout *layout, struct sp_byte
 /* The ID of the event that wrote the record; 0 if it has none. */
 uint64_t sp_perf_record_id(const struct sp_perf_layout *layout, struct sp_bytes bytes);
 
-/* Parses one whole record, header included, aligned to 8 bytes. `record` borrows from `bytes`, and
- * the stack copy is not touched. Its type is 0 for what has no spool record, data mappings too.
- * Registers outside `register_mask` keep what `record` held. The kernel's own mappings have pid 0.
+/* Parses one whole record, header included. `record` borrows from `bytes`, so its chains are only
+ * as aligned as those, and the stack copy is not touched. Its type is 0 for what has no spool
+ * record, data mappings too. Registers outside `register_mask` keep what `record` held. The
+ * kernel's own mappings have pid 0.
  *
  * LOST and LOST_SAMPLES give a GAP with SP_GAP_LOST, and UNTHROTTLE one with SP_GAP_THROTTLED.
  * Their start_ns is their own time: the caller knows better. THROTTLE gives nothing. */
@@ -51,7 +71,7 @@ SP_MUST_CHECK struct sp_error *sp_perf_record_parse(const struct sp_perf_layout 
 /* The counters that PERF_SAMPLE_READ puts in a sample: `count` of them, `stride` words apart. Each
  * starts with its value, and has its event's ID at `id_index`. */
 struct sp_perf_counters {
-    const uint64_t *words;
+    const sp_perf_word *words;
     size_t count, stride, id_index;
 };
 

@@ -1,7 +1,5 @@
 #include "formats/perf_event/registers.h"
 
-#include "formats/perf_event/parser.h"
-
 /* Without flags and the segment registers. */
 #define X86_64_GENERAL_REGISTERS UINT64_C(0xff01ff)
 #define AARCH64_GENERAL_REGISTERS UINT64_C(0x1ffffffff)
@@ -19,7 +17,7 @@ uint64_t sp_perf_register_mask(enum sp_arch arch)
                                      : 0;
 }
 
-void sp_perf_take_registers(enum sp_arch arch, uint64_t perf_mask, const uint64_t *values,
+void sp_perf_take_registers(enum sp_arch arch, uint64_t perf_mask, const sp_perf_word *values,
                             struct sp_sample_record *sample)
 {
     uint64_t general = sp_perf_register_mask(arch), known = 0;

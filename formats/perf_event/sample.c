@@ -9,10 +9,10 @@ enum {
     BRANCH_COUNTERS = 1 << 19,
 };
 
-static const uint64_t *take_words(struct sp_cursor *body, uint64_t count)
+static const sp_perf_word *take_words(struct sp_cursor *body, uint64_t count)
 {
     const uint8_t *bytes = sp_cursor_take(body, count > UINT32_MAX ? UINT64_MAX : count * 8);
-    return (const uint64_t *)(const void *)bytes;
+    return (const sp_perf_word *)(const void *)bytes;
 }
 
 static void take_counters(uint64_t format, struct sp_cursor *body,
@@ -39,10 +39,10 @@ static void take_counters(uint64_t format, struct sp_cursor *body,
 static void take_chain(struct sp_cursor *body, struct sp_sample_record *sample)
 {
     uint64_t count = sp_cursor_u64(body);
-    const uint64_t *entry = take_words(body, count);
+    const sp_perf_word *entry = take_words(body, count);
     if (!entry)
         return;
-    const uint64_t *end = entry + count;
+    const sp_perf_word *end = entry + count;
     uint64_t context =
         sample->flags & SP_SAMPLE_IN_KERNEL ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
     while (entry < end) {
@@ -50,7 +50,7 @@ static void take_chain(struct sp_cursor *body, struct sp_sample_record *sample)
             context = *entry++;
             continue;
         }
-        const uint64_t *first = entry;
+        const sp_perf_word *first = entry;
         while (entry < end && *entry < PERF_CONTEXT_MAX)
             entry++;
         uint32_t length = (uint32_t)SP_MIN(entry - first, SP_MAX_CHAIN_LENGTH);
@@ -80,7 +80,7 @@ static void take_registers(const struct sp_perf_layout *layout, struct sp_cursor
         return;
     if (abi == PERF_SAMPLE_REGS_ABI_32)
         sample->flags |= SP_SAMPLE_32_BIT;
-    const uint64_t *values = take_words(body, layout->user_register_count);
+    const sp_perf_word *values = take_words(body, layout->user_register_count);
     if (values)
         sp_perf_take_registers(layout->arch, layout->user_register_mask, values, sample);
 }
