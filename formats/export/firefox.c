@@ -80,6 +80,9 @@ static void put_meta(const struct sp_profile *profile, struct sp_buffer *out)
                    "symbolicated", true, "usesOnlyOneStackType", true,
                    "doesNotUseFrameImplementation", true, "sourceCodeIsNotOnSearchfox", true,
                    "markerSchema", "pausedRanges");
+    sp_buffer_byte(out, ',');
+    sp_append_json(out, "{s{ss ss ss}}", "sampleUnits", "time", "ms", "eventDelay", "ms",
+                   "threadCPUDelta", "ns");
     sp_buffer_text(out, ",\"interval\":");
     sp_append_milliseconds(out, interval_ns);
     sp_buffer_text(out, ",\"startTime\":");

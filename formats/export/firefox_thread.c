@@ -158,7 +158,7 @@ struct sp_error *sp_firefox_thread_add(struct sp_firefox_thread *thread,
 {
     int64_t stack;
     SP_TRY(stack_index(thread, sample->stack_id, &stack));
-    return ADD_ROW(&thread->samples, stack, sample->time_ns, sample->weight);
+    return ADD_ROW(&thread->samples, stack, sample->time_ns, sample->weight, sample->weight);
 }
 
 struct sp_error *sp_firefox_thread_mark(struct sp_firefox_thread *thread, const char *name,
@@ -208,10 +208,12 @@ static struct sp_error *put_samples(const struct sp_firefox_thread *thread,
                                                [SP_PROFILE_NANOSECONDS] = "tracing-ms",
                                                [SP_PROFILE_BYTES] = "bytes"};
     enum sp_profile_unit unit = thread->profile->event->unit;
+    bool is_cpu_time = unit == SP_PROFILE_NANOSECONDS && !thread->profile->event->is_wait;
     const struct column columns[] = {
         {.name = "stack"},
         {"time", MILLISECONDS, NULL},
         {"weight", unit == SP_PROFILE_NANOSECONDS ? MILLISECONDS : INTEGERS, NULL},
+        {.name = is_cpu_time ? "threadCPUDelta" : NULL},
         {0}};
     SP_TRY(put_table(output, "samples", &thread->samples, columns));
     sp_buffer_printf(&output->buffer, ",\"weightType\":\"%s\"}", weight_types[unit]);
