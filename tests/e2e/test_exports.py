@@ -10,7 +10,6 @@ import signal
 import sqlite3
 import subprocess
 from collections import Counter
-from pathlib import Path
 
 import jsonschema
 import pytest
@@ -164,11 +163,8 @@ def test_jsonl_gives_wall_time_and_allocations(space):
 
 
 def test_folded(space, database):
-    assert folded(space) == dict(
-        database.rows(
-            f"SELECT folded, sum(weight) FROM cpu_samples JOIN stacks USING (stack_id) WHERE {LAST_RUN} GROUP BY 1"
-        )
-    )
+    query = f"SELECT folded, sum(weight) FROM cpu_samples NATURAL JOIN stacks WHERE {LAST_RUN} GROUP BY 1"
+    assert folded(space) == dict(database.rows(query))
 
 
 def pprof(space, *options):
@@ -431,7 +427,7 @@ def test_a_spool_is_analyzed_on_the_fly_and_leaves_nothing(space, recording):
     space.environment["TMPDIR"] = str(temporary)
     expected = folded(recording)
     assert folded(space, profile=recording / "raw.bin") == expected
-    spool = Path(recording / "raw.bin").read_bytes()
+    spool = (recording / "raw.bin").read_bytes()
     piped = space.analyze("export", "-", "--format", "folded", input=spool, text=False)
     assert len(piped.stdout.splitlines()) == len(expected)
     (space / "junk").write_text("not a profile\n" * 20)
