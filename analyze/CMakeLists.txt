@@ -1,7 +1,8 @@
 sp_library(sp_source FOLDER source LINKS sp_spool sp_perf_data sp_kallsyms)
+sp_library(sp_dwarf FOLDER dwarf LINKS sp_base)
 sp_library(sp_module FOLDER module
-           LINKS sp_spool sp_jit PkgConfig::libdw PkgConfig::libelf PkgConfig::libzstd
-                 PkgConfig::liblzma ${CMAKE_DL_LIBS})
+           LINKS sp_spool sp_jit sp_dwarf PkgConfig::libdw PkgConfig::libelf PkgConfig::libzstd
+                 PkgConfig::libdeflate PkgConfig::liblzma ${CMAKE_DL_LIBS})
 sp_library(sp_process FOLDER process LINKS sp_module)
 sp_library(sp_unwind FOLDER unwind LINKS sp_process)
 sp_library(sp_symbolize FOLDER symbolize LINKS sp_module ${SP_LIBIBERTY})

@@ -1,6 +1,7 @@
 #include "analyze/module/attachments.h"
 
 #include <errno.h>
+#include <pthread.h>
 
 #include "formats/base/file.h"
 #include "formats/base/interner.h"
@@ -19,6 +20,7 @@ struct file {
 
 /* All pieces share one scratch file: there may be more files than descriptors. */
 struct sp_attachments {
+    pthread_mutex_t lock;
     int store;
     uint64_t store_size;
     struct sp_interner keys;
@@ -28,6 +30,7 @@ struct sp_attachments {
 struct sp_error *sp_attachments_create(struct sp_attachments **attachments)
 {
     SP_TRY_ALLOC(*attachments = calloc(1, sizeof **attachments));
+    (*attachments)->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     (*attachments)->store = -1;
     return NULL;
 }
@@ -52,8 +55,7 @@ static struct sp_error *make_key(uint32_t role, const char *name, struct sp_buff
     return sp_buffer_check(key);
 }
 
-struct sp_error *sp_attachments_add(struct sp_attachments *attachments,
-                                    const struct sp_file_record *piece)
+static struct sp_error *add(struct sp_attachments *attachments, const struct sp_file_record *piece)
 {
     SP_AUTO_BUFFER struct sp_buffer key = {0};
     uint32_t number;
@@ -96,14 +98,13 @@ static struct sp_error *copy_piece(int store, const struct piece *piece, int to)
     return sp_write_all(to, bytes, got, STORE_NAME);
 }
 
-struct sp_error *sp_attachments_open(const struct sp_attachments *attachments,
-                                     enum sp_file_role role, const char *name, int *fd)
+static struct sp_error *open_copy(const struct sp_attachments *attachments, enum sp_file_role role,
+                                  const char *name, int *fd)
 {
     SP_AUTO_BUFFER struct sp_buffer key = {0};
     uint32_t number;
-    *fd = -1;
     SP_TRY(make_key(role, name, &key));
-    if (!attachments || !sp_interner_find(&attachments->keys, key.data, key.size, &number))
+    if (!sp_interner_find(&attachments->keys, key.data, key.size, &number))
         return NULL;
     const struct file *file = &attachments->files.items[number];
     if (!file->size || (file->total_size && file->size != file->total_size))
@@ -117,4 +118,26 @@ struct sp_error *sp_attachments_open(const struct sp_attachments *attachments,
         return sp_error_os(errno, "cannot read %s", STORE_NAME);
     *fd = SP_TAKE_FD(copy);
     return NULL;
+}
+
+struct sp_error *sp_attachments_add(struct sp_attachments *attachments,
+                                    const struct sp_file_record *piece)
+{
+    pthread_mutex_lock(&attachments->lock);
+    struct sp_error *error = add(attachments, piece);
+    pthread_mutex_unlock(&attachments->lock);
+    return error;
+}
+
+struct sp_error *sp_attachments_open(const struct sp_attachments *attachments,
+                                     enum sp_file_role role, const char *name, int *fd)
+{
+    *fd = -1;
+    if (!attachments)
+        return NULL;
+    pthread_mutex_t *lock = (pthread_mutex_t *)&attachments->lock;
+    pthread_mutex_lock(lock);
+    struct sp_error *error = open_copy(attachments, role, name, fd);
+    pthread_mutex_unlock(lock);
+    return error;
 }

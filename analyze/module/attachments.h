@@ -1,4 +1,4 @@
-/* The files that the inputs carry, put together from their pieces. For one thread. */
+/* The files that the inputs carry, put together from their pieces. Any thread may use them. */
 #pragma once
 
 #include "formats/spool/record.h"

@@ -8,7 +8,7 @@ enum {
 
 struct sp_read_ahead {
     const struct sp_chunk_index *index;
-    bool threaded;
+    bool thread_wanted, threaded;
     pthread_t thread;
     struct sp_queue loaded;
     struct sp_error *error;  /* set before the queue is closed */
@@ -46,8 +46,7 @@ struct sp_error *sp_read_ahead_create(const struct sp_chunk_index *index, bool t
     SP_TRY_ALLOC(new);
     new->index = index;
     new->loaded = SP_QUEUE_OF(CHUNKS_AHEAD);
-    /* Without a thread it is only slower. */
-    new->threaded = threaded &&pthread_create(&new->thread, NULL, load_all, new) == 0;
+    new->thread_wanted = threaded;
     *ahead = new;
     return NULL;
 }
@@ -67,6 +66,10 @@ void sp_read_ahead_destroy(struct sp_read_ahead *ahead)
 struct sp_error *sp_read_ahead_load(struct sp_read_ahead *ahead, const struct sp_chunk_place *place,
                                     struct sp_chunk **chunk)
 {
+    /* Without a thread it is only slower. */
+    if (ahead->thread_wanted)
+        ahead->threaded = pthread_create(&ahead->thread, NULL, load_all, ahead) == 0;
+    ahead->thread_wanted = false;
     if (!ahead->threaded)
         return sp_chunk_index_load(ahead->index, place, chunk);
     struct sp_chunk *loaded = sp_queue_take(&ahead->loaded);
