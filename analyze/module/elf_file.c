@@ -234,3 +234,23 @@ bool sp_elf_file_has_code(const struct sp_elf_file *file)
             return true;
     return false;
 }
+
+void sp_elf_file_code_extent(const struct sp_elf_file *file, uint64_t *start, uint64_t *end)
+{
+    *start = UINT64_MAX;
+    *end = 0;
+    SP_FOR_EACH (section, &file->sections) {
+        if (section->flags & SHF_EXECINSTR && section->size) {
+            *start = SP_MIN(*start, section->address);
+            *end = SP_MAX(*end, section->address + section->size);
+        }
+    }
+    if (*end)
+        return;
+    SP_FOR_EACH (segment, &file->segments) {
+        if (segment->type == PT_LOAD && segment->flags & PF_X) {
+            *start = SP_MIN(*start, SP_MAX(segment->address, 1));
+            *end = SP_MAX(*end, segment->address + segment->memory_size);
+        }
+    }
+}

@@ -47,6 +47,9 @@ const struct sp_elf_segment *sp_elf_file_segment(const struct sp_elf_file *file,
 /* What the file holds from an address to the end of its segment. */
 struct sp_bytes sp_elf_file_bytes_at(const struct sp_elf_file *file, uint64_t address);
 
+/* From the lowest address of code to past the highest. */
+void sp_elf_file_code_extent(const struct sp_elf_file *file, uint64_t *start, uint64_t *end);
+
 /* False for a separate debug file. */
 bool sp_elf_file_has_code(const struct sp_elf_file *file);
 

@@ -158,6 +158,16 @@ static void try_layouts(struct sp_finder *finder, const char *directory, const c
     sp_finder_try(finder, "%s/%s%s", directory, id, suffix);
 }
 
+static void try_perf_cache(struct sp_finder *finder, const char *id, bool debug)
+{
+    char in_home[PATH_MAX];
+    const char *cache = getenv("PERF_BUILDID_DIR"), *home = getenv("HOME");
+    if (!cache && home && snprintf(in_home, sizeof in_home, "%s/.debug", home) < PATH_MAX)
+        cache = in_home;
+    if (cache && !sp_finder_is_done(finder) && access(cache, X_OK) == 0)
+        try_layouts(finder, cache, id, debug);
+}
+
 void sp_finder_try_build_id(struct sp_finder *finder, struct sp_bytes id, enum sp_file_role role)
 {
     if (!id.size || id.size > SP_MAX_BUILD_ID_SIZE)
@@ -173,11 +183,7 @@ void sp_finder_try_build_id(struct sp_finder *finder, struct sp_bytes id, enum s
     sp_finder_try_recorded(finder, "/usr/lib/debug/.build-id/%.2s/%s%s", hex, hex + 2, suffix);
     if (search->sysroot)
         sp_finder_try(finder, "/usr/lib/debug/.build-id/%.2s/%s%s", hex, hex + 2, suffix);
-    char perf_cache[PATH_MAX];
-    const char *home = getenv("HOME");
-    if (home && snprintf(perf_cache, sizeof perf_cache, "%s/.debug", home) < PATH_MAX &&
-        !sp_finder_is_done(finder) && access(perf_cache, X_OK) == 0)
-        try_layouts(finder, perf_cache, hex, role == SP_FILE_DEBUG);
+    try_perf_cache(finder, hex, role == SP_FILE_DEBUG);
 }
 
 void sp_finder_try_debuginfod(struct sp_finder *finder, struct sp_bytes id, enum sp_file_role role)

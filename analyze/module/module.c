@@ -66,6 +66,10 @@ static struct sp_error *create(const struct sp_module_search *search, const char
 static struct sp_error *describe_files(struct sp_module *module)
 {
     SP_TRY(sp_module_find_debug_file(module));
+    SP_FOR_EACH (section, &module->binary->sections)
+        if (section->flags & SHF_EXECINSTR &&
+            (sp_starts_with(section->name, ".plt") || strcmp(section->name, ".iplt") == 0))
+            SP_TRY(sp_vector_push(&module->plt_sections, section));
     struct sp_module_info *info = &module->info;
     info->found = true;
     info->symbols_from = best_source_of_names(module);
@@ -118,6 +122,7 @@ void sp_module_destroy(struct sp_module *module)
     sp_elf_file_destroy(module->debug);
     free(module->binary_path);
     free(module->debug_path);
+    sp_vector_free(&module->plt_sections);
     sp_arena_free(&module->strings);
     free(module);
 }
@@ -164,4 +169,17 @@ size_t sp_module_read(const struct sp_module *module, uint64_t address, void *by
     if (size)
         memcpy(bytes, held.data, size);
     return size;
+}
+
+const struct sp_elf_section *sp_module_plt_at(const struct sp_module *module, uint64_t address)
+{
+    SP_FOR_EACH (section, &module->plt_sections)
+        if (address - (*section)->address < (*section)->size)
+            return *section;
+    return NULL;
+}
+
+bool sp_module_in_plt(const struct sp_module *module, uint64_t address)
+{
+    return sp_module_plt_at(module, address);
 }

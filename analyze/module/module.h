@@ -52,6 +52,9 @@ uint64_t sp_module_address_of(const struct sp_module *module, uint64_t file_offs
 /* Copies the binary's bytes at an address, and returns how many there are, at most `size`. */
 size_t sp_module_read(const struct sp_module *module, uint64_t address, void *bytes, size_t size);
 
+/* Whether the address is among the linker's stubs: .plt, .plt.sec, .plt.got or .iplt. */
+bool sp_module_in_plt(const struct sp_module *module, uint64_t address);
+
 /* Embed it in a larger struct to give `visit` a context. */
 struct sp_module_file_visitor {
     struct sp_error *(*visit)(struct sp_module_file_visitor *visitor, enum sp_file_role role,

@@ -1,0 +1,102 @@
+#include "analyze/symbolize/go_table.h"
+
+#include "analyze/dwarf/form.h"
+
+#define MAGIC_1_18 0xfffffff0
+#define MAGIC_1_20 0xfffffff1
+
+/* The 32-bit words that start a function's record. */
+enum {
+    RECORD_NAME = 1,
+    RECORD_FILE_PROGRAM = 5,
+    RECORD_LINE_PROGRAM = 6,
+    RECORD_UNIT = 8,
+};
+
+static struct sp_bytes rest_from(struct sp_bytes bytes, uint64_t offset)
+{
+    struct sp_cursor cursor = sp_cursor_at(bytes, offset);
+    return (struct sp_bytes){cursor.data + cursor.offset, sp_cursor_left(&cursor)};
+}
+
+static uint64_t word_at(struct sp_bytes words, uint64_t index)
+{
+    struct sp_cursor cursor = sp_cursor_at(words, index * sizeof(uint32_t));
+    return sp_cursor_u32(&cursor);
+}
+
+static const char *text_at(struct sp_bytes texts, uint64_t offset)
+{
+    struct sp_cursor cursor = sp_cursor_at(texts, offset);
+    const char *text = sp_cursor_string(&cursor);
+    return *text ? text : NULL;
+}
+
+bool sp_go_table_open(const struct sp_elf_file *binary, struct sp_go_table *table)
+{
+    const struct sp_elf_section *section = sp_elf_file_section(binary, ".gopclntab");
+    if (!section)
+        section = sp_elf_file_section(binary, ".data.rel.ro.gopclntab");
+    *table = (struct sp_go_table){0};
+    if (!section)
+        return sp_elf_file_section(binary, ".go.buildinfo");
+    struct sp_cursor header = sp_cursor_at(section->stored, 0);
+    uint32_t magic = sp_cursor_u32(&header);
+    sp_cursor_take(&header, 2);
+    table->instruction_size = sp_cursor_u8(&header);
+    if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || sp_cursor_u8(&header) != sizeof(uint64_t))
+        return true;
+    uint64_t count = sp_cursor_u64(&header);
+    sp_cursor_take(&header, sizeof(uint64_t));
+    table->text_start = sp_cursor_u64(&header);
+    struct sp_bytes *parts[] = {&table->names, &table->unit_files, &table->file_names,
+                                &table->programs, &table->functions};
+    for (size_t i = 0; i < SP_COUNT_OF(parts); i++)
+        *parts[i] = rest_from(section->stored, sp_cursor_u64(&header));
+    /* A start that is left to the loader is unknown here, unless the text is Go's alone. */
+    const struct sp_elf_section *text = sp_elf_file_section(binary, ".text");
+    if (!table->text_start && text && !sp_elf_file_section(binary, ".eh_frame"))
+        table->text_start = text->address;
+    if (table->text_start && count < table->functions.size / (2 * sizeof(uint32_t)))
+        table->function_count = count;
+    return true;
+}
+
+/* A program is pairs of steps: of the value, in zigzag form, and of the address. -1 if unknown. */
+static int32_t value_at(const struct sp_go_table *table, uint64_t program, uint64_t distance)
+{
+    struct sp_cursor steps = sp_cursor_at(table->programs, program);
+    uint32_t value = UINT32_MAX;
+    for (uint64_t reached = 0; program && !steps.failed;) {
+        uint32_t step = (uint32_t)sp_read_uleb(&steps);
+        if (!step && reached)
+            break;
+        value += -(step & 1) ^ step >> 1;
+        reached += sp_read_uleb(&steps) * table->instruction_size;
+        if (distance < reached)
+            return (int32_t)value;
+    }
+    return -1;
+}
+
+bool sp_go_table_find(const struct sp_go_table *table, uint64_t address, struct sp_go_place *place)
+{
+    uint64_t offset = address - table->text_start, index = 0;
+    if (!table->function_count || offset < word_at(table->functions, 0) ||
+        offset >= word_at(table->functions, 2 * table->function_count))
+        return false;
+    for (uint64_t count = table->function_count; count > 1; count -= count / 2)
+        if (word_at(table->functions, 2 * (index + count / 2)) <= offset)
+            index += count / 2;
+    struct sp_bytes record = rest_from(table->functions, word_at(table->functions, 2 * index + 1));
+    uint64_t distance = offset - word_at(table->functions, 2 * index);
+    int32_t file = value_at(table, word_at(record, RECORD_FILE_PROGRAM), distance);
+    int32_t line = value_at(table, word_at(record, RECORD_LINE_PROGRAM), distance);
+    *place = (struct sp_go_place){.function = text_at(table->names, word_at(record, RECORD_NAME))};
+    if (file >= 0 && line > 0) {
+        uint64_t entry = word_at(record, RECORD_UNIT) + (uint64_t)file;
+        place->file = text_at(table->file_names, word_at(table->unit_files, entry));
+        place->line = (uint32_t)line;
+    }
+    return record.size && place->function;
+}
