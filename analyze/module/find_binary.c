@@ -88,14 +88,14 @@ struct sp_error *sp_module_find_binary(struct sp_module *module,
     struct sp_finder *finder = &self.finder;
     const char *path = module->info.path;
     bool doubted = mapping->flags & SP_MAP_UNVERIFIED || strcmp(path, mapping->path) != 0;
-    bool has_identity =
-        wanted->build_id.size || (wanted->size && !(mapping->flags & SP_MAP_UNVERIFIED));
+    bool has_identity = wanted->build_id.size || wanted->size;
 
     if (has_identity || !doubted) {
         sp_finder_try_attachment(finder, SP_FILE_BINARY, module->key);
         sp_finder_try_attachment(finder, SP_FILE_BINARY, module->general_key);
     }
-    if (*path == '/' && (has_identity || !doubted)) {
+    /* Only a build ID outweighs the recorder's doubt about the path. */
+    if (*path == '/' && (wanted->build_id.size || !doubted)) {
         self.at_mapped_path = true;
         sp_finder_try_recorded(finder, "%s", path);
         self.at_mapped_path = false;
