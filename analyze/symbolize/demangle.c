@@ -67,7 +67,7 @@ bool sp_has_internal_linkage(const char *symbol)
     return *rest == 'L';
 }
 
-struct sp_error *sp_keep_text(struct sp_buffer *text, struct sp_arena *arena, const char **kept)
+struct sp_error *sp_keep_name(struct sp_buffer *text, struct sp_arena *arena, const char **kept)
 {
     SP_TRY_ALLOC(sp_buffer_string(text));
     SP_TRY_ALLOC(*kept = sp_arena_copy(arena, text->data, text->size));
@@ -131,11 +131,11 @@ static struct sp_error *demangle_cxx(const char *stem, struct sp_arena *arena,
     if (mangled[2] == 'T' && mangled[3] && strchr("hvc", mangled[3]))
         remove_parameters(&text);
     sp_buffer_text(&text, suffix);
-    SP_TRY(sp_keep_text(&text, arena, &name->function));
+    SP_TRY(sp_keep_name(&text, arena, &name->function));
     if (!run(cplus_demangle_v3_callback, mangled, options | DMGL_PARAMS, &text))
         return sp_buffer_check(&text);
     sp_buffer_text(&text, suffix);
-    return sp_keep_text(&text, arena, &name->signature);
+    return sp_keep_name(&text, arena, &name->signature);
 }
 
 struct sp_error *sp_demangle(const char *symbol, struct sp_arena *arena,
@@ -149,7 +149,7 @@ struct sp_error *sp_demangle(const char *symbol, struct sp_arena *arena,
     /* Rust's older symbols are valid C++ too, but for the hash at their end. */
     SP_AUTO_BUFFER struct sp_buffer text = {0};
     if (run(rust_demangle_callback, name->function, 0, &text))
-        return sp_keep_text(&text, arena, &name->function);
+        return sp_keep_name(&text, arena, &name->function);
     SP_TRY(sp_buffer_check(&text));
     return symbol[1] == 'Z' ? demangle_cxx(name->function, arena, name) : NULL;
 }
@@ -168,5 +168,5 @@ struct sp_error *sp_name_as_go_does(const char *symbol, struct sp_arena *arena,
     sp_buffer_append(&text, symbol,
                      strlen(symbol) - (sp_ends_with(symbol, ".abi0") ? strlen(".abi0") : 0));
     name->signature = NULL;
-    return sp_keep_text(&text, arena, &name->function);
+    return sp_keep_name(&text, arena, &name->function);
 }

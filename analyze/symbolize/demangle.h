@@ -23,5 +23,5 @@ SP_MUST_CHECK struct sp_error *sp_name_as_go_does(const char *symbol, struct sp_
                                                   struct sp_function_name *name);
 
 /* Moves the text to the arena, and empties the buffer. */
-SP_MUST_CHECK struct sp_error *sp_keep_text(struct sp_buffer *text, struct sp_arena *arena,
+SP_MUST_CHECK struct sp_error *sp_keep_name(struct sp_buffer *text, struct sp_arena *arena,
                                             const char **kept);

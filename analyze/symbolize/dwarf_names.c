@@ -114,12 +114,12 @@ static struct sp_error *name_in_scope(struct sp_dwarf_names *names,
         SP_TRY(borrow_position(&scope, name));
     SP_AUTO_BUFFER struct sp_buffer text = {0};
     SP_TRY(sp_spell_qualified(&names->scopes, function, &text));
-    SP_TRY(sp_keep_text(&text, names->symbols->strings, &name->function));
+    SP_TRY(sp_keep_name(&text, names->symbols->strings, &name->function));
     if (naming != LIKE_CXX)
         return NULL;
     sp_buffer_text(&text, name->function);
     SP_TRY(sp_spell_parameters(&names->scopes, &function->root, &text));
-    return sp_keep_text(&text, names->symbols->strings, &name->signature);
+    return sp_keep_name(&text, names->symbols->strings, &name->signature);
 }
 
 static struct sp_error *name_function(struct sp_dwarf_names *names, const struct sp_die *die,

@@ -148,7 +148,7 @@ static struct sp_error *add_plt_suffix(struct sp_symbolizer *self, const char **
     if (!*name)
         return NULL;
     sp_buffer_printf(&text, "%s@plt", *name);
-    return sp_keep_text(&text, &self->strings, name);
+    return sp_keep_name(&text, &self->strings, name);
 }
 
 static struct sp_error *name_stub(struct sp_symbolizer *self, const char *target,
@@ -219,7 +219,7 @@ static struct sp_error *name_from_start(struct sp_symbolizer *self, uint64_t add
     if (!kept->name.function) {
         SP_AUTO_BUFFER struct sp_buffer text = {0};
         sp_buffer_printf(&text, "%s+0x%" PRIx64, self->module->info.name, start);
-        SP_TRY(sp_keep_text(&text, &self->strings, &kept->name.function));
+        SP_TRY(sp_keep_name(&text, &self->strings, &kept->name.function));
     }
     frame->name = kept->name;
     frame->unnamed = kept->unnamed;
