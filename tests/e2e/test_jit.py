@@ -1,0 +1,117 @@
+"""Generated code gets its names, lines and callers from perf maps and jitdumps."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import BUILD, PROGRAMS, cannot_run, need, need_perf_events, need_root
+
+SOURCES = PROGRAMS / "capture"
+TOOLS = Path(os.environ.get("SP_TOOLS", BUILD / "tools")) / "bin"
+BUILD_JIT = "gcc -O2 $SRC/capture/generate.c -o prog"
+
+
+def tool(name):
+    if (TOOLS / name).exists():
+        return TOOLS / name
+    need(name)
+    return name
+
+
+def profile(space, *arguments, **options):
+    """Records, removes what the runtime wrote, and analyzes."""
+    space.record(*arguments, **options)
+    dump = space.analyze("dump", "raw.bin").stdout
+    for pid in set(re.findall(r'"type":"exec","time_ns":\d+,"pid":(\d+)', dump)):
+        for path in (Path(f"/tmp/perf-{pid}.map"), Path(f"/tmp/jit-{pid}.dump"), space / f"jit-{pid}.dump"):
+            path.unlink(missing_ok=True)
+    space.analyze("raw.bin")
+    return space.open()
+
+
+def matching(database, pattern):
+    return [unwind for stack, unwind in database.user_stacks() if re.search(pattern, stack)]
+
+
+def test_node_with_a_perf_map(space):
+    database = profile(space, tool("node"), "--perf-basic-prof", "--no-turbo-inlining", SOURCES / "hot.js")
+    assert len(matching(database, r"node::Start;.*outer [^;]*hot\.js[^;]*;[^;]*leaf [^;]*hot\.js[^;]*$")) > 50
+    assert database.column("SELECT DISTINCT kind FROM stack_frames WHERE function LIKE '%leaf %'") == ["jit"]
+
+
+def test_node_with_a_jitdump_has_lines(space):
+    database = profile(space, "--scrub", tool("node"), "--perf-prof", "--no-turbo-inlining", SOURCES / "hot.js")
+    assert len(matching(database, r"node::Start;.*outer[^;]*;[^;]*leaf[^;]*$")) > 50
+    hottest = """SELECT f.file, f.line FROM samples JOIN stack_frames f USING (stack_id)
+                 WHERE f.function LIKE ? GROUP BY 1, 2 ORDER BY count(*) DESC LIMIT 1"""
+    assert database.rows(hottest, "%leaf %") == [(str(SOURCES / "hot.js"), 2)]
+    assert database.rows(hottest, "%outer %") == [(str(SOURCES / "hot.js"), 7)]
+
+
+@pytest.mark.parametrize("option", ["perf", "perf_jit"])
+def test_cpython(space, option):
+    database = profile(space, tool("python3.13"), "-X", option, SOURCES / "hot.py")
+    unwinds = matching(database, r"Py_BytesMain;.*py::<module>[^;]*;.*py::outer[^;]*;.*py::leaf")
+    assert unwinds.count("complete") > 30
+
+
+@pytest.mark.plain_build
+def test_the_jvm_writes_its_map_at_exit(space):
+    need("java", "javac")
+    space.build("javac -J-XX:TieredStopAtLevel=1 -d . $SRC/capture/Hot.java")
+    flags = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-XX:+PreserveFramePointer"]
+    database = profile(space, "java", *flags, "-XX:-Inline", "Hot")
+    assert len(matching(database, r"JavaMain;.*Hot\.leaf[^;]*$")) > 50
+
+
+@pytest.mark.parametrize("ordinary_user", [False, True])
+def test_a_map_is_found_in_the_namespaces_of_its_process(space, ordinary_user):
+    need("unshare", "mount")
+    need_perf_events()
+    space.build(BUILD_JIT)
+    if ordinary_user:
+        space.become_ordinary_user()
+    if space.run("unshare", "-Urmpf", "true", status=None).returncode:
+        cannot_run("needs user namespaces")
+    command = ["unshare", "-Urmpf", "sh", "-c", "mount -t tmpfs none /tmp && exec ./prog write"]
+    with space.start(space.sp_rec, *command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as recorder:
+        assert recorder.stdout.readline() == b"/tmp/perf-1.map\n"
+        wait_until(lambda: '"role":4' in space.analyze("dump", "raw.bin", status=None).stdout)
+    space.analyze("raw.bin")
+    assert len(matching(space.open(), "generated$")) > 20
+
+
+def test_the_map_of_an_earlier_process_is_not_read(space):
+    space.build(BUILD_JIT)
+    script = "echo 200000000 100 stale >/tmp/perf-$$.map; sleep 0.1; exec ./prog"
+    database = profile(space, "sh", "-c", script)
+    assert database.value("SELECT count(*) FROM samples") > 20
+    assert not matching(database, "stale")
+
+
+def test_a_symbolic_link_is_not_followed(space):
+    space.build(BUILD_JIT)
+    database = profile(space, "./prog", "link", space / "private")
+    assert database.value("SELECT count(*) FROM samples") > 20
+    assert not matching(database, "generated")
+
+
+def test_a_fifo_is_not_opened(space):
+    space.build(BUILD_JIT)
+    script = "(sleep 0.05; mkfifo /tmp/perf-$$.map) & sleep 0.3 | true; exec ./prog"
+    assert profile(space, "sh", "-c", script, timeout=30).value("SELECT intact FROM runs") == 1
+
+
+def test_another_users_map_is_not_read(space):
+    need_root()
+    space.build(BUILD_JIT)
+    with space.start(space.sp_rec, "./prog", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as recorder:
+        path = Path(recorder.stdout.readline().strip())
+        path.touch()
+        os.chown(path, 65534, 65534)
+        path.write_text("200000000 100 planted\n")
+    path.unlink()
+    space.analyze("raw.bin")
+    assert not matching(space.open(), "planted")

@@ -1,0 +1,35 @@
+/* outer > middle > LEAF, for about 60 ms of CPU time. With MAIN, it is a program. */
+#include <time.h>
+#ifndef LEAF
+#define LEAF leaf
+#endif
+
+__attribute__((noinline)) static void LEAF(void)
+{
+    for (unsigned long i = 0, x = 1; i < 2000000; i++)
+        __asm__ volatile("" : "+r"(x));
+}
+
+static inline __attribute__((always_inline)) void middle(void)
+{
+    LEAF();
+}
+
+__attribute__((noinline)) void outer(void)
+{
+    for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 16;)
+        middle();
+}
+
+#ifdef MAIN
+#include <unistd.h>
+/* An argument makes it linger, so that a busy machine's recorder finds it alive. */
+int main(int argc, char **argv)
+{
+    (void)argv;
+    outer();
+    if (argc > 1)
+        usleep(700000);
+    return 0;
+}
+#endif
