@@ -1,5 +1,6 @@
 #include "recorder/capture/embed.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -11,6 +12,7 @@
 #include "formats/base/text.h"
 #include "formats/spool/binary_cache.h"
 #include "recorder/capture/mapped_file.h"
+#include "recorder/capture/split_dwarf.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
@@ -41,6 +43,23 @@ struct sp_error *sp_embed_binary(struct sp_embedder *embedder, int fd,
                      identity);
 }
 
+/* Several binaries may share a debug file, as those of a package share a dwz file. */
+static struct sp_error *send_debug_file(struct sp_embedder *embedder, enum sp_file_role role,
+                                        const char *name, int fd)
+{
+    size_t known = embedder->debug_files.keys.count;
+    uint32_t number;
+    SP_TRY(sp_intern_string(&embedder->debug_files, name, &number));
+    if (number < known)
+        return NULL;
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return sp_error_os(errno, "cannot read a debug file");
+    struct sp_file_identity identity = {.size = status.st_size,
+                                        .mtime_ns = sp_timespec_ns(status.st_mtim)};
+    return sp_error_context(send_file(embedder->outbox, role, name, fd, &identity), "a debug file");
+}
+
 /* The search for one file, which stops at the first that fits. */
 struct search {
     struct sp_bytes build_id;
@@ -48,7 +67,6 @@ struct search {
     const struct sp_file_identity *not_this;
     int fd;
     char path[PATH_MAX];
-    struct sp_file_identity found;
 };
 
 static bool has_crc(int fd, uint32_t wanted)
@@ -68,16 +86,13 @@ SP_PRINTF(2) static void try_place(struct search *search, const char *format, ..
     va_start(arguments, format);
     vsnprintf(search->path, sizeof search->path, format, arguments);
     va_end(arguments);
-    struct stat status;
     struct sp_build_id id;
-    SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, search->path, &status);
+    SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, search->path, NULL);
     if (fd < 0 || (search->not_this && sp_file_is_unchanged(fd, search->not_this)) ||
         !sp_elf_probe((struct sp_elf_source){.fd = fd}, &id) ||
         !(search->build_id.size ? sp_build_id_is(&id, search->build_id) : has_crc(fd, search->crc)))
         return;
     search->fd = SP_TAKE_FD(fd);
-    search->found = (struct sp_file_identity){.size = status.st_size,
-                                              .mtime_ns = sp_timespec_ns(status.st_mtim)};
 }
 
 static struct sp_key hex_of(struct sp_bytes build_id)
@@ -113,7 +128,6 @@ static struct sp_error *try_debug_link(struct search *search, int fd, const char
     return sp_buffer_check(&link);
 }
 
-/* Many binaries of a package share one dwz file. */
 static struct sp_error *embed_dwz_file(struct sp_embedder *embedder, int fd, const char *path)
 {
     SP_AUTO_BUFFER struct sp_buffer link = {0};
@@ -127,27 +141,51 @@ static struct sp_error *embed_dwz_file(struct sp_embedder *embedder, int fd, con
     try_by_build_id(&search);
     try_place(&search, "%.*s%s", name[0] == '/' ? 0 : directory_length(path), path, name);
     SP_AUTO_CLOSE int found = search.fd;
-    if (found < 0)
-        return NULL;
-    struct sp_key key = hex_of(search.build_id);
-    size_t known = embedder->shared_parts.keys.count;
-    uint32_t number;
-    SP_TRY(sp_intern_string(&embedder->shared_parts, key.text, &number));
-    return number < known
+    return found < 0
                ? NULL
-               : send_file(embedder->outbox, SP_FILE_DEBUG, key.text, found, &search.found);
+               : send_debug_file(embedder, SP_FILE_DEBUG, hex_of(search.build_id).text, found);
+}
+
+struct dwo_sender {
+    struct sp_dwo_visitor visitor;
+    struct sp_embedder *embedder;
+};
+
+static struct sp_error *send_dwo_file(struct sp_dwo_visitor *visitor, int fd, const char *name)
+{
+    return send_debug_file(SP_CONTAINER_OF(visitor, struct dwo_sender, visitor)->embedder,
+                           SP_FILE_DEBUG_PART, name, fd);
+}
+
+static struct sp_error *embed_dwarf_package(struct sp_embedder *embedder, const char *path,
+                                            const char *key)
+{
+    char name[PATH_MAX];
+    struct sp_build_id unused;
+    snprintf(name, sizeof name, "%s.dwp", path);
+    SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, name, NULL);
+    if (fd < 0 || !sp_elf_probe((struct sp_elf_source){.fd = fd}, &unused))
+        return NULL;
+    snprintf(name, sizeof name, "%s.dwp", key);
+    return send_debug_file(embedder, SP_FILE_DEBUG_PART, name, fd);
 }
 
 struct sp_error *sp_embed_debug_files(struct sp_embedder *embedder, int fd, const char *path,
                                       const struct sp_file_identity *identity)
 {
+    struct sp_exact_key key = sp_file_exact_key(identity);
+    SP_TRY(embed_dwarf_package(embedder, path, key.text));
     struct search search = {.build_id = identity->build_id, .not_this = identity, .fd = -1};
     try_by_build_id(&search);
     struct sp_error *error = try_debug_link(&search, fd, path);
     SP_AUTO_CLOSE int found = search.fd;
-    if (error || found < 0)
-        return error ? error : embed_dwz_file(embedder, fd, path);
-    SP_TRY(send_file(embedder->outbox, SP_FILE_DEBUG, sp_file_exact_key(identity).text, found,
-                     &search.found));
-    return embed_dwz_file(embedder, found, search.path);
+    SP_TRY(error);
+    if (found >= 0) {
+        SP_TRY(send_debug_file(embedder, SP_FILE_DEBUG, key.text, found));
+        fd = found;
+        path = search.path;
+    }
+    SP_TRY(embed_dwz_file(embedder, fd, path));
+    struct dwo_sender sender = {{send_dwo_file}, embedder};
+    return sp_each_dwo_file(fd, path, &sender.visitor);
 }

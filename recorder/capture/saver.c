@@ -23,7 +23,7 @@ static struct sp_error *save(const struct save_job *job)
     if (job->to == SP_TO_CACHE)
         return sp_cache_store(job->fd, &job->identity, saver->cache_limit);
     if (saver->embedder_segment != job->segment) {
-        sp_interner_free(&saver->embedder.shared_parts);
+        sp_interner_free(&saver->embedder.debug_files);
         saver->embedder = (struct sp_embedder){.outbox = saver->worker.outbox};
         saver->embedder_segment = job->segment;
     }
@@ -78,5 +78,5 @@ struct sp_error *sp_saver_post(struct sp_saver *saver, enum sp_destination to, i
 void sp_saver_free(struct sp_saver *saver)
 {
     sp_worker_stop(&saver->worker);
-    sp_interner_free(&saver->embedder.shared_parts);
+    sp_interner_free(&saver->embedder.debug_files);
 }

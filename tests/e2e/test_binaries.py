@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 from harness import cannot_run, need, need_perf_events, need_root
+from waiting import wait_until
 
 BUILD_PROGRAM = "gcc -O2 -g -DMAIN $SRC/capture/work.c -o prog"
 BUILD_IMPOSTOR = "gcc -O2 -g -DMAIN -DLEAF=fake $SRC/capture/work.c -o impostor"
@@ -27,7 +28,9 @@ def leaves(space, spool="raw.bin"):
     """How often each function is the leaf of a whole stack through outer."""
     space.analyze(spool, "--db", "leaves.sqlite")
     stacks = space.open("leaves.sqlite").user_stacks()
-    return Counter(stack.split(";")[-1] for stack, unwind in stacks if ";outer;" in stack and unwind == "complete")
+    return Counter(
+        stack.split(";")[-1] for stack, unwind in stacks if ";outer;" in stack and unwind == "complete"
+    )
 
 
 def need_mount_namespaces(space):
@@ -120,7 +123,9 @@ def test_a_memfd_is_saved_without_privilege(space):
 def test_a_file_of_another_mount_namespace_is_saved(space):
     need_mount_namespaces(space)
     space.build(f"{BUILD_PROGRAM}; {BUILD_IMPOSTOR}")
-    space.record("--no-cache", "unshare", "-Urm", "sh", "-c", "mount --bind prog impostor && exec ./impostor linger")
+    space.record(
+        "--no-cache", "unshare", "-Urm", "sh", "-c", "mount --bind prog impostor && exec ./impostor linger"
+    )
     (space / "prog").unlink()
     found = leaves(space)
     assert found["leaf"] > 20 and not found["fake"]
@@ -155,7 +160,9 @@ def test_embedding_is_once_a_file_and_a_segment(space):
     space.record("--embed", "--rotate", "0.5", "sh", "-c", "./prog; ./prog linger; ./prog")
     sampled = 0
     for segment in space.path.glob("raw.bin.0*"):
-        starts = [(piece["role"], piece["name"]) for piece in records(space, segment, "file") if not piece["offset"]]
+        starts = [
+            (piece["role"], piece["name"]) for piece in records(space, segment, "file") if not piece["offset"]
+        ]
         assert len(starts) == len(set(starts))
         if len(records(space, segment, "sample")) > 20:
             sampled += 1
@@ -168,7 +175,9 @@ def test_a_perf_data_file_is_packed(space):
     need("perf")
     need_perf_events()
     space.build(BUILD_PROGRAM)
-    space.run(*"perf record -q --no-bpf-event -e cpu-clock -F 999 --call-graph dwarf -o perf.data ./prog".split())
+    space.run(
+        *"perf record -q --no-bpf-event -e cpu-clock -F 999 --call-graph dwarf -o perf.data ./prog".split()
+    )
     space.analyze("perf.data")
     expected = space.open().rows(ALL_FRAMES)
     space.analyze("pack", "perf.data", "-o", "bundle")
@@ -181,7 +190,10 @@ def test_pack_says_what_it_lacks_and_adds_nothing_twice(space):
     space.record("--no-cache", "./prog")
     (space / "kept").mkdir()
     (space / "prog").rename(space / "kept/prog")
-    assert "prog is not in the bundle" in space.analyze("pack", "--strict", "raw.bin", "-o", "one", status=3).stderr
+    assert (
+        "prog is not in the bundle"
+        in space.analyze("pack", "--strict", "raw.bin", "-o", "one", status=3).stderr
+    )
     space.analyze("pack", "--strict", "--debug-dir", "kept", "./one", "-o", "two")
     again = space.analyze("pack", "--strict", "./two", "-o", "-", text=False).stdout
     assert again == (space / "two").read_bytes()
@@ -200,9 +212,13 @@ def test_pack_leaves_the_output_alone_on_bad_input(space):
 def test_kernel_names_outlast_a_killed_recorder(space):
     need_root()
     script = "dd if=/dev/zero of=/dev/null bs=1M count=2000 2>&-; echo done; read line"
-    with space.start(space.sp_rec, "sh", "-c", script, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as recorder:
+    with space.start(
+        space.sp_rec, "sh", "-c", script, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as recorder:
         recorder.stdout.readline()
-        wait_until(lambda: "vfs_read" in {symbol["name"] for symbol in records(space, "raw.bin", "kernel_symbol")})
+        wait_until(
+            lambda: "vfs_read" in {symbol["name"] for symbol in records(space, "raw.bin", "kernel_symbol")}
+        )
         recorder.kill()
     names = [symbol["start"] for symbol in records(space, "raw.bin", "kernel_symbol")]
     assert len(names) == len(set(names)) < 2000

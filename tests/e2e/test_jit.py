@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, PROGRAMS, cannot_run, need, need_perf_events, need_root
+from waiting import wait_until
 
 SOURCES = PROGRAMS / "capture"
 TOOLS = Path(os.environ.get("SP_TOOLS", BUILD / "tools")) / "bin"
@@ -42,7 +43,9 @@ def test_node_with_a_perf_map(space):
 
 
 def test_node_with_a_jitdump_has_lines(space):
-    database = profile(space, "--scrub", tool("node"), "--perf-prof", "--no-turbo-inlining", SOURCES / "hot.js")
+    database = profile(
+        space, "--scrub", tool("node"), "--perf-prof", "--no-turbo-inlining", SOURCES / "hot.js"
+    )
     assert len(matching(database, r"node::Start;.*outer[^;]*;[^;]*leaf[^;]*$")) > 50
     hottest = """SELECT f.file, f.line FROM samples JOIN stack_frames f USING (stack_id)
                  WHERE f.function LIKE ? GROUP BY 1, 2 ORDER BY count(*) DESC LIMIT 1"""
@@ -107,7 +110,9 @@ def test_a_fifo_is_not_opened(space):
 def test_another_users_map_is_not_read(space):
     need_root()
     space.build(BUILD_JIT)
-    with space.start(space.sp_rec, "./prog", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as recorder:
+    with space.start(
+        space.sp_rec, "./prog", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as recorder:
         path = Path(recorder.stdout.readline().strip())
         path.touch()
         os.chown(path, 65534, 65534)

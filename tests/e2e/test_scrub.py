@@ -20,7 +20,9 @@ def raw_values(space):
     return bytes(values), dump
 
 
-@pytest.mark.parametrize(("backend", "linking"), [("perf", "-no-pie"), ("perf", "-pie"), ("signal", "-no-pie")])
+@pytest.mark.parametrize(
+    ("backend", "linking"), [("perf", "-no-pie"), ("perf", "-pie"), ("signal", "-no-pie")]
+)
 def test_no_part_of_a_secret_is_in_the_spool(space, backend, linking):
     space.build(f"gcc -O2 {linking} $SRC/capture/secret.c -o prog")
     pieces = [SECRET.encode()[i : i + 8].ljust(8, b"\0") for i in range(0, len(SECRET), 8)]
