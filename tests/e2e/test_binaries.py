@@ -113,7 +113,8 @@ def test_a_program_deleted_after_it_ran_is_saved_in_the_spool(space):
 
 def test_a_memfd_is_saved_without_privilege(space):
     space.build(
-        "gcc -O2 -shared -fPIC $SRC/capture/work.c -o plugin.so; gcc -O2 $SRC/capture/from_memfd.c -o prog -ldl"
+        "gcc -O2 -shared -fPIC $SRC/capture/work.c -o plugin.so\n"
+        "gcc -O2 $SRC/capture/from_memfd.c -o prog -ldl"
     )
     space.become_ordinary_user()
     space.record("--no-cache", "./prog", "plugin.so")
