@@ -5,6 +5,7 @@
 #include "formats/spool/binary_cache.h"
 #include "recorder/capture/cache.h"
 #include "recorder/capture/mapped_file.h"
+#include "recorder/capture/memory_image.h"
 #include "recorder/capture/saver.h"
 
 enum {
@@ -141,11 +142,21 @@ static bool changed_since(const struct stat *status, uint64_t mapped_ns)
     return modified > sp_file_clock_at(mapped_ns) && modified <= sp_clock_ns(CLOCK_REALTIME);
 }
 
+/* Runtimes map generated code from shared memory again and again, and a search is slow. */
+static bool may_be_library(const struct sp_map_record *map)
+{
+    return map->file.build_id.size ||
+           !(sp_starts_with(map->path, "/memfd:") || sp_starts_with(map->path, "/dev/") ||
+             sp_starts_with(map->path, "/SYSV"));
+}
+
 struct sp_error *sp_binaries_identify(struct sp_binaries *binaries, struct sp_record *record)
 {
     struct sp_map_record *map = &record->map;
     struct sp_mapped_file *file = &binaries->identified;
-    bool found = sp_mapped_file_open(record->tid ? record->tid : record->pid, map, file);
+    uint32_t task = record->tid ? record->tid : record->pid;
+    bool found = sp_mapped_file_open(task, map, file) ||
+                 (may_be_library(map) && sp_memory_image_open(task, map, file));
     SP_AUTO_CLOSE int fd = found ? file->fd : -1;
     if (found && !file->is_elf)
         return NULL;

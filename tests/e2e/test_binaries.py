@@ -113,12 +113,22 @@ def test_a_program_deleted_after_it_ran_is_saved_in_the_spool(space):
 
 def test_a_memfd_is_saved_without_privilege(space):
     space.build(
-        "gcc -O2 -shared -fPIC $SRC/capture/work.c -o plugin.so\n"
-        "gcc -O2 $SRC/capture/from_memfd.c -o prog -ldl"
+        "gcc -O2 -shared -fPIC $SRC/capture/work.c -o plugin.so\ngcc -O2 $SRC/capture/load.c -o prog -ldl"
     )
     space.become_ordinary_user()
     space.record("--no-cache", "./prog", "plugin.so")
     assert leaves(space)["leaf"] > 20
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold -Wl,--build-id=none"])
+def test_a_deleted_library_is_rebuilt_from_memory_without_privilege(space, linker):
+    space.build(
+        f"gcc -O2 -shared -fPIC -fuse-ld={linker} $SRC/capture/work.c -o plugin.so\n"
+        "gcc -O2 -DFROM_PATH $SRC/capture/load.c -o prog -ldl"
+    )
+    space.become_ordinary_user()
+    space.record("--no-cache", "./prog", "./plugin.so")
+    assert leaves(space).total() > 20
 
 
 def test_a_file_of_another_mount_namespace_is_saved(space):
