@@ -1,11 +1,11 @@
 #include "analyze/report/printer.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
 #include "analyze/report/escape.h"
 #include "analyze/report/shorten.h"
+#include "formats/base/file.h"
 
 enum {
     LEAST_WIDTH = 20,
@@ -38,7 +38,8 @@ struct sp_printer sp_printer_standard(void)
 {
     const char *terminal = setting("TERM");
     return (struct sp_printer){
-        .file = stdout,
+        .fd = STDOUT_FILENO,
+.name = "standard output",
         .width = terminal_width(STDOUT_FILENO),
         .colour = isatty(STDOUT_FILENO) && !setting("NO_COLOR") &&
                   !(terminal && strcmp(terminal, "dumb") == 0),
@@ -156,8 +157,5 @@ struct sp_error *sp_printer_flush(struct sp_printer *printer)
     SP_TRY(sp_buffer_check(&printer->pending));
     size_t size = printer->pending.size;
     printer->pending.size = 0;
-    if ((size && fwrite(printer->pending.data, 1, size, printer->file) != size) ||
-        fflush(printer->file) != 0)
-        return sp_error_os(errno, "cannot write the report");
-    return NULL;
+    return sp_write_all(printer->fd, printer->pending.data, size, printer->name);
 }

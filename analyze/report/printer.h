@@ -23,7 +23,8 @@ enum sp_style {
 };
 
 struct sp_printer {
-    FILE *file;
+    int fd;
+    const char *name; /* what an error calls the file */
     enum sp_report_format format;
     size_t width; /* in terminal cells; 0 for no limit */
     bool colour;

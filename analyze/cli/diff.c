@@ -1,0 +1,191 @@
+#include <sys/stat.h>
+
+#include "analyze/cli/commands.h"
+#include "analyze/cli/diff_sides.h"
+#include "analyze/cli/report_options.h"
+#include "analyze/cli/summary.h"
+#include "analyze/report/diff.h"
+#include "formats/base/staged_file.h"
+#include "formats/base/text.h"
+
+enum { DEFAULT_LIMIT = 15, MOST_WARNINGS = 3, MOST_PERCENT = 1000000 };
+enum { FORMAT_UNSET = -1, FORMAT_HTML = SP_FORMAT_MARKDOWN + 1 };
+enum { OPTION_FORMAT = 0x100, OPTION_FAIL_OVER, OPTION_PER, OPTION_SORT, OPTION_BEFORE_RUN, OPTION_AFTER_RUN };
+
+static const char help[] =
+    "Usage: sp-analyze diff BEFORE AFTER [OPTION]...\n"
+    "Shows how the cost changed between two profiles, with 95% confidence intervals.\n"
+    "A database may hold several runs: the intervals then use the spread between them.\n\n"
+    "  --fail-over PERCENT  exit 3 if the whole, or what the filters select, grew by more\n"
+    "                       than this beyond noise; exit 4 if the data cannot say\n"
+    "  --per WHAT           run (the default), or second, for recordings of unequal length\n"
+    "  --sort COST          compare each function's self (the default) or total cost\n"
+    "  --before-run RUN     as --run, for BEFORE alone\n"
+    "  --after-run RUN      as --run, for AFTER alone\n"
+    "  -n, --limit N        at most N functions, or 0 for all (default: 15 in a table)\n"
+    "  --format FORMAT      table, csv, json, markdown or html (default: by FILE's name)\n"
+    "  -o, --output FILE    write this file, whole or not at all\n\n" SP_PROFILE_OPTIONS_HELP;
+
+struct request {
+    struct sp_profile_options profile;
+    struct sp_diff_side sides[SP_SIDES];
+    struct sp_comparison comparison;
+    int format;
+    const char *output;
+    bool has_limit;
+    uint64_t limit;
+};
+
+static void free_request(struct request *request)
+{
+    sp_comparison_free(&request->comparison);
+    sp_close_diff_sides(request->sides);
+    sp_profile_options_free(&request->profile);
+}
+
+static struct sp_error *take_option(struct request *request, int option, const char *value)
+{
+    static const char *const formats[] = {"table", "csv", "json", "markdown", "html", NULL};
+    struct sp_comparison_options *options = &request->comparison.options;
+    int choice = 0;
+    switch (option) {
+    case OPTION_FORMAT:
+        return sp_parse_choice("--format", value, formats, &request->format);
+    case OPTION_FAIL_OVER:
+        options->gated = true;
+        return sp_parse_percent("--fail-over", value, MOST_PERCENT, &options->limit_percent);
+    case OPTION_PER:
+        SP_TRY(sp_parse_choice("--per", value, (const char *[]){"run", "second", NULL}, &choice));
+        options->per_second = choice;
+        return NULL;
+    case OPTION_SORT:
+        return sp_parse_sort(value, &options->by_total);
+    case OPTION_BEFORE_RUN:
+    case OPTION_AFTER_RUN:
+        return sp_vector_push(&request->sides[option == OPTION_AFTER_RUN].runs.words, value);
+    case 'n':
+        request->has_limit = true;
+        return sp_parse_count("--limit", value, 0, INT32_MAX, &request->limit);
+    case 'o':
+        request->output = value;
+        return *value ? NULL : sp_error_usage("-o needs a file's name, or - for standard output");
+    default:
+        return sp_profile_option(&request->profile, option, value);
+    }
+}
+
+static int format_for_file(const char *path)
+{
+    static const char *const endings[] = {".txt", ".csv", ".json", ".md", ".html"};
+    for (size_t format = 0; format < SP_COUNT_OF(endings); format++)
+        if (sp_ends_with(path, endings[format]))
+            return (int)format;
+    return SP_FORMAT_TABLE;
+}
+
+static struct sp_error *check_output(const struct request *request)
+{
+    struct stat input, output;
+    for (int side = 0; side < SP_SIDES && stat(request->output, &output) == 0; side++)
+        if (stat(request->sides[side].path, &input) == 0 && input.st_dev == output.st_dev &&
+            input.st_ino == output.st_ino)
+            return sp_error_usage("-o %s would replace one of the profiles", request->output);
+    return NULL;
+}
+
+static struct sp_error *write_page(const struct request *request, int fd, const char *name)
+{
+    struct sp_output output = {.fd = fd, .name = name};
+    struct sp_error *error = sp_write_diff_page(&output, &request->comparison) ?: sp_output_flush(&output);
+    sp_buffer_free(&output.buffer);
+    return error;
+}
+
+static struct sp_error *write_result(const struct request *request)
+{
+    bool to_file = strcmp(request->output, "-") != 0;
+    const char *name = to_file ? request->output : "standard output";
+    SP_AUTO(sp_staged_file_destroy) struct sp_staged_file *file = NULL;
+    SP_TRY(sp_staged_file_create(request->output, 0666, &file));
+    if (request->format == FORMAT_HTML)
+        return write_page(request, file->fd, name) ?: sp_staged_file_publish(file, false);
+
+    SP_AUTO_PRINTER struct sp_printer printer = to_file ? (struct sp_printer){.fd = file->fd, .name = name}
+                                                        : sp_printer_standard();
+    printer.format = (enum sp_report_format)request->format;
+    printer.unicode |= printer.format == SP_FORMAT_MARKDOWN;
+    bool limited = !request->has_limit && sp_printer_is_prose(&printer);
+    SP_TRY(sp_print_diff(&printer, &request->comparison, limited ? DEFAULT_LIMIT : request->limit));
+    return sp_staged_file_publish(file, false);
+}
+
+static struct sp_error *print_doubts(const struct request *request)
+{
+    const struct sp_comparison *comparison = &request->comparison;
+    const struct sp_profile *before = comparison->sides[SP_BEFORE].profile;
+    const struct sp_profile *after = comparison->sides[SP_AFTER].profile;
+    SP_TRY(sp_cli_print_doubts(before, "before: ", MOST_WARNINGS));
+    SP_TRY(sp_cli_print_doubts(after, "after: ", MOST_WARNINGS));
+    if (before->run->backend && after->run->backend && strcmp(before->run->backend, after->run->backend) != 0)
+        sp_cli_notice("warning: the sides were recorded with different backends, which may count different time");
+    if (request->format == SP_FORMAT_TABLE && strcmp(request->output, "-") == 0)
+        return NULL;
+    SP_AUTO_BUFFER struct sp_buffer verdict = {0};
+    sp_append_verdict(&verdict, comparison);
+    SP_TRY_ALLOC(sp_buffer_string(&verdict));
+    if (verdict.size && (comparison->doubt.size || comparison->verdict != SP_VERDICT_PASS))
+        sp_cli_notice("%s", verdict.data);
+    return NULL;
+}
+
+static struct sp_error *compare(struct request *request, enum sp_exit_status *status)
+{
+    static const enum sp_exit_status statuses[] = {SP_EXIT_OK, SP_EXIT_CHECK_FAILED, SP_EXIT_TOO_LITTLE_DATA};
+    struct sp_comparison *comparison = &request->comparison;
+    comparison->options.filter = &request->profile.filter;
+    SP_AUTO(sp_error_destroy) struct sp_error *error =
+        sp_open_diff_sides(&request->profile, request->sides, comparison->sides);
+    if (comparison->options.gated && sp_selection_matched_nothing(error)) {
+        sp_cli_notice("%s", error->message);
+        *status = SP_EXIT_TOO_LITTLE_DATA;
+        return NULL;
+    }
+    SP_TRY(SP_TAKE(error) ?: sp_compare(comparison));
+    if (comparison->options.gated)
+        *status = statuses[comparison->verdict];
+    return write_result(request) ?: print_doubts(request);
+}
+
+struct sp_error *sp_command_diff(int argc, char **argv, enum sp_exit_status *status)
+{
+    static const struct option long_options[] = {
+        {"fail-over", required_argument, NULL, OPTION_FAIL_OVER},
+        {"per", required_argument, NULL, OPTION_PER},
+        {"sort", required_argument, NULL, OPTION_SORT},
+        {"before-run", required_argument, NULL, OPTION_BEFORE_RUN},
+        {"after-run", required_argument, NULL, OPTION_AFTER_RUN},
+        {"limit", required_argument, NULL, 'n'},
+        {"format", required_argument, NULL, OPTION_FORMAT},
+        {"output", required_argument, NULL, 'o'},
+        {"help", no_argument, NULL, 'h'},
+        SP_PROFILE_LONG_OPTIONS,
+        {0},
+    };
+    __attribute__((cleanup(free_request))) struct request request = {.format = FORMAT_UNSET, .output = "-"};
+    for (int option;;) {
+        SP_TRY(sp_next_option(argc, argv, ":hn:o:", long_options, &option));
+        if (option == -1)
+            break;
+        if (option == 'h') {
+            fputs(help, stdout);
+            return NULL;
+        }
+        SP_TRY(take_option(&request, option, optarg));
+    }
+    SP_TRY(sp_expect_operands(argc, argv, (const char *[]){"BEFORE", "AFTER", NULL}));
+    request.sides[SP_BEFORE].path = argv[optind];
+    request.sides[SP_AFTER].path = argv[optind + 1];
+    if (request.format == FORMAT_UNSET)
+        request.format = format_for_file(request.output);
+    return check_output(&request) ?: compare(&request, status);
+}

@@ -1,0 +1,57 @@
+#include "analyze/query/script_guard.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+static bool is_listed(const char *name, const char *const *names)
+{
+    while (*names && sqlite3_stricmp(name, *names) != 0)
+        names++;
+    return *names;
+}
+
+static bool only_reads(const char *pragma, const char *argument)
+{
+    static const char *const about_an_object[] = {
+        "table_info", "table_xinfo", "table_list",      "index_info",
+        "index_list", "index_xinfo", "integrity_check", "quick_check", NULL,
+    };
+    static const char *const unless_set[] = {
+        "application_id", "user_version",  "page_count",      "page_size",     "freelist_count",
+        "encoding",       "function_list", "compile_options", "database_list", NULL,
+    };
+    return is_listed(pragma, about_an_object) || (!argument && is_listed(pragma, unless_set));
+}
+
+int sp_authorize_script(void *context, int action, const char *first, const char *second,
+                        const char *schema, const char *view)
+{
+    (void)context;
+    (void)view;
+    bool temporary = schema && strcmp(schema, "temp") == 0, allowed;
+    switch (action) {
+    case SQLITE_SELECT:
+    case SQLITE_READ:
+    case SQLITE_RECURSIVE:
+    case SQLITE_TRANSACTION:
+    case SQLITE_SAVEPOINT:
+        return SQLITE_OK;
+    case SQLITE_FUNCTION:
+        allowed = !is_listed(second, (const char *[]){"load_extension", "fts3_tokenizer", NULL});
+        break;
+    case SQLITE_PRAGMA:
+        allowed = only_reads(first, second);
+        break;
+    case SQLITE_UPDATE:
+        /* Asked when json_each is first used, though nothing is written. */
+        allowed = temporary || strcmp(first, "sqlite_master") == 0;
+        break;
+    case SQLITE_ATTACH:
+    case SQLITE_DETACH:
+    case SQLITE_CREATE_VTABLE:
+        return SQLITE_DENY;
+    default:
+        allowed = temporary;
+    }
+    return allowed ? SQLITE_OK : SQLITE_DENY;
+}
