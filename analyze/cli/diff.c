@@ -8,9 +8,23 @@
 #include "formats/base/staged_file.h"
 #include "formats/base/text.h"
 
-enum { DEFAULT_LIMIT = 15, MOST_WARNINGS = 3, MOST_PERCENT = 1000000 };
-enum { FORMAT_UNSET = -1, FORMAT_HTML = SP_FORMAT_MARKDOWN + 1 };
-enum { OPTION_FORMAT = 0x100, OPTION_FAIL_OVER, OPTION_PER, OPTION_SORT, OPTION_BEFORE_RUN, OPTION_AFTER_RUN };
+enum {
+    DEFAULT_LIMIT = 15,
+    MOST_WARNINGS = 3,
+    MOST_PERCENT = 1000000
+};
+enum {
+    FORMAT_UNSET = -1,
+    FORMAT_HTML = SP_FORMAT_MARKDOWN + 1
+};
+enum {
+    OPTION_FORMAT = 0x100,
+    OPTION_FAIL_OVER,
+    OPTION_PER,
+    OPTION_SORT,
+    OPTION_BEFORE_RUN,
+    OPTION_AFTER_RUN
+};
 
 static const char help[] =
     "Usage: sp-analyze diff BEFORE AFTER [OPTION]...\n"
@@ -96,7 +110,8 @@ static struct sp_error *check_output(const struct request *request)
 static struct sp_error *write_page(const struct request *request, int fd, const char *name)
 {
     struct sp_output output = {.fd = fd, .name = name};
-    struct sp_error *error = sp_write_diff_page(&output, &request->comparison) ?: sp_output_flush(&output);
+    struct sp_error *error =
+        sp_write_diff_page(&output, &request->comparison) ?: sp_output_flush(&output);
     sp_buffer_free(&output.buffer);
     return error;
 }
@@ -110,8 +125,8 @@ static struct sp_error *write_result(const struct request *request)
     if (request->format == FORMAT_HTML)
         return write_page(request, file->fd, name) ?: sp_staged_file_publish(file, false);
 
-    SP_AUTO_PRINTER struct sp_printer printer = to_file ? (struct sp_printer){.fd = file->fd, .name = name}
-                                                        : sp_printer_standard();
+    SP_AUTO_PRINTER struct sp_printer printer =
+        to_file ? (struct sp_printer){.fd = file->fd, .name = name} : sp_printer_standard();
     printer.format = (enum sp_report_format)request->format;
     printer.unicode |= printer.format == SP_FORMAT_MARKDOWN;
     bool limited = !request->has_limit && sp_printer_is_prose(&printer);
@@ -126,8 +141,10 @@ static struct sp_error *print_doubts(const struct request *request)
     const struct sp_profile *after = comparison->sides[SP_AFTER].profile;
     SP_TRY(sp_cli_print_doubts(before, "before: ", MOST_WARNINGS));
     SP_TRY(sp_cli_print_doubts(after, "after: ", MOST_WARNINGS));
-    if (before->run->backend && after->run->backend && strcmp(before->run->backend, after->run->backend) != 0)
-        sp_cli_notice("warning: the sides were recorded with different backends, which may count different time");
+    if (before->run->backend && after->run->backend &&
+        strcmp(before->run->backend, after->run->backend) != 0)
+        sp_cli_notice("warning: the sides were recorded with different backends, which may count "
+                      "different time");
     if (request->format == SP_FORMAT_TABLE && strcmp(request->output, "-") == 0)
         return NULL;
     SP_AUTO_BUFFER struct sp_buffer verdict = {0};
@@ -140,10 +157,12 @@ static struct sp_error *print_doubts(const struct request *request)
 
 static struct sp_error *compare(struct request *request, enum sp_exit_status *status)
 {
-    static const enum sp_exit_status statuses[] = {SP_EXIT_OK, SP_EXIT_CHECK_FAILED, SP_EXIT_TOO_LITTLE_DATA};
+    static const enum sp_exit_status statuses[] = {SP_EXIT_OK, SP_EXIT_CHECK_FAILED,
+                                                   SP_EXIT_TOO_LITTLE_DATA};
     struct sp_comparison *comparison = &request->comparison;
     comparison->options.filter = &request->profile.filter;
-    SP_AUTO(sp_error_destroy) struct sp_error *error =
+    SP_AUTO(sp_error_destroy)
+    struct sp_error *error =
         sp_open_diff_sides(&request->profile, request->sides, comparison->sides);
     if (comparison->options.gated && sp_selection_matched_nothing(error)) {
         sp_cli_notice("%s", error->message);
@@ -171,7 +190,8 @@ struct sp_error *sp_command_diff(int argc, char **argv, enum sp_exit_status *sta
         SP_PROFILE_LONG_OPTIONS,
         {0},
     };
-    __attribute__((cleanup(free_request))) struct request request = {.format = FORMAT_UNSET, .output = "-"};
+    __attribute__((cleanup(free_request))) struct request request = {.format = FORMAT_UNSET,
+                                                                     .output = "-"};
     for (int option;;) {
         SP_TRY(sp_next_option(argc, argv, ":hn:o:", long_options, &option));
         if (option == -1)

@@ -11,11 +11,13 @@ static struct sp_error *visit_nothing(const struct sp_profile *profile, enum sp_
 
 static struct sp_error *select_side(struct sp_diff_side *side, struct sp_side *opened)
 {
-    struct sp_error *error = sp_select(opened->database, &side->filter, SP_SCOPE_ALL_RUNS, &side->selection);
+    struct sp_error *error =
+        sp_select(opened->database, &side->filter, SP_SCOPE_ALL_RUNS, &side->selection);
     if (sp_selection_matched_nothing(error)) {
         side->nothing = error;
         side->filter.focus = (struct sp_filter_words){0};
-        side->filter.heap_view = side->filter.heap_view ? SP_HEAP_VIEW_ALLOCATED : SP_HEAP_VIEW_UNSET;
+        side->filter.heap_view =
+            side->filter.heap_view ? SP_HEAP_VIEW_ALLOCATED : SP_HEAP_VIEW_UNSET;
         error = sp_select(opened->database, &side->filter, SP_SCOPE_ALL_RUNS, &side->selection);
     }
     SP_TRY(error ?: sp_selection_load_stacks(side->selection));
@@ -29,7 +31,8 @@ static struct sp_error *select_side(struct sp_diff_side *side, struct sp_side *o
 }
 
 struct sp_error *sp_open_diff_sides(const struct sp_profile_options *options,
-                                    struct sp_diff_side sides[SP_SIDES], struct sp_side opened[SP_SIDES])
+                                    struct sp_diff_side sides[SP_SIDES],
+                                    struct sp_side opened[SP_SIDES])
 {
     struct sp_diff_side *before = &sides[SP_BEFORE], *after = &sides[SP_AFTER];
     for (int i = 0; i < SP_SIDES; i++) {
@@ -39,7 +42,8 @@ struct sp_error *sp_open_diff_sides(const struct sp_profile_options *options,
         side->filter = options->filter;
         if (side->runs.words.count)
             side->filter.runs = side->runs;
-        opened[i] = (struct sp_side){.name = side->path, .database = side->database ?: before->database};
+        opened[i] =
+            (struct sp_side){.name = side->path, .database = side->database ?: before->database};
         SP_TRY(select_side(side, &opened[i]));
     }
     if (before->nothing && after->nothing && options->filter.focus.words.count)

@@ -6,8 +6,13 @@
 #include "formats/base/file.h"
 #include "formats/base/text.h"
 
-enum { MOST_FILE_BYTES = 16 << 20 };
-enum { OPTION_FORMAT = 0x100, OPTION_PARAM };
+enum {
+    MOST_FILE_BYTES = 16 << 20
+};
+enum {
+    OPTION_FORMAT = 0x100,
+    OPTION_PARAM
+};
 
 static const char help[] =
     "Usage: sp-analyze query PROFILE SQL [OPTION]...\n"
@@ -66,7 +71,8 @@ static const char *hide_commented_sql(int argc, char **argv, char *stand_in)
     return NULL;
 }
 
-static struct sp_error *read_script(const char *path, struct sp_script *script, struct sp_buffer *text)
+static struct sp_error *read_script(const char *path, struct sp_script *script,
+                                    struct sp_buffer *text)
 {
     SP_AUTO_BUFFER struct sp_buffer bytes = {0};
     bool piped = strcmp(path, "-") == 0;
@@ -90,7 +96,8 @@ struct sp_error *sp_command_query(int argc, char **argv, enum sp_exit_status *st
     };
     static char stand_in[] = "SQL";
     (void)status;
-    __attribute__((cleanup(free_request))) struct request request = {.printer = sp_printer_standard()};
+    __attribute__((cleanup(free_request))) struct request request = {.printer =
+                                                                         sp_printer_standard()};
     const char *commented = hide_commented_sql(argc, argv, stand_in);
     for (int option;;) {
         SP_TRY(sp_next_option(argc, argv, ":hf:", long_options, &option));
@@ -102,7 +109,8 @@ struct sp_error *sp_command_query(int argc, char **argv, enum sp_exit_status *st
         }
         SP_TRY(take_option(&request, option, optarg));
     }
-    SP_TRY(sp_expect_operands(argc, argv, (const char *[]){"PROFILE", request.file ? NULL : "SQL", NULL}));
+    SP_TRY(sp_expect_operands(argc, argv,
+                              (const char *[]){"PROFILE", request.file ? NULL : "SQL", NULL}));
     const char *path = argv[optind], *sql = argv[optind + 1];
     if (request.file && strcmp(request.file, "-") == 0 && strcmp(path, "-") == 0)
         return sp_error_usage("standard input cannot hold both the profile and the SQL");

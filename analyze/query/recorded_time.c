@@ -8,13 +8,13 @@ struct sp_error *sp_recorded_time(const struct sp_database *database, uint32_t r
                                   const struct sp_filter *filter, int64_t *ns)
 {
     SP_AUTO_BUFFER struct sp_buffer sql = {0};
-    sp_buffer_printf(&sql,
-                     "SELECT total(sign * max(0, min(end_ns, %" PRId64 ") - max(start_ns, %" PRId64 "))) "
-                     "FROM (SELECT run_id, start_ns, end_ns, 1 AS sign FROM _segments UNION ALL "
-                     "SELECT run_id, start_ns, end_ns, -1 FROM _gaps WHERE reason = 'paused') "
-                     "WHERE run_id = %" PRIu32,
-                     filter->has_to ? filter->to_ns : INT64_MAX,
-                     filter->has_from ? filter->from_ns : 0, run_id);
+    sp_buffer_printf(
+        &sql,
+        "SELECT total(sign * max(0, min(end_ns, %" PRId64 ") - max(start_ns, %" PRId64 "))) "
+        "FROM (SELECT run_id, start_ns, end_ns, 1 AS sign FROM _segments UNION ALL "
+        "SELECT run_id, start_ns, end_ns, -1 FROM _gaps WHERE reason = 'paused') "
+        "WHERE run_id = %" PRIu32,
+        filter->has_to ? filter->to_ns : INT64_MAX, filter->has_from ? filter->from_ns : 0, run_id);
     SP_TRY_ALLOC(sp_buffer_string(&sql));
     return sp_database_integer(database, (const char *)sql.data, ns);
 }

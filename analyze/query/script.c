@@ -7,7 +7,10 @@
 #include "formats/base/arena.h"
 #include "formats/base/text.h"
 
-enum { QUOTED_BEFORE = 60, QUOTED_AFTER = 30 };
+enum {
+    QUOTED_BEFORE = 60,
+    QUOTED_AFTER = 30
+};
 
 struct execution {
     const struct sp_database *database;
@@ -42,7 +45,8 @@ static const char *find_word(const char *text, const char *word)
     return NULL;
 }
 
-/* SQLite gives no offset for some errors, but then often ends the message with the name at fault. */
+/* SQLite gives no offset for some errors, but then often ends the message with the name at fault.
+ */
 static const char *place_of_error(const struct execution *execution, const char *message)
 {
     int offset = -1;
@@ -72,7 +76,8 @@ static size_t count_characters(const char *from, const char *to)
 static void quote_line(struct sp_buffer *out, const char *line, const char *place)
 {
     const char *from = place - line > QUOTED_BEFORE ? place - QUOTED_BEFORE : line;
-    const char *to = place + SP_MIN(strcspn(place, "\r\n"), QUOTED_AFTER + (size_t)(QUOTED_BEFORE - (place - from)));
+    const char *to = place + SP_MIN(strcspn(place, "\r\n"),
+                                    QUOTED_AFTER + (size_t)(QUOTED_BEFORE - (place - from)));
     while (from < place && (*from & 0xc0) == 0x80)
         from++;
     while ((*to & 0xc0) == 0x80)
@@ -113,18 +118,19 @@ static struct sp_error *failure(const struct execution *execution)
         return sp_database_error(execution->database);
     SP_AUTO_FREE char *message = strdup(sqlite3_errmsg(connection));
     SP_TRY_ALLOC(message);
-    bool writes = code == SQLITE_AUTH || code == SQLITE_READONLY ||
-                  sp_starts_with(message, "cannot modify");
+    bool writes =
+        code == SQLITE_AUTH || code == SQLITE_READONLY || sp_starts_with(message, "cannot modify");
 
     const char *place = place_of_error(execution, message), *line = execution->script->text;
     size_t line_number = 1;
     for (const char *end; (end = memchr(line, '\n', (size_t)(place - line))); line = end + 1)
         line_number++;
     SP_AUTO_BUFFER struct sp_buffer text = {0};
-    sp_buffer_printf(&text, "%s:%zu:%zu: %s", execution->script->name, line_number,
-                     count_characters(line, place) + 1,
-                     writes ? "query is read-only: it runs SELECT, CREATE TEMP and pragmas that only read"
-                            : message);
+    sp_buffer_printf(
+        &text, "%s:%zu:%zu: %s", execution->script->name, line_number,
+        count_characters(line, place) + 1,
+        writes ? "query is read-only: it runs SELECT, CREATE TEMP and pragmas that only read"
+               : message);
     quote_line(&text, line, place);
     SP_TRY(append_advice(execution, &text, message));
     SP_TRY_ALLOC(sp_buffer_string(&text));
@@ -165,7 +171,8 @@ static struct sp_error *bind_parameters(const struct execution *execution, sqlit
 static struct sp_error *check_parameters(const struct sp_script *script)
 {
     for (size_t i = 0; i < script->parameter_count; i++) {
-        SP_AUTO_FREE char *name = strndup(script->parameters[i], strcspn(script->parameters[i], "="));
+        SP_AUTO_FREE char *name =
+            strndup(script->parameters[i], strcspn(script->parameters[i], "="));
         SP_TRY_ALLOC(name);
         const char *at = find_word(script->text, name);
         while (at && !(at > script->text && strchr(":@$", at[-1])))
@@ -232,7 +239,8 @@ static struct sp_error *run_statements(struct execution *execution)
     for (; *rest; rest = skip_blanks(rest)) {
         SP_AUTO(sqlite3_finalize) sqlite3_stmt *statement = NULL;
         execution->start = rest;
-        if (sqlite3_prepare_v2(execution->database->connection, rest, -1, &statement, &rest) != SQLITE_OK)
+        if (sqlite3_prepare_v2(execution->database->connection, rest, -1, &statement, &rest) !=
+            SQLITE_OK)
             return failure(execution);
         if (statement)
             SP_TRY(run_statement(execution, statement));

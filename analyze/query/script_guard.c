@@ -13,8 +13,8 @@ static bool is_listed(const char *name, const char *const *names)
 static bool only_reads(const char *pragma, const char *argument)
 {
     static const char *const about_an_object[] = {
-        "table_info", "table_xinfo", "table_list",      "index_info",
-        "index_list", "index_xinfo", "integrity_check", "quick_check", NULL,
+        "table_info",  "table_xinfo",     "table_list",  "index_info", "index_list",
+        "index_xinfo", "integrity_check", "quick_check", NULL,
     };
     static const char *const unless_set[] = {
         "application_id", "user_version",  "page_count",      "page_size",     "freelist_count",

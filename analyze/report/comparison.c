@@ -57,10 +57,12 @@ static struct sp_error *tally_sample(void *context, const struct sp_profile_samp
         sp_map_insert(&tallies->places, (uint64_t)sample->event_id << 32 | sample->stack_id);
     SP_TRY_ALLOC(place);
     if (!place->value) {
-        SP_TRY(sp_vector_push(&tallies->rows, (struct tally){sample->event_id, sample->stack_id, 0, 0, 0}));
+        SP_TRY(sp_vector_push(&tallies->rows,
+                              (struct tally){sample->event_id, sample->stack_id, 0, 0, 0}));
         place->value = tallies->rows.count;
     }
-    /* An allocation taken with chance p has the weight size / p. If that is its size, it is exact. */
+    /* An allocation taken with chance p has the weight size / p. If that is its size, it is exact.
+     */
     double weight = (double)sample->weight;
     double variance = weight * fmax(weight - fmax((double)sample->size, 0), 0);
     struct tally *tally = &tallies->rows.items[place->value - 1];
@@ -114,7 +116,8 @@ static void charge_stack(struct work *work, int side, const struct tally *tally)
 {
     const struct sp_comparison *comparison = work->comparison;
     const struct sp_profile *profile = comparison->sides[side].profile;
-    uint32_t depths = comparison->options.by_total ? profile->stacks.items[tally->stack_id].depth : 1;
+    uint32_t depths =
+        comparison->options.by_total ? profile->stacks.items[tally->stack_id].depth : 1;
     charge(&work->accounts.items[0], tally);
     for (uint32_t depth = 0; depth < depths; depth++) {
         uint32_t function_id = sp_profile_frame_at(profile, tally->stack_id, depth)->function_id;
@@ -127,11 +130,13 @@ static struct sp_error *add_run(struct work *work, int side, const struct sp_pro
     struct sp_comparison *comparison = work->comparison;
     const struct sp_profile *profile = comparison->sides[side].profile;
     int64_t ns;
-    SP_TRY(sp_recorded_time(comparison->sides[side].database, run->id, comparison->options.filter, &ns));
+    SP_TRY(sp_recorded_time(comparison->sides[side].database, run->id, comparison->options.filter,
+                            &ns));
     double seconds = (double)ns / 1e9;
     if (comparison->options.per_second && seconds <= 0)
-        return sp_error_new("run %u of %s recorded no time%s, so it has no cost per second", run->id,
-                            comparison->sides[side].name, profile->narrowed ? " within the filters" : "");
+        return sp_error_new("run %u of %s recorded no time%s, so it has no cost per second",
+                            run->id, comparison->sides[side].name,
+                            profile->narrowed ? " within the filters" : "");
     comparison->seconds[side] += fmax(seconds, 0);
     double scale = comparison->options.per_second ? 1 / seconds : 1;
     SP_FOR_EACH (tally, &work->tallies[side].rows)
@@ -139,7 +144,8 @@ static struct sp_error *add_run(struct work *work, int side, const struct sp_pro
             charge_stack(work, side, tally);
     SP_FOR_EACH (account, &work->accounts) {
         /* One sample more on each side, or a cost of 0 would look certain. */
-        double variance = account->run_variance + (account->costs[side].runs ? 0 : work->typical_variance);
+        double variance =
+            account->run_variance + (account->costs[side].runs ? 0 : work->typical_variance);
         sp_cost_add_run(&account->costs[side], account->run_weight * scale,
                         work->waits_are_exact ? 0 : variance * scale * scale);
         account->run_weight = account->run_variance = 0;
@@ -192,17 +198,20 @@ static bool has_event(const struct sp_profile *profile, uint32_t run_id)
 static void doubt_run(struct sp_comparison *comparison, const struct sp_side *side,
                       const struct sp_profile_run *run)
 {
-    double lost = sp_percent((double)run->lost_samples, (double)run->lost_samples + (double)run->samples);
+    double lost =
+        sp_percent((double)run->lost_samples, (double)run->lost_samples + (double)run->samples);
     struct sp_buffer *doubt = &comparison->doubt;
     if (lost > MOST_LOST_PERCENT)
-        sp_buffer_printf(doubt, "run %u of %s lost %.1f%% of its samples", run->id, side->name, lost);
+        sp_buffer_printf(doubt, "run %u of %s lost %.1f%% of its samples", run->id, side->name,
+                         lost);
     else if (!run->intact)
         sp_buffer_printf(doubt, "run %u of %s is cut short or damaged", run->id, side->name);
     else if (!has_event(side->profile, run->id))
         sp_buffer_printf(doubt, "run %u of %s has no samples to compare", run->id, side->name);
 }
 
-/* --focus misses a function in a stack that is cut or unnamed, which matters if the sides differ. */
+/* --focus misses a function in a stack that is cut or unnamed, which matters if the sides differ.
+ */
 static void doubt_focus(struct sp_comparison *comparison)
 {
     double whole[SP_SIDES], named[SP_SIDES];
@@ -230,18 +239,21 @@ static struct sp_error *judge(struct sp_comparison *comparison)
     if (!comparison->doubt.size && comparison->options.filter->focus.words.count)
         doubt_focus(comparison);
     SP_TRY_ALLOC(sp_buffer_string(&comparison->doubt));
-    comparison->verdict = comparison->doubt.size
-                              ? SP_VERDICT_UNKNOWN
-                              : sp_judge_change(&comparison->whole, comparison->options.limit_percent);
+    comparison->verdict =
+        comparison->doubt.size
+            ? SP_VERDICT_UNKNOWN
+            : sp_judge_change(&comparison->whole, comparison->options.limit_percent);
     return NULL;
 }
 
 static struct sp_error *choose_event(struct sp_comparison *comparison)
 {
-    const struct sp_side *before = &comparison->sides[SP_BEFORE], *after = &comparison->sides[SP_AFTER];
+    const struct sp_side *before = &comparison->sides[SP_BEFORE],
+                         *after = &comparison->sides[SP_AFTER];
     const struct sp_profile_event *first = before->profile->event, *second = after->profile->event;
     comparison->event = first->id ? first : second;
-    if (first->id && second->id && (strcmp(first->name, second->name) != 0 || first->unit != second->unit))
+    if (first->id && second->id &&
+        (strcmp(first->name, second->name) != 0 || first->unit != second->unit))
         return sp_error_new("cannot compare %s (%s) in %s with %s (%s) in %s; choose with --event",
                             first->name, first->unit_name, before->name, second->name,
                             second->unit_name, after->name);
@@ -259,9 +271,10 @@ struct sp_error *sp_compare(struct sp_comparison *comparison)
         if (!comparison->runs[side])
             return sp_error_new("%s holds no run", comparison->sides[side].name);
     }
-    /* Waits are timed, not sampled. With one run a side, their number is the only gauge of noise. */
-    work.waits_are_exact =
-        comparison->event->is_wait && SP_MIN(comparison->runs[SP_BEFORE], comparison->runs[SP_AFTER]) > 1;
+    /* Waits are timed, not sampled. With one run a side, their number is the only gauge of noise.
+     */
+    work.waits_are_exact = comparison->event->is_wait &&
+                           SP_MIN(comparison->runs[SP_BEFORE], comparison->runs[SP_AFTER]) > 1;
     SP_TRY(sp_pair_functions(profiles, &comparison->pairing));
     SP_TRY(sp_vector_resize(&work.accounts, comparison->pairing.functions.count));
     for (int side = 0; side < SP_SIDES; side++)

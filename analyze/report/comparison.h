@@ -36,7 +36,7 @@ struct sp_comparison {
     struct sp_change whole;
     struct sp_pairing pairing;
     SP_VECTOR(struct sp_function_change) functions; /* significant first, then by size */
-    struct sp_buffer doubt; /* why the recordings cannot be judged, as a C string; else empty */
+    struct sp_buffer doubt;  /* why the recordings cannot be judged, as a C string; else empty */
     enum sp_verdict verdict; /* if gated */
 };
 

@@ -26,20 +26,24 @@ static void append_headline(struct sp_buffer *text, const struct sp_comparison *
 {
     const struct sp_change *whole = &comparison->whole;
     enum sp_measure measure = sp_measure_of(comparison->event);
-    sp_buffer_printf(text, "%s%s: %s before, %s after", comparison->event->id ? comparison->event->name : "No samples",
+    sp_buffer_printf(text, "%s%s: %s before, %s after",
+                     comparison->event->id ? comparison->event->name : "No samples",
                      comparison->options.per_second ? " per second" : "",
-                     sp_quantity(measure, whole->before).text, sp_quantity(measure, whole->after).text);
+                     sp_quantity(measure, whole->before).text,
+                     sp_quantity(measure, whole->after).text);
     if (whole->before > 0)
-        sp_buffer_printf(text, ": %s (95%% interval %s to %s)", growth(whole->after / whole->before).text,
-                         growth(whole->ratio_low).text, growth(whole->ratio_high).text);
+        sp_buffer_printf(text, ": %s (95%% interval %s to %s)",
+                         growth(whole->after / whole->before).text, growth(whole->ratio_low).text,
+                         growth(whole->ratio_high).text);
 }
 
 static void append_basis(struct sp_buffer *text, const struct sp_comparison *comparison)
 {
     for (int side = 0; side < SP_SIDES; side++) {
         double runs = (double)comparison->runs[side], samples = (double)comparison->samples[side];
-        sp_buffer_printf(text, "%s: %s, %s%.0f run%s, %s sample%s. ", side == SP_BEFORE ? "Before" : "After",
-                         comparison->sides[side].name, runs > 1 ? "mean of " : "", runs, sp_plural(runs),
+        sp_buffer_printf(text, "%s: %s, %s%.0f run%s, %s sample%s. ",
+                         side == SP_BEFORE ? "Before" : "After", comparison->sides[side].name,
+                         runs > 1 ? "mean of " : "", runs, sp_plural(runs),
                          sp_quantity(SP_MEASURE_COUNT, samples).text, sp_plural(samples));
     }
     if (comparison->sides[SP_AFTER].profile->narrowed)
@@ -69,13 +73,16 @@ void sp_append_verdict(struct sp_buffer *text, const struct sp_comparison *compa
     else if (!comparison->options.gated)
         return;
     else if (comparison->verdict == SP_VERDICT_UNKNOWN)
-        sp_buffer_printf(text, "UNDECIDED: too little data to tell whether the cost grew by more "
-                         "than %g%%. Record for longer, at a higher rate, or more runs.", limit);
+        sp_buffer_printf(text,
+                         "UNDECIDED: too little data to tell whether the cost grew by more "
+                         "than %g%%. Record for longer, at a higher rate, or more runs.",
+                         limit);
     else if (comparison->verdict == SP_VERDICT_PASS)
         sp_buffer_printf(text, "PASS: no growth of more than %g%% beyond noise.", limit);
     else if (whole->before > 0)
         sp_buffer_printf(text, "FAIL: the cost grew by at least %s, and the limit is %g%%.",
-                         sp_quantity(SP_MEASURE_PERCENT, growth_percent(whole->ratio_low)).text, limit);
+                         sp_quantity(SP_MEASURE_PERCENT, growth_percent(whole->ratio_low)).text,
+                         limit);
     else
         sp_buffer_printf(text, "FAIL: the cost is new, and the limit is %g%%.", limit);
 }
@@ -103,19 +110,26 @@ static void put_change(struct sp_cells *cells, const struct sp_comparison *compa
 {
     enum sp_measure measure = sp_measure_of(comparison->event);
     bool is_new = change->before <= 0;
-    SP_PUT(cells, amount(change->before), "before", "Before", SP_COLUMN_QUANTITY, measure, .spare = 2);
+    SP_PUT(cells, amount(change->before), "before", "Before", SP_COLUMN_QUANTITY, measure,
+           .spare = 2);
     SP_PUT(cells, amount(change->after), "after", "After", SP_COLUMN_QUANTITY, measure, .spare = 1);
     SP_PUT(cells, amount(change->after - change->before), "change", "Change", SP_COLUMN_CHANGE,
            .measure = measure);
     SP_PUT(cells, amount(change->low), .key = "change_low");
     SP_PUT(cells, amount(change->high), .key = "change_high");
-    SP_PUT(cells, sp_cell_text(cells, "%s %s", cells->table.printer->unicode ? "±" : "+-",
-                               sp_quantity(measure, (change->high - change->low) / 2).text),
+    SP_PUT(cells,
+           sp_cell_text(cells, "%s %s", cells->table.printer->unicode ? "±" : "+-",
+                        sp_quantity(measure, (change->high - change->low) / 2).text),
            .heading = "Noise", .kind = SP_COLUMN_QUANTITY);
-    SP_PUT(cells, sp_cell_text(cells, "%s", change->before == change->after ? "" : is_new ? "new"
-                               : change->after <= 0 ? "gone" : growth(change->after / change->before).text),
+    SP_PUT(cells,
+           sp_cell_text(cells, "%s",
+                        change->before == change->after ? ""
+                        : is_new                        ? "new"
+                        : change->after <= 0            ? "gone"
+                                             : growth(change->after / change->before).text),
            .heading = "", .kind = SP_COLUMN_QUANTITY);
-    double ratios[] = {is_new ? NAN : change->after / change->before, change->ratio_low, change->ratio_high};
+    double ratios[] = {is_new ? NAN : change->after / change->before, change->ratio_low,
+                       change->ratio_high};
     SP_PUT(cells, sp_real_value(growth_percent(ratios[0])), .key = "percent");
     SP_PUT(cells, sp_real_value(growth_percent(ratios[1])), .key = "percent_low");
     SP_PUT(cells, sp_real_value(growth_percent(ratios[2])), .key = "percent_high");
@@ -128,15 +142,19 @@ static void describe(struct sp_cells *cells, const struct sp_comparison *compari
     const struct sp_paired_function *function = row->function ?: &(struct sp_paired_function){0};
     bool grew = row->change.after > row->change.before;
     cells->style = !row->significant ? SP_STYLE_DIM : grew ? SP_STYLE_RED : SP_STYLE_GREEN;
-    SP_PUT(cells, sp_text_value(!row->function ? "whole" : comparison->options.by_total ? "total" : "self"),
+    SP_PUT(cells,
+           sp_text_value(!row->function                 ? "whole"
+                         : comparison->options.by_total ? "total"
+                                                        : "self"),
            .key = "cost");
     sp_put_event(cells, comparison->event);
     SP_PUT(cells, sp_text_value(comparison->options.per_second ? "second" : "run"), .key = "per");
     put_change(cells, comparison, &row->change);
     SP_PUT(cells, sp_boolean_value(row->significant), .key = "significant");
-    SP_PUT(cells, sp_text_value(row->significant ? "*" : ""), .heading = "", .kind = SP_COLUMN_QUANTITY,
-           .omit_if_empty = true);
-    SP_PUT(cells, sp_text_value(function->name), "function", "Function", .kind = SP_COLUMN_FUNCTION);
+    SP_PUT(cells, sp_text_value(row->significant ? "*" : ""), .heading = "",
+           .kind = SP_COLUMN_QUANTITY, .omit_if_empty = true);
+    SP_PUT(cells, sp_text_value(function->name), "function", "Function",
+           .kind = SP_COLUMN_FUNCTION);
     SP_PUT(cells, sp_text_value(function->signature), .key = "signature");
     SP_PUT(cells, sp_text_value(function->module), "module", "Module", SP_COLUMN_PATH, .spare = 3,
            .omit_if_empty = true);
@@ -146,7 +164,8 @@ static void describe(struct sp_cells *cells, const struct sp_comparison *compari
 static void describe_whole(struct sp_cells *cells, const struct sp_comparison *comparison)
 {
     const struct sp_change *whole = &comparison->whole;
-    describe(cells, comparison, &(struct sp_function_change){NULL, *whole, whole->low > 0 || whole->high < 0});
+    describe(cells, comparison,
+             &(struct sp_function_change){NULL, *whole, whole->low > 0 || whole->high < 0});
 }
 
 static struct sp_error *print_functions(struct sp_printer *printer,
@@ -177,8 +196,8 @@ static struct sp_error *print_object(struct sp_cells *cells, const char *name)
     return NULL;
 }
 
-static struct sp_error *print_json(struct sp_printer *printer, const struct sp_comparison *comparison,
-                                   size_t count)
+static struct sp_error *print_json(struct sp_printer *printer,
+                                   const struct sp_comparison *comparison, size_t count)
 {
     static const char *const verdicts[] = {"pass", "fail", "undecided"};
     const struct sp_comparison_options *options = &comparison->options;
@@ -190,10 +209,14 @@ static struct sp_error *print_json(struct sp_printer *printer, const struct sp_c
         SP_PUT(&cells, sp_integer_value(comparison->samples[side]), .key = "samples");
         SP_TRY(print_object(&cells, side == SP_BEFORE ? "before" : "after"));
     }
-    SP_PUT(&cells, sp_text_value(options->gated ? verdicts[comparison->verdict] : NULL), .key = "verdict");
-    SP_PUT(&cells, sp_real_value(options->gated ? options->limit_percent : NAN), .key = "fail_over");
-    SP_PUT(&cells, sp_text_value(has_several_runs(comparison) ? "runs" : "sampling"), .key = "noise");
-    SP_PUT(&cells, sp_text_value(comparison->doubt.size ? (const char *)comparison->doubt.data : NULL),
+    SP_PUT(&cells, sp_text_value(options->gated ? verdicts[comparison->verdict] : NULL),
+           .key = "verdict");
+    SP_PUT(&cells, sp_real_value(options->gated ? options->limit_percent : NAN),
+           .key = "fail_over");
+    SP_PUT(&cells, sp_text_value(has_several_runs(comparison) ? "runs" : "sampling"),
+           .key = "noise");
+    SP_PUT(&cells,
+           sp_text_value(comparison->doubt.size ? (const char *)comparison->doubt.data : NULL),
            .key = "doubt");
     SP_TRY(print_object(&cells, "check"));
     describe_whole(&cells, comparison);
@@ -222,7 +245,8 @@ struct sp_error *sp_print_diff(struct sp_printer *printer, const struct sp_compa
         return print_json(printer, comparison, count);
     static const enum sp_style styles[] = {SP_STYLE_GREEN, SP_STYLE_RED, SP_STYLE_YELLOW};
     print_sentence(printer, SP_STYLE_BOLD, append_headline, comparison);
-    print_sentence(printer, styles[comparison->doubt.size ? SP_VERDICT_UNKNOWN : comparison->verdict],
+    print_sentence(printer,
+                   styles[comparison->doubt.size ? SP_VERDICT_UNKNOWN : comparison->verdict],
                    sp_append_verdict, comparison);
     print_sentence(printer, SP_STYLE_DIM, append_basis, comparison);
     sp_print_blank_line(printer);
@@ -236,12 +260,14 @@ struct sp_error *sp_print_diff(struct sp_printer *printer, const struct sp_compa
 
 static struct sp_html_side page_side(const struct sp_comparison *comparison, int side)
 {
-    double divisor = comparison->options.per_second ? comparison->seconds[side] : (double)comparison->runs[side];
+    double divisor =
+        comparison->options.per_second ? comparison->seconds[side] : (double)comparison->runs[side];
     return (struct sp_html_side){comparison->sides[side].profile, comparison->pairing.numbers[side],
                                  comparison->sides[side].name, 1 / divisor};
 }
 
-struct sp_error *sp_write_diff_page(struct sp_output *output, const struct sp_comparison *comparison)
+struct sp_error *sp_write_diff_page(struct sp_output *output,
+                                    const struct sp_comparison *comparison)
 {
     static sentence_writer *const writers[] = {append_headline, sp_append_verdict, append_noise};
     SP_AUTO_BUFFER struct sp_buffer notes = {0};
@@ -250,7 +276,8 @@ struct sp_error *sp_write_diff_page(struct sp_output *output, const struct sp_co
         writers[i](&notes, comparison);
         sp_buffer_text(&notes, notes.size > size ? "\n" : "");
     }
-    struct sp_html_comparison page = {page_side(comparison, SP_BEFORE), page_side(comparison, SP_AFTER),
+    struct sp_html_comparison page = {page_side(comparison, SP_BEFORE),
+                                      page_side(comparison, SP_AFTER),
                                       comparison->options.per_second, sp_buffer_string(&notes)};
     SP_TRY_ALLOC(page.notes);
     return sp_export_html_comparison(&page, output);

@@ -5,9 +5,17 @@
 #include "formats/base/interner.h"
 #include "formats/base/text.h"
 
-/* Functions are paired by the first of these. Each later one counts only among those that the earlier
- * ones leave in doubt, so that a file or a binary may be renamed. */
-enum trait { STABLE_NAME, SIGNATURE, FILE_NAME, MODULE_STEM, MODULE, DIRECTORY_NAME, TRAITS };
+/* Functions are paired by the first of these. Each later one counts only among those that the
+ * earlier ones leave in doubt, so that a file or a binary may be renamed. */
+enum trait {
+    STABLE_NAME,
+    SIGNATURE,
+    FILE_NAME,
+    MODULE_STEM,
+    MODULE,
+    DIRECTORY_NAME,
+    TRAITS
+};
 
 struct member {
     uint32_t traits[TRAITS]; /* numbered texts */
@@ -81,14 +89,16 @@ static struct sp_error *add_member(struct work *work, int side, uint32_t functio
     struct member member = {
         .function_id = function_id,
         .side = side,
-        .shown = {function->name, function->signature, module->name, profile->files.items[function->file_id]},
+        .shown = {function->name, function->signature, module->name,
+                  profile->files.items[function->file_id]},
     };
     /* An address means nothing in another build, so such code is compared as one lump. */
     uint32_t number;
     if (function->unnamed && module->name &&
         !(module->build_id && sp_interner_find(&work->build_ids[!side], module->build_id,
                                                strlen(module->build_id), &number)))
-        member.shown = (struct sp_paired_function){.name = "[unnamed code]", .module = module->name};
+        member.shown =
+            (struct sp_paired_function){.name = "[unnamed code]", .module = module->name};
     for (enum trait trait = 0; trait < TRAITS; trait++) {
         work->text.size = 0;
         append_trait(&work->text, &member.shown, trait);
@@ -102,7 +112,8 @@ static struct sp_error *add_members(struct work *work)
 {
     for (int side = 0; side < SP_SIDES; side++) {
         SP_FOR_EACH (function, &work->profiles[side]->functions) {
-            const char *build_id = work->profiles[side]->modules.items[function->module_id].build_id;
+            const char *build_id =
+                work->profiles[side]->modules.items[function->module_id].build_id;
             uint32_t number;
             if (build_id && work->pairing->numbers[side][function->id])
                 SP_TRY(sp_intern_string(&work->build_ids[side], build_id, &number));
@@ -199,13 +210,15 @@ static struct sp_error *pair_up(struct sp_pairing *pairing, struct span span, en
 struct sp_error *sp_pair_functions(const struct sp_profile *const profiles[SP_SIDES],
                                    struct sp_pairing *pairing)
 {
-    __attribute__((cleanup(free_work))) struct work work = {.profiles = profiles, .pairing = pairing};
+    __attribute__((cleanup(free_work))) struct work work = {.profiles = profiles,
+                                                            .pairing = pairing};
     SP_TRY(sp_vector_resize(&pairing->functions, 1));
     SP_TRY(add_members(&work));
     if (!work.members.count)
         return NULL;
     sp_vector_sort(&work.members, compare_members);
-    return pair_up(pairing, (struct span){work.members.items, work.members.items + work.members.count},
+    return pair_up(pairing,
+                   (struct span){work.members.items, work.members.items + work.members.count},
                    STABLE_NAME);
 }
 

@@ -3,7 +3,11 @@
 
 #include "formats/export/profile.h"
 
-enum { SP_BEFORE, SP_AFTER, SP_SIDES };
+enum {
+    SP_BEFORE,
+    SP_AFTER,
+    SP_SIDES
+};
 
 /* One function of either side or of both. */
 struct sp_paired_function {

@@ -39,7 +39,7 @@ struct sp_printer sp_printer_standard(void)
     const char *terminal = setting("TERM");
     return (struct sp_printer){
         .fd = STDOUT_FILENO,
-.name = "standard output",
+        .name = "standard output",
         .width = terminal_width(STDOUT_FILENO),
         .colour = isatty(STDOUT_FILENO) && !setting("NO_COLOR") &&
                   !(terminal && strcmp(terminal, "dumb") == 0),

@@ -23,18 +23,22 @@ static void forget_columns(struct results *results)
 
 static enum sp_column_kind kind_by_name(const char *name)
 {
-    if (sp_ends_with(name, "function") || strcmp(name, "caller") == 0 || strcmp(name, "callee") == 0)
+    if (sp_ends_with(name, "function") || strcmp(name, "caller") == 0 ||
+        strcmp(name, "callee") == 0)
         return SP_COLUMN_FUNCTION;
     return strcmp(name, "file") == 0 ? SP_COLUMN_PATH : SP_COLUMN_PLAIN;
 }
 
-/* A repeated name becomes NAME:1, as in SQLite's subqueries, or a JSON reader would drop a value. */
+/* A repeated name becomes NAME:1, as in SQLite's subqueries, or a JSON reader would drop a value.
+ */
 static struct sp_error *add_column(struct results *results, const char *name)
 {
     SP_AUTO_BUFFER struct sp_buffer text = {0};
     uint32_t key, heading;
     sp_buffer_text(&text, name);
-    for (size_t copy = 1; sp_buffer_string(&text) && sp_interner_find(&results->keys, text.data, text.size, &key); copy++) {
+    for (size_t copy = 1;
+         sp_buffer_string(&text) && sp_interner_find(&results->keys, text.data, text.size, &key);
+         copy++) {
         text.size = 0;
         sp_buffer_printf(&text, "%s:%zu", name, copy);
     }

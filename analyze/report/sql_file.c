@@ -1,6 +1,8 @@
 #include "analyze/report/sql_file.h"
 
-enum { DOS_END_OF_FILE = 0x1a };
+enum {
+    DOS_END_OF_FILE = 0x1a
+};
 
 static bool skip_mark(struct sp_bytes *bytes, const char *mark)
 {
@@ -49,7 +51,8 @@ struct sp_error *sp_decode_sql_file(struct sp_bytes bytes, const char *name, str
     for (size_t at = 0; at < bytes.size; at++) {
         uint8_t byte = bytes.data[at];
         if (!byte)
-            return sp_error_bad_data("%s holds a NUL, so it is not SQL text; save it as UTF-8", name);
+            return sp_error_bad_data("%s holds a NUL, so it is not SQL text; save it as UTF-8",
+                                     name);
         if (byte != '\n' || !at || bytes.data[at - 1] != '\r')
             sp_buffer_byte(text, byte == '\r' ? '\n' : byte);
     }

@@ -104,14 +104,19 @@ static void cover(struct sp_change *change, struct noise noise)
     change->low = fmin(change->low, difference - critical * error);
     change->high = fmax(change->high, difference + critical * error);
 
+    if (error == 0 && difference == 0) {
+        change->ratio_low = fmin(change->ratio_low, 1);
+        change->ratio_high = fmax(change->ratio_high, 1);
+        change->p_value = 1;
+        return;
+    }
     double before = critical * critical * noise.before, after = critical * critical * noise.after;
     change->ratio_low =
         fmin(change->ratio_low, least_ratio(change->after, after, change->before, before));
     change->ratio_high =
         fmax(change->ratio_high, 1 / least_ratio(change->before, before, change->after, after));
 
-    double p_value =
-        error > 0 ? sp_student_tails(difference / error, noise.degrees) : difference == 0;
+    double p_value = error > 0 ? sp_student_tails(difference / error, noise.degrees) : 0;
     change->p_value = fmax(change->p_value, p_value);
 }
 

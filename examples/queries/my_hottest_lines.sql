@@ -1,0 +1,23 @@
+-- The hottest lines of my own source tree. Time in a library or the kernel is charged to the
+-- nearest line of mine that led to it.
+--   :root   the directory of my sources (default: anywhere but the usual places of libraries)
+WITH
+    costs AS (SELECT stack_id, sum(ms) AS ms FROM cpu_samples GROUP BY stack_id),
+    -- Asked for one stack at a time, stack_frames stops at the first frame that fits.
+    nearest AS MATERIALIZED (
+        SELECT stack_id, ms, (
+            SELECT depth FROM stack_frames f
+            WHERE f.stack_id = c.stack_id AND CASE
+                WHEN :root IS NOT NULL THEN instr(file, rtrim(:root, '/') || '/') = 1
+                ELSE file GLOB '/*' AND file NOT GLOB '/usr/[il]*' AND file NOT GLOB '/rustc/*'
+            END
+            ORDER BY depth LIMIT 1) AS depth
+        FROM costs c)
+SELECT file, line, function,
+    round(sum(ms), 1) AS ms,
+    round(total(ms) FILTER (WHERE n.depth > 0), 1) AS in_libraries_ms
+FROM nearest n
+CROSS JOIN stack_frames f ON f.stack_id = n.stack_id AND f.depth = n.depth
+GROUP BY file, line, function
+ORDER BY ms DESC, file, line
+LIMIT 20;
