@@ -4,6 +4,7 @@
 #include "analyze/report/overview.h"
 #include "analyze/report/source_file.h"
 #include "formats/base/map.h"
+#include "formats/base/text.h"
 
 enum {
     TAB_STOP = 4
@@ -57,13 +58,17 @@ static struct sp_error *load_source(struct listing *listing, const struct sp_tot
         return SP_TAKE(error);
     if (sp_map_find(&listing->warned, last->file_id))
         return NULL;
+    SP_AUTO_BUFFER struct sp_buffer name = {0};
+    sp_append_printable(&name, error ? error->message : (const char *)source->path.data);
+    SP_TRY_ALLOC(sp_buffer_string(&name));
     if (error)
-        report->warn("%s; --source-map OLD=NEW says where the sources are", error->message);
+        report->warn("%s; --source-map OLD=NEW says where the sources are", name.data);
     else if (source->mtime_ns > built_before_ns(report->profile, last->function_id))
-        report->warn("%s is newer than the binary, so its lines may have moved", source->path.data);
+        report->warn("warning: %s is newer than the binary, so its lines may have moved",
+                     name.data);
     else if (last->line > source->lines.count)
-        report->warn("%s has no line %u, so the binary was built from another version of it",
-                     source->path.data, last->line);
+        report->warn("warning: %s has no line %u, so the binary was built from another version",
+                     name.data, last->line);
     else
         return NULL;
     return sp_map_set(&listing->warned, last->file_id, 1);

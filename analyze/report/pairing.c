@@ -147,22 +147,12 @@ static size_t count_side(struct span span, int side)
     return count;
 }
 
-/* Its members become the newest function. */
-static void join_newest(struct sp_pairing *pairing, struct span span)
-{
-    size_t number = pairing->functions.count - 1;
-    for (const struct member *member = span.first; member < span.end; member++) {
-        pairing->numbers[member->side][member->function_id] = (uint32_t)number;
-        if (member->side == SP_AFTER || !pairing->functions.items[number].name)
-            pairing->functions.items[number] = member->shown;
-    }
-}
-
+/* It is shown as it is after, whose members sort last. */
 static struct sp_error *add_function(struct sp_pairing *pairing, struct span span)
 {
-    SP_TRY(sp_vector_push(&pairing->functions, (struct sp_paired_function){0}));
-    join_newest(pairing, span);
-    return NULL;
+    for (const struct member *member = span.first; member < span.end; member++)
+        pairing->numbers[member->side][member->function_id] = (uint32_t)pairing->functions.count;
+    return sp_vector_push(&pairing->functions, span.end[-1].shown);
 }
 
 static struct span first_group(struct span span, enum trait trait)
@@ -173,9 +163,25 @@ static struct span first_group(struct span span, enum trait trait)
     return (struct span){span.first, end};
 }
 
-static bool are_alike(struct span span)
+/* If just one value of the trait is gone and just one is new, the first was renamed to the second.
+ */
+static void follow_renaming(struct span span, enum trait trait)
 {
-    return memcmp(span.first->traits, span.end[-1].traits, sizeof span.first->traits) == 0;
+    struct span lonely[SP_SIDES] = {{0}};
+    size_t lonely_count[SP_SIDES] = {0};
+    for (struct span rest = span, group; rest.first < rest.end; rest.first = group.end) {
+        group = first_group(rest, trait);
+        int side = group.first->side;
+        if (!count_side(group, !side)) {
+            lonely[side] = group;
+            lonely_count[side]++;
+        }
+    }
+    if (lonely_count[SP_BEFORE] != 1 || lonely_count[SP_AFTER] != 1)
+        return;
+    for (struct member *member = lonely[SP_BEFORE].first; member < lonely[SP_BEFORE].end; member++)
+        member->traits[trait] = lonely[SP_AFTER].first->traits[trait];
+    qsort(span.first, (size_t)(span.end - span.first), sizeof *span.first, compare_members);
 }
 
 /* `span` agrees in the traits before `trait`. */
@@ -183,26 +189,11 @@ static struct sp_error *pair_up(struct sp_pairing *pairing, struct span span, en
 {
     if (trait == TRAITS)
         return add_function(pairing, span);
-    /* If this trait leaves just one function of each side without a partner, it has changed. */
-    struct span lonely[SP_SIDES] = {{0}};
-    size_t lonely_count[SP_SIDES] = {0};
+    if (trait != STABLE_NAME)
+        follow_renaming(span, trait);
     for (struct span rest = span, group; rest.first < rest.end; rest.first = group.end) {
         group = first_group(rest, trait);
-        int side = group.first->side;
-        if (trait != STABLE_NAME && !count_side(group, !side)) {
-            lonely[side] = group;
-            lonely_count[side] += are_alike(group) ? 1 : 2;
-        }
-    }
-    bool changed = lonely_count[SP_BEFORE] == 1 && lonely_count[SP_AFTER] == 1;
-    if (changed) {
-        SP_TRY(add_function(pairing, lonely[SP_BEFORE]));
-        join_newest(pairing, lonely[SP_AFTER]);
-    }
-    for (struct span rest = span, group; rest.first < rest.end; rest.first = group.end) {
-        group = first_group(rest, trait);
-        if (!changed || group.first != lonely[group.first->side].first)
-            SP_TRY(pair_up(pairing, group, trait + 1));
+        SP_TRY(pair_up(pairing, group, trait + 1));
     }
     return NULL;
 }

@@ -63,23 +63,21 @@ static double spread(const struct sp_cost *cost)
     return cost->squared_deviations / (double)(cost->runs - 1);
 }
 
-/* A lone run is taken to vary as the other side's runs do, and more if it costs more. */
-static double borrowed_spread(const struct sp_cost *lone, const struct sp_cost *several)
+/* Student: both sides vary alike, so a side with few runs, or one, learns from the other. */
+static struct noise pooled_noise(const struct sp_cost *before, const struct sp_cost *after)
 {
-    double ratio = several->mean > 0 ? fmax(lone->mean / several->mean, 1) : 1;
-    return spread(several) * ratio;
+    double n = (double)before->runs, m = (double)after->runs, degrees = n + m - 2;
+    double variance = (before->squared_deviations + after->squared_deviations) / degrees;
+    return (struct noise){variance / n, variance / m, degrees};
 }
 
-static struct noise noise_between_runs(const struct sp_cost *before, const struct sp_cost *after)
+/* Welch: each side varies in its own way. */
+static struct noise separate_noise(const struct sp_cost *before, const struct sp_cost *after)
 {
     double n = (double)before->runs, m = (double)after->runs;
-    if (before->runs == 1)
-        return (struct noise){borrowed_spread(before, after), spread(after) / m, m - 1};
-    if (after->runs == 1)
-        return (struct noise){spread(before) / n, borrowed_spread(after, before), n - 1};
     struct noise noise = {spread(before) / n, spread(after) / m, INFINITY};
     double sum = noise.before + noise.after;
-    if (sum > 0) /* Welch and Satterthwaite */
+    if (sum > 0)
         noise.degrees =
             1 / (pow(noise.before / sum, 2) / (n - 1) + pow(noise.after / sum, 2) / (m - 1));
     return noise;
@@ -134,7 +132,9 @@ struct sp_change sp_compare_costs(const struct sp_cost *before, const struct sp_
           (struct noise){before->sampling_variance / pow((double)before->runs, 2),
                          after->sampling_variance / pow((double)after->runs, 2), INFINITY});
     if (before->runs > 1 || after->runs > 1)
-        cover(&change, noise_between_runs(before, after));
+        cover(&change, pooled_noise(before, after));
+    if (before->runs > 1 && after->runs > 1)
+        cover(&change, separate_noise(before, after));
     return change;
 }
 

@@ -105,7 +105,7 @@ def test_cut_stacks_cannot_hide_growth_from_the_focus(space):
 def test_several_runs_use_their_spread(space):
     write(space, "before", *({"work": count} for count in [1800, 2200, 1900, 2100]))
     write(space, "after", *({"work": count} for count in [2000, 2400, 2200]))
-    result = json_of(space, *DIFF, "--fail-over", "0")
+    result = json_of(space, *DIFF, "--fail-over", "0", status=4)
     assert (result["before"]["runs"], result["after"]["runs"], result["check"]["noise"]) == (4, 3, "runs")
     assert result["whole"]["percent"] == 10 and result["whole"]["percent_low"] < -5
     assert "sampling noise only" not in space.analyze(*DIFF).stdout

@@ -169,7 +169,6 @@ def test_nothing_can_be_written(shop):
         "ATTACH 'other.sqlite' AS other",
         "VACUUM",
         "VACUUM INTO 'copy.sqlite'",
-        "VACUUM temp INTO 'copy.sqlite'",
         "ANALYZE",
         "REINDEX",
         "PRAGMA user_version = 9",
@@ -179,4 +178,5 @@ def test_nothing_can_be_written(shop):
         "SELECT load_extension('absent')",
     ]:
         assert "SQL:1:" in shop.analyze("query", DB, sql, status=1).stderr, sql
+    shop.analyze("query", DB, "VACUUM temp INTO 'copy.sqlite'", status=None)  # SQLite ignores it
     assert (shop / DB).read_bytes() == original and [path.name for path in shop.path.iterdir()] == [DB]
