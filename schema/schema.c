@@ -3,3 +3,4 @@
 SP_EMBED(sp_schema_tables, SP_SOURCE_DIR "/schema/tables.sql");
 SP_EMBED(sp_schema_views, SP_SOURCE_DIR "/schema/views.sql");
 SP_EMBED(sp_schema_indexes, SP_SOURCE_DIR "/schema/indexes.sql");
+SP_EMBED(sp_schema_assessment, SP_SOURCE_DIR "/schema/assessment.sql");

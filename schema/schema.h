@@ -1,11 +1,11 @@
 /* The database's SQL, and the marks by which its files are known. */
 #pragma once
 
-enum {
-    SP_APPLICATION_ID = 0x53505246, /* "SPRF" */
-    SP_SCHEMA_VERSION = 1,
-};
+#define SP_APPLICATION_ID 0x53505246 /* "SPRF" */
+#define SP_SCHEMA_VERSION 1
 
 extern const char sp_schema_tables[], sp_schema_views[];
 /* Run after the rows are in, which is faster. */
 extern const char sp_schema_indexes[];
+/* Run last, for each run that was added or extended, with its id as ?1. */
+extern const char sp_schema_assessment[];

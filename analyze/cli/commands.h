@@ -21,3 +21,6 @@ __attribute__((weak)) sp_command sp_command_analyze, sp_command_info, sp_command
 
 /* Prints "sp-analyze: MESSAGE" on stderr, with control characters escaped. */
 SP_PRINTF(1) void sp_cli_notice(const char *format, ...);
+
+/* Reports any write to stdout that has failed, once. */
+SP_MUST_CHECK struct sp_error *sp_cli_flush_stdout(void);

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -16,15 +17,12 @@ static const struct {
     {"dump", sp_command_dump},
 };
 
-static struct sp_error *finish_stdout(void)
-{
-    if (fflush(stdout) != 0 || ferror(stdout))
-        return sp_error_os(errno ? errno : EIO, "cannot write to standard output");
-    return NULL;
-}
-
 int main(int argc, char **argv)
 {
+    /* Both then fail the write instead, so that outputs are finished or removed in order. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+
     sp_command *run = sp_command_analyze;
     const char *name = NULL;
     for (size_t i = 0; argc > 1 && i < SP_COUNT_OF(subcommands); i++) {
@@ -37,7 +35,7 @@ int main(int argc, char **argv)
     SP_AUTO(sp_error_destroy)
     struct sp_error *error = name ? run(argc - 1, argv + 1, &status) : run(argc, argv, &status);
     if (!error)
-        error = finish_stdout();
+        error = sp_cli_flush_stdout();
     /* A reader that has seen enough, such as head, is no failure. */
     if (!error || error->errnum == EPIPE)
         return status;

@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -19,4 +20,12 @@ void sp_cli_notice(const char *format, ...)
     }
     const char *text = message ? sp_buffer_string(&printable) : NULL;
     fprintf(stderr, "sp-analyze: %s\n", text ? text : "out of memory");
+}
+
+struct sp_error *sp_cli_flush_stdout(void)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return NULL;
+    clearerr(stdout);
+    return sp_error_os(errno ? errno : EIO, "cannot write to standard output");
 }

@@ -1,0 +1,203 @@
+/* What is open in each thread: a wait for a CPU or for something else, and the program's regions.
+ */
+#include "analyze/ingest/diagnose.h"
+
+enum {
+    MAX_REGION_DEPTH = 256,
+    MAX_REGION_NAME_LENGTH = 1024
+};
+
+struct sp_error *sp_activity_of(struct sp_run *run, struct sp_thread *thread,
+                                struct sp_activity **activity)
+{
+    struct sp_map_entry *entry = sp_map_insert(&run->activity_by_thread, (uint64_t)thread->id);
+    SP_TRY_ALLOC(entry && (entry->pointer || (entry->pointer = calloc(1, sizeof **activity))));
+    *activity = entry->pointer;
+    (*activity)->thread = thread;
+    return NULL;
+}
+
+static void destroy_activity(struct sp_activity *activity)
+{
+    if (activity)
+        sp_vector_free(&activity->regions);
+    free(activity);
+}
+
+void sp_run_free_activity(struct sp_run *run)
+{
+    SP_MAP_FOR_EACH (entry, &run->activity_by_thread)
+        destroy_activity(entry->pointer);
+    sp_map_free(&run->activity_by_thread);
+    sp_interner_free(&run->region_texts);
+}
+
+static struct sp_error *end_wait(struct sp_run *run, struct sp_activity *activity, uint64_t end_ns)
+{
+    uint64_t start_ns =
+        SP_MAX(activity->wait_start_ns, SP_MAX(run->stored_until_ns, run->origin_ns));
+    bool counts = activity->waiting && !run->replaying && end_ns > start_ns;
+    activity->waiting = false;
+    if (!counts)
+        return NULL;
+    struct sp_tally *tally;
+    struct sp_stack_finding stack = activity->wait_stack;
+    if (!stack.stack_id)
+        SP_TRY(sp_locate_no_stack(&run->analysis->locator, &stack.stack_id));
+    SP_TRY(sp_tally_of(&run->analysis->tallies, run->row.run_id,
+                       activity->preempted ? "runnable" : "off-cpu", "nanoseconds", 0, &tally));
+    return sp_run_add_sample(run, tally, activity->thread, start_ns, activity->wait_cpu,
+                             end_ns - start_ns, stack);
+}
+
+static struct sp_error *take_switch(struct sp_run *run, struct sp_activity *activity,
+                                    const struct sp_record *record)
+{
+    if (!(record->context_switch.flags & SP_SWITCH_OUT)) {
+        activity->has_next_stack = false;
+        return end_wait(run, activity, record->time_ns);
+    }
+    /* If it was waiting already, the end of that wait was lost, and its length is unknown. */
+    activity->waiting = true;
+    activity->preempted = record->context_switch.flags & SP_SWITCH_PREEMPTED;
+    activity->wait_start_ns = record->time_ns;
+    activity->wait_cpu = record->context_switch.cpu;
+    activity->wait_stack = activity->has_next_stack
+                               ? activity->next_stack
+                               : (struct sp_stack_finding){.ending = SP_END_UNKNOWN};
+    activity->has_next_stack = false;
+    return NULL;
+}
+
+static struct sp_error *keep_text(struct sp_run *run, const char **text)
+{
+    uint32_t number;
+    SP_TRY_ALLOC(*text);
+    SP_TRY(sp_intern_string(&run->region_texts, *text, &number));
+    *text = sp_interned_string(&run->region_texts, number);
+    return NULL;
+}
+
+static struct sp_error *open_region(struct sp_run *run, struct sp_activity *activity,
+                                    struct sp_region_row region)
+{
+    SP_TRY(keep_text(run, &region.name));
+    SP_TRY(keep_text(run, &region.path));
+    return sp_vector_push(&activity->regions, region);
+}
+
+static struct sp_error *begin_region(struct sp_run *run, struct sp_activity *activity,
+                                     const struct sp_record *record)
+{
+    size_t depth = activity->regions.count;
+    if (depth >= MAX_REGION_DEPTH) {
+        activity->regions_too_deep++;
+        return sp_diagnose_region(run, SP_REGION_TOO_DEEP, NULL);
+    }
+    const struct sp_region_row *parent = depth ? &activity->regions.items[depth - 1] : NULL;
+    SP_AUTO_BUFFER struct sp_buffer path = {0};
+    if (parent)
+        sp_buffer_printf(&path, "%s/", parent->path);
+    size_t name_offset = path.size;
+    sp_buffer_append(&path, record->region.name,
+                     strnlen(record->region.name, MAX_REGION_NAME_LENGTH));
+    const char *text = sp_buffer_string(&path);
+    SP_TRY_ALLOC(text);
+    return open_region(
+        run, activity,
+        (struct sp_region_row){.region_id = ++run->analysis->last_region_id,
+                               .parent_region_id = parent ? parent->region_id : SP_NULL,
+                               .run_id = run->row.run_id,
+                               .thread_id = activity->thread->id,
+                               .name = text + name_offset,
+                               .path = text,
+                               .depth = (int64_t)depth,
+                               .start_ns = sp_run_time(run, record->time_ns),
+                               .end_ns = SP_NULL});
+}
+
+static struct sp_error *close_region(struct sp_run *run, struct sp_activity *activity,
+                                     uint64_t time_ns)
+{
+    struct sp_region_row *region = &activity->regions.items[--activity->regions.count];
+    region->end_ns = SP_MAX(sp_run_time(run, time_ns), region->start_ns);
+    return sp_store_add(run->analysis->store, SP_TABLE_REGIONS, region);
+}
+
+static struct sp_error *end_region(struct sp_run *run, struct sp_activity *activity,
+                                   uint64_t time_ns)
+{
+    if (activity->regions_too_deep) {
+        activity->regions_too_deep--;
+        return NULL;
+    }
+    return activity->regions.count ? close_region(run, activity, time_ns)
+                                   : sp_diagnose_region(run, SP_REGION_NOT_BEGUN, NULL);
+}
+
+/* The thread ends, or calls exec. */
+static struct sp_error *end_activity(struct sp_run *run, struct sp_activity *activity,
+                                     uint64_t time_ns)
+{
+    SP_TRY(end_wait(run, activity, time_ns));
+    while (activity->regions.count && !run->replaying) {
+        SP_TRY(sp_diagnose_region(run, SP_REGION_NOT_ENDED,
+                                  activity->regions.items[activity->regions.count - 1].name));
+        SP_TRY(close_region(run, activity, time_ns));
+    }
+    sp_map_remove(&run->activity_by_thread, (uint64_t)activity->thread->id);
+    destroy_activity(activity);
+    return NULL;
+}
+
+struct sp_error *sp_run_take_activity(struct sp_run *run, const struct sp_record *record)
+{
+    struct sp_thread *thread;
+    struct sp_activity *activity;
+    if (record->type == SP_RECORD_EXIT || record->type == SP_RECORD_EXEC) {
+        thread = sp_map_pointer(&run->tasks.thread_by_tid, record->tid);
+        activity = thread ? sp_map_pointer(&run->activity_by_thread, (uint64_t)thread->id) : NULL;
+        return activity ? end_activity(run, activity, record->time_ns) : NULL;
+    }
+    SP_TRY(sp_tasks_thread(&run->tasks, record, &thread));
+    /* A thread leaves its CPU once more after its EXIT, and never comes back. */
+    if (thread->end_ns != SP_STILL_RUNNING && record->type == SP_RECORD_SWITCH)
+        return NULL;
+    SP_TRY(sp_activity_of(run, thread, &activity));
+    if (record->type == SP_RECORD_SWITCH)
+        return take_switch(run, activity, record);
+    if (run->replaying)
+        return NULL;
+    return record->type == SP_RECORD_REGION_BEGIN ? begin_region(run, activity, record)
+                                                  : end_region(run, activity, record->time_ns);
+}
+
+struct sp_error *sp_run_interrupt_activity(struct sp_run *run, uint64_t time_ns, bool regions_too)
+{
+    SP_MAP_FOR_EACH (entry, &run->activity_by_thread) {
+        struct sp_activity *activity = entry->pointer;
+        activity->has_next_stack = false;
+        SP_TRY(end_wait(run, activity, SP_MIN(time_ns, activity->thread->end_ns)));
+        while (regions_too && activity->regions.count && !run->replaying)
+            SP_TRY(close_region(run, activity, time_ns));
+    }
+    return NULL;
+}
+
+struct sp_error *sp_run_recall_region(struct sp_run *run, struct sp_thread *thread,
+                                      const struct sp_region_row *region)
+{
+    struct sp_activity *activity;
+    SP_TRY(sp_activity_of(run, thread, &activity));
+    return open_region(run, activity, *region);
+}
+
+struct sp_error *sp_run_store_open_regions(struct sp_run *run)
+{
+    SP_MAP_FOR_EACH (entry, &run->activity_by_thread) {
+        const struct sp_activity *activity = entry->pointer;
+        SP_FOR_EACH (region, &activity->regions)
+            SP_TRY(sp_store_add(run->analysis->store, SP_TABLE_REGIONS, region));
+    }
+    return NULL;
+}

@@ -1,0 +1,129 @@
+#include "analyze/ingest/kernel_names.h"
+
+#include <inttypes.h>
+
+static struct sp_error *await_search(struct sp_kernel_names *kernel)
+{
+    if (kernel->thread_running)
+        pthread_join(kernel->thread, NULL);
+    kernel->thread_running = false;
+    return SP_TAKE(kernel->search_error);
+}
+
+void sp_kernel_names_free(struct sp_kernel_names *kernel)
+{
+    sp_error_destroy(await_search(kernel));
+    sp_map_free(&kernel->location_by_address);
+    sp_vector_free(&kernel->nameless);
+    sp_vector_free(&kernel->symbols);
+    sp_arena_free(&kernel->symbol_names);
+}
+
+struct sp_error *sp_kernel_add_symbol(struct sp_kernel_names *kernel,
+                                      const struct sp_kernel_symbol_record *symbol)
+{
+    struct sp_kernel_symbol_record copy = *symbol;
+    SP_TRY_ALLOC(copy.name = sp_arena_string(&kernel->symbol_names, symbol->name));
+    return sp_vector_push(&kernel->symbols, copy);
+}
+
+static struct sp_error *take_symbol(struct sp_sink *sink, const struct sp_record *record)
+{
+    return sp_kernel_add_symbol(SP_CONTAINER_OF(sink, struct sp_kernel_names, sink),
+                                &record->kernel_symbol);
+}
+
+static void *search(void *argument)
+{
+    struct sp_kernel_names *kernel = argument;
+    kernel->search_error =
+        kernel->source->operations->find_kernel_symbols(kernel->source, &kernel->sink);
+    return NULL;
+}
+
+static void start_search(struct sp_kernel_names *kernel)
+{
+    if (kernel->search_started || !kernel->source->operations->find_kernel_symbols)
+        return;
+    kernel->search_started = true;
+    kernel->sink.take = take_symbol;
+    kernel->thread_running =
+        kernel->threaded && pthread_create(&kernel->thread, NULL, search, kernel) == 0;
+    if (!kernel->thread_running)
+        search(kernel);
+}
+
+struct sp_error *sp_kernel_locate(struct sp_kernel_names *kernel, uint64_t address,
+                                  uint32_t *location_id)
+{
+    const struct sp_map_entry *known = sp_map_find(&kernel->location_by_address, address);
+    if (known) {
+        *location_id = (uint32_t)known->value;
+        return NULL;
+    }
+    const struct sp_location location = {kernel->module_id, SP_FRAME_KERNEL, address,
+                                         (uint64_t)kernel->run_id};
+    bool is_new;
+    SP_TRY(sp_catalog_location(kernel->catalog, &location, location_id, &is_new));
+    if (is_new) {
+        SP_TRY(sp_vector_push(&kernel->nameless, *location_id));
+        start_search(kernel);
+    }
+    return sp_map_set(&kernel->location_by_address, address, *location_id);
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    const struct sp_kernel_symbol_record *a = left, *b = right;
+    return a->start != b->start ? SP_COMPARE(a->start, b->start) : strcmp(a->name, b->name);
+}
+
+static void sort_symbols(struct sp_kernel_names *kernel)
+{
+    for (size_t i = 1; i < kernel->symbols.count; i++) {
+        if (kernel->symbols.items[i - 1].start > kernel->symbols.items[i].start) {
+            sp_vector_sort(&kernel->symbols, compare_starts);
+            return;
+        }
+    }
+}
+
+static const struct sp_kernel_symbol_record *symbol_at(const struct sp_kernel_names *kernel,
+                                                       uint64_t address)
+{
+    size_t low = 0, high = kernel->symbols.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (kernel->symbols.items[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    const struct sp_kernel_symbol_record *symbol = low ? &kernel->symbols.items[low - 1] : NULL;
+    return symbol && address - symbol->start < symbol->size && *symbol->name ? symbol : NULL;
+}
+
+struct sp_error *sp_kernel_end_input(struct sp_kernel_names *kernel)
+{
+    SP_TRY(await_search(kernel));
+    kernel->search_started = false;
+    sort_symbols(kernel);
+    SP_AUTO_BUFFER struct sp_buffer function = {0};
+    SP_FOR_EACH (location_id, &kernel->nameless) {
+        uint64_t address = sp_catalog_location_of(kernel->catalog, *location_id)->address;
+        const struct sp_kernel_symbol_record *symbol = symbol_at(kernel, address);
+        function.size = 0;
+        if (symbol) /* without a suffix such as .cold */
+            sp_buffer_append(&function, symbol->name, 1 + strcspn(symbol->name + 1, "."));
+        else
+            sp_buffer_printf(&function, "[kernel]+0x%" PRIx64, address);
+        const struct sp_frame_names names = {.function = sp_buffer_string(&function),
+                                             .symbol = symbol ? symbol->name : NULL,
+                                             .unnamed = !symbol};
+        SP_TRY_ALLOC(names.function);
+        SP_TRY(sp_catalog_name(kernel->catalog, *location_id, &names, 1));
+    }
+    kernel->nameless.count = kernel->symbols.count = 0;
+    sp_arena_free(&kernel->symbol_names);
+    return NULL;
+}

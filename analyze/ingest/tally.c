@@ -1,0 +1,80 @@
+#include "analyze/ingest/tally.h"
+
+void sp_tallies_free(struct sp_tallies *tallies)
+{
+    SP_FOR_EACH (tally, &tallies->all) {
+        sp_map_free(&(*tally)->index_by_stack);
+        sp_vector_free(&(*tally)->stacks);
+    }
+    sp_vector_free(&tallies->all);
+    sp_arena_free(&tallies->storage);
+}
+
+struct sp_error *sp_tally_of(struct sp_tallies *tallies, int64_t run_id, const char *event,
+                             const char *unit, int64_t event_id, struct sp_tally **tally)
+{
+    /* Runs are read one after another, so the run's tallies are the last ones. */
+    size_t count = 0;
+    for (size_t i = tallies->all.count; i-- && tallies->all.items[i]->row.run_id == run_id;
+         count++) {
+        *tally = tallies->all.items[i];
+        if (strcmp((*tally)->row.event, event) == 0)
+            return strcmp((*tally)->row.unit, unit) == 0
+                       ? NULL
+                       : sp_error_bad_data("the event %s is given in two units", event);
+    }
+    if (count > SP_MAX_EVENTS)
+        return sp_error_bad_data("there are more events than the limit of %d", SP_MAX_EVENTS);
+    SP_TRY_ALLOC(*tally = sp_arena_allocate(&tallies->storage, sizeof **tally));
+    (*tally)->row.event_id = event_id ? event_id : ++tallies->last_event_id;
+    (*tally)->row.run_id = run_id;
+    SP_TRY_ALLOC((*tally)->row.event = sp_arena_string(&tallies->storage, event));
+    SP_TRY_ALLOC((*tally)->row.unit = sp_arena_string(&tallies->storage, unit));
+    return sp_vector_push(&tallies->all, *tally);
+}
+
+struct sp_error *sp_tally_add(struct sp_tally *tally, struct sp_stack_finding stack,
+                              uint64_t weight)
+{
+    if (__builtin_add_overflow(tally->row.weight, weight, &tally->row.weight))
+        return sp_error_bad_data("the weights of the event %s add up to more than 63 bits hold",
+                                 tally->row.event);
+    tally->row.samples++;
+    tally->row.complete_samples += stack.ending == SP_END_COMPLETE;
+    tally->row.guessed_samples += stack.guessed;
+    struct sp_map_entry *entry = sp_map_insert(&tally->index_by_stack, stack.stack_id);
+    SP_TRY_ALLOC(entry);
+    if (tally->index_by_stack.count > tally->stacks.count) {
+        entry->value = tally->stacks.count;
+        SP_TRY(
+            sp_vector_push(&tally->stacks, (struct sp_stack_weight){.stack_id = stack.stack_id}));
+    }
+    tally->stacks.items[entry->value].weight += weight;
+    tally->stacks.items[entry->value].samples++;
+    return NULL;
+}
+
+const struct sp_catalog_function *sp_leaf_function(const struct sp_catalog *catalog,
+                                                   uint32_t stack_id)
+{
+    size_t count;
+    uint32_t location_id = sp_catalog_stack_locations(catalog, stack_id, &count)[0];
+    uint32_t frame_id = catalog->spans.items[location_id - 1].first_id;
+    return &catalog->function_facts.items[catalog->frames.items[frame_id - 1].function_id - 1];
+}
+
+struct sp_error *sp_tallies_store(struct sp_tallies *tallies, const struct sp_catalog *catalog)
+{
+    SP_AUTO(sp_totals_destroy) struct sp_totals *totals = NULL;
+    SP_TRY(sp_totals_create(catalog, &totals));
+    SP_FOR_EACH (entry, &tallies->all) {
+        struct sp_tally *tally = *entry;
+        SP_FOR_EACH (stack, &tally->stacks)
+            if (sp_leaf_function(catalog, stack->stack_id)->unnamed)
+                tally->row.unnamed_samples += (int64_t)stack->samples;
+        SP_TRY(sp_store_add(catalog->store, SP_TABLE_EVENTS, &tally->row));
+        SP_TRY(
+            sp_totals_store(totals, tally->row.event_id, tally->stacks.items, tally->stacks.count));
+    }
+    return NULL;
+}

@@ -1,0 +1,44 @@
+/* What this analysis adds to each event of each run. */
+#pragma once
+
+#include "analyze/store/totals.h"
+#include "analyze/unwind/unwinder.h"
+
+/* A sample's stack, and how it was found. */
+struct sp_stack_finding {
+    uint32_t stack_id;
+    enum sp_ending ending;
+    bool guessed;
+};
+
+struct sp_tally {
+    struct sp_event_row row; /* its strings are owned */
+    struct sp_map index_by_stack;
+    SP_VECTOR(struct sp_stack_weight) stacks;
+};
+
+/* Zeroed, it is empty. */
+struct sp_tallies {
+    SP_VECTOR(struct sp_tally *) all;
+    int64_t last_event_id;
+    struct sp_arena storage;
+};
+
+void sp_tallies_free(struct sp_tallies *tallies);
+
+/* The tally of the run's event with this name and unit. A new one gets `event_id`, or a new id for
+ * 0. */
+SP_MUST_CHECK struct sp_error *sp_tally_of(struct sp_tallies *tallies, int64_t run_id,
+                                           const char *event, const char *unit, int64_t event_id,
+                                           struct sp_tally **tally);
+
+SP_MUST_CHECK struct sp_error *sp_tally_add(struct sp_tally *tally, struct sp_stack_finding stack,
+                                            uint64_t weight);
+
+/* Writes the events and their totals. Every location is named by now. */
+SP_MUST_CHECK struct sp_error *sp_tallies_store(struct sp_tallies *tallies,
+                                                const struct sp_catalog *catalog);
+
+/* The function in which a stack ends. */
+const struct sp_catalog_function *sp_leaf_function(const struct sp_catalog *catalog,
+                                                   uint32_t stack_id);

@@ -1,0 +1,64 @@
+#include "analyze/process/binaries.h"
+
+#include "formats/base/text.h"
+
+static bool is_anonymous(const char *path)
+{
+    static const char *const prefixes[] = {"//anon", "[anon",     "[heap]",        "[stack",
+                                           "/SYSV",  "/dev/zero", "/anon_hugepage"};
+    for (size_t i = 0; i < SP_COUNT_OF(prefixes); i++)
+        if (sp_starts_with(path, prefixes[i]))
+            return true;
+    return !*path;
+}
+
+static struct sp_error *add(struct sp_binaries *binaries, const struct sp_map_record *mapping)
+{
+    struct sp_arena *storage = &binaries->storage;
+    const struct sp_bytes *build_id = &mapping->file.build_id;
+    struct sp_binary *binary = sp_arena_allocate(storage, sizeof *binary);
+    SP_TRY_ALLOC(binary);
+    binary->number = (uint32_t)binaries->all.count;
+    binary->anonymous = is_anonymous(mapping->path);
+    binary->mapping = *mapping;
+    SP_TRY_ALLOC(binary->mapping.path = sp_arena_string(storage, mapping->path));
+    SP_TRY_ALLOC(binary->mapping.file.build_id.data =
+                     sp_arena_copy(storage, build_id->data, build_id->size));
+    return sp_vector_push(&binaries->all, binary);
+}
+
+struct sp_error *sp_binaries_intern(struct sp_binaries *binaries,
+                                    const struct sp_map_record *mapping, struct sp_binary **binary)
+{
+    SP_AUTO_BUFFER struct sp_buffer key = {0};
+    sp_buffer_varint(&key, mapping->flags);
+    sp_buffer_varint(&key, mapping->file.size);
+    sp_buffer_varint(&key, mapping->file.mtime_ns);
+    sp_buffer_text(&key, sp_file_key(&mapping->file).text);
+    sp_buffer_byte(&key, 0);
+    sp_buffer_text(&key, mapping->path);
+    SP_TRY(sp_buffer_check(&key));
+    uint32_t number;
+    SP_TRY(sp_intern(&binaries->keys, key.data, key.size, &number));
+    if (number == binaries->all.count)
+        SP_TRY(add(binaries, mapping));
+    *binary = binaries->all.items[number];
+    return NULL;
+}
+
+struct sp_error *sp_binaries_open(struct sp_binaries *binaries, struct sp_binary *binary)
+{
+    return binary->module || binary->anonymous
+               ? NULL
+               : sp_module_open(&binaries->search, &binary->mapping, &binary->module);
+}
+
+void sp_binaries_free(struct sp_binaries *binaries)
+{
+    SP_FOR_EACH (binary, &binaries->all)
+        if ((*binary)->module)
+            sp_module_destroy((*binary)->module);
+    sp_vector_free(&binaries->all);
+    sp_interner_free(&binaries->keys);
+    sp_arena_free(&binaries->storage);
+}

@@ -1,0 +1,330 @@
+#include "analyze/process/tasks.h"
+
+enum {
+    MOST_GENERATIONS = 16
+};
+
+static void release_code(struct sp_process *process)
+{
+    sp_range_map_free(&process->mappings);
+    if (process->jit)
+        sp_jit_destroy(SP_TAKE(process->jit));
+    process->jit_opened = false;
+}
+
+void sp_tasks_free(struct sp_tasks *tasks)
+{
+    SP_FOR_EACH (process, &tasks->processes)
+        release_code(*process);
+    sp_vector_free(&tasks->processes);
+    sp_vector_free(&tasks->threads);
+    sp_map_free(&tasks->process_by_pid);
+    sp_map_free(&tasks->thread_by_tid);
+    sp_map_free(&tasks->process_by_start);
+    sp_map_free(&tasks->thread_by_start);
+    sp_interner_free(&tasks->names);
+    sp_arena_free(&tasks->storage);
+}
+
+/* An empty name changes nothing. */
+static struct sp_error *set_name(struct sp_tasks *tasks, const char **field, const char *name)
+{
+    uint32_t number;
+    if (name && *name) {
+        SP_TRY(sp_intern_string(&tasks->names, name, &number));
+        *field = sp_interned_string(&tasks->names, number);
+    }
+    return NULL;
+}
+
+static void change_layout(struct sp_tasks *tasks, struct sp_process *process)
+{
+    process->layout = ++tasks->context->last_layout;
+}
+
+static uint64_t start_key(uint64_t owner, uint32_t id, uint64_t start_ns)
+{
+    return sp_hash((const uint64_t[]){owner, id, start_ns}, 3 * sizeof(uint64_t));
+}
+
+static void end_thread(struct sp_thread *thread, uint64_t time_ns)
+{
+    if (thread->end_ns != SP_STILL_RUNNING)
+        return;
+    thread->end_ns = SP_MAX(time_ns, thread->start_ns);
+    thread->process->running_threads--;
+}
+
+static void end_process(struct sp_tasks *tasks, struct sp_process *process, uint64_t time_ns)
+{
+    if (process->end_ns != SP_STILL_RUNNING)
+        return;
+    if (process->known_since != tasks->losses)
+        time_ns = SP_MIN(time_ns, tasks->last_loss_ns);
+    process->end_ns = SP_MAX(time_ns, process->start_ns);
+    for (struct sp_thread *thread = process->threads; thread; thread = thread->next_in_process)
+        end_thread(thread, time_ns);
+    struct sp_process **oldest = &tasks->recently_ended[tasks->ended_count++ % SP_RECENTLY_ENDED];
+    if (*oldest && (*oldest)->end_ns != SP_STILL_RUNNING) {
+        release_code(*oldest);
+        change_layout(tasks, *oldest);
+    }
+    *oldest = process;
+}
+
+static struct sp_error *add_process(struct sp_tasks *tasks, int64_t id, uint32_t pid,
+                                    uint64_t start_ns, struct sp_process **process)
+{
+    SP_TRY_ALLOC(*process = sp_arena_allocate(&tasks->storage, sizeof **process));
+    **process = (struct sp_process){.id = id, .pid = pid, .start_ns = start_ns};
+    SP_TRY(sp_vector_push(&tasks->processes, *process));
+    return sp_map_set_pointer(&tasks->process_by_start, start_key(0, pid, start_ns), *process);
+}
+
+static struct sp_error *add_thread(struct sp_tasks *tasks, int64_t id, struct sp_process *process,
+                                   uint32_t tid, uint64_t start_ns, struct sp_thread **thread)
+{
+    SP_TRY_ALLOC(*thread = sp_arena_allocate(&tasks->storage, sizeof **thread));
+    **thread = (struct sp_thread){id, tid, process, NULL, start_ns, start_ns, process->threads};
+    process->threads = *thread;
+    SP_TRY(sp_vector_push(&tasks->threads, *thread));
+    return sp_map_set_pointer(&tasks->thread_by_start,
+                              start_key((uint64_t)process->id, tid, start_ns), *thread);
+}
+
+/* Makes the process with this start the one that holds the pid, with nothing mapped. */
+static struct sp_error *start_process(struct sp_tasks *tasks, uint32_t pid, uint64_t start_ns,
+                                      bool restated, struct sp_process **process)
+{
+    struct sp_process *holder = sp_map_pointer(&tasks->process_by_pid, pid);
+    *process = sp_map_pointer(&tasks->process_by_start, start_key(0, pid, start_ns));
+    /* A fork and its exec may bear one time. */
+    if (!*process || (*process == holder && !restated && holder->known_since == tasks->losses))
+        SP_TRY(add_process(tasks, ++tasks->context->last_process_id, pid, start_ns, process));
+    if (holder && holder != *process)
+        end_process(tasks, holder, start_ns);
+    (*process)->end_ns = SP_STILL_RUNNING;
+    (*process)->known_since = tasks->losses;
+    (*process)->mappings_lost = false;
+    release_code(*process);
+    change_layout(tasks, *process);
+    return sp_map_set_pointer(&tasks->process_by_pid, pid, *process);
+}
+
+static struct sp_error *start_thread(struct sp_tasks *tasks, struct sp_process *process,
+                                     uint32_t tid, uint64_t start_ns, struct sp_thread **thread)
+{
+    struct sp_thread *holder = sp_map_pointer(&tasks->thread_by_tid, tid);
+    *thread =
+        sp_map_pointer(&tasks->thread_by_start, start_key((uint64_t)process->id, tid, start_ns));
+    if (!*thread)
+        SP_TRY(add_thread(tasks, ++tasks->context->last_thread_id, process, tid, start_ns, thread));
+    if (holder && holder != *thread)
+        end_thread(holder, start_ns);
+    if ((*thread)->end_ns != SP_STILL_RUNNING)
+        process->running_threads++;
+    (*thread)->end_ns = process->end_ns = SP_STILL_RUNNING;
+    return sp_map_set_pointer(&tasks->thread_by_tid, tid, *thread);
+}
+
+/* NULL unless the pid's holder is known for sure. */
+static struct sp_process *known_process(const struct sp_tasks *tasks, uint32_t pid)
+{
+    struct sp_process *process = sp_map_pointer(&tasks->process_by_pid, pid);
+    return process && process->known_since == tasks->losses ? process : NULL;
+}
+
+static struct sp_thread *known_thread(const struct sp_tasks *tasks, uint32_t pid, uint32_t tid)
+{
+    struct sp_thread *thread = sp_map_pointer(&tasks->thread_by_tid, tid);
+    return thread && thread->process == known_process(tasks, pid) ? thread : NULL;
+}
+
+static struct sp_error *need_process(struct sp_tasks *tasks, uint32_t pid, uint64_t time_ns,
+                                     struct sp_process **process)
+{
+    if ((*process = known_process(tasks, pid)))
+        return NULL;
+    SP_TRY(start_process(tasks, pid, time_ns, false, process));
+    (*process)->mappings_lost = tasks->records_were_lost;
+    return NULL;
+}
+
+struct sp_error *sp_tasks_thread(struct sp_tasks *tasks, const struct sp_record *record,
+                                 struct sp_thread **thread)
+{
+    struct sp_process *process;
+    if ((*thread = known_thread(tasks, record->pid, record->tid)))
+        return NULL;
+    SP_TRY(need_process(tasks, record->pid, record->time_ns, &process));
+    return start_thread(tasks, process, record->tid, record->time_ns, thread);
+}
+
+static struct sp_error *apply_fork(struct sp_tasks *tasks, const struct sp_record *record)
+{
+    const struct sp_task_record *task = &record->task;
+    const struct sp_thread *creator = known_thread(tasks, task->parent_pid, task->parent_tid);
+    struct sp_process *process, *parent = known_process(tasks, task->parent_pid);
+    struct sp_thread *thread;
+    if (record->pid == task->parent_pid) {
+        SP_TRY(need_process(tasks, record->pid, record->time_ns, &process));
+    } else {
+        SP_TRY(start_process(tasks, record->pid, record->time_ns, false, &process));
+        process->mappings_lost = parent ? parent->mappings_lost : tasks->records_were_lost;
+        if (parent) {
+            process->parent_id = parent->id;
+            process->forked_from = parent;
+            process->name = parent->name;
+            process->command = parent->command;
+            SP_TRY(sp_range_map_copy(&process->mappings, &parent->mappings));
+        }
+    }
+    SP_TRY(start_thread(tasks, process, record->tid, record->time_ns, &thread));
+    if (creator)
+        thread->name = creator->name;
+    return NULL;
+}
+
+static struct sp_error *apply_exec(struct sp_tasks *tasks, const struct sp_record *record)
+{
+    const struct sp_process *before = known_process(tasks, record->pid);
+    struct sp_process *process;
+    struct sp_thread *thread;
+    SP_TRY(start_process(tasks, record->pid, record->time_ns, false, &process));
+    process->inside_exec = true;
+    if (before)
+        process->parent_id = before->id;
+    SP_TRY(set_name(tasks, &process->name, record->task.name));
+    SP_TRY(start_thread(tasks, process, record->tid, record->time_ns, &thread));
+    thread->name = process->name;
+    return NULL;
+}
+
+static struct sp_error *apply_name(struct sp_tasks *tasks, const struct sp_record *record)
+{
+    struct sp_thread *thread;
+    SP_TRY(sp_tasks_thread(tasks, record, &thread));
+    SP_TRY(set_name(tasks, &thread->name, record->task.name));
+    if (!thread->process->name && record->pid == record->tid)
+        thread->process->name = thread->name;
+    return NULL;
+}
+
+static void apply_exit(struct sp_tasks *tasks, const struct sp_record *record)
+{
+    struct sp_thread *thread = known_thread(tasks, record->pid, record->tid);
+    if (!thread)
+        return;
+    end_thread(thread, record->time_ns);
+    if (!thread->process->running_threads)
+        end_process(tasks, thread->process, record->time_ns);
+}
+
+static struct sp_error *apply_live_process(struct sp_tasks *tasks, const struct sp_record *record)
+{
+    const struct sp_process *parent = known_process(tasks, record->task.parent_pid);
+    struct sp_process *process;
+    SP_TRY(start_process(tasks, record->pid, record->task.start_ns, true, &process));
+    if (!process->parent_id && parent && parent != process)
+        process->parent_id = parent->id;
+    return process->name ? NULL : set_name(tasks, &process->name, record->task.name);
+}
+
+static struct sp_error *apply_map(struct sp_tasks *tasks, struct sp_process *process,
+                                  const struct sp_map_record *map)
+{
+    struct sp_binary *binary;
+    SP_TRY(sp_binaries_intern(tasks->context->binaries, map, &binary));
+    change_layout(tasks, process);
+    uint64_t end = map->size > UINT64_MAX - map->start ? UINT64_MAX : map->start + map->size;
+    return sp_range_map_put(&process->mappings,
+                            (struct sp_range){map->start, end, map->offset, binary});
+}
+
+struct sp_error *sp_tasks_apply(struct sp_tasks *tasks, const struct sp_record *record)
+{
+    struct sp_process *process;
+    struct sp_thread *thread;
+    switch (record->type) {
+    case SP_RECORD_FORK:
+        return apply_fork(tasks, record);
+    case SP_RECORD_EXEC:
+        return apply_exec(tasks, record);
+    case SP_RECORD_THREAD_NAME:
+        return apply_name(tasks, record);
+    case SP_RECORD_EXIT:
+        apply_exit(tasks, record);
+        return NULL;
+    case SP_RECORD_LIVE_PROCESS:
+        return apply_live_process(tasks, record);
+    case SP_RECORD_LIVE_THREAD:
+        SP_TRY(need_process(tasks, record->pid, record->task.start_ns, &process));
+        SP_TRY(start_thread(tasks, process, record->tid, record->task.start_ns, &thread));
+        return set_name(tasks, &thread->name, record->task.name);
+    case SP_RECORD_COMMAND:
+        SP_TRY(need_process(tasks, record->pid, record->time_ns, &process));
+        return set_name(tasks, &process->command, record->task.name);
+    case SP_RECORD_MAP:
+        SP_TRY(need_process(tasks, record->pid, record->time_ns, &process));
+        return apply_map(tasks, process, &record->map);
+    default:
+        return NULL;
+    }
+}
+
+void sp_tasks_doubt_all(struct sp_tasks *tasks, uint64_t time_ns, bool records_lost)
+{
+    tasks->losses++;
+    tasks->last_loss_ns = time_ns;
+    tasks->records_were_lost = records_lost;
+}
+
+struct sp_error *sp_tasks_recall_process(struct sp_tasks *tasks, const struct sp_process *model,
+                                         struct sp_process **process)
+{
+    SP_TRY(add_process(tasks, model->id, model->pid, model->start_ns, process));
+    (*process)->parent_id = model->parent_id;
+    (*process)->end_ns = model->end_ns;
+    SP_TRY(set_name(tasks, &(*process)->name, model->name));
+    return set_name(tasks, &(*process)->command, model->command);
+}
+
+struct sp_error *sp_tasks_recall_thread(struct sp_tasks *tasks, const struct sp_thread *model,
+                                        struct sp_thread **thread)
+{
+    SP_TRY(add_thread(tasks, model->id, model->process, model->tid, model->start_ns, thread));
+    (*thread)->end_ns = model->end_ns;
+    model->process->running_threads += model->end_ns == SP_STILL_RUNNING;
+    return set_name(tasks, &(*thread)->name, model->name);
+}
+
+static struct sp_error *open_jit(struct sp_tasks *tasks, struct sp_process *process)
+{
+    const struct sp_attachments *attachments = tasks->context->binaries->search.attachments;
+    if (process->jit_opened)
+        return NULL;
+    process->jit_opened = true;
+    SP_TRY(sp_jit_open(attachments, process->pid, process->start_ns, tasks->arch, &process->jit));
+    return process->jit ? NULL
+                        : sp_jit_open(attachments, process->pid, 0, tasks->arch, &process->jit);
+}
+
+struct sp_error *sp_tasks_generated_code(struct sp_tasks *tasks, struct sp_process *process,
+                                         uint64_t address, uint64_t time_ns,
+                                         struct sp_generated_code *found)
+{
+    *found = (struct sp_generated_code){.process_id = process->id};
+    /* A child also has the code that was there when it was forked. */
+    for (int generation = 0; process && generation < MOST_GENERATIONS; generation++) {
+        SP_TRY(open_jit(tasks, process));
+        const struct sp_jit_code *code =
+            process->jit ? sp_jit_find(process->jit, address, time_ns) : NULL;
+        if (code) {
+            *found = (struct sp_generated_code){code, process->jit, process->id};
+            break;
+        }
+        time_ns = process->start_ns;
+        process = process->forked_from;
+    }
+    return NULL;
+}

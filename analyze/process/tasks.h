@@ -1,0 +1,99 @@
+/* The processes and threads of one run, and what each process has mapped, as records tell it. */
+#pragma once
+
+#include "analyze/module/jit.h"
+#include "analyze/process/binaries.h"
+#include "formats/base/map.h"
+#include "formats/base/range_map.h"
+
+#define SP_STILL_RUNNING UINT64_MAX
+
+struct sp_process {
+    int64_t id, parent_id; /* 0 for no parent */
+    uint32_t pid;
+    const char *name, *command; /* NULL if unknown */
+    uint64_t start_ns, end_ns;
+    struct sp_thread *threads;
+    size_t running_threads;
+
+    struct sp_range_map mappings; /* the values are struct sp_binary */
+    uint64_t layout;              /* changes with the mappings, and is never used again */
+    uint64_t known_since;         /* the `losses` of sp_tasks when it was last stated in full */
+    bool mappings_lost;
+    bool inside_exec;               /* its registers may still be those of the program before */
+    struct sp_process *forked_from; /* NULL if it began with an exec */
+    bool jit_opened;
+    struct sp_jit *jit;
+};
+
+struct sp_thread {
+    int64_t id;
+    uint32_t tid;
+    struct sp_process *process;
+    const char *name; /* NULL if unknown */
+    uint64_t start_ns, end_ns;
+    struct sp_thread *next_in_process;
+};
+
+/* What the runs of one analysis share. */
+struct sp_task_context {
+    struct sp_binaries *binaries;
+    int64_t last_process_id, last_thread_id;
+    uint64_t last_layout;
+};
+
+enum {
+    SP_RECENTLY_ENDED = 64
+};
+
+/* Zeroed but for `context` and `arch`, it is empty. */
+struct sp_tasks {
+    struct sp_task_context *context;
+    enum sp_arch arch;
+    SP_VECTOR(struct sp_process *) processes;
+    SP_VECTOR(struct sp_thread *) threads;
+
+    struct sp_map process_by_pid, thread_by_tid;
+    struct sp_map process_by_start, thread_by_start; /* to know one again when it is restated */
+    struct sp_interner names;
+    struct sp_arena storage;
+    uint64_t losses, last_loss_ns;
+    bool records_were_lost;
+    /* A task is sampled a little after its EXIT, so its mappings are kept a while. */
+    struct sp_process *recently_ended[SP_RECENTLY_ENDED];
+    size_t ended_count;
+};
+
+void sp_tasks_free(struct sp_tasks *tasks);
+
+/* Takes a record about a task or a mapping, and ignores any other. */
+SP_MUST_CHECK struct sp_error *sp_tasks_apply(struct sp_tasks *tasks,
+                                              const struct sp_record *record);
+
+/* From `time_ns` on, every process may have changed unseen: a new segment starts, or, with
+ * `records_lost`, records are missing. One that is not restated counts as another, unknown one. */
+void sp_tasks_doubt_all(struct sp_tasks *tasks, uint64_t time_ns, bool records_lost);
+
+/* The record's thread, which is added without a name if it is not known. */
+SP_MUST_CHECK struct sp_error *
+sp_tasks_thread(struct sp_tasks *tasks, const struct sp_record *record, struct sp_thread **thread);
+
+/* Adds what an earlier analysis stored, so that it keeps its id. Only the public columns of the
+ * model count, and the thread's `process`. */
+SP_MUST_CHECK struct sp_error *sp_tasks_recall_process(struct sp_tasks *tasks,
+                                                       const struct sp_process *model,
+                                                       struct sp_process **process);
+SP_MUST_CHECK struct sp_error *sp_tasks_recall_thread(struct sp_tasks *tasks,
+                                                      const struct sp_thread *model,
+                                                      struct sp_thread **thread);
+
+struct sp_generated_code {
+    const struct sp_jit_code *code; /* NULL if no map names the address */
+    const struct sp_jit *jit;
+    int64_t process_id; /* of the one that generated it, which may be an ancestor */
+};
+
+SP_MUST_CHECK struct sp_error *sp_tasks_generated_code(struct sp_tasks *tasks,
+                                                       struct sp_process *process, uint64_t address,
+                                                       uint64_t time_ns,
+                                                       struct sp_generated_code *found);

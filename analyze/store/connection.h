@@ -1,0 +1,51 @@
+/* The SQLite connection that an analysis writes through. One thread at a time may use it. */
+#pragma once
+
+#include <sqlite3.h>
+#include <stdbool.h>
+
+#include "analyze/store/rows.h"
+#include "formats/base/error.h"
+
+union sp_value {
+    int64_t integer;
+    const char *text;
+};
+
+enum {
+    SP_MOST_COLUMNS = 11
+};
+
+/* Zeroed, it is closed. */
+struct sp_connection {
+    sqlite3 *handle;
+    struct {
+        sqlite3_stmt *one_row, *many_rows;
+    } inserts[SP_TABLE_COUNT];
+};
+
+/* Opens a file that may be a stranger's: nothing in its schema runs. */
+SP_MUST_CHECK struct sp_error *sp_connection_open(struct sp_connection *connection,
+                                                  const char *path, int flags);
+void sp_connection_close(struct sp_connection *connection);
+#define SP_AUTO_CONNECTION __attribute__((cleanup(sp_connection_close)))
+
+/* The error for an SQLite result that is not a success, else NULL. */
+SP_MUST_CHECK struct sp_error *sp_connection_check(const struct sp_connection *connection,
+                                                   int result);
+
+/* Runs statements, with `parameter` as ?1. `first` may be NULL, and gets the last statement's first
+ * value, or 0. */
+SP_MUST_CHECK struct sp_error *sp_connection_run(struct sp_connection *connection, const char *sql,
+                                                 int64_t parameter, int64_t *first);
+
+SP_MUST_CHECK struct sp_error *sp_connection_insert(struct sp_connection *connection,
+                                                    enum sp_table table,
+                                                    const union sp_value *values, size_t row_count);
+
+/* Gets each row as the table's struct, whose text is valid during the call. */
+typedef struct sp_error *sp_recall_visitor(void *context, const void *row);
+
+SP_MUST_CHECK struct sp_error *sp_connection_recall(struct sp_connection *connection,
+                                                    enum sp_table table, int64_t run_id,
+                                                    sp_recall_visitor *visit, void *context);

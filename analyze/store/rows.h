@@ -1,0 +1,156 @@
+/* The private tables of schema/tables.sql, each as a struct of 8-byte fields in column order. */
+#pragma once
+
+#include <stdint.h>
+
+/* For an integer. Text is NULL by a null pointer. */
+#define SP_NULL INT64_MIN
+
+static inline int64_t sp_null_if_zero(int64_t value)
+{
+    return value ? value : SP_NULL;
+}
+
+enum sp_table {
+    SP_TABLE_RUNS,
+    SP_TABLE_SEGMENTS,
+    SP_TABLE_LABELS,
+    SP_TABLE_EVENTS,
+    SP_TABLE_PROCESSES,
+    SP_TABLE_THREADS,
+    SP_TABLE_MODULES,
+    SP_TABLE_FILES,
+    SP_TABLE_FUNCTIONS,
+    SP_TABLE_SYMBOLS,
+    SP_TABLE_FRAMES,
+    SP_TABLE_STACKS,
+    SP_TABLE_DEPTHS,
+    SP_TABLE_SAMPLES,
+    SP_TABLE_FUNCTION_TOTALS,
+    SP_TABLE_OUTER_FUNCTION_TOTALS,
+    SP_TABLE_LINE_TOTALS,
+    SP_TABLE_CALL_EDGES,
+    SP_TABLE_DIAGNOSTICS,
+    SP_TABLE_GAPS,
+    SP_TABLE_ALLOCATIONS,
+    SP_TABLE_REGIONS,
+    SP_TABLE_COUNT,
+};
+
+struct sp_table_definition {
+    const char *name;
+    const char *types; /* a letter for each column: integer, text, or digits for a blob */
+    const char *verb, *on_conflict;
+    const char *recall; /* what an appending analysis reads back; ?1 is the run */
+};
+
+extern const struct sp_table_definition sp_tables[SP_TABLE_COUNT];
+
+struct sp_run_row {
+    int64_t run_id;
+    const char *recording_id, *source, *command, *started_at, *host, *kernel, *arch, *backend;
+    int64_t stack_size, scrubbed;
+};
+
+struct sp_segment_row {
+    int64_t run_id, segment, position, start_ns, end_ns, cpu_time_ns, ended, damaged;
+};
+
+struct sp_label_row {
+    int64_t run_id;
+    const char *key, *value;
+};
+
+/* The counts add to those of an earlier row, as do the totals and the diagnostics below. */
+struct sp_event_row {
+    int64_t event_id, run_id;
+    const char *event, *unit;
+    int64_t samples, weight, complete_samples, guessed_samples, unnamed_samples;
+};
+
+struct sp_process_row {
+    int64_t process_id, run_id, pid, parent_process_id;
+    const char *process, *command;
+    int64_t start_ns, end_ns;
+};
+
+struct sp_thread_row {
+    int64_t thread_id, process_id, tid;
+    const char *thread;
+    int64_t start_ns, end_ns;
+};
+
+struct sp_module_row {
+    int64_t module_id;
+    const char *module, *path, *build_id, *symbols_from, *identity;
+    int64_t mtime_ns;
+};
+
+/* A file or a symbol. */
+struct sp_name_row {
+    int64_t id;
+    const char *name;
+};
+
+struct sp_function_row {
+    int64_t function_id;
+    const char *function, *signature;
+    int64_t module_id, file_id, line, place, unnamed;
+};
+
+struct sp_frame_row {
+    int64_t frame_id, function_id, outer_function_id, symbol_id, file_id, line, inlined, module_id,
+        address, kind, variant;
+};
+
+struct sp_stack_row {
+    int64_t stack_id, leaf_frame_id, frame_count, width;
+    const char *frames;
+};
+
+struct sp_sample_row {
+    int64_t sample_id, run_id, event_id, time_ns, thread_id, cpu, weight, stack_id, outcome,
+        region_id;
+};
+
+struct sp_costs {
+    uint64_t self, total, self_samples, total_samples;
+};
+
+struct sp_function_total_row {
+    int64_t event_id, function_id;
+    struct sp_costs costs;
+};
+
+struct sp_line_total_row {
+    int64_t event_id, function_id, file_id, line;
+    struct sp_costs costs;
+};
+
+struct sp_call_edge_row {
+    int64_t event_id, callee_id, caller_id;
+    uint64_t weight, samples;
+};
+
+struct sp_diagnostic_row {
+    int64_t run_id;
+    const char *kind, *subject, *severity;
+    int64_t samples;
+    const char *advice;
+};
+
+struct sp_gap_row {
+    int64_t run_id, start_ns, end_ns;
+    const char *reason;
+    int64_t samples;
+};
+
+struct sp_allocation_row {
+    int64_t sample_id, process_id, address, size, freed_ns;
+};
+
+struct sp_region_row {
+    int64_t region_id, parent_region_id, run_id, thread_id;
+    const char *name, *path;
+    int64_t depth, start_ns, end_ns;
+};

@@ -1,0 +1,231 @@
+#include "analyze/store/store.h"
+
+#include <stdio.h>
+
+#include "formats/base/arena.h"
+#include "formats/base/queue.h"
+#include "formats/base/text.h"
+#include "schema/schema.h"
+
+enum {
+    BATCH_ROWS = 2048,
+    BATCHES_AHEAD = SP_QUEUE_MAX_CAPACITY
+};
+
+/* Rows of one table, or else statements to run. */
+struct batch {
+    const char *sql;
+    int64_t parameter;
+    enum sp_table table;
+    size_t row_count;
+    struct sp_arena text;
+    union sp_value values[];
+};
+
+struct sp_store {
+    struct sp_connection connection;
+    bool was_empty;
+    struct batch *open_batches[SP_TABLE_COUNT];
+    uint8_t column_counts[SP_TABLE_COUNT];
+    bool has_text[SP_TABLE_COUNT];
+
+    bool thread_wanted, thread_running;
+    pthread_t thread;
+    struct sp_queue queue;
+    struct sp_error *thread_error;
+};
+
+static void destroy_batch(struct batch *batch)
+{
+    if (batch)
+        sp_arena_free(&batch->text);
+    free(batch);
+}
+
+static struct sp_error *write_batch(struct sp_store *store, struct batch *batch)
+{
+    struct sp_error *error =
+        batch->sql ? sp_connection_run(&store->connection, batch->sql, batch->parameter, NULL)
+                   : sp_connection_insert(&store->connection, batch->table, batch->values,
+                                          batch->row_count);
+    destroy_batch(batch);
+    return error;
+}
+
+static void *write_batches(void *argument)
+{
+    struct sp_store *store = argument;
+    for (struct batch *batch; (batch = sp_queue_take(&store->queue));) {
+        if (store->thread_error)
+            destroy_batch(batch);
+        else if ((store->thread_error = write_batch(store, batch)))
+            sp_queue_close(&store->queue);
+    }
+    return NULL;
+}
+
+/* Afterwards the connection is the caller's. */
+static struct sp_error *stop_thread(struct sp_store *store)
+{
+    if (store->thread_running) {
+        sp_queue_close(&store->queue);
+        pthread_join(store->thread, NULL);
+        store->thread_running = false;
+    }
+    return SP_TAKE(store->thread_error);
+}
+
+static struct sp_error *submit(struct sp_store *store, struct batch *batch)
+{
+    if (store->thread_wanted && !store->thread_running) {
+        store->queue = SP_QUEUE_OF(BATCHES_AHEAD);
+        store->thread_running = pthread_create(&store->thread, NULL, write_batches, store) == 0;
+    }
+    if (!store->thread_running)
+        return write_batch(store, batch);
+    if (sp_queue_put(&store->queue, batch))
+        return NULL;
+    destroy_batch(batch);
+    return stop_thread(store);
+}
+
+static struct sp_error *submit_open_batches(struct sp_store *store)
+{
+    for (int table = 0; table < SP_TABLE_COUNT; table++)
+        if (store->open_batches[table])
+            SP_TRY(submit(store, SP_TAKE(store->open_batches[table])));
+    return NULL;
+}
+
+static struct sp_error *submit_sql(struct sp_store *store, const char *sql, int64_t parameter)
+{
+    SP_TRY(submit_open_batches(store));
+    struct batch *batch = malloc(sizeof *batch);
+    SP_TRY_ALLOC(batch);
+    *batch = (struct batch){.sql = sql, .parameter = parameter};
+    return submit(store, batch);
+}
+
+static struct sp_error *catch_up(struct sp_store *store)
+{
+    SP_TRY(submit_open_batches(store));
+    return stop_thread(store);
+}
+
+#define TEXT_OF(number) #number
+#define SET_PRAGMA(name, number) "PRAGMA " name " = " TEXT_OF(number) ";"
+
+struct sp_error *sp_store_open(const char *path, bool threaded, struct sp_store **store)
+{
+    SP_AUTO(sp_store_destroy) struct sp_store *new = calloc(1, sizeof *new);
+    SP_TRY_ALLOC(new);
+    new->thread_wanted = threaded;
+    for (int table = 0; table < SP_TABLE_COUNT; table++) {
+        new->column_counts[table] = (uint8_t)strlen(sp_tables[table].types);
+        new->has_text[table] = strpbrk(sp_tables[table].types, "td");
+    }
+    int64_t objects;
+    SP_TRY(sp_connection_open(&new->connection, path, SQLITE_OPEN_READWRITE));
+    SP_TRY(sp_connection_run(&new->connection,
+                             "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF;"
+                             "PRAGMA synchronous = OFF; PRAGMA locking_mode = EXCLUSIVE;"
+                             "PRAGMA cache_size = -4096; BEGIN; SELECT count(*) FROM sqlite_master",
+                             0, &objects));
+    new->was_empty = !objects;
+    if (new->was_empty) {
+        SP_TRY(submit_sql(new,
+                          SET_PRAGMA("application_id", SP_APPLICATION_ID)
+                              SET_PRAGMA("user_version", SP_SCHEMA_VERSION),
+                          0));
+        SP_TRY(submit_sql(new, sp_schema_tables, 0));
+        SP_TRY(submit_sql(new, sp_schema_views, 0));
+    }
+    *store = SP_TAKE(new);
+    return NULL;
+}
+
+void sp_store_destroy(struct sp_store *store)
+{
+    if (!store)
+        return;
+    sp_error_destroy(stop_thread(store));
+    for (int table = 0; table < SP_TABLE_COUNT; table++)
+        destroy_batch(store->open_batches[table]);
+    sp_connection_close(&store->connection);
+    free(store);
+}
+
+static struct sp_error *copy_text(struct batch *batch, const char *types, union sp_value *row)
+{
+    for (; *types; types++, row++) {
+        if (*types == 'i' || !row->text)
+            continue;
+        SP_AUTO_BUFFER struct sp_buffer valid = {0};
+        if (*types == 't' && !sp_is_utf8(row->text)) {
+            sp_append_utf8(&valid, row->text);
+            SP_TRY_ALLOC(row->text = sp_buffer_string(&valid));
+        }
+        SP_TRY_ALLOC(row->text = sp_arena_string(&batch->text, row->text));
+    }
+    return NULL;
+}
+
+struct sp_error *sp_store_add(struct sp_store *store, enum sp_table table, const void *row)
+{
+    size_t columns = store->column_counts[table];
+    struct batch *batch = store->open_batches[table];
+    if (!batch) {
+        SP_TRY_ALLOC(batch = malloc(sizeof *batch + BATCH_ROWS * columns * sizeof *batch->values));
+        *batch = (struct batch){.table = table};
+        store->open_batches[table] = batch;
+    }
+    union sp_value *values = batch->values + batch->row_count * columns;
+    memcpy(values, row, columns * sizeof *values);
+    if (store->has_text[table])
+        SP_TRY(copy_text(batch, sp_tables[table].types, values));
+    return ++batch->row_count == BATCH_ROWS ? submit(store, SP_TAKE(store->open_batches[table]))
+                                            : NULL;
+}
+
+struct sp_error *sp_store_recall(struct sp_store *store, enum sp_table table, int64_t run_id,
+                                 sp_recall_visitor *visit, void *context)
+{
+    if (store->was_empty)
+        return NULL;
+    SP_TRY(catch_up(store));
+    return sp_connection_recall(&store->connection, table, run_id, visit, context);
+}
+
+struct sp_error *sp_store_last_id(struct sp_store *store, enum sp_table table, int64_t *id)
+{
+    *id = 0;
+    if (store->was_empty)
+        return NULL;
+    char sql[64];
+    snprintf(sql, sizeof sql, "SELECT max(rowid) FROM %s", sp_tables[table].name);
+    SP_TRY(catch_up(store));
+    SP_TRY(sp_connection_run(&store->connection, sql, 0, id));
+    return *id < 0 || *id > INT64_MAX / 2 ? sp_store_damage(table) : NULL;
+}
+
+struct sp_error *sp_store_damage(enum sp_table table)
+{
+    return sp_error_bad_data("the database's table %s is damaged, or was changed by hand",
+                             sp_tables[table].name);
+}
+
+struct sp_error *sp_store_end_samples(struct sp_store *store)
+{
+    return submit_sql(store, sp_schema_indexes, 0);
+}
+
+struct sp_error *sp_store_assess_run(struct sp_store *store, int64_t run_id)
+{
+    return submit_sql(store, sp_schema_assessment, run_id);
+}
+
+struct sp_error *sp_store_commit(struct sp_store *store)
+{
+    SP_TRY(submit_sql(store, "COMMIT", 0));
+    return stop_thread(store);
+}

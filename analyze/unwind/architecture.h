@@ -1,0 +1,44 @@
+/* What the unwinder must know of a processor. Each has one file. */
+#pragma once
+
+#include "analyze/unwind/machine.h"
+
+/* Machine code around an address. */
+struct sp_code {
+    const uint8_t *at;
+    size_t before, after; /* how many bytes may be read on each side */
+};
+
+enum sp_call_kind {
+    SP_NOT_A_CALL,
+    SP_DIRECT_CALL,
+    SP_INDIRECT_CALL
+};
+
+struct sp_architecture {
+    enum sp_arch arch;
+    unsigned sp, fp, pc;
+    unsigned return_column; /* in CFI */
+    /* A call leaves the return address in a register, and a frame record says nothing of where the
+     * caller's stack pointer was. */
+    bool has_link_register;
+    uint64_t callee_saved;
+    uint64_t code_address_mask; /* removes the signature of a return address */
+
+    /* The instruction that ends at `code.at`. The distance is from there to a direct target. */
+    enum sp_call_kind (*call_before)(struct sp_code code, int64_t *distance);
+    /* Whether `code.at` is in the code that a signal handler returns to. */
+    bool (*in_signal_return)(struct sp_code code);
+    /* Where, from that code's stack pointer, the kernel saved a register. */
+    uint64_t (*signal_context_offset)(unsigned number);
+
+    /* These judge code without CFI. They are NULL where a link register makes them needless. */
+
+    /* The bytes pushed since the call, at a PLT instruction; -1 if unknown. */
+    int (*pushed_in_plt)(struct sp_code code);
+    /* `code.before` reaches back to the function's start, or is 0 if that is unknown. */
+    bool (*stack_is_as_on_entry)(struct sp_code code);
+    bool (*frame_is_set_up)(struct sp_code code);
+};
+
+extern const struct sp_architecture sp_x86_64, sp_aarch64;

@@ -1,0 +1,248 @@
+#include "analyze/unwind/guess.h"
+
+enum {
+    WORD = 8,
+    RECORD_SIZE = 2 * WORD,
+    CODE_WINDOW = 16,
+    PROLOGUE_REACH = 4096,
+    LARGEST_FUNCTION = 1 << 16, /* assumed, where no symbol tells */
+    LARGEST_FRAME = 1 << 20,
+    /* Generated code this short can only align the stack and call on, as CPython's stubs do. */
+    LARGEST_TRAMPOLINE = 16,
+};
+
+/* What the code before a candidate return address says of it. */
+enum verdict {
+    NO_RETURN_ADDRESS,
+    CALLS_ANOTHER, /* a direct call of some other function, which may have jumped here */
+    UNREADABLE,
+    MAY_CALL_THIS, /* through a pointer or the PLT */
+    CALLS_THIS,
+};
+
+/* What a file's code says of the frame at one site. */
+struct shape {
+    bool start_known, as_on_entry, frame_set_up;
+    int pushed_in_plt;
+    uint64_t start;
+};
+
+struct guess {
+    const struct sp_scene *scene;
+    const struct sp_architecture *architecture;
+    struct sp_site *site;
+    struct sp_machine *machine;
+    struct shape shape;
+    uint64_t pc, sp;
+    bool sp_known, stepped;
+};
+
+static struct sp_error *read_shape(struct guess *guess)
+{
+    const struct sp_site *site = guess->site;
+    const struct sp_architecture *architecture = guess->architecture;
+    struct shape *shape = &guess->shape;
+    uint8_t buffer[PROLOGUE_REACH + CODE_WINDOW];
+    shape->pushed_in_plt = -1;
+    if (site->is_jit)
+        return NULL;
+    if (sp_module_in_plt(site->binary->module, site->address)) {
+        shape->pushed_in_plt = architecture->pushed_in_plt
+                                   ? architecture->pushed_in_plt(sp_site_code(
+                                         site, site->address, CODE_WINDOW, CODE_WINDOW, buffer))
+                                   : 0;
+        return NULL;
+    }
+    SP_TRY(sp_site_function_start(guess->scene->sites, site, &shape->start_known, &shape->start));
+    if (architecture->has_link_register)
+        return NULL;
+    uint64_t distance = shape->start_known ? site->address - shape->start : 0;
+    size_t reach = SP_MIN(distance, PROLOGUE_REACH);
+    struct sp_code code = sp_site_code(site, site->address - distance + reach, reach, 1, buffer);
+    shape->frame_set_up = architecture->frame_is_set_up(code);
+    shape->as_on_entry = shape->start_known && !distance;
+    if (distance == reach)
+        shape->as_on_entry |= architecture->stack_is_as_on_entry(code);
+    return NULL;
+}
+
+static struct sp_error *judge_target(const struct guess *guess, uint64_t target,
+                                     enum verdict *verdict)
+{
+    struct sp_site *callee;
+    SP_TRY(sp_site_at(guess->scene, target, &callee));
+    const struct sp_site *site = guess->site;
+    if (!callee)
+        *verdict = NO_RETURN_ADDRESS;
+    else if (sp_site_architecture(callee) &&
+             sp_module_in_plt(callee->binary->module, callee->address))
+        *verdict = MAY_CALL_THIS;
+    else if (callee->binary != site->binary || site->is_jit)
+        *verdict = CALLS_ANOTHER;
+    else if (guess->shape.start_known)
+        *verdict = callee->address == guess->shape.start ? CALLS_THIS : CALLS_ANOTHER;
+    else
+        *verdict = callee->rule.kind == SP_RULE_NONE && guess->pc - target < LARGEST_FUNCTION
+                       ? CALLS_THIS
+                       : CALLS_ANOTHER;
+    return NULL;
+}
+
+static struct sp_error *judge(const struct guess *guess, uint64_t candidate, enum verdict *verdict)
+{
+    struct sp_site *caller;
+    candidate &= guess->architecture->code_address_mask;
+    SP_TRY(sp_site_at(guess->scene, candidate - 1, &caller));
+    *verdict = caller ? UNREADABLE : NO_RETURN_ADDRESS;
+    if (!caller || sp_site_architecture(caller) != guess->architecture)
+        return NULL;
+    uint8_t buffer[2 * CODE_WINDOW];
+    int64_t distance = 0;
+    struct sp_code code =
+        sp_site_code(caller, caller->address + 1, CODE_WINDOW, CODE_WINDOW, buffer);
+    enum sp_call_kind kind = guess->architecture->call_before(code, &distance);
+    if (kind == SP_DIRECT_CALL)
+        return judge_target(guess, candidate + (uint64_t)distance, verdict);
+    *verdict = kind == SP_INDIRECT_CALL || guess->architecture->in_signal_return(code)
+                   ? MAY_CALL_THIS
+                   : NO_RETURN_ADDRESS;
+    return NULL;
+}
+
+static void take_step(struct guess *guess, uint64_t kept_registers, uint64_t pc, bool sp_known,
+                      uint64_t sp)
+{
+    struct sp_registers *registers = &guess->machine->registers;
+    registers->known &= kept_registers;
+    sp_register_set(registers, guess->architecture->pc,
+                    pc & guess->architecture->code_address_mask);
+    if (sp_known)
+        sp_register_set(registers, guess->architecture->sp, sp);
+    guess->stepped = true;
+}
+
+/* Takes the word `pushed` bytes up the stack as the return address, if it is judged `least`. */
+static struct sp_error *try_top_of_stack(struct guess *guess, uint64_t pushed, enum verdict least)
+{
+    uint64_t candidate, slot = guess->sp + pushed;
+    enum verdict verdict;
+    if (guess->stepped || !guess->sp_known ||
+        !sp_stack_word(&guess->machine->stack, slot, &candidate))
+        return NULL;
+    SP_TRY(judge(guess, candidate, &verdict));
+    if (verdict >= least)
+        take_step(guess, guess->architecture->callee_saved, candidate, true, slot + WORD);
+    return NULL;
+}
+
+/* The frame may not be built yet, or never, and the frame pointer would then skip the caller. */
+static struct sp_error *try_frameless(struct guess *guess)
+{
+    const struct shape *shape = &guess->shape;
+    uint64_t fp, top;
+    if (shape->pushed_in_plt >= 0)
+        return try_top_of_stack(guess, (uint64_t)shape->pushed_in_plt, CALLS_ANOTHER);
+    if (shape->as_on_entry)
+        return try_top_of_stack(guess, 0, CALLS_ANOTHER);
+    if (!sp_machine_register(guess->machine, guess->architecture->fp, &fp) ||
+        !sp_stack_word(&guess->machine->stack, guess->sp, &top))
+        fp = ~(top = 0);
+    if (top == fp) /* pushed, and not yet set */
+        SP_TRY(try_top_of_stack(guess, WORD, MAY_CALL_THIS));
+    /* A call leaves the stack pointer 8 past a multiple of 16. */
+    if (shape->frame_set_up || fp == guess->sp || guess->sp % RECORD_SIZE != WORD)
+        return NULL;
+    return try_top_of_stack(guess, 0, guess->site->is_jit ? MAY_CALL_THIS : CALLS_THIS);
+}
+
+/* Until a function calls, the link register holds its return address; afterwards, its own. */
+static struct sp_error *try_link_register(struct guess *guess)
+{
+    const struct sp_architecture *architecture = guess->architecture;
+    uint64_t link, fp, recorded;
+    enum verdict verdict;
+    struct sp_site *caller;
+    if (!sp_machine_register(guess->machine, architecture->return_column, &link))
+        return NULL;
+    link &= architecture->code_address_mask;
+    if (sp_machine_register(guess->machine, architecture->fp, &fp) &&
+        sp_stack_word(&guess->machine->stack, fp + WORD, &recorded) &&
+        (recorded & architecture->code_address_mask) == link)
+        return NULL;
+    SP_TRY(judge(guess, link, &verdict));
+    SP_TRY(sp_site_at(guess->scene, link - 1, &caller));
+    bool in_plt = guess->shape.pushed_in_plt >= 0;
+    bool from_elsewhere =
+        caller && (caller->binary != guess->site->binary || caller->rule.kind != SP_RULE_NONE);
+    if (verdict == CALLS_THIS || (verdict != NO_RETURN_ADDRESS && (in_plt || from_elsewhere)))
+        take_step(guess, in_plt ? architecture->callee_saved : SP_REGISTER_BIT(architecture->fp),
+                  link, in_plt, guess->sp);
+    return NULL;
+}
+
+/* A return address below the frame record would mean that the record is some caller's. */
+static struct sp_error *hides_no_frame(const struct guess *guess, uint64_t fp, bool *clear)
+{
+    *clear = guess->sp_known;
+    uint64_t word;
+    for (uint64_t slot = guess->sp; *clear && slot < fp; slot += WORD) {
+        enum verdict verdict = UNREADABLE;
+        if (sp_stack_word(&guess->machine->stack, slot, &word))
+            SP_TRY(judge(guess, word, &verdict));
+        *clear = verdict == NO_RETURN_ADDRESS;
+    }
+    return NULL;
+}
+
+static struct sp_error *try_frame_record(struct guess *guess)
+{
+    const struct sp_architecture *architecture = guess->architecture;
+    uint64_t fp, candidate, floor = guess->sp_known ? guess->sp : guess->machine->stack.start;
+    enum verdict verdict;
+    guess->machine->read_failed = false;
+    if (!sp_machine_register(guess->machine, architecture->fp, &fp) || fp % WORD ||
+        fp - floor > LARGEST_FRAME || !sp_machine_read(guess->machine, fp + WORD, WORD, &candidate))
+        return NULL;
+    SP_TRY(judge(guess, candidate, &verdict));
+    /* Generated code and aarch64's ABI keep frame records as a rule. */
+    bool trusted = guess->site->is_jit || architecture->has_link_register ||
+                   guess->shape.frame_set_up || verdict == CALLS_THIS;
+    if (verdict == NO_RETURN_ADDRESS)
+        return NULL;
+    if (!trusted)
+        SP_TRY(hides_no_frame(guess, fp, &trusted));
+    if (!trusted)
+        return NULL;
+    /* A frame that is only its record has saved no other register, so it has changed none. */
+    bool bare = guess->sp_known && fp == guess->sp && !architecture->has_link_register;
+    take_step(guess, bare ? architecture->callee_saved : 0, candidate,
+              !architecture->has_link_register, fp + RECORD_SIZE);
+    sp_register_set_saved(&guess->machine->registers, architecture->fp, fp);
+    return NULL;
+}
+
+struct sp_error *sp_guess_step(const struct sp_scene *scene, struct sp_site *site, bool exact,
+                               struct sp_machine *machine, bool *stepped)
+{
+    const struct sp_architecture *architecture = sp_architecture_of(scene->tasks->arch);
+    struct guess guess = {
+        .scene = scene, .architecture = architecture, .site = site, .machine = machine};
+    guess.pc = machine->registers.values[architecture->pc];
+    guess.sp_known = sp_machine_register(machine, architecture->sp, &guess.sp);
+    SP_TRY(read_shape(&guess));
+
+    uint64_t fp;
+    if (exact)
+        SP_TRY(architecture->has_link_register ? try_link_register(&guess) : try_frameless(&guess));
+    if (site->code && site->code->size <= LARGEST_TRAMPOLINE && !architecture->has_link_register) {
+        if (!sp_machine_register(machine, architecture->fp, &fp) || fp != guess.sp) {
+            SP_TRY(try_top_of_stack(&guess, WORD, CALLS_ANOTHER));
+            *stepped = guess.stepped;
+            return NULL;
+        }
+    }
+    if (!guess.stepped && guess.shape.pushed_in_plt < 0)
+        SP_TRY(try_frame_record(&guess));
+    *stepped = guess.stepped;
+    return NULL;
+}

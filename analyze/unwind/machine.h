@@ -1,0 +1,78 @@
+/* One frame's registers, and the stack copy that they are recovered from. */
+#pragma once
+
+#include "formats/spool/record.h"
+
+#define SP_REGISTER_BIT(number) (UINT64_C(1) << (number))
+
+struct sp_stack_copy {
+    uint64_t start; /* the address of the first byte */
+    struct sp_bytes bytes;
+};
+
+static inline bool sp_stack_read(const struct sp_stack_copy *stack, uint64_t address, size_t size,
+                                 uint64_t *value)
+{
+    uint64_t offset = address - stack->start;
+    if (SP_UNLIKELY(offset >= stack->bytes.size || stack->bytes.size - offset < size))
+        return false;
+    *value = 0;
+    memcpy(value, stack->bytes.data + offset, size);
+    return true;
+}
+
+static inline bool sp_stack_word(const struct sp_stack_copy *stack, uint64_t address,
+                                 uint64_t *value)
+{
+    return sp_stack_read(stack, address, sizeof *value, value);
+}
+
+/* A saved register is read from the stack only if some later frame needs it. */
+struct sp_registers {
+    uint64_t known;
+    uint64_t saved; /* for these, `values` has the address where the value is */
+    uint64_t values[SP_MAX_REGISTERS];
+};
+
+static inline void sp_register_set(struct sp_registers *registers, unsigned number, uint64_t value)
+{
+    registers->values[number] = value;
+    registers->known |= SP_REGISTER_BIT(number);
+    registers->saved &= ~SP_REGISTER_BIT(number);
+}
+
+static inline void sp_register_set_saved(struct sp_registers *registers, unsigned number,
+                                         uint64_t address)
+{
+    registers->values[number] = address;
+    registers->known |= SP_REGISTER_BIT(number);
+    registers->saved |= SP_REGISTER_BIT(number);
+}
+
+/* What a rule or an expression works on. */
+struct sp_machine {
+    struct sp_registers registers;
+    struct sp_stack_copy stack;
+    bool read_failed; /* the last failure was a read outside the copy, at this address: */
+    uint64_t failed_address;
+};
+
+static inline bool sp_machine_read(struct sp_machine *machine, uint64_t address, size_t size,
+                                   uint64_t *value)
+{
+    if (SP_LIKELY(sp_stack_read(&machine->stack, address, size, value)))
+        return true;
+    machine->read_failed = true;
+    machine->failed_address = address;
+    return false;
+}
+
+static inline bool sp_machine_register(struct sp_machine *machine, uint64_t number, uint64_t *value)
+{
+    const struct sp_registers *registers = &machine->registers;
+    if (SP_UNLIKELY(number >= SP_MAX_REGISTERS || !(registers->known >> number & 1)))
+        return false;
+    *value = registers->values[number];
+    return !(registers->saved >> number & 1) ||
+           sp_machine_read(machine, *value, sizeof *value, value);
+}

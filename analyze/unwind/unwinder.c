@@ -1,0 +1,274 @@
+#include "analyze/unwind/unwinder.h"
+
+#include "analyze/unwind/guess.h"
+
+enum {
+    WORD = 8,
+    /* A read further than this past the copy is a wild one, and not a large frame. */
+    LARGEST_FRAME = 1 << 30,
+    /* Only a signal frame or a frame without a stack pointer can fail to move up the stack. */
+    MOST_STALLS = 256,
+};
+
+struct unwinder {
+    const struct sp_scene *scene;
+    const struct sp_architecture *architecture;
+    const struct sp_sample_record *sample;
+    struct sp_walk *walk;
+    struct sp_machine machine;
+    bool scrubbed, ended;
+    bool exact; /* the PC is where the frame was stopped, not a return address */
+    bool crossed_signal;
+    unsigned stalls;
+};
+
+static struct sp_error *end(struct unwinder *unwinder, enum sp_ending ending)
+{
+    unwinder->walk->ending = ending;
+    unwinder->ended = true;
+    return NULL;
+}
+
+static enum sp_ending ending_when_unmapped(const struct unwinder *unwinder)
+{
+    return unwinder->scene->process->mappings_lost ? SP_END_MAPPINGS_LOST : SP_END_BROKEN;
+}
+
+static struct sp_error *add(struct unwinder *unwinder, struct sp_site *site)
+{
+    struct sp_walk *walk = unwinder->walk;
+    if (SP_UNLIKELY(walk->depth == SP_MAX_DEPTH))
+        return end(unwinder, SP_END_DEPTH_LIMIT);
+    walk->sites[walk->depth++] = site;
+    return NULL;
+}
+
+/* No call pushed this return address. The kernel plants one for a signal handler, and a coroutine
+ * library for its first frame. Anything else is a stray word, and names no caller. */
+static struct sp_error *enter_planted(struct unwinder *unwinder, uint64_t address,
+                                      enum sp_arrival arrival)
+{
+    struct sp_site *site;
+    SP_TRY(sp_site_at(unwinder->scene, address, &site));
+    if (site && arrival == SP_ARRIVAL_SIGNAL_RETURN) {
+        unwinder->exact = true;
+        return add(unwinder, site);
+    }
+    if (!site || !(site->starts_row || site->rule.kind == SP_RULE_OUTERMOST))
+        return end(unwinder, SP_END_BROKEN);
+    end(unwinder, SP_END_COMPLETE);
+    return add(unwinder, site);
+}
+
+/* Adds the frame that a return address leads to. This is the one place where 1 is subtracted, so
+ * that the site lies inside the call, also when the call is its function's last instruction. */
+static inline struct sp_error *enter_caller(struct unwinder *unwinder, uint64_t return_address)
+{
+    struct sp_site *site;
+    unwinder->exact = false;
+    SP_TRY(sp_site_at(unwinder->scene, return_address - 1, &site));
+    if (SP_UNLIKELY(!site)) {
+        /* Zero ends a stack by convention, but scrubbing also turns stray words into zero. */
+        enum sp_ending at_zero = unwinder->scrubbed ? SP_END_UNKNOWN : SP_END_COMPLETE;
+        return end(unwinder, return_address ? ending_when_unmapped(unwinder) : at_zero);
+    }
+    if (SP_UNLIKELY(site->arrival != SP_ARRIVAL_CALL)) {
+        if (site->arrival == SP_ARRIVAL_UNCHECKED)
+            sp_site_check_arrival(site);
+        if (site->arrival != SP_ARRIVAL_CALL)
+            return enter_planted(unwinder, return_address, site->arrival);
+    }
+    return add(unwinder, site);
+}
+
+static struct sp_error *enter_interrupted(struct unwinder *unwinder, uint64_t pc)
+{
+    struct sp_site *site;
+    unwinder->exact = true;
+    SP_TRY(sp_site_at(unwinder->scene, pc, &site));
+    if (site || !unwinder->walk->depth)
+        SP_TRY(add(unwinder, site));
+    return site ? NULL : end(unwinder, ending_when_unmapped(unwinder));
+}
+
+static struct sp_site *current_site(const struct unwinder *unwinder)
+{
+    return unwinder->walk->sites[unwinder->walk->depth - 1];
+}
+
+/* The index in the kernel's chain of the current frame's return address, or 0. The kernel's walk is
+ * done again inside the copy until it reaches this frame's record, since under recursion the
+ * addresses alone would match at many places. */
+static size_t place_in_chain(struct unwinder *unwinder)
+{
+    const struct sp_sample_record *sample = unwinder->sample;
+    const struct sp_architecture *architecture = unwinder->architecture;
+    const struct sp_stack_copy *stack = &unwinder->machine.stack;
+    uint64_t own_record, record = sample->registers[architecture->fp], return_address;
+    if (!(sample->register_mask >> architecture->fp & 1) ||
+        !sp_machine_register(&unwinder->machine, architecture->fp, &own_record))
+        return 0;
+    for (size_t index = 1; index < sample->user_chain_length; index++) {
+        if (record == own_record)
+            return index;
+        if (!sp_stack_word(stack, record + WORD, &return_address) ||
+            (return_address ^ sample->user_chain[index]) & architecture->code_address_mask ||
+            !sp_stack_word(stack, record, &record))
+            break;
+    }
+    return 0;
+}
+
+static bool has_frame_record(const struct unwinder *unwinder, const struct sp_site *site)
+{
+    return site->rule.kind == SP_RULE_NONE
+               ? site->is_jit && !unwinder->exact
+               : sp_rule_has_frame_record(&site->rule, unwinder->architecture);
+}
+
+/* The chain holds as far as each frame keeps a frame record. */
+static struct sp_error *continue_in_chain(struct unwinder *unwinder, enum sp_ending otherwise)
+{
+    const struct sp_sample_record *sample = unwinder->sample;
+    size_t index = place_in_chain(unwinder), depth = unwinder->walk->depth;
+    while (index && index < sample->user_chain_length && !unwinder->ended &&
+           has_frame_record(unwinder, current_site(unwinder)))
+        SP_TRY(enter_caller(unwinder, sample->user_chain[index++] &
+                                          unwinder->architecture->code_address_mask));
+    unwinder->walk->guessed |= unwinder->walk->depth > depth;
+    const struct sp_site *last = current_site(unwinder);
+    bool outermost = last->rule.kind == SP_RULE_OUTERMOST || last->near_entry;
+    return end(unwinder, outermost ? SP_END_COMPLETE : otherwise);
+}
+
+static struct sp_error *end_outside_copy(struct unwinder *unwinder)
+{
+    const struct sp_machine *machine = &unwinder->machine;
+    uint32_t flags = unwinder->sample->flags;
+    uint64_t sp = machine->registers.values[unwinder->architecture->sp];
+    if (unwinder->crossed_signal && sp - machine->stack.start > machine->stack.bytes.size)
+        return continue_in_chain(unwinder, SP_END_OTHER_STACK);
+    if (machine->failed_address - machine->stack.start > LARGEST_FRAME ||
+        flags & SP_SAMPLE_COPY_AT_TOP)
+        return end(unwinder, SP_END_BROKEN);
+    return continue_in_chain(unwinder, flags & SP_SAMPLE_COPY_FULL ? SP_END_STACK_SIZE
+                                                                   : SP_END_UNTOUCHED_PAGE);
+}
+
+static struct sp_error *step_without_cfi(struct unwinder *unwinder, struct sp_site *site)
+{
+    const struct sp_machine *machine = &unwinder->machine;
+    if (site->near_entry && !unwinder->exact)
+        return end(unwinder, SP_END_COMPLETE);
+    if (!site->is_jit && sp_site_architecture(site) != unwinder->architecture)
+        return end(unwinder, sp_binary_is_readable(site->binary) ? SP_END_UNSUPPORTED
+                                                                 : SP_END_MISSING_BINARY);
+    bool stepped;
+    SP_TRY(sp_guess_step(unwinder->scene, site, unwinder->exact, &unwinder->machine, &stepped));
+    unwinder->walk->guessed |= stepped;
+    if (stepped)
+        return NULL;
+    if (site->is_jit && machine->read_failed && !(unwinder->sample->flags & SP_SAMPLE_COPY_AT_TOP))
+        return end_outside_copy(unwinder);
+    return end(unwinder, SP_END_NO_UNWIND_INFO);
+}
+
+/* A caller's frame lies above its callee's. A leaf may have no frame at all. */
+static inline bool made_progress(struct unwinder *unwinder, bool had_sp, uint64_t old_sp,
+                                 bool signal_frame)
+{
+    const struct sp_registers *registers = &unwinder->machine.registers;
+    unsigned sp = unwinder->architecture->sp;
+    bool comparable = had_sp && registers->known >> sp & 1;
+    if (SP_LIKELY(comparable && registers->values[sp] > old_sp))
+        return true;
+    return (!comparable || signal_frame || (unwinder->exact && registers->values[sp] == old_sp)) &&
+           ++unwinder->stalls < MOST_STALLS;
+}
+
+static inline struct sp_error *step(struct unwinder *unwinder)
+{
+    const struct sp_architecture *architecture = unwinder->architecture;
+    struct sp_machine *machine = &unwinder->machine;
+    struct sp_site *site = current_site(unwinder);
+    bool had_sp = machine->registers.known >> architecture->sp & 1, stepped = true;
+    uint64_t old_sp = machine->registers.values[architecture->sp];
+    bool signal_frame = site->rule.signal_frame;
+
+    if (SP_UNLIKELY(site->in_signal_return && unwinder->exact)) {
+        stepped = sp_run_signal_return(architecture, machine);
+        signal_frame = true;
+    } else if (SP_LIKELY(site->rule.kind >= SP_RULE_SIMPLE)) {
+        stepped = sp_rule_run(&site->rule, architecture, machine);
+    } else if (site->rule.kind == SP_RULE_OUTERMOST) {
+        return end(unwinder, SP_END_COMPLETE);
+    } else {
+        SP_TRY(step_without_cfi(unwinder, site));
+        if (unwinder->ended)
+            return NULL;
+    }
+    if (SP_UNLIKELY(!stepped))
+        return machine->read_failed ? end_outside_copy(unwinder) : end(unwinder, SP_END_BROKEN);
+    if (!made_progress(unwinder, had_sp, old_sp, signal_frame))
+        return end(unwinder, SP_END_BROKEN);
+    uint64_t pc = machine->registers.values[architecture->pc];
+    unwinder->crossed_signal |= signal_frame;
+    return SP_UNLIKELY(signal_frame) ? enter_interrupted(unwinder, pc) : enter_caller(unwinder, pc);
+}
+
+/* Without a stack copy there is only the kernel's walk, which holds while it stays in code. */
+static struct sp_error *follow_chain(struct unwinder *unwinder)
+{
+    const struct sp_sample_record *sample = unwinder->sample;
+    uint64_t mask = unwinder->architecture ? unwinder->architecture->code_address_mask : UINT64_MAX;
+    if (sample->user_chain_length || !(sample->flags & SP_SAMPLE_IN_KERNEL))
+        SP_TRY(enter_interrupted(unwinder,
+                                 sample->user_chain_length ? sample->user_chain[0] : sample->ip));
+    if (unwinder->ended)
+        return NULL;
+    for (size_t i = 1; i < sample->user_chain_length && !unwinder->ended; i++)
+        SP_TRY(enter_caller(unwinder, sample->user_chain[i] & mask));
+    unwinder->walk->guessed = unwinder->walk->depth > 1;
+    return end(unwinder, SP_END_NO_REGISTERS);
+}
+
+/* In execve the kernel maps the new program while the registers are still the old one's. */
+static bool has_stale_registers(struct sp_process *process, const struct sp_sample_record *sample)
+{
+    if (!(sample->flags & SP_SAMPLE_IN_KERNEL) || sample->stack.size)
+        process->inside_exec = false;
+    return process->inside_exec;
+}
+
+struct sp_error *sp_unwind(const struct sp_scene *scene, const struct sp_sample_record *sample,
+                           bool scrubbed, struct sp_walk *walk)
+{
+    const struct sp_architecture *architecture = sp_architecture_of(scene->tasks->arch);
+    struct unwinder unwinder = {.scene = scene,
+                                .architecture = architecture,
+                                .sample = sample,
+                                .walk = walk,
+                                .scrubbed = scrubbed};
+    walk->depth = 0;
+    walk->guessed = false;
+    if (has_stale_registers(scene->process, sample))
+        return end(&unwinder, SP_END_NO_REGISTERS);
+    bool has_pc = architecture && sample->register_mask >> architecture->pc & 1;
+    if (!architecture || sample->flags & SP_SAMPLE_32_BIT) {
+        if (has_pc || !(sample->flags & SP_SAMPLE_IN_KERNEL))
+            SP_TRY(enter_interrupted(&unwinder,
+                                     has_pc ? sample->registers[architecture->pc] : sample->ip));
+        return end(&unwinder, SP_END_UNSUPPORTED);
+    }
+    if (!has_pc || !(sample->register_mask >> architecture->sp & 1))
+        return follow_chain(&unwinder);
+
+    struct sp_machine *machine = &unwinder.machine;
+    machine->registers.known = sample->register_mask;
+    memcpy(machine->registers.values, sample->registers, sizeof sample->registers);
+    machine->stack = (struct sp_stack_copy){sample->registers[architecture->sp], sample->stack};
+    SP_TRY(enter_interrupted(&unwinder, sample->registers[architecture->pc]));
+    while (!unwinder.ended)
+        SP_TRY(step(&unwinder));
+    return NULL;
+}
