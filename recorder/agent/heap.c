@@ -1,0 +1,143 @@
+#include "recorder/agent/heap.h"
+
+/* A bucket that has overflowed no longer knows its blocks, and all its frees are sent. */
+enum {
+    BUCKET_SIZE = 8,
+    OVERFLOWED = 0x80
+};
+
+uint8_t sp_heap_filter[1 << SP_HEAP_BUCKET_BITS];
+static void *buckets[1 << SP_HEAP_BUCKET_BITS][BUCKET_SIZE];
+
+static bool is_exact(void)
+{
+    return sp_agent.settings.heap_interval == 1;
+}
+
+static enum sp_patience patience(void)
+{
+    return is_exact() ? SP_WAIT_FOR_READER : SP_WAIT_BRIEFLY;
+}
+
+static bool replace_in_bucket(size_t bucket, void *old, void *new)
+{
+    for (void **entry = buckets[bucket]; entry < buckets[bucket] + BUCKET_SIZE; entry++) {
+        void *expected = old;
+        if (__atomic_load_n(entry, __ATOMIC_RELAXED) == old &&
+            __atomic_compare_exchange_n(entry, &expected, new, false, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED))
+            return true;
+    }
+    return false;
+}
+
+static void remember(void *block)
+{
+    size_t bucket = sp_heap_bucket(block);
+    if (replace_in_bucket(bucket, NULL, block))
+        __atomic_fetch_add(&sp_heap_filter[bucket], 1, __ATOMIC_RELAXED);
+    else
+        __atomic_fetch_or(&sp_heap_filter[bucket], OVERFLOWED, __ATOMIC_RELAXED);
+}
+
+static bool forget(void *block)
+{
+    size_t bucket = sp_heap_bucket(block);
+    if (!replace_in_bucket(bucket, block, NULL))
+        return __atomic_load_n(&sp_heap_filter[bucket], __ATOMIC_RELAXED) & OVERFLOWED;
+    __atomic_fetch_sub(&sp_heap_filter[bucket], 1, __ATOMIC_RELAXED);
+    return true;
+}
+
+bool sp_heap_release(void *block, enum sp_message_kind kind)
+{
+    return block && forget(block) && sp_agent_is_recording() &&
+           sp_send_value(kind, (uintptr_t)block, NULL, patience());
+}
+
+void sp_heap_settle(void *block, bool is_freed)
+{
+    if (!is_freed)
+        remember(block);
+    sp_send_value(is_freed ? SP_MESSAGE_RESIZED : SP_MESSAGE_KEPT, (uintptr_t)block, NULL,
+                  patience());
+}
+
+/* SplitMix64. */
+static uint64_t next_random(void)
+{
+    uint64_t bits = sp_thread.random += 0x9e3779b97f4a7c15;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return bits ^ bits >> 31;
+}
+
+/* -ln(u), for u uniform in (0, 1). With u = m / 2^k, ln(m) is 2 atanh((m - 1) / (m + 1)). */
+static double next_exponential(void)
+{
+    uint64_t bits = next_random() | 1;
+    int zeros = __builtin_clzll(bits);
+    double mantissa = (double)(bits << zeros) * 0x1p-64;
+    double ratio = (1 - mantissa) / (1 + mantissa), power = ratio, sum = 0;
+    for (int odd = 1; odd < 16; odd += 2) {
+        sum += power / odd;
+        power *= ratio * ratio;
+    }
+    return zeros * 0.6931471805599453 + 2 * sum;
+}
+
+/* The gaps of a Poisson process over the bytes allocated: a block of `size` bytes is sampled with
+ * the probability 1 - exp(-size / interval), whatever came before it. */
+static uint64_t next_gap(void)
+{
+    if (is_exact())
+        return 0;
+    double gap = next_exponential() * (double)sp_agent.settings.heap_interval;
+    return gap < 0x1p63 ? (uint64_t)gap + 1 : UINT64_MAX;
+}
+
+/* Its frame must not change between the reading of the registers and the copy. */
+static __attribute__((noinline)) void take_sample(void *block, size_t size)
+{
+    uint64_t registers[SP_MAX_REGISTERS] = {0};
+    uint64_t mask = sp_registers_here(registers);
+    struct sp_slot slot;
+    struct sp_sample_message *sample =
+        sp_begin_sample(&slot, SP_MESSAGE_HEAP_SAMPLE, registers[SP_HOST_SP], NULL, patience());
+    if (!sample)
+        return;
+    sample->register_mask = mask;
+    memcpy(sample->registers, registers, sizeof registers);
+    sample->amount = size;
+    sample->address = (uintptr_t)block;
+    remember(block);
+    sp_send(&slot);
+}
+
+static __attribute__((noinline)) void count_slowly(void *block, size_t size)
+{
+    if (!sp_agent_is_recording() || !sp_agent.settings.heap_interval) {
+        sp_thread.bytes_to_sample = sp_agent.started ? UINT64_MAX : 0;
+        return;
+    }
+    if (!sp_thread.random) {
+        sp_thread.random = sp_agent_clock_ns(CLOCK_MONOTONIC) ^ sp_syscall(gettid) << 40;
+        sp_thread.bytes_to_sample = next_gap();
+        if (sp_heap_passes_over(size))
+            return;
+    }
+    sp_thread.bytes_to_sample = next_gap();
+    if (!sp_agent_is_paused())
+        take_sample(block, size);
+}
+
+void *sp_heap_leave(struct sp_heap_call call, void *block, size_t size)
+{
+    if (call.is_nested)
+        return block;
+    sp_thread.bytes_to_sample = call.bytes_to_sample;
+    sp_thread.in_allocator = false;
+    if (block && !sp_heap_passes_over(size))
+        count_slowly(block, size);
+    return block;
+}

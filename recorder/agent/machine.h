@@ -1,0 +1,120 @@
+/* All that differs between architectures. */
+#pragma once
+
+#include <elf.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+
+#include "formats/spool/arch.h"
+
+#define SP_ALWAYS_INLINE static inline __attribute__((always_inline))
+
+#if defined(__x86_64__)
+
+enum {
+    SP_HOST_SP = SP_X86_64_SP
+};
+
+SP_ALWAYS_INLINE long sp_system_call(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+/* Each of these returns the mask of the registers that it has stored. */
+static inline uint64_t sp_registers_of_context(const ucontext_t *context, uint64_t *registers)
+{
+    static const uint8_t order[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                    REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                    REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+    for (unsigned i = 0; i < sizeof order; i++)
+        registers[i] = context->uc_mcontext.gregs[order[i]];
+    return (UINT64_C(1) << sizeof order) - 1;
+}
+
+/* The callee-saved registers, all as they are at one instruction of the calling function. */
+SP_ALWAYS_INLINE uint64_t sp_registers_here(uint64_t *registers)
+{
+    __asm__ volatile("1: mov %%rbx, 3*8(%0); mov %%rbp, 6*8(%0); mov %%rsp, 7*8(%0)\n"
+                     "mov %%r12, 12*8(%0); mov %%r13, 13*8(%0)\n"
+                     "mov %%r14, 14*8(%0); mov %%r15, 15*8(%0)\n"
+                     "lea 1b(%%rip), %%rax; mov %%rax, 16*8(%0)"
+                     :
+                     : "D"(registers)
+                     : "rax", "memory");
+    return 1 << 3 | 1 << 6 | 1 << 7 | 0x1f << 12;
+}
+
+static inline void sp_copy_bytes(void *to, const void *from, size_t size)
+{
+    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+#elif defined(__aarch64__)
+
+enum {
+    SP_HOST_SP = SP_AARCH64_SP
+};
+
+SP_ALWAYS_INLINE long sp_system_call(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
+    register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e;
+    register long x5 __asm__("x5") = f;
+    __asm__ volatile("svc 0"
+                     : "+r"(x0)
+                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+                     : "memory");
+    return x0;
+}
+
+static inline uint64_t sp_registers_of_context(const ucontext_t *context, uint64_t *registers)
+{
+    for (unsigned i = 0; i <= SP_AARCH64_LR; i++)
+        registers[i] = context->uc_mcontext.regs[i];
+    registers[SP_AARCH64_SP] = context->uc_mcontext.sp;
+    registers[SP_AARCH64_PC] = context->uc_mcontext.pc;
+    return (UINT64_C(1) << SP_MAX_REGISTERS) - 1;
+}
+
+SP_ALWAYS_INLINE uint64_t sp_registers_here(uint64_t *registers)
+{
+    register uint64_t *x0 __asm__("x0") = registers;
+    /* Naming x30 makes the function save its return address before this point. */
+    __asm__ volatile("1: stp x19, x20, [%0, 19*8]; stp x21, x22, [%0, 21*8]\n"
+                     "stp x23, x24, [%0, 23*8]; stp x25, x26, [%0, 25*8]\n"
+                     "stp x27, x28, [%0, 27*8]; stp x29, x30, [%0, 29*8]\n"
+                     "mov x1, sp; adr x2, 1b; stp x1, x2, [%0, 31*8]"
+                     :
+                     : "r"(x0)
+                     : "x1", "x2", "x30", "memory");
+    return UINT64_C(0x3fff) << 19;
+}
+
+static inline void sp_copy_bytes(void *to, const void *from, size_t size)
+{
+    enum {
+        STEP = 16
+    };
+    char *out = to;
+    const char *in = from;
+    for (; size >= STEP; size -= STEP, out += STEP, in += STEP)
+        __builtin_memcpy(out, in, STEP);
+    while (size--)
+        *out++ = *in++;
+}
+
+#else
+#error "the agent supports x86-64 and aarch64"
+#endif
+
+/* sp_syscall(NAME, ARGUMENT...) returns -errno on failure. Unlike libc's wrappers it leaves errno
+ * alone, is no cancellation point, and cannot be intercepted by a sanitizer. */
+#define sp_syscall(...) SP_SYSCALL_PADDED(SYS_##__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define SP_SYSCALL_PADDED(number, a, b, c, d, e, f, ...)                                           \
+    sp_system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))

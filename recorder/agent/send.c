@@ -1,0 +1,131 @@
+/* Putting messages into the channel. */
+#include "formats/base/clock.h"
+#include "recorder/agent/agent.h"
+
+enum {
+    LONGEST_TEXT = 1024,
+    NAP_MS = 25,
+    BRIEF_NAPS = 20
+};
+
+/* The count of drains, plus one, at which a brief wait last ran out. */
+static uint64_t stalled_at;
+
+uint64_t sp_agent_clock_ns(clockid_t clock)
+{
+    struct timespec now = {0};
+    if (clock == CLOCK_MONOTONIC && sp_agent.clock_gettime)
+        sp_agent.clock_gettime(clock, &now);
+    else
+        sp_syscall(clock_gettime, clock, &now);
+    return sp_timespec_ns(now);
+}
+
+static void ring_doorbell(void)
+{
+    uint32_t *doorbell = &sp_agent.channel.header->doorbell;
+    if (!__atomic_exchange_n(doorbell, 1, __ATOMIC_SEQ_CST))
+        sp_syscall(futex, doorbell, FUTEX_WAKE, 1);
+}
+
+static uint32_t count_drains(void)
+{
+    return __atomic_load_n(&sp_agent.channel.header->drains, __ATOMIC_ACQUIRE);
+}
+
+/* Returns whether there has been a drain since the count was `seen`. */
+static bool await_drain(uint32_t seen, enum sp_patience patience)
+{
+    ring_doorbell();
+    if (patience == SP_NEVER_WAIT || (patience == SP_WAIT_BRIEFLY && stalled_at == seen + 1ul))
+        return false;
+    for (unsigned naps = 0; count_drains() == seen; naps++) {
+        if (!sp_channel_has_reader(&sp_agent.channel))
+            return false;
+        if (patience == SP_WAIT_BRIEFLY && naps == BRIEF_NAPS) {
+            stalled_at = seen + 1ul;
+            return false;
+        }
+        struct timespec nap = {.tv_nsec = NAP_MS * SP_NS_PER_MS};
+        sp_syscall(futex, &sp_agent.channel.header->drains, FUTEX_WAIT, seen, &nap);
+    }
+    return true;
+}
+
+void sp_await_introduction(void)
+{
+    /* The first drain may have been under way already. */
+    for (unsigned i = 0; i < 2 && sp_agent.pid_namespace; i++)
+        await_drain(count_drains(), SP_WAIT_BRIEFLY);
+}
+
+static enum sp_loss loss_of(enum sp_message_kind kind)
+{
+    switch (kind) {
+    case SP_MESSAGE_CPU_SAMPLE:
+    case SP_MESSAGE_HEAP_SAMPLE:
+        return SP_LOSS_SAMPLE;
+    case SP_MESSAGE_FREE:
+    case SP_MESSAGE_RESIZING:
+    case SP_MESSAGE_RESIZED:
+    case SP_MESSAGE_KEPT:
+        return SP_LOSS_FREE;
+    case SP_MESSAGE_REGION_BEGIN:
+    case SP_MESSAGE_REGION_END:
+        return SP_LOSS_REGION;
+    default:
+        return SP_LOSS_LIFECYCLE;
+    }
+}
+
+void sp_count_loss(enum sp_message_kind kind)
+{
+    __atomic_fetch_add(&sp_agent.channel.header->losses[loss_of(kind)], 1, __ATOMIC_RELAXED);
+}
+
+void *sp_begin_message(struct sp_slot *slot, enum sp_message_kind kind, size_t size,
+                       enum sp_patience patience)
+{
+    if (!sp_thread.tid)
+        sp_thread.tid = sp_syscall(gettid);
+    enum sp_pool pool = loss_of(kind) == SP_LOSS_LIFECYCLE ? SP_POOL_LIFECYCLE : SP_POOL_SMALL;
+    uint32_t owner = sp_agent.pid_namespace ? 0 : sp_thread.tid;
+    for (uint32_t seen = count_drains();
+         !sp_channel_claim(&sp_agent.channel, pool, size, owner, slot); seen = count_drains())
+        if (!await_drain(seen, patience)) {
+            sp_count_loss(kind);
+            return NULL;
+        }
+    *(struct sp_message *)slot->message = (struct sp_message){
+        .kind = kind,
+        .size = size,
+        .pid = sp_agent.pid,
+        .tid = sp_thread.tid,
+        .pid_namespace = sp_agent.pid_namespace,
+    };
+    return slot->message;
+}
+
+void sp_send(const struct sp_slot *slot)
+{
+    ((struct sp_message *)slot->message)->time_ns = sp_agent_clock_ns(CLOCK_MONOTONIC);
+    sp_channel_commit(&sp_agent.channel, slot);
+    if (slot->wants_drain)
+        ring_doorbell();
+}
+
+bool sp_send_value(enum sp_message_kind kind, uint64_t value, const char *text,
+                   enum sp_patience patience)
+{
+    size_t length = text ? strnlen(text, LONGEST_TEXT) : 0;
+    struct sp_slot slot;
+    struct sp_value_message *message =
+        sp_begin_message(&slot, kind, sizeof *message + length, patience);
+    if (!message)
+        return false;
+    message->value = value;
+    if (length)
+        memcpy(message->text, text, length);
+    sp_send(&slot);
+    return true;
+}

@@ -1,0 +1,20 @@
+/* The agent's shared object, which sp-rec carries inside itself, as a file that can be loaded. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "formats/base/error.h"
+
+/* What every copy has in its name. */
+#define SP_AGENT_NAME "spoolprof-agent-"
+
+struct sp_agent_library {
+    char *path;
+    int memory_fd; /* -1 unless no directory would do */
+};
+
+/* The file is named after its contents and stays for later runs: programs that outlive sp-rec still
+ * have it in LD_PRELOAD, and the loader would complain if it were gone. */
+SP_MUST_CHECK struct sp_error *sp_agent_library_install(bool with_heap_hooks,
+                                                        struct sp_agent_library *library);
+void sp_agent_library_close(struct sp_agent_library *library);

@@ -1,0 +1,117 @@
+/* Programs in which the agent never speaks, and processes that end without a word. */
+#include "formats/base/clock.h"
+#include "recorder/backend/agent_translator.h"
+
+#define POLL_INTERVAL_NS (40 * SP_NS_PER_MS)
+/* How long an agent may take to speak: where the file says that it will not, and otherwise. */
+#define SHORT_WAIT_NS (500 * SP_NS_PER_MS)
+#define LONG_WAIT_NS (20 * SP_NS_PER_SECOND)
+/* A parent tells of a spawned child afterwards, so the child is remembered for this long. */
+#define MEMORY_NS (5 * SP_NS_PER_SECOND)
+
+struct sp_error *sp_meet_program(struct sp_translator *translator, struct sp_seen_process *process)
+{
+    SP_AUTO_FREE char *path = SP_TAKE(process->expected.path);
+    /* A Go program may load the agent, but it has its own threads, signals and heap. */
+    return path && process->expected.obstacle == SP_OBSTACLE_GO
+               ? sp_report_obstacle(translator, process, SP_OBSTACLE_GO, path)
+               : NULL;
+}
+
+struct sp_error *sp_expect_program(struct sp_translator *translator, uint32_t pid, const char *path,
+                                   enum sp_obstacle obstacle, uint64_t begin_ns)
+{
+    if (!pid)
+        return NULL;
+    struct sp_seen_process *process = sp_seen_process(translator, pid);
+    SP_TRY_ALLOC(process);
+    free(process->expected.path);
+    SP_TRY_ALLOC(process->expected.path = strdup(path));
+    process->expected.obstacle = obstacle ? obstacle : SP_OBSTACLE_NOT_LOADED;
+    process->expected.since_ns = translator->now_ns;
+    return process->program_ns > begin_ns ? sp_meet_program(translator, process) : NULL;
+}
+
+static void poll_process(struct sp_seen_process *process)
+{
+    clockid_t clock;
+    struct timespec time;
+    if (clock_getcpuclockid((pid_t)process->pid, &clock) == 0 && clock_gettime(clock, &time) == 0) {
+        process->cpu_time_ns = SP_MAX(process->cpu_time_ns, sp_timespec_ns(time));
+    } else {
+        process->cpu_time_ns = SP_MAX(process->cpu_time_ns, process->sampled_ns);
+        process->gone_ns = sp_clock_ns(CLOCK_MONOTONIC);
+    }
+}
+
+void sp_poll_processes(struct sp_translator *translator, uint64_t before_ns, bool last)
+{
+    if (!last && before_ns - translator->polled_ns < POLL_INTERVAL_NS)
+        return;
+    translator->polled_ns = before_ns;
+    SP_MAP_FOR_EACH (entry, &translator->processes)
+        if (!((struct sp_seen_process *)entry->pointer)->gone_ns)
+            poll_process(entry->pointer);
+}
+
+static bool is_overdue(const struct sp_translator *translator,
+                       const struct sp_seen_process *process, bool last)
+{
+    enum sp_obstacle obstacle = process->expected.obstacle;
+    bool may_yet_load = obstacle == SP_OBSTACLE_NOT_LOADED || obstacle == SP_OBSTACLE_SETUID;
+    uint64_t waited = translator->now_ns - process->expected.since_ns;
+    if (last)
+        return !may_yet_load || waited > SHORT_WAIT_NS;
+    return waited > (may_yet_load ? LONG_WAIT_NS : SHORT_WAIT_NS);
+}
+
+/* Catches whatever the agent could not tell of, such as a handler set by a raw system call. */
+static struct sp_error *check_coverage(struct sp_translator *translator,
+                                       struct sp_seen_process *process)
+{
+    const struct sp_agent_options *options = &translator->options;
+    uint64_t enough_ns = SP_MAX(100 * SP_NS_PER_MS, 4 * options->timer_period_ns);
+    if (!options->timer_period_ns || options->paused || process->is_explained ||
+        translator->losses[SP_LOSS_SAMPLE] || process->cpu_time_ns < enough_ns ||
+        process->sampled_ns > process->cpu_time_ns / 2)
+        return NULL;
+    process->is_explained = true;
+    return sp_warn(translator, "unsampled_process", process->name,
+                   "most of its CPU time has no samples: it blocks or handles SIGURG behind libc's "
+                   "back, or its threads are very short or not from pthread_create; record it with "
+                   "--backend perf");
+}
+
+static struct sp_error *review(struct sp_translator *translator, struct sp_seen_process *process,
+                               bool last)
+{
+    /* By then all its messages have been translated. */
+    bool is_gone = process->gone_ns && (last || process->gone_ns <= translator->now_ns);
+    if (process->expected.path && (is_gone || is_overdue(translator, process, last))) {
+        SP_AUTO_FREE char *path = SP_TAKE(process->expected.path);
+        SP_TRY(sp_report_obstacle(translator, process, process->expected.obstacle, path));
+        SP_TRY(sp_end_program(translator, process));
+    }
+    if (is_gone) {
+        process->has_exited = true;
+        SP_TRY(sp_end_program(translator, process));
+    }
+    return is_gone || last ? check_coverage(translator, process) : NULL;
+}
+
+struct sp_error *sp_review_processes(struct sp_translator *translator, bool last)
+{
+    SP_AUTO_VECTOR SP_VECTOR(struct sp_seen_process *) forgotten = {0};
+    SP_MAP_FOR_EACH (entry, &translator->processes) {
+        struct sp_seen_process *process = entry->pointer;
+        SP_TRY(review(translator, process, last));
+        if (process->gone_ns && process->gone_ns + MEMORY_NS < translator->now_ns)
+            SP_TRY(sp_vector_push(&forgotten, process));
+    }
+    SP_FOR_EACH (process, &forgotten) {
+        translator->ended_cpu_time_ns += (*process)->cpu_time_ns;
+        sp_map_remove(&translator->processes, (*process)->pid);
+        sp_seen_process_destroy(*process);
+    }
+    return NULL;
+}
