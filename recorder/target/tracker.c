@@ -112,7 +112,6 @@ static struct sp_error *follow_fork(struct sp_tracker *tracker, const struct sp_
     if (!parent)
         return NULL;
     child->arguments_start = parent->arguments_start;
-    child->arguments_end = parent->arguments_end;
     SP_TRY(set_command(child, parent->command));
     return sp_range_map_copy(&child->mappings, &parent->mappings);
 }
@@ -155,7 +154,7 @@ static struct sp_error *follow_live_process(struct sp_tracker *tracker,
             start_process(tracker, record->pid, record->task.parent_pid, record->task.start_ns);
     SP_TRY_ALLOC(process);
     process->mappings.ranges.count = 0;
-    process->arguments_start = process->arguments_end = 0;
+    process->arguments_start = 0;
     set_name(process->name, record->task.name);
     return NULL;
 }

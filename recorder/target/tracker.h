@@ -11,8 +11,7 @@
 struct sp_tracked_file {
     const char *path;
     struct sp_file_identity identity;
-    uint32_t flags;        /* enum sp_map_flag */
-    uint64_t capture_mark; /* capture's own; it starts as 0 and owns nothing */
+    uint32_t flags; /* enum sp_map_flag */
     /* The tracker's own. */
     struct sp_tracked_file *same_hash;
     bool in_use;
@@ -34,7 +33,6 @@ struct sp_tracked_process {
     char name[16];
     char *command;            /* NULL until a COMMAND record gives it */
     uint64_t arguments_start; /* where stack copies are cut; 0 until it is known */
-    uint64_t arguments_end;
 };
 
 /* A zeroed tracker is empty. */

@@ -1,0 +1,247 @@
+#include "recorder/backend/perf_host.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/capability.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "formats/base/clock.h"
+#include "recorder/target/proc.h"
+
+enum {
+    /* What to plan for where the rate is the program's: waits, and events with a period. */
+    ASSUMED_EVENT_RATE = 8000,
+    SHARE_OF_MEMORY = 32, /* the rings take at most one part in this many */
+    DEFAULT_MLOCK_KB = 516,
+};
+
+struct perf_event_attr sp_perf_base_attributes(void)
+{
+    return (struct perf_event_attr){
+        .size = sizeof(struct perf_event_attr),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .sample_type = SP_RING_SAMPLE_TYPE,
+        .sample_id_all = 1,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+    };
+}
+
+int sp_perf_event_open(const struct perf_event_attr *attributes, int target, uint32_t cpu,
+                       unsigned long flags)
+{
+    struct perf_event_attr copy = *attributes; /* the kernel may write to it */
+    return (int)syscall(SYS_perf_event_open, &copy, target, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+}
+
+uint64_t sp_raise_descriptor_limit(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur;
+}
+
+static bool has_capability(unsigned capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    return !syscall(SYS_capget, &header, sets) &&
+           sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+static struct sp_error *explain_refusal(int errnum)
+{
+    struct sp_error *error = sp_error_os(errnum, "perf_event_open");
+    long paranoid = sp_kernel_setting("perf_event_paranoid", LONG_MIN);
+    char status[4096];
+    bool is_filtered = sp_read_small_file("/proc/self/status", status, sizeof status) &&
+                       strstr(status, "\nSeccomp:\t2");
+    if (errnum == EMFILE || errnum == ENFILE)
+        return sp_error_remedy(error, "raise `ulimit -n`");
+    if (errnum == ENOSYS && paranoid == LONG_MIN)
+        return sp_error_remedy(error, "this kernel or sandbox has no perf events: use a kernel "
+                                      "built with CONFIG_PERF_EVENTS");
+    if (errnum == EACCES && paranoid > 2 && !(is_filtered && has_capability(CAP_SYS_ADMIN)))
+        return sp_error_remedy(error,
+                               "kernel.perf_event_paranoid is %ld: run as root, or set it with "
+                               "`sysctl kernel.perf_event_paranoid=2`",
+                               paranoid);
+    if (is_filtered)
+        return sp_error_remedy(error, "a seccomp filter blocks the call: allow it in the "
+                                      "container's or service's profile, as Docker's "
+                                      "--cap-add PERFMON does");
+    if (errnum == EACCES || errnum == EPERM)
+        return sp_error_remedy(error, "a security module such as SELinux denies it: allow "
+                                      "perf_event access in its policy");
+    return sp_error_remedy(error, "sp-rec needs Linux 4.3 or later, with perf events");
+}
+
+/* 0 if the event opens, else errno. */
+static int try_event(const struct sp_perf_host *host, struct perf_event_attr attributes)
+{
+    attributes.disabled = 1;
+    SP_AUTO_CLOSE int fd = sp_perf_event_open(&attributes, 0, host->cpus.items[0], 0);
+    return fd < 0 ? errno : 0;
+}
+
+static struct sp_error *find_cpus(struct sp_perf_host *host)
+{
+    char list[4096];
+    if (sp_read_small_file("/sys/devices/system/cpu/online", list, sizeof list))
+        SP_TRY(sp_parse_cpu_list(list, &host->cpus));
+    long configured = host->cpus.count ? 0 : SP_MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
+    for (uint32_t cpu = 0; cpu < configured; cpu++)
+        SP_TRY(sp_vector_push(&host->cpus, cpu));
+
+    /* `offline` also lists the sockets that a virtual machine could be given. */
+    SP_AUTO_VECTOR struct sp_cpus present = {0};
+    if (sp_read_small_file("/sys/devices/system/cpu/present", list, sizeof list))
+        SP_TRY(sp_parse_cpu_list(list, &present));
+    if (present.count > host->cpus.count &&
+        sp_read_small_file("/sys/devices/system/cpu/offline", host->offline_cpus,
+                           sizeof host->offline_cpus))
+        host->offline_cpus[strcspn(host->offline_cpus, "\n")] = '\0';
+    return NULL;
+}
+
+static int64_t read_clock_offset(void)
+{
+    char text[256], *rest;
+    const char *line = sp_read_small_file("/proc/self/timens_offsets", text, sizeof text)
+                           ? strstr(text, "monotonic")
+                           : NULL;
+    if (!line)
+        return 0;
+    int64_t seconds = strtoll(line + strlen("monotonic"), &rest, 10);
+    return seconds * (int64_t)SP_NS_PER_SECOND + strtoll(rest, NULL, 10);
+}
+
+struct sp_error *sp_perf_host_probe(struct sp_perf_host *host)
+{
+    SP_TRY(find_cpus(host));
+    const struct perf_event_attr base = sp_perf_base_attributes();
+    int errnum = try_event(host, base);
+    if (errnum)
+        return explain_refusal(errnum);
+
+    struct perf_event_attr with_kernel = base, with_build_ids = base, with_losses = base;
+    with_kernel.exclude_kernel = 0;
+    with_build_ids.build_id = 1;
+    with_losses.read_format = SP_PERF_FORMAT_LOST;
+    host->sees_kernel = !try_event(host, with_kernel);
+    host->has_build_ids = !try_event(host, with_build_ids);
+    host->counts_losses = !try_event(host, with_losses);
+    host->highest_frequency =
+        (uint64_t)sp_kernel_setting("perf_event_max_sample_rate", SP_MAX_FREQUENCY);
+    host->clock_offset_ns = read_clock_offset();
+    return NULL;
+}
+
+static void unmap_rings(struct sp_perf_host *host)
+{
+    SP_FOR_EACH (ring, &host->rings) {
+        if (ring->control)
+            munmap(ring->control, ring->size + (size_t)getpagesize());
+        close(ring->fd);
+    }
+    host->rings.count = 0;
+}
+
+static struct sp_error *map_ring(struct sp_perf_host *host, uint32_t cpu, bool is_sideband)
+{
+    size_t size = is_sideband ? host->plan.sideband_ring : host->plan.sample_ring;
+    struct perf_event_attr attributes = sp_perf_base_attributes();
+    attributes.disabled = 1;
+    attributes.watermark = 1;
+    attributes.wakeup_watermark = is_sideband && host->sideband_wakes_at_once ? 1 : size / 4;
+    SP_TRY(sp_vector_reserve(&host->rings, 1));
+    int fd = sp_perf_event_open(&attributes, 0, cpu, 0);
+    if (fd < 0)
+        return explain_refusal(errno);
+    struct sp_ring *ring = &host->rings.items[host->rings.count++];
+    *ring = (struct sp_ring){.fd = fd, .cpu = cpu, .is_sideband = is_sideband, .size = size};
+
+    size_t page_size = (size_t)getpagesize();
+    uint8_t *pages = mmap(NULL, page_size + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (pages == MAP_FAILED)
+        return sp_error_os(errno, "cannot map a ring of %zu KiB", size >> 10);
+    ring->control = (struct perf_event_mmap_page *)pages;
+    ring->data = pages + page_size;
+    return NULL;
+}
+
+static struct sp_error *map_planned_rings(struct sp_perf_host *host)
+{
+    SP_FOR_EACH (cpu, &host->cpus) {
+        SP_TRY(map_ring(host, *cpu, false));
+        SP_TRY(map_ring(host, *cpu, true));
+    }
+    return NULL;
+}
+
+static uint64_t expected_rate(const struct sp_perf_options *options, bool wait_stacks)
+{
+    uint64_t rate = wait_stacks ? ASSUMED_EVENT_RATE : 0;
+    for (const struct sp_event_choice *event = options->events;
+         event < options->events + options->event_count; event++)
+        rate += event->frequency         ? event->frequency
+                : sp_event_is_cpu(event) ? SP_NS_PER_SECOND / event->period
+                                         : ASSUMED_EVENT_RATE;
+    return rate;
+}
+
+/* What a user without CAP_IPC_LOCK may lock, if no other recording of theirs has taken some. */
+static uint64_t allowance(uint64_t cpus)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    uint64_t per_cpu = (uint64_t)sp_kernel_setting("perf_event_mlock_kb", DEFAULT_MLOCK_KB) << 10;
+    return per_cpu * cpus + SP_MIN(limit.rlim_cur, UINT64_MAX / 2);
+}
+
+struct sp_error *sp_perf_host_map_rings(struct sp_perf_host *host,
+                                        const struct sp_perf_options *options)
+{
+    uint64_t cpus = host->cpus.count, page_size = (uint64_t)getpagesize();
+    uint64_t allowed = allowance(cpus);
+    struct sp_ring_request request = {
+        .cpus = cpus,
+        .page_size = page_size,
+        .budget = (uint64_t)sysconf(_SC_PHYS_PAGES) * page_size / SHARE_OF_MEMORY,
+        .samples_per_second = expected_rate(options, options->off_cpu && host->sees_kernel),
+        .stack_size = options->stack_size,
+        .switches = options->off_cpu,
+    };
+    if (!has_capability(CAP_IPC_LOCK) && sp_kernel_setting("perf_event_paranoid", 0) >= 0)
+        request.budget = SP_MIN(request.budget, allowed);
+    host->sideband_wakes_at_once = !options->off_cpu;
+    sp_raise_descriptor_limit();
+
+    while (sp_plan_rings(&request, &host->plan)) {
+        struct sp_error *error = map_planned_rings(host);
+        if (!error || (error->errnum != EPERM && error->errnum != ENOMEM))
+            return error;
+        sp_error_destroy(error);
+        unmap_rings(host);
+        request.budget = SP_MIN(allowed, host->plan.locked * 3 / 4);
+    }
+    return sp_error_new("cannot lock memory for even the smallest rings on %" PRIu64
+                        " CPUs; raise `ulimit -l` or kernel.perf_event_mlock_kb, or end this "
+                        "user's other recordings",
+                        cpus);
+}
+
+void sp_perf_host_free(struct sp_perf_host *host)
+{
+    unmap_rings(host);
+    sp_vector_free(&host->rings);
+    sp_vector_free(&host->cpus);
+}

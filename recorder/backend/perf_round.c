@@ -1,0 +1,185 @@
+/* Merges the rings by time. Each record's room goes back to the kernel as soon as it is used. */
+#include <errno.h>
+#include <sys/epoll.h>
+
+#include "formats/base/clock.h"
+#include "recorder/backend/perf_backend.h"
+
+/* A new process's command line must be read while it lives, so the first sideband record wakes us.
+ * While more keep coming we poll instead, rather than preempt the program at each. */
+#define POLLING_INTERVAL_NS (2 * SP_NS_PER_MS)
+#define INTERVAL_WITH_SWITCHES_NS (10 * SP_NS_PER_MS)
+#define IDLE_INTERVAL_NS (250 * SP_NS_PER_MS)
+
+static bool comes_before(const struct sp_ring *a, const struct sp_ring *b)
+{
+    /* A wait's sample precedes its SWITCH even where the clock is coarse. */
+    return a->time_ns != b->time_ns ? a->time_ns < b->time_ns : a->is_sideband < b->is_sideband;
+}
+
+static void sift_down(struct sp_perf_backend *perf, size_t place)
+{
+    struct sp_ring **heap = perf->heap, *ring = heap[place];
+    for (size_t child; (child = 2 * place + 1) < perf->heap_count; place = child) {
+        child += child + 1 < perf->heap_count && comes_before(heap[child + 1], heap[child]);
+        if (!comes_before(heap[child], ring))
+            break;
+        heap[place] = heap[child];
+    }
+    heap[place] = ring;
+}
+
+static uint64_t time_of(const struct sp_perf_backend *perf, const struct sp_ring *ring)
+{
+    return ring->time_ns + (uint64_t)perf->host.clock_offset_ns;
+}
+
+static bool has_due_record(const struct sp_perf_backend *perf, struct sp_ring *ring)
+{
+    return sp_ring_peek(ring) && time_of(perf, ring) < perf->before_ns;
+}
+
+struct sp_error *sp_perf_begin_round(struct sp_backend *backend, uint64_t before_ns, bool last)
+{
+    struct sp_perf_backend *perf = sp_perf_backend_of(backend);
+    perf->before_ns = before_ns;
+    perf->is_last = last;
+    perf->saw_sideband = false;
+    perf->heap_count = 0;
+    SP_FOR_EACH (ring, &perf->host.rings) {
+        sp_ring_refresh(ring);
+        perf->saw_sideband |= ring->is_sideband && ring->head != ring->tail;
+        if (has_due_record(perf, ring))
+            perf->heap[perf->heap_count++] = ring;
+    }
+    for (size_t place = perf->heap_count / 2; place--;)
+        sift_down(perf, place);
+    return NULL;
+}
+
+static void release_oldest(struct sp_perf_backend *perf)
+{
+    struct sp_ring *ring = perf->heap[0];
+    ring->previous_ns = time_of(perf, ring);
+    sp_ring_release(ring);
+    if (!has_due_record(perf, ring))
+        perf->heap[0] = perf->heap[--perf->heap_count];
+    sift_down(perf, 0);
+}
+
+static void complete_gap(struct sp_perf_backend *perf, struct sp_ring *ring)
+{
+    struct sp_gap_record *gap = &perf->record.gap;
+    perf->record.pid = perf->record.tid = 0;
+    if (gap->reason == SP_GAP_THROTTLED) {
+        if (ring->throttled_ns)
+            gap->start_ns = ring->throttled_ns;
+        else
+            perf->record.type = 0;
+        ring->throttled_ns = 0;
+        return;
+    }
+    gap->start_ns = SP_MAX(ring->previous_ns, perf->started_ns);
+    gap->flags = 0; /* the ring's fullness has told that already */
+    if (ring->is_sideband)
+        gap->samples = 0;
+    perf->reported_losses += gap->samples;
+}
+
+/* Sets the record's type to 0 if there is nothing to pass on. */
+static struct sp_error *read_oldest(struct sp_perf_backend *perf)
+{
+    struct sp_ring *ring = perf->heap[0];
+    struct sp_record *record = &perf->record;
+    uint64_t time_ns = time_of(perf, ring);
+    if (!ring->header.type) {
+        *record = (struct sp_record){.type = SP_RECORD_GAP,
+                                     .time_ns = time_ns,
+                                     .gap = {SP_GAP_LOST, SP_GAP_STATE_LOST, time_ns, 0}};
+        return NULL;
+    }
+    if (ring->header.type == PERF_RECORD_THROTTLE && !ring->throttled_ns)
+        ring->throttled_ns = time_ns;
+    const struct sp_map_entry *entry = sp_map_find(&perf->counters.by_id, ring->event_id);
+    if (!entry || ring->header.size < sizeof ring->header)
+        return sp_error_new("the ring of CPU %u holds a record of no event of ours", ring->cpu);
+    const struct sp_slot *slot =
+        &perf->counters.slots[perf->counters.open.items[entry->value].slot];
+    SP_TRY(sp_perf_record_parse(&slot->layout, sp_ring_record(ring, perf->scratch), record));
+    record->time_ns = time_ns;
+    if (record->type == SP_RECORD_SAMPLE)
+        record->sample.cpu = ring->cpu;
+    else if (record->type == SP_RECORD_SWITCH)
+        record->context_switch.cpu = ring->cpu;
+    else if (record->type == SP_RECORD_GAP)
+        complete_gap(perf, ring);
+
+    bool is_wait =
+        record->type == SP_RECORD_SWITCH ||
+        (record->type == SP_RECORD_SAMPLE && record->sample.event == perf->options.event_count);
+    bool leave_out = is_wait && !record->tid; /* the idle task's */
+    if (record->type && perf->attachment.target)
+        SP_TRY(sp_attachment_observe(&perf->attachment, entry->value, record, &leave_out));
+    if (leave_out)
+        record->type = 0;
+    return NULL;
+}
+
+/* The kernel reports a loss with the next sample that fits, and there may have been none. */
+static bool read_unreported_losses(struct sp_perf_backend *perf)
+{
+    uint64_t lost = sp_counters_lost(&perf->counters), start_ns = perf->before_ns;
+    if (lost <= perf->reported_losses)
+        return false;
+    SP_FOR_EACH (ring, &perf->host.rings)
+        if (!ring->is_sideband && ring->previous_ns)
+            start_ns = SP_MIN(start_ns, ring->previous_ns);
+    perf->record = (struct sp_record){
+        .type = SP_RECORD_GAP,
+        .time_ns = perf->before_ns,
+        .gap = {.reason = SP_GAP_LOST,
+                .start_ns = start_ns,
+                .samples = lost - perf->reported_losses},
+    };
+    perf->reported_losses = lost;
+    return true;
+}
+
+static struct sp_error *plan_next_round(struct sp_perf_backend *perf)
+{
+    bool poll = perf->host.sideband_wakes_at_once && perf->saw_sideband;
+    if (poll != perf->is_polling_sideband &&
+        epoll_ctl(perf->backend.wake_fd, EPOLL_CTL_MOD, perf->sideband_fd,
+                  &(struct epoll_event){.events = poll ? 0 : EPOLLIN}))
+        return sp_error_os(errno, "epoll_ctl");
+    perf->is_polling_sideband = poll;
+    uint64_t interval_ns = poll                                ? POLLING_INTERVAL_NS
+                           : perf->host.sideband_wakes_at_once ? IDLE_INTERVAL_NS
+                                                               : INTERVAL_WITH_SWITCHES_NS;
+    SP_TRY(sp_attachment_sweep(&perf->attachment));
+    uint64_t sweep_ns = perf->attachment.next_sweep_ns;
+    if (sweep_ns)
+        interval_ns = SP_MIN(interval_ns, sweep_ns - SP_MIN(sweep_ns, perf->before_ns));
+    perf->backend.longest_interval_ns = interval_ns;
+    return NULL;
+}
+
+struct sp_error *sp_perf_next(struct sp_backend *backend, struct sp_record **record)
+{
+    struct sp_perf_backend *perf = sp_perf_backend_of(backend);
+    *record = &perf->record;
+    for (;;) {
+        if (perf->holds_record)
+            release_oldest(perf);
+        perf->holds_record = perf->heap_count;
+        if (!perf->holds_record)
+            break;
+        SP_TRY(read_oldest(perf));
+        if (perf->record.type)
+            return NULL;
+    }
+    if (perf->is_last && read_unreported_losses(perf))
+        return NULL;
+    *record = NULL;
+    return perf->is_last ? NULL : plan_next_round(perf);
+}

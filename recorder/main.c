@@ -1,0 +1,28 @@
+#include <errno.h>
+
+#include "recorder/notice.h"
+#include "recorder/session.h"
+#include "recorder/target/launch.h"
+
+static struct sp_error *print_text(const struct sp_rec_options *options)
+{
+    if (options->wants_help)
+        sp_rec_print_help(stdout);
+    else
+        puts("sp-rec " SP_VERSION);
+    return fflush(stdout) ? sp_error_os(errno, "cannot write standard output") : NULL;
+}
+
+int main(int argc, char **argv)
+{
+    __attribute__((cleanup(sp_rec_options_free))) struct sp_rec_options options = {0};
+    struct sp_error *error = sp_rec_options_parse(argc, argv, &options);
+    if (!error && !options.wants_help && !options.wants_version)
+        return sp_rec_run(&options);
+    if (!error)
+        error = print_text(&options);
+    if (!error)
+        return 0;
+    sp_rec_report(error);
+    return SP_EXIT_OWN_FAILURE;
+}

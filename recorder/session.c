@@ -1,0 +1,308 @@
+#include "recorder/session.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+
+#include "formats/base/clock.h"
+#include "recorder/backend/perf.h"
+#include "recorder/notice.h"
+#include "recorder/segment.h"
+#include "recorder/signals.h"
+
+#define FLUSH_INTERVAL_NS (750 * SP_NS_PER_MS)
+#define LONGEST_ROUND_INTERVAL_NS (200 * SP_NS_PER_MS)
+#define FULL_OUTPUT_INTERVAL_NS (10 * SP_NS_PER_MS)
+/* After a signal, how long the command's last steps are still recorded. */
+#define GRACE_NS SP_NS_PER_SECOND
+/* After a signal, how long to wait for an output that takes nothing. */
+#define OUTPUT_PATIENCE_NS (5 * SP_NS_PER_SECOND)
+
+enum {
+    HIGHEST_PRIORITY = -20
+};
+
+struct session {
+    struct sp_rec_options *options;
+    struct sp_inheritance inheritance;
+    struct sp_signals signals;
+    struct sp_child child;
+    struct sp_destination destination;
+    struct sp_backends backends;
+    struct sp_output *output;
+    struct sp_pipeline pipeline;
+    bool output_has_ended, exec_has_failed;
+};
+
+/* Else a file of ours would get the number, and our messages would go into it. */
+static void hold_standard_descriptors(void)
+{
+    int fd;
+    while ((fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+        continue;
+    sp_close_at_scope_end(&fd);
+}
+
+/* Among hundreds of busy threads, a fair share of a CPU is too little to drain the rings. It is
+ * done after the fork, and before our threads start, which inherit it. */
+static void raise_priority(void)
+{
+    struct rlimit limit;
+    if (setpriority(PRIO_PROCESS, 0, HIGHEST_PRIORITY) && !getrlimit(RLIMIT_NICE, &limit) &&
+        20 - (int)limit.rlim_cur < getpriority(PRIO_PROCESS, 0))
+        setpriority(PRIO_PROCESS, 0, 20 - (int)limit.rlim_cur);
+}
+
+static struct sp_error *fork_command(struct session *session)
+{
+    char **command = session->options->command, **environment;
+    struct sp_backends *backends = &session->backends;
+    SP_TRY(sp_backends_environment(backends, command, &environment));
+    SP_TRY(sp_child_fork(command, environment, &session->inheritance, &session->child));
+    for (size_t i = 0; i < backends->count; i++)
+        SP_TRY(backends->all[i]->operations->follow_command(backends->all[i], session->child.pid));
+    return NULL;
+}
+
+/* All that can fail before the command runs, and before an earlier spool is touched. */
+static struct sp_error *prepare(struct session *session)
+{
+    struct sp_rec_options *options = session->options;
+    SP_TRY(sp_destination_open(&session->destination, options->output, options->rotate_ns,
+                               options->keep));
+    SP_TRY(sp_signals_block(&session->signals));
+    SP_TRY(sp_target_resolve(&options->target));
+    SP_TRY(sp_backends_create(&session->backends, options));
+    if (options->command)
+        SP_TRY(fork_command(session));
+    raise_priority();
+    SP_TRY(sp_output_create(&session->destination, &session->output));
+    SP_TRY(sp_pipeline_init(&session->pipeline, options, &session->backends, session->output));
+    return options->target.kind == SP_TARGET_COMMAND ? NULL
+                                                     : sp_perf_attach(session->backends.perf);
+}
+
+/* /proc can be slow to read, so the rings are drained in between. A process whose sample comes
+ * first is read at that moment. */
+static struct sp_error *state_running_processes(struct session *session)
+{
+    struct sp_pipeline *pipeline = &session->pipeline;
+    SP_AUTO_VECTOR struct sp_pids processes = {0};
+    SP_TRY(sp_target_list(&session->options->target, &processes));
+    SP_FOR_EACH (pid, &processes) {
+        if (!sp_tracker_process(&pipeline->tracker, *pid))
+            SP_TRY(sp_survey_state(pipeline->survey, *pid, pipeline->time_ns));
+        uint64_t now_ns = sp_clock_ns(CLOCK_MONOTONIC);
+        if (now_ns - pipeline->time_ns > FULL_OUTPUT_INTERVAL_NS)
+            SP_TRY(sp_pipeline_round(pipeline, now_ns, false));
+    }
+    return NULL;
+}
+
+static struct sp_error *start(struct session *session)
+{
+    const struct sp_rec_options *options = session->options;
+    bool is_attached = options->target.kind != SP_TARGET_COMMAND;
+    SP_TRY(sp_run_begin(&session->pipeline, (uint32_t)session->child.pid,
+                        session->destination.first_segment));
+    if (is_attached)
+        SP_TRY(sp_perf_start(session->backends.perf));
+    struct sp_error *error =
+        options->command ? sp_child_release(&session->child, options->command[0]) : NULL;
+    session->exec_has_failed = error;
+    SP_TRY(error);
+    SP_TRY(sp_segment_begin(&session->pipeline));
+    if (!is_attached)
+        return NULL;
+    SP_TRY(state_running_processes(session));
+    if (!options->quiet && !options->command && !options->duration_ns)
+        sp_rec_notice("recording; press Ctrl-C to stop");
+    return NULL;
+}
+
+/* Returns the time. It waits for a signal, the output's end, `until_ns`, and perhaps a backend. */
+static uint64_t wait_for_work(struct session *session, uint64_t until_ns, bool watch_backends)
+{
+    struct pollfd fds[2 + SP_MAX_BACKENDS] = {
+        {.fd = session->signals.fd, .events = POLLIN},
+        {.fd = session->output ? sp_output_ended_fd(session->output) : -1, .events = POLLIN},
+    };
+    nfds_t count = 2;
+    uint64_t now_ns = sp_clock_ns(CLOCK_MONOTONIC);
+    until_ns = SP_MIN(until_ns, session->signals.forward_ns);
+    uint64_t timeout_ns = until_ns > now_ns ? until_ns - now_ns : 0;
+    for (size_t i = 0; watch_backends && i < session->backends.count; i++) {
+        const struct sp_backend *backend = session->backends.all[i];
+        fds[count++] = (struct pollfd){.fd = backend->wake_fd, .events = POLLIN};
+        timeout_ns = SP_MIN(timeout_ns, backend->longest_interval_ns);
+    }
+    struct timespec timeout = {(time_t)(timeout_ns / SP_NS_PER_SECOND),
+                               (long)(timeout_ns % SP_NS_PER_SECOND)};
+    ppoll(fds, count, &timeout, NULL);
+    now_ns = sp_clock_ns(CLOCK_MONOTONIC);
+    if (fds[0].revents || now_ns >= session->signals.forward_ns) {
+        sp_signals_handle(&session->signals, &session->child, now_ns);
+        now_ns = sp_clock_ns(CLOCK_MONOTONIC);
+    }
+    session->output_has_ended |= fds[1].revents != 0;
+    return now_ns;
+}
+
+static bool targets_have_ended(const struct session *session)
+{
+    const struct sp_target *target = &session->options->target;
+    if (session->options->command && !session->child.is_running)
+        return true;
+    SP_FOR_EACH (pid, &target->pids)
+        if (sp_tracker_process(&session->pipeline.tracker, *pid))
+            return false;
+    return target->kind == SP_TARGET_PIDS;
+}
+
+/* Returns with the time at which the recording is to end. */
+static struct sp_error *record(struct session *session, uint64_t *end_ns)
+{
+    const struct sp_rec_options *options = session->options;
+    struct sp_pipeline *pipeline = &session->pipeline;
+    uint64_t origin_ns = pipeline->recording.origin_ns, now_ns = origin_ns;
+    uint64_t stop_ns = options->duration_ns ? origin_ns + options->duration_ns : UINT64_MAX;
+    uint64_t rotation_ns = options->rotate_ns ? origin_ns + options->rotate_ns : UINT64_MAX;
+    uint64_t flush_ns = origin_ns + FLUSH_INTERVAL_NS;
+    while (!targets_have_ended(session)) {
+        /* The rings then overflow, and the kernel counts what is lost. */
+        bool is_full = sp_output_backlog(session->output) > 2 * (size_t)SP_OUTPUT_BUFFER_BYTES;
+        uint64_t due_ns = SP_MIN(SP_MIN(flush_ns, rotation_ns), now_ns + LONGEST_ROUND_INTERVAL_NS);
+        due_ns = is_full ? now_ns + FULL_OUTPUT_INTERVAL_NS : due_ns;
+        now_ns = wait_for_work(session, SP_MIN(due_ns, stop_ns), !is_full);
+        if (session->signals.stop_requests)
+            stop_ns = SP_MIN(stop_ns, now_ns + (session->child.is_running ? GRACE_NS : 0));
+        if (now_ns >= stop_ns || session->output_has_ended || targets_have_ended(session))
+            break;
+        if (is_full)
+            continue;
+        SP_TRY(sp_pipeline_round(pipeline, now_ns, false));
+        if (now_ns >= rotation_ns) {
+            rotation_ns = now_ns + options->rotate_ns - (now_ns - origin_ns) % options->rotate_ns;
+            SP_TRY(sp_segment_end(pipeline, false));
+            SP_TRY(sp_segment_begin(pipeline));
+        } else if (now_ns >= flush_ns) {
+            SP_TRY(sp_segment_flush(pipeline));
+        } else {
+            continue;
+        }
+        flush_ns = now_ns + FLUSH_INTERVAL_NS;
+    }
+    *end_ns = sp_clock_ns(CLOCK_MONOTONIC);
+    return NULL;
+}
+
+static struct sp_error *note_survivors(struct session *session)
+{
+    struct sp_pipeline *pipeline = &session->pipeline;
+    if (session->options->target.kind != SP_TARGET_COMMAND || session->child.is_running)
+        return NULL;
+    pipeline->prints_info = !session->options->quiet;
+    SP_MAP_FOR_EACH (entry, &pipeline->tracker.processes) {
+        const struct sp_tracked_process *process = entry->pointer;
+        struct sp_note_record note = {
+            SP_SEVERITY_INFO, "outlived", process->name,
+            "it runs on after the command, and is recorded only until then; attach to it with -p",
+            0};
+        if (!kill((pid_t)process->pid, 0) || errno != ESRCH)
+            SP_TRY(sp_pipeline_write(pipeline,
+                                     (struct sp_record){.type = SP_RECORD_NOTE, .note = note}));
+    }
+    pipeline->prints_info = false;
+    return NULL;
+}
+
+static struct sp_error *record_to_the_end(struct session *session)
+{
+    uint64_t end_ns;
+    SP_TRY(record(session, &end_ns));
+    if (session->output_has_ended)
+        return NULL; /* it has the error */
+    for (size_t i = 0; i < session->backends.count; i++)
+        session->backends.all[i]->operations->stop(session->backends.all[i]);
+    SP_TRY(sp_pipeline_round(&session->pipeline, end_ns, true));
+    SP_TRY(note_survivors(session));
+    return sp_segment_end(&session->pipeline, true);
+}
+
+/* False if a signal has come, and the output then took nothing for a long time. */
+static bool wait_for_output(struct session *session)
+{
+    uint64_t written = 0, progress_ns = sp_clock_ns(CLOCK_MONOTONIC), now_ns = progress_ns;
+    while (!session->output_has_ended) {
+        now_ns = wait_for_work(session, now_ns + SP_NS_PER_SECOND, false);
+        if (sp_output_written(session->output) != written || !session->signals.stop_requests)
+            progress_ns = now_ns;
+        written = sp_output_written(session->output);
+        if (now_ns - progress_ns > OUTPUT_PATIENCE_NS)
+            return false;
+    }
+    return true;
+}
+
+static void print_summary(const struct session *session, uint64_t bytes)
+{
+    const struct sp_pipeline *pipeline = &session->pipeline;
+    if (pipeline->lost_samples)
+        sp_rec_notice("lost %" PRIu64 " of %" PRIu64 " samples; %s", pipeline->lost_samples,
+                      pipeline->samples + pipeline->lost_samples,
+                      pipeline->dropped_samples ? "the output is too slow: lower -F, or use --scrub"
+                                                : "lower -F or --stack-size");
+    if (session->options->quiet)
+        return;
+    char earlier[48] = "";
+    if (pipeline->segments > 1)
+        snprintf(earlier, sizeof earlier, " and %" PRIu64 " before it", pipeline->segments - 1);
+    sp_rec_notice("wrote %" PRIu64 " samples, %" PRIu64 " KiB, to %s%s", pipeline->samples,
+                  (bytes + 1023) >> 10, session->destination.path, earlier);
+}
+
+/* Lets go of the targets, and of all else. False if anything has failed. */
+static bool finish(struct session *session, struct sp_error *error)
+{
+    sp_child_abandon(&session->child);
+    if (session->output)
+        sp_output_end(session->output);
+    sp_backends_free(&session->backends);
+    if (session->output && !wait_for_output(session)) {
+        sp_rec_notice("%s takes no more data, so the spool is cut short", session->options->output);
+        _exit(SP_EXIT_OWN_FAILURE); /* the thread that writes it cannot be stopped */
+    }
+    uint64_t bytes = session->output ? sp_output_written(session->output) : 0;
+    error = sp_error_first(error, sp_output_destroy(SP_TAKE(session->output)));
+    bool has_failed = error;
+    if (error && session->child.is_running)
+        error = sp_error_remedy(error, "the recording ends here, and the command runs on");
+    if (error)
+        sp_rec_report(error);
+    else
+        print_summary(session, bytes);
+    sp_pipeline_free(&session->pipeline);
+    sp_destination_free(&session->destination);
+    return !has_failed;
+}
+
+int sp_rec_run(struct sp_rec_options *options)
+{
+    struct session session = {.options = options, .signals.fd = -1};
+    sp_inheritance_save(&session.inheritance);
+    hold_standard_descriptors();
+    struct sp_error *error = prepare(&session);
+    if (!error)
+        error = start(&session);
+    if (!error)
+        error = record_to_the_end(&session);
+    bool succeeded = finish(&session, error);
+
+    if (session.child.is_running && session.signals.stop_requests && !options->quiet)
+        sp_rec_notice("waiting for the command to end");
+    while (session.child.is_running)
+        wait_for_work(&session, UINT64_MAX, false);
+    sp_close_at_scope_end(&session.signals.fd);
+    return succeeded || session.exec_has_failed ? session.child.exit_status : SP_EXIT_OWN_FAILURE;
+}
