@@ -30,12 +30,13 @@ static void print_help(void)
     fputs("  -h, --help           show this\n\n" SP_PROFILE_OPTIONS_HELP, stdout);
 }
 
-static struct sp_error *with_formats(struct sp_error *error)
+static struct sp_error *unknown_format(const char *problem, const char *word)
 {
     SP_AUTO_BUFFER struct sp_buffer names = {0};
     for (const struct sp_exporter *exporter = sp_exporters; exporter->name; exporter++)
         sp_buffer_printf(&names, "%s%s", names.size ? ", " : "", exporter->name);
-    return sp_error_remedy(error, "--format takes %s", sp_buffer_string(&names) ?: "a format");
+    SP_TRY_ALLOC(sp_buffer_string(&names));
+    return sp_error_usage("%s '%s'; --format takes %s", problem, word, sp_buffer_string(&names));
 }
 
 static struct sp_error *parse(int argc, char **argv, struct sp_profile_options *options,
@@ -52,7 +53,7 @@ static struct sp_error *parse(int argc, char **argv, struct sp_profile_options *
         if (option == 'o')
             request->output = optarg;
         if (option == OPTION_FORMAT && !(request->exporter = sp_exporter_named(optarg)))
-            return with_formats(sp_error_usage("there is no format '%s'", optarg));
+            return unknown_format("there is no format", optarg);
         SP_TRY(sp_profile_option(options, option, optarg));
     }
     if (request->help)
@@ -63,8 +64,7 @@ static struct sp_error *parse(int argc, char **argv, struct sp_profile_options *
     if (!*request->output)
         return sp_error_usage("-o needs a file's name, or - for standard output");
     if (!request->exporter && !(request->exporter = sp_exporter_for_file(request->output)))
-        return with_formats(
-            sp_error_usage("cannot tell the format from the output's name, %s", request->output));
+        return unknown_format("cannot tell the format from the output's name", request->output);
     return NULL;
 }
 

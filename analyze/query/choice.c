@@ -2,6 +2,7 @@
 #include "analyze/query/selection_state.h"
 
 #include "formats/base/arguments.h"
+#include "formats/base/text.h"
 
 static struct sp_error *choose_by_label(struct sp_selection *selection, const char *word)
 {
@@ -137,9 +138,12 @@ static struct sp_error *notice_event(struct sp_selection *selection)
     if (!others.keys.count)
         return NULL;
     struct sp_buffer *notice = sp_next_notice(selection);
-    sp_buffer_printf(notice, "showing event %s (--event chooses", profile->event->name);
-    for (uint32_t i = 0; i < others.keys.count; i++)
-        sp_buffer_printf(notice, "%s %s", i ? "," : "", sp_interned_string(&others, i));
+    sp_buffer_text(notice, "showing event ");
+    sp_append_printable(notice, profile->event->name);
+    for (uint32_t i = 0; i < others.keys.count; i++) {
+        sp_buffer_text(notice, i ? ", " : " (--event chooses ");
+        sp_append_printable(notice, sp_interned_string(&others, i));
+    }
     sp_buffer_byte(notice, ')');
     return NULL;
 }
@@ -165,7 +169,7 @@ struct sp_error *sp_choose_runs_and_events(struct sp_selection *selection, enum 
     if (!event && name)
         return sp_no_such_event(selection, name);
     profile->event = event ?: profile->events.items;
-    profile->run = &profile->runs.items[profile->event->run_id];
+    profile->run = &profile->runs.items[event ? event->run_id : 0];
     SP_FOR_EACH (run, &profile->runs) {
         if (!event && run->selected)
             profile->run = run;

@@ -18,8 +18,9 @@ bool sp_is_sqlite_file(const char *path)
 
 struct sp_error *sp_database_damaged(const struct sp_database *database, const char *what)
 {
-    return sp_error_bad_data("%s is damaged (%s); analyze the recording again", database->name,
-                             what);
+    /* SQLite quotes whole statements of a schema that it cannot parse. */
+    return sp_error_bad_data("%s is damaged (%.*s); analyze the recording again", database->name,
+                             (int)strcspn(what, "\n"), what);
 }
 
 struct sp_error *sp_database_error(const struct sp_database *database)

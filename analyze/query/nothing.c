@@ -3,6 +3,7 @@
 
 #include "analyze/query/selection_state.h"
 #include "formats/base/clock.h"
+#include "formats/base/text.h"
 
 enum {
     MOST_LISTED = 12,
@@ -26,7 +27,10 @@ static struct sp_error *list(struct listing *listing, const char *name, int64_t 
 {
     uint32_t number;
     SP_TRY_ALLOC(name);
-    SP_TRY(sp_intern_string(&listing->names, name, &number));
+    SP_AUTO_BUFFER struct sp_buffer printable = {0};
+    sp_append_printable(&printable, name);
+    SP_TRY_ALLOC(sp_buffer_string(&printable));
+    SP_TRY(sp_intern_string(&listing->names, sp_buffer_string(&printable), &number));
     SP_TRY(sp_vector_resize(&listing->weights, listing->names.keys.count));
     listing->weights.items[number] += weight;
     return NULL;

@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 
 import pytest
-from known_profiles import folded, service
+from known_profiles import folded, hostile, service
 from synthetic import MS, Frame, Synthetic
 
 
@@ -136,6 +136,12 @@ def test_inlined_code_is_charged_to_its_host(space, database):
 )
 def test_a_filter_that_matches_nothing_says_what_there_is(space, database, options, what_there_is):
     assert what_there_is in refusal(space, *options)
+
+
+def test_what_there_is_stays_on_one_line(space):
+    hostile().write(space / "prof.sqlite")
+    error = refusal(space, "--thread", "absent")
+    assert "new\\x0aline" in error and error[:-1].isprintable()
 
 
 def test_hiding_a_module_that_is_not_there_is_only_noted(space, database):
