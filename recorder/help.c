@@ -1,8 +1,6 @@
-#include <string.h>
-
 #include "recorder/options.h"
 
-static const char help[] =
+const char sp_rec_help[] =
     "Usage: sp-rec [OPTION]... [--] COMMAND [ARG]...\n"
     "       sp-rec [OPTION]... {-p PID[,PID]... | --cgroup DIR | -a} [COMMAND [ARG]...]\n"
     "Record samples of registers and stacks into a spool, for sp-analyze to unwind.\n"
@@ -44,19 +42,8 @@ static const char help[] =
     "The exit status is the command's (128 + N for signal N), or 0 without one; 125 if\n"
     "sp-rec fails, 126 if the command cannot be run, and 127 if it is not found.\n"
     "\n"
-    "Events (those from cycles on need hardware counters):\n";
-
-void sp_rec_print_help(FILE *out)
-{
-    enum {
-        WIDTH = 80
-    };
-    fputs(help, out);
-    size_t column = 0;
-    for (const struct sp_event_kind *kind = sp_event_kinds; kind->name; kind++) {
-        bool wraps = column + strlen(kind->name) >= WIDTH;
-        column = wraps ? 0 : column;
-        column += (size_t)fprintf(out, "%s%s %s", wraps ? "\n" : "", column ? "" : " ", kind->name);
-    }
-    fputc('\n', out);
-}
+    "Software events: cpu, page-faults, minor-faults, major-faults, context-switches,\n"
+    "  cpu-migrations, alignment-faults, emulation-faults\n"
+    "Hardware events: cycles, instructions, cache-references, cache-misses, branches,\n"
+    "  branch-misses, bus-cycles, ref-cycles, stalled-cycles-frontend,\n"
+    "  stalled-cycles-backend\n";

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <stdio.h>
 
 #include "recorder/notice.h"
 #include "recorder/session.h"
@@ -7,7 +8,7 @@
 static struct sp_error *print_text(const struct sp_rec_options *options)
 {
     if (options->wants_help)
-        sp_rec_print_help(stdout);
+        fputs(sp_rec_help, stdout);
     else
         puts("sp-rec " SP_VERSION);
     return fflush(stdout) ? sp_error_os(errno, "cannot write standard output") : NULL;

@@ -65,15 +65,15 @@ struct parser {
 
 static struct sp_error *add_event(struct sp_rec_options *options, const char *name)
 {
-    const struct sp_event_kind *kind = sp_event_kind_find(name);
-    if (!kind)
+    struct sp_event_choice event;
+    if (!sp_event_find(name, &event))
         return sp_error_usage("unknown event '%s'", name);
     for (uint32_t i = 0; i < options->event_count; i++)
-        if (options->events[i].kind == kind)
-            return sp_error_usage("the event %s is given twice", kind->name);
+        if (!strcmp(options->events[i].name, event.name))
+            return sp_error_usage("the event %s is given twice", event.name);
     if (options->event_count == SP_MAX_CHOSEN_EVENTS)
         return sp_error_usage("at most %d events can be sampled", SP_MAX_CHOSEN_EVENTS);
-    options->events[options->event_count++] = (struct sp_event_choice){.kind = kind};
+    options->events[options->event_count++] = event;
     return NULL;
 }
 

@@ -1,8 +1,6 @@
 /* sp-rec's command line. */
 #pragma once
 
-#include <stdio.h>
-
 #include "recorder/backend/perf_events.h"
 #include "recorder/capture/capture.h"
 #include "recorder/target/target.h"
@@ -46,4 +44,4 @@ static inline bool sp_rec_needs_agent(const struct sp_rec_options *options)
     return options->heap_interval || options->regions || options->paused;
 }
 
-void sp_rec_print_help(FILE *out);
+extern const char sp_rec_help[];

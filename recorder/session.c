@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <stdio.h>
 
 #include "formats/base/clock.h"
 #include "recorder/backend/perf.h"

@@ -36,8 +36,8 @@ static struct perf_event_attr sample_attributes(const struct sp_counters *counte
 {
     const struct sp_perf_host *host = counters->host;
     struct perf_event_attr attributes = common_attributes(counters);
-    attributes.type = event->kind->type;
-    attributes.config = event->kind->config;
+    attributes.type = event->type;
+    attributes.config = event->config;
     attributes.exclude_kernel = attributes.exclude_hv = !host->sees_kernel;
     attributes.exclude_callchain_kernel = !host->sees_kernel;
     attributes.exclude_idle = counters->target_kind == SP_TARGET_ALL && sp_event_is_cpu(event);
@@ -77,14 +77,15 @@ struct sp_error *sp_counters_init(struct sp_counters *counters, const struct sp_
     add_slot(counters, "dummy", sideband_attributes(counters, options->off_cpu));
     for (const struct sp_event_choice *event = options->events;
          event < options->events + options->event_count; event++) {
-        if (event->kind->only_in_kernel && !host->sees_kernel)
+        if (sp_event_is_only_in_kernel(event) && !host->sees_kernel)
             return sp_error_new("%s happen in the kernel, which this user may not sample; run as "
                                 "root or with CAP_PERFMON",
-                                event->kind->name);
-        add_slot(counters, event->kind->name, sample_attributes(counters, event));
+                                event->name);
+        add_slot(counters, event->name, sample_attributes(counters, event));
     }
     if (options->off_cpu && host->sees_kernel) {
-        struct sp_event_choice switches = {sp_event_kind_find("context-switches"), .period = 1};
+        struct sp_event_choice switches = {
+            .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CONTEXT_SWITCHES, .period = 1};
         add_slot(counters, "off-cpu", sample_attributes(counters, &switches));
     }
     return NULL;
