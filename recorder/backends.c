@@ -6,9 +6,6 @@
 #include "recorder/backend/perf_plan.h"
 #include "recorder/notice.h"
 
-#pragma weak sp_agent_backend_create
-#pragma weak sp_agent_environment
-
 static struct sp_error *add_perf(struct sp_backends *backends, const struct sp_rec_options *options)
 {
     struct sp_perf_options perf = {.target = &options->target,
@@ -48,8 +45,6 @@ static struct sp_error *add_agent(struct sp_backends *backends,
         agent.timer_period_ns = cpu->period ? cpu->period : SP_NS_PER_SECOND / cpu->frequency;
         backends->stack_size = agent.stack_size;
     }
-    if (!sp_agent_backend_create)
-        return sp_error_new("this build has no agent");
     SP_TRY(sp_agent_backend_create(&agent, &backends->agent));
     backends->all[backends->count++] = backends->agent;
     return NULL;

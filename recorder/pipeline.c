@@ -8,8 +8,6 @@
 #include "recorder/notice.h"
 #include "recorder/target/stack_cut.h"
 
-#pragma weak sp_agent_admit
-
 enum {
     MOST_PRINTED_NOTES = 20,
     /* Attachments can wait, so they get only the start of the output's buffer, a piece a round. */

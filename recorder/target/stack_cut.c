@@ -98,6 +98,7 @@ void sp_cut_arguments(struct sp_sample_record *sample, struct sp_tracked_process
         sample->stack.size = 0;
     if (!start && process)
         start = process->arguments_start;
+    start -= start % sizeof(uint64_t);
     if (start && start - sp <= sample->stack.size) {
         sample->stack.size = start - sp;
         sample->flags = (sample->flags & ~(uint32_t)SP_SAMPLE_COPY_FULL) | SP_SAMPLE_COPY_AT_TOP;
