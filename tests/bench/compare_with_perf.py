@@ -23,6 +23,8 @@ WORKLOADS = {
     "compile": (None, ["g++", "-O2", "-c", NATIVE, "-o", "/dev/null"]),
     "native": (["g++", "-O2", "-g", NATIVE, "-o", "native"], ["./native", "60"]),
 }
+# User mode only: after a sample inside execve, perf 6.1 misunwinds most of the new program.
+RECORD = "perf record -q --no-bpf-event -e cpu-clock:u -F 999 -m 2048 --call-graph dwarf,32768"
 ROOTS = {"_start", "_dl_start_user", "clone", "clone3", "__clone", "__clone3", "thread_start"}
 ENTRY_CODE_SIZE = 64
 KERNEL_START = 1 << 63
@@ -32,7 +34,7 @@ KERNEL_START = 1 << 63
 def layout(path):
     """The entry address, and (offset, size, address) of each loaded segment."""
     if not os.path.isfile(path):
-        return 0, []
+        return KERNEL_START, []
     with open(path, "rb") as file:
         start = file.read(65536)
     entry, table, entry_size, count = struct.unpack_from("<24xQQ14xHH", start)
@@ -110,10 +112,7 @@ def try_workload(name, options, directory):
     build, command = WORKLOADS[name]
     if build:
         run(*build)
-    run(
-        *"perf record -q --no-bpf-event -e cpu-clock -F 999 -m 2048 --call-graph dwarf,32768 --".split(),
-        *command,
-    )
+    run(*RECORD.split(), "-o", "perf.data", "--", *command)
     script = run(*"perf script -i perf.data --no-inline --max-stack 4096 -F tid,ip,sym,dso".split()).stdout
     run(options.bin.resolve() / "sp-analyze", "perf.data", "--db", "prof.sqlite")
     return compare(name, our_stacks(Path(directory, "prof.sqlite")), perf_stacks(script), options.show)

@@ -68,7 +68,8 @@ def test_leaves_and_signal_frames_are_unwound_to_the_start(guest, name):
 def test_the_vdso_is_left_without_cfi(guest, name):
     database = profile(guest, name)
     stacks = database.column(
-        "SELECT folded FROM cpu_samples JOIN stacks USING (stack_id) WHERE module = '[vdso]' AND folded NOT LIKE '%;clock;%'"
+        "SELECT folded FROM cpu_samples JOIN stacks USING (stack_id)"
+        " WHERE module = '[vdso]' AND folded NOT LIKE '%;clock;%'"
     )
     right = [
         stack for stack in stacks if re.search(r";main;clock_reader;read_clock;clock_gettime;[^;]+$", stack)

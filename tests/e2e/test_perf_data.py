@@ -9,7 +9,7 @@ import time
 import pytest
 from harness import Workspace, need, need_perf_events
 
-RECORD = ["perf", "record", "-q", "--no-bpf-event", "-F", "999", "-e", "cpu-clock"]
+RECORD = ["perf", "record", "-q", "--no-bpf-event", "-F", "999", "-e", "cpu-clock", "-o", "perf.data"]
 DWARF = ["--call-graph", "dwarf,4096"]
 WHOLE_STACK = r"_start;.*;main;outer;middle;inlined_a;inlined_b;leaf"
 COMPILE = "gcc -O2 -g $SRC/stacks/main.c $SRC/stacks/chain.c"
@@ -28,9 +28,8 @@ def program(tmp_path_factory):
     return space / "prog"
 
 
-def perfs_count(space, record="SAMPLE"):
-    statistics = space.run("perf", "report", "--stats", "-i", "perf.data").stdout
-    return int(re.search(rf"\b{record} events: +(\d+)", statistics)[1])
+def perfs_count(space):
+    return len(space.run("perf", "script", "-i", "perf.data", "-G", "-F", "tid").stdout.split())
 
 
 def analyze(space):
@@ -120,9 +119,8 @@ def test_a_killed_perf_leaves_its_samples(space, program):
 
 
 def test_an_attached_process_has_its_name_and_mappings(space):
-    space.build(
-        f"{COMPILE} -Dmain=once -c; echo 'int once(); int main() {{ for (;;) once(); }}' | gcc *.o -xc - -o prog"
-    )
+    (space / "loop.c").write_text("int once(); int main() { for (;;) once(); }")
+    space.build(f"{COMPILE} -Dmain=once -c; gcc *.o loop.c -o prog")
     with space.start("./prog") as target:
         try:
             space.run(*RECORD, *DWARF, "-p", str(target.pid), "--", "sleep", "0.7")
