@@ -1,0 +1,46 @@
+/* Assembly without CFI, in a file or, with GENERATED, copied to anonymous memory. */
+#include <string.h>
+#include <sys/mman.h>
+
+#include "spin.h"
+
+#define ROUNDS 300000000L
+#define LOOP "1: dec %rdi\njnz 1b\n"
+#define FUNCTION(name, body)                                                                       \
+    __asm__(".text\n.globl " #name ", " #name "_end\n.type " #name ",@function\n" #name            \
+            ":\n" body #name "_end:\n.size " #name ",.-" #name);                                   \
+    void name(long rounds);                                                                        \
+    extern const char name##_end[]
+
+FUNCTION(framed, "push %rbp\nmov %rsp,%rbp\nsub $32,%rsp\n" LOOP "leave\nret\n");
+FUNCTION(frameless, LOOP "ret\n");
+/* The frame pointer is still its caller's, and the return address is not on top. */
+FUNCTION(half_framed, "push %rbx\nsub $16,%rsp\n" LOOP "add $16,%rsp\npop %rbx\nret\n");
+/* The frame pointer leads to a record that points at itself. */
+FUNCTION(circular, "push %rbp\nlea 1f+1(%rip),%rax\npush %rax\nlea -8(%rsp),%rbp\npush %rbp\n" LOOP
+                   "add $16,%rsp\npop %rbp\nret\n");
+
+#ifndef CALLEE
+#define CALLEE framed
+#endif
+#define JOIN(name, suffix) name##suffix
+#define END_OF(name) JOIN(name, _end)
+
+KEEP void middle(void)
+{
+#ifdef GENERATED
+    void *code =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(code, (const void *)CALLEE, END_OF(CALLEE) - (const char *)CALLEE);
+    ((void (*)(long))code)(ROUNDS);
+#else
+    CALLEE(ROUNDS);
+#endif
+    BARRIER();
+}
+
+KEEP void outer(void)
+{
+    middle();
+    BARRIER();
+}
