@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <errno.h>
 
+#include "formats/base/arena.h"
 #include "formats/base/file.h"
 #include "formats/jit/layout.h"
 #include "formats/jit/symbols.h"
@@ -11,6 +12,7 @@
 struct node {
     struct sp_jit_code code;
     const struct sp_jit_symbol *symbol;
+    const char *script;    /* NULL unless it has lines */
     uint64_t furthest_end; /* in the span */
 };
 
@@ -19,6 +21,7 @@ struct sp_jit {
     struct sp_buffer perf_map, jitdump;
     sp_jit_symbols symbols;
     struct node *nodes;
+    struct sp_arena scripts;
 };
 
 void sp_jit_destroy(struct sp_jit *jit)
@@ -29,6 +32,7 @@ void sp_jit_destroy(struct sp_jit *jit)
     sp_buffer_free(&jit->jitdump);
     free(jit->symbols.items);
     free(jit->nodes);
+    sp_arena_free(&jit->scripts);
     free(jit);
 }
 SP_DEFINE_AUTO(struct sp_jit, sp_jit_destroy)
@@ -72,6 +76,10 @@ static struct sp_error *index_symbols(struct sp_jit *jit, size_t first_from_jitd
     SP_TRY_ALLOC(jit->nodes = calloc(jit->symbols.count, sizeof *jit->nodes));
     for (size_t i = 0; i < jit->symbols.count; i++) {
         const struct sp_jit_symbol *symbol = &jit->symbols.items[i];
+        struct sp_bytes script = sp_jit_symbol_script(symbol);
+        if (symbol->lines.size && script.size)
+            SP_TRY_ALLOC(jit->nodes[i].script =
+                             sp_arena_copy(&jit->scripts, script.data, script.size));
         jit->nodes[i].symbol = symbol;
         jit->nodes[i].code = (struct sp_jit_code){.start = symbol->start,
                                                   .size = symbol->size,
@@ -141,15 +149,17 @@ const struct sp_jit_code *sp_jit_find(const struct sp_jit *jit, uint64_t address
     return best ? &best->code : NULL;
 }
 
-static const struct sp_jit_symbol *symbol_of(const struct sp_jit_code *code)
+static const struct node *node_of(const struct sp_jit_code *code)
 {
-    return SP_CONTAINER_OF(code, const struct node, code)->symbol;
+    return SP_CONTAINER_OF(code, const struct node, code);
 }
 
 void sp_jit_source_line(const struct sp_jit_code *code, uint64_t address, const char **file,
                         uint32_t *line)
 {
-    sp_jit_symbol_line(symbol_of(code), address, file, line);
+    sp_jit_symbol_line(node_of(code)->symbol, address, file, line);
+    if (*line && !*file)
+        *file = node_of(code)->script;
 }
 
 #define SECTION_NAMES "\0.shstrtab\0.eh_frame"
@@ -163,7 +173,7 @@ struct image_start {
 struct sp_error *sp_jit_unwind_image(const struct sp_jit *jit, const struct sp_jit_code *code,
                                      struct sp_buffer *image)
 {
-    struct sp_bytes eh_frame = symbol_of(code)->eh_frame;
+    struct sp_bytes eh_frame = node_of(code)->symbol->eh_frame;
     const uint32_t terminator = 0;
     if (!eh_frame.size)
         return NULL;

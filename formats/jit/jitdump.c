@@ -18,47 +18,11 @@ struct parser {
     uint64_t lines_address;
 };
 
-struct line_entry {
-    uint64_t address;
-    uint32_t line;
-    const char *file;
-};
-
-/* Leaves `file` as it is where the entry repeats the previous one's. */
-static bool next_line(struct sp_cursor *cursor, struct line_entry *entry)
-{
-    entry->address = sp_cursor_u64(cursor);
-    entry->line = sp_cursor_u32(cursor);
-    sp_cursor_take(cursor, sizeof(uint32_t)); /* the column or discriminator */
-    const char *file = sp_cursor_string(cursor);
-    if (strcmp(file, "\xff") != 0)
-        entry->file = file;
-    return !cursor->failed;
-}
-
-void sp_jit_symbol_line(const struct sp_jit_symbol *symbol, uint64_t address, const char **file,
-                        uint32_t *line)
-{
-    uint64_t wanted = address - symbol->start + symbol->lines_origin;
-    struct sp_cursor cursor = sp_cursor_over(symbol->lines.data, symbol->lines.size);
-    struct line_entry entry = {0}, best = {0};
-    while (next_line(&cursor, &entry)) {
-        if (entry.address <= wanted && entry.address >= best.address)
-            best = entry;
-    }
-    bool known = best.file && best.file[0] && best.line && best.line <= INT32_MAX;
-    *file = known ? best.file : NULL;
-    *line = known ? best.line : 0;
-}
-
 static void parse_lines(struct parser *parser, struct sp_cursor *record)
 {
     parser->lines_address = sp_cursor_u64(record);
-    uint64_t count = sp_cursor_u64(record);
-    struct line_entry entry;
-    parser->lines = (struct sp_bytes){record->data + record->offset, 0};
-    for (size_t start = record->offset; count && next_line(record, &entry); count--)
-        parser->lines.size = record->offset - start;
+    sp_cursor_take(record, sizeof(uint64_t)); /* their number */
+    parser->lines = (struct sp_bytes){record->data + record->offset, sp_cursor_left(record)};
 }
 
 /* The data ends with an .eh_frame_hdr, which is of no use for a single function. */
@@ -120,7 +84,7 @@ static void undo_line_shift(sp_jit_symbols *symbols, size_t first)
     for (size_t i = first; i < symbols->count; i++) {
         const struct sp_jit_symbol *symbol = &symbols->items[i];
         struct sp_cursor lines = sp_cursor_over(symbol->lines.data, symbol->lines.size);
-        if (symbol->lines.size && sp_cursor_u64(&lines) - symbol->lines_origin < V8_LINE_SHIFT)
+        if (sp_cursor_u64(&lines) - symbol->lines_origin < V8_LINE_SHIFT && !lines.failed)
             return;
     }
     for (size_t i = first; i < symbols->count; i++)

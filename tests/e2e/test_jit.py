@@ -11,6 +11,7 @@ from waiting import wait_until
 
 SOURCES = PROGRAMS / "capture"
 TOOLS = Path(os.environ.get("SP_TOOLS", BUILD / "tools")) / "bin"
+HOT_JS = ["--no-turbo-inlining", "--always-sparkplug", SOURCES / "hot.js"]
 BUILD_JIT = "gcc -O2 $SRC/capture/generate.c -o prog"
 
 
@@ -37,15 +38,13 @@ def matching(database, pattern):
 
 
 def test_node_with_a_perf_map(space):
-    database = profile(space, tool("node"), "--perf-basic-prof", "--no-turbo-inlining", SOURCES / "hot.js")
+    database = profile(space, tool("node"), "--perf-basic-prof", *HOT_JS)
     assert len(matching(database, r"node::Start;.*outer [^;]*hot\.js[^;]*;[^;]*leaf [^;]*hot\.js[^;]*$")) > 50
     assert database.column("SELECT DISTINCT kind FROM stack_frames WHERE function LIKE '%leaf %'") == ["jit"]
 
 
 def test_node_with_a_jitdump_has_lines(space):
-    database = profile(
-        space, "--scrub", tool("node"), "--perf-prof", "--no-turbo-inlining", SOURCES / "hot.js"
-    )
+    database = profile(space, "--scrub", tool("node"), "--perf-prof", *HOT_JS)
     assert len(matching(database, r"node::Start;.*outer[^;]*;[^;]*leaf[^;]*$")) > 50
     hottest = """SELECT f.file, f.line FROM samples JOIN stack_frames f USING (stack_id)
                  WHERE f.function LIKE ? GROUP BY 1, 2 ORDER BY count(*) DESC LIMIT 1"""

@@ -155,6 +155,37 @@ static void reads_loads_moves_and_lines(void **state)
     }
 }
 
+static void repairs_the_script_names_that_node_20_has_freed(void **state)
+{
+    (void)state;
+    static const char own[] = "\xa1\xd8,\x06\0\0\0\0\x02\xdb\x07Ik\xe5<\xbcsrc/main.js",
+                      other[] = "\xa1\xd8,\x06\0\0\0\0\x02\xdb\x07Ik\xe5<\xbclib/util.js",
+                      name[] = "JS:*get x /srv/my service/src/main.js:1:14";
+    SP_AUTO_BUFFER struct sp_buffer dump = {0};
+    SP_AUTO_BUFFER struct sp_buffer body = {0};
+    PUT(&dump, uint32_t, SP_JITDUMP_MAGIC, 1, 40, 62, 0xdeadbeef, 7, 0, 0, 0, 0);
+    PUT(&body, uint64_t, 0x1000, 3);
+    for (uint64_t i = 0; i < 3; i++) {
+        PUT(&body, uint64_t, 0x1040 + 4 * i, 10 + i);
+        sp_buffer_append(&body, i == 1 ? other : own, sizeof own);
+    }
+    PUT(&body, uint32_t, 0);
+    put_record(&dump, SP_JITDUMP_LINES, 10, &body);
+    PUT(&body, uint64_t, 7, 0x1000, 0x1000, 16, 1);
+    sp_buffer_append(&body, name, sizeof name);
+    put_record(&dump, SP_JITDUMP_LOAD, 10, &body);
+
+    SP_AUTO(sp_jit_destroy)
+    struct sp_jit *jit = open_file(SP_FILE_JITDUMP, (struct sp_bytes){dump.data, dump.size});
+    for (uint32_t i = 0; i < 3; i++) {
+        const char *file;
+        uint32_t line;
+        sp_jit_source_line(sp_jit_find(jit, 0x1000, 10), 0x1000 + 4 * i, &file, &line);
+        assert_int_equal(line, i == 1 ? 0 : 10 + i);
+        assert_string_equal(file ? file : "", i == 1 ? "" : "/srv/my service/src/main.js");
+    }
+}
+
 static void gives_unwind_data_at_the_runtime_address(void **state)
 {
     (void)state;
@@ -226,6 +257,7 @@ int main(void)
         cmocka_unit_test(tells_reused_addresses_apart_by_time),
         cmocka_unit_test(finds_the_last_of_many_overlapping_entries),
         cmocka_unit_test(reads_loads_moves_and_lines),
+        cmocka_unit_test(repairs_the_script_names_that_node_20_has_freed),
         cmocka_unit_test(gives_unwind_data_at_the_runtime_address),
         cmocka_unit_test(a_jitdump_cut_anywhere_is_copied_whole_and_without_code),
         cmocka_unit_test(only_entries_are_copied_from_a_perf_map),
