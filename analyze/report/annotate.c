@@ -104,7 +104,7 @@ static struct sp_error *add_line(struct listing *listing, const struct sp_total 
     sp_put_share(cells, &listing->overview, "Self", sp_nonzero_value(line->self), false);
     sp_put_share(cells, &listing->overview, "Total", sp_nonzero_value(line->total), true);
     SP_PUT(cells, sp_nonzero_value(line->line), "line", "Line", .style = SP_STYLE_DIM);
-    SP_PUT(cells, with_tabs_expanded(cells, shown), .heading = "Source", .kind = SP_COLUMN_CODE);
+    SP_PUT(cells, with_tabs_expanded(cells, shown), .heading = "Source", .roomy = true);
     sp_put_plain_costs(cells, &listing->overview, line);
     SP_PUT(cells, sp_text_value(text), .key = "source");
     return sp_cells_end_row(cells);

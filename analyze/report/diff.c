@@ -232,9 +232,10 @@ static void append_legend(struct sp_buffer *text, const struct sp_comparison *co
     size_t significant = 0, count = comparison->functions.count;
     SP_FOR_EACH (function, &comparison->functions)
         significant += function->significant;
-    sp_buffer_printf(text, "%s cost: %zu of %zu function%s changed beyond noise%s.",
+    sp_buffer_printf(text, "%s cost: %zu of %zu function%s changed beyond %snoise%s.",
                      comparison->options.by_total ? "Total" : "Self", significant, count,
-                     sp_plural((double)count), significant ? " (*)" : "");
+                     sp_plural((double)count), has_several_runs(comparison) ? "" : "sampling ",
+                     significant ? " (*)" : "");
 }
 
 struct sp_error *sp_print_diff(struct sp_printer *printer, const struct sp_comparison *comparison,

@@ -3,7 +3,8 @@
 enum {
     GAP = 2,
     LEAST_CELL = 8,
-    COMFORTABLE_CELL = 16,
+    TIGHT_CELL = 9,
+    COMFORTABLE_CELL = 14,
     PRINCIPAL_SHARE = 3,
     MOST_PADDING = 100, /* without a limit on width, one long name must not push out every row */
 };
@@ -31,29 +32,24 @@ static size_t apply_cap(struct sp_grid *grid, size_t cap)
     return total ? total - GAP : 0;
 }
 
-static bool drop_spare_column(struct sp_grid *grid)
+static void drop_spare_columns(struct sp_grid *grid, size_t line_width)
 {
-    struct sp_grid_column *sparest = NULL;
-    SP_FOR_EACH (column, &grid->columns)
-        if (!column->hidden && column->spare > (sparest ? sparest->spare : 0))
-            sparest = column;
-    if (sparest)
+    for (;;) {
+        struct sp_grid_column *sparest = NULL;
+        SP_FOR_EACH (column, &grid->columns)
+            if (!column->hidden && column->spare > (sparest ? sparest->spare : 0))
+                sparest = column;
+        if (!sparest)
+            return;
+        size_t cap = sparest->spare <= SP_WORTH_SHORTER_NAMES ? TIGHT_CELL : COMFORTABLE_CELL;
+        if (apply_cap(grid, cap) <= line_width)
+            return;
         sparest->hidden = true;
-    return sparest;
+    }
 }
 
-static void fit(struct sp_grid *grid, size_t line_width)
+static void share_width(struct sp_grid *grid, size_t line_width)
 {
-    if (!line_width) {
-        SP_FOR_EACH (column, &grid->columns) {
-            size_t width = SP_MAX(column->widest, sp_text_width(column->heading));
-            column->width = SP_MIN(width, MOST_PADDING);
-        }
-        return;
-    }
-    while (!grid->headed && apply_cap(grid, COMFORTABLE_CELL) > line_width)
-        if (!drop_spare_column(grid))
-            break;
     size_t cap = line_width, used;
     while ((used = apply_cap(grid, cap)) > line_width && cap > LEAST_CELL / PRINCIPAL_SHARE + 1)
         cap--;
@@ -80,6 +76,41 @@ static void shorten_cell(struct sp_buffer *lead, struct sp_buffer *text,
     size_t lead_room = column->width - SP_MIN(wanted, column->width / 2);
     sp_shorten_path(lead, cell->lead, lead_room, ellipsis);
     column->shorten(text, cell->text, column->width - SP_MIN(lead_width, lead_room), ellipsis);
+}
+
+/* A shortened name is often well short of its room, which other columns can then have. */
+static struct sp_error *give_back_room(struct sp_grid *grid, size_t index,
+                                       const struct sp_printer *printer)
+{
+    struct sp_grid_column *column = &grid->columns.items[index];
+    SP_AUTO_BUFFER struct sp_buffer text = {0};
+    column->widest = 0;
+    for (; index < grid->cells.count; index += grid->columns.count) {
+        text.size = 0;
+        shorten_cell(&text, &text, column, &grid->cells.items[index], printer);
+        SP_TRY_ALLOC(sp_buffer_string(&text));
+        column->widest = SP_MAX(column->widest, sp_text_width((const char *)text.data));
+    }
+    return NULL;
+}
+
+static struct sp_error *fit(struct sp_grid *grid, const struct sp_printer *printer)
+{
+    if (!printer->width) {
+        SP_FOR_EACH (column, &grid->columns) {
+            size_t width = SP_MAX(column->widest, sp_text_width(column->heading));
+            column->width = SP_MIN(width, MOST_PADDING);
+        }
+        return NULL;
+    }
+    if (!grid->headed)
+        drop_spare_columns(grid, printer->width);
+    share_width(grid, printer->width);
+    for (size_t i = 0; i < grid->columns.count; i++)
+        if (grid->columns.items[i].principal)
+            SP_TRY(give_back_room(grid, i, printer));
+    share_width(grid, printer->width);
+    return NULL;
 }
 
 static void append_styled(struct sp_printer *printer, enum sp_style style, const char *text)
@@ -146,7 +177,7 @@ struct sp_error *sp_grid_write(struct sp_grid *grid, struct sp_printer *printer)
     if (printer->format == SP_FORMAT_MARKDOWN) {
         write_markdown(grid, &printer->pending);
     } else {
-        fit(grid, printer->width);
+        SP_TRY(fit(grid, printer));
         if (!grid->headed)
             SP_TRY(write_line(grid, NULL, printer));
         for (size_t first = 0; first < grid->cells.count; first += grid->columns.count)

@@ -6,6 +6,11 @@
 #include "formats/base/arena.h"
 #include "formats/base/vector.h"
 
+/* A column no sparer than this stays for as long as the names remain legible. */
+enum {
+    SP_WORTH_SHORTER_NAMES = 2
+};
+
 struct sp_grid_column {
     const char *heading;
     sp_shortener *shorten; /* NULL if the cells must stay whole */

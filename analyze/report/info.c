@@ -1,5 +1,6 @@
 #include "analyze/report/overview.h"
 #include "analyze/report/report.h"
+#include "formats/base/interner.h"
 
 enum {
     MOST_GAPS_SHOWN = 10,
@@ -265,18 +266,39 @@ static struct sp_error *print_tables(struct sp_printer *printer, const struct sp
     return NULL;
 }
 
+/* Diagnostics with the same advice are listed together, above it. */
+struct doubt {
+    uint32_t advice; /* numbered by first appearance */
+    const struct sp_profile_diagnostic *diagnostic;
+};
+
+static int compare_doubts(const void *first, const void *second)
+{
+    const struct doubt *a = first, *b = second;
+    return SP_COMPARE(a->advice, b->advice) ?: SP_COMPARE(a->diagnostic, b->diagnostic);
+}
+
 static struct sp_error *print_doubts(struct sp_printer *printer, const struct sp_profile *profile,
                                      const struct sp_profile_run *run)
 {
+    SP_AUTO_INTERNER struct sp_interner advice = {0};
+    SP_AUTO_VECTOR SP_VECTOR(struct doubt) doubts = {0};
     SP_FOR_EACH (diagnostic, &profile->diagnostics) {
-        if (diagnostic->run_id != run->id)
-            continue;
+        struct doubt doubt = {.diagnostic = diagnostic};
+        if (diagnostic->run_id == run->id)
+            SP_TRY(sp_intern_string(&advice, diagnostic->advice, &doubt.advice)
+                       ?: sp_vector_push(&doubts, doubt));
+    }
+    sp_vector_sort(&doubts, compare_doubts);
+    for (size_t i = 0; i < doubts.count; i++) {
+        const struct sp_profile_diagnostic *diagnostic = doubts.items[i].diagnostic;
         SP_AUTO_BUFFER struct sp_buffer subject = {0};
         sp_append_diagnostic_subject(&subject, profile, diagnostic);
         SP_TRY_ALLOC(sp_buffer_string(&subject));
         sp_print_paragraph(printer, sp_is_warning(diagnostic) ? SP_STYLE_YELLOW : SP_STYLE_PLAIN, 0,
                            "%s: %s", diagnostic->severity, subject.data);
-        sp_print_paragraph(printer, SP_STYLE_PLAIN, 2, "%s", diagnostic->advice);
+        if (i + 1 == doubts.count || doubts.items[i + 1].advice != doubts.items[i].advice)
+            sp_print_paragraph(printer, SP_STYLE_DIM, 2, "%s", diagnostic->advice);
     }
     if (run->samples < FEW_SAMPLES)
         sp_print_paragraph(printer, SP_STYLE_YELLOW, 0,

@@ -85,10 +85,14 @@ void sp_append_diagnostic_subject(struct sp_buffer *buffer, const struct sp_prof
         sp_buffer_byte(buffer, ' ');
         sp_append_printable(buffer, diagnostic->subject);
     }
-    if (samples > 0)
-        sp_buffer_printf(buffer, " (%s sample%s; the run has %s)",
-                         sp_quantity(SP_MEASURE_COUNT, samples).text, sp_plural(samples),
-                         sp_quantity(SP_MEASURE_COUNT, all).text);
+    if (samples <= 0)
+        return;
+    sp_buffer_printf(buffer, " (%s", sp_quantity(SP_MEASURE_COUNT, samples).text);
+    /* Lost samples are not among the run's. */
+    if (samples <= all && !strstr(diagnostic->kind, "lost"))
+        sp_buffer_printf(buffer, " of %s samples)", sp_quantity(SP_MEASURE_COUNT, all).text);
+    else
+        sp_buffer_printf(buffer, " sample%s)", sp_plural(samples));
 }
 
 void sp_put_share(struct sp_cells *cells, const struct sp_overview *overview, const char *heading,
@@ -97,7 +101,7 @@ void sp_put_share(struct sp_cells *cells, const struct sp_overview *overview, co
     struct sp_value share = sp_percent_value(weight.real, (double)overview->shown.weight);
     SP_PUT(cells, weight.type ? share : weight, .heading = heading, .kind = SP_COLUMN_SHARE);
     SP_PUT(cells, weight, .heading = "", .kind = SP_COLUMN_QUANTITY, .measure = overview->measure,
-           .spare = essential ? 0 : 2);
+           .spare = essential ? 0 : 2, .omit_if_empty = true);
 }
 
 void sp_put_function(struct sp_cells *cells, const struct sp_profile *profile, uint32_t function_id)

@@ -176,13 +176,13 @@ static struct sp_error *add_grid_column(struct sp_grid *grid, const struct sp_co
     enum sp_column_kind kind = column->kind;
     struct sp_grid_column shown = {
         .heading = column->heading,
-        .shorten = kind == SP_COLUMN_FUNCTION                          ? sp_shorten_function
-                   : kind == SP_COLUMN_PATH                            ? sp_shorten_path
-                   : kind == SP_COLUMN_PLAIN || kind == SP_COLUMN_CODE ? sp_shorten_text
-                                                                       : NULL,
+        .shorten = kind == SP_COLUMN_FUNCTION ? sp_shorten_function
+                   : kind == SP_COLUMN_PATH   ? sp_shorten_path
+                   : kind == SP_COLUMN_PLAIN  ? sp_shorten_text
+                                              : NULL,
         .spare = column->spare,
         .omit_if_empty = column->omit_if_empty,
-        .principal = kind == SP_COLUMN_FUNCTION || kind == SP_COLUMN_CODE,
+        .principal = kind == SP_COLUMN_FUNCTION || column->roomy,
     };
     shown.right_aligned = !shown.shorten && kind != SP_COLUMN_BAR;
     return sp_vector_push(&grid->columns, shown);

@@ -14,7 +14,6 @@ enum sp_column_kind {
     SP_COLUMN_BAR,      /* a percentage, drawn */
     SP_COLUMN_FUNCTION,
     SP_COLUMN_PATH,
-    SP_COLUMN_CODE,
 };
 
 struct sp_column {
@@ -25,6 +24,7 @@ struct sp_column {
     enum sp_style style;
     unsigned spare; /* a narrow terminal drops columns, highest first; never those with 0 */
     bool omit_if_empty;
+    bool roomy; /* gets as much of the width as a function does */
 };
 
 struct sp_row {

@@ -109,14 +109,17 @@ static int compare_total(const void *first, const void *second)
     return SP_COMPARE(b->cost.total, a->cost.total) ?: compare_self(a, b);
 }
 
+/* The bar is drawn against the first row's. */
 static void put_readable_costs(struct sp_cells *cells, const struct sp_report *report,
-                               const struct sp_overview *overview, const struct entry *entry)
+                               const struct sp_overview *overview, const struct entry *entry,
+                               const struct entry *first)
 {
-    double whole = (double)overview->shown.weight;
     bool has_total = report->options->by < SP_TOP_THREAD, by_total = report->options->sort_by_total;
-    int64_t ranked = by_total ? entry->cost.total : entry->cost.self;
-    SP_PUT(cells, sp_percent_value((double)ranked, whole), .heading = "", .kind = SP_COLUMN_BAR,
-           .spare = 5, .style = SP_STYLE_CYAN, .omit_if_empty = true);
+    struct sp_value bar =
+        by_total ? sp_percent_value((double)entry->cost.total, (double)first->cost.total)
+                 : sp_percent_value((double)entry->cost.self, (double)first->cost.self);
+    SP_PUT(cells, bar, .heading = "", .kind = SP_COLUMN_BAR, .spare = 5, .style = SP_STYLE_CYAN,
+           .omit_if_empty = true);
     sp_put_share(cells, overview, has_total ? "Self" : "Share", sp_integer_value(entry->cost.self),
                  !has_total || !by_total);
     if (has_total)
@@ -131,7 +134,7 @@ static void put_function(struct sp_cells *cells, const struct sp_profile *profil
     SP_PUT(cells, sp_cell_text(cells, "%s", sp_place_of(file, entry->cost.line).text),
            .heading = by_line ? "Line" : "Source", .kind = SP_COLUMN_PATH,
            .style = by_line ? SP_STYLE_PLAIN : SP_STYLE_DIM, .spare = by_line ? 0 : 4,
-           .omit_if_empty = true);
+           .roomy = by_line, .omit_if_empty = true);
     SP_PUT(cells, sp_text_value(file), .key = "file");
     SP_PUT(cells, sp_nonzero_value(entry->cost.line), .key = "line");
 }
@@ -153,11 +156,12 @@ static void put_task(struct sp_cells *cells, const struct sp_profile *profile,
 }
 
 static void describe(struct sp_cells *cells, const struct sp_report *report,
-                     const struct sp_overview *overview, const struct entry *entry)
+                     const struct sp_overview *overview, const struct entry *entry,
+                     const struct entry *first)
 {
     const struct sp_profile *profile = report->profile;
     enum sp_top_key by = report->options->by;
-    put_readable_costs(cells, report, overview, entry);
+    put_readable_costs(cells, report, overview, entry, first);
     if (by == SP_TOP_FUNCTION || by == SP_TOP_LINE) {
         put_function(cells, profile, entry, by == SP_TOP_LINE);
     } else if (by == SP_TOP_THREAD || by == SP_TOP_PROCESS) {
@@ -186,10 +190,11 @@ static struct sp_error *print_ranking(const struct sp_report *report, const stru
             left_out++;
             continue;
         }
-        describe(&cells, report, &overview, entry);
+        describe(&cells, report, &overview, entry, ranking->entries.items);
         SP_TRY(sp_cells_end_row(&cells));
     }
-    describe(&cells, report, &overview, &(struct entry){0});
+    const struct entry blank = {0};
+    describe(&cells, report, &overview, &blank, &blank);
     SP_TRY(sp_cells_finish(&cells));
     if (!report->options->brief)
         sp_print_left_out(report->printer, left_out, "row");

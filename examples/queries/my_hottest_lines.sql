@@ -2,14 +2,21 @@
 -- nearest line of mine that led to it.
 --   :root   the directory of my sources (default: anywhere but the usual places of libraries)
 WITH
+    mine AS MATERIALIZED (
+        SELECT DISTINCT function_id, file FROM line_totals
+        WHERE CASE
+            WHEN :root IS NOT NULL THEN instr(file, rtrim(:root, '/') || '/') = 1
+            ELSE file GLOB '/*' AND file NOT GLOB '/rustc/*'
+                AND file NOT GLOB '/usr/include/*' AND file NOT GLOB '/usr/lib/*'
+        END),
     costs AS (SELECT stack_id, sum(ms) AS ms FROM cpu_samples GROUP BY stack_id),
     -- Asked for one stack at a time, stack_frames stops at the first frame that fits.
+    -- Testing the id first spares looking up the file of every other frame.
     nearest AS MATERIALIZED (
         SELECT stack_id, ms, (
             SELECT depth FROM stack_frames f
             WHERE f.stack_id = c.stack_id AND CASE
-                WHEN :root IS NOT NULL THEN instr(file, rtrim(:root, '/') || '/') = 1
-                ELSE file GLOB '/*' AND file NOT GLOB '/usr/[il]*' AND file NOT GLOB '/rustc/*'
+                WHEN function_id IN (SELECT function_id FROM mine) THEN file IN (SELECT file FROM mine)
             END
             ORDER BY depth LIMIT 1) AS depth
         FROM costs c)

@@ -2,11 +2,11 @@
 --   :step   milliseconds a row (default: 100)
 --   :run    default: the last
 WITH
-    costs AS (
-        SELECT CAST(time_ns / 1e6 / coalesce(:step, 100) AS INTEGER) AS slot, function_id, sum(ms) AS ms
+    slots AS MATERIALIZED (
+        SELECT CAST(time_ns / 1e6 / coalesce(:step, 100) AS INTEGER) AS slot, function_id, ms
         FROM cpu_samples
-        WHERE run_id = coalesce(:run, (SELECT max(run_id) FROM runs))
-        GROUP BY slot, function_id),
+        WHERE run_id = coalesce(:run, (SELECT max(run_id) FROM runs))),
+    costs AS (SELECT slot, function_id, sum(ms) AS ms FROM slots GROUP BY slot, function_id),
     -- Beside max(), SQLite takes function_id from the row that has the maximum.
     tops AS (SELECT slot, function_id, max(ms) AS ms, sum(ms) AS all_ms FROM costs GROUP BY slot)
 SELECT slot * coalesce(:step, 100) AS start_ms, function, module,

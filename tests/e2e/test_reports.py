@@ -58,7 +58,7 @@ def test_top_gives_self_and_total_and_counts_recursion_once(app):
 def test_top_shows_units_and_says_what_it_chose_and_doubts(app):
     result = app.analyze("top", DB, "--limit", "2")
     assert words_of(result.stdout)[0] == "cpu: 100.0 ms in 100 samples"
-    assert words_of(result.stdout)[4] == "████ 40.0% 40.0 ms 70.0% 70.0 ms parse app app.c:1"
+    assert words_of(result.stdout)[4] == "████████ 40.0% 40.0 ms 70.0% 70.0 ms parse app app.c:1"
     assert "3 more rows" in result.stdout
     assert "showing event cpu" in result.stderr and "install libz-dbg" in result.stderr
     assert "100.0% 3.00 MiB" in " ".join(app.analyze("top", DB, "--event", "heap").stdout.split())
