@@ -56,20 +56,13 @@ static struct sp_error *parse(int argc, char **argv, struct sp_profile_options *
             return unknown_format("there is no format", optarg);
         SP_TRY(sp_profile_option(options, option, optarg));
     }
-    if (request->help)
-        return NULL;
-    if (argc - optind != 1)
-        return sp_error_usage("export takes one PROFILE");
-    request->input = argv[optind];
-    if (!*request->output)
-        return sp_error_usage("-o needs a file's name, or - for standard output");
-    if (!request->exporter && !(request->exporter = sp_exporter_for_file(request->output)))
-        return unknown_format("cannot tell the format from the output's name", request->output);
     return NULL;
 }
 
 static struct sp_error *check_output(const struct request *request)
 {
+    if (!*request->output)
+        return sp_error_usage("-o needs a file's name, or - for standard output");
     if (strcmp(request->output, "-") == 0) {
         if (request->exporter->binary && isatty(STDOUT_FILENO))
             return sp_error_usage("%s is binary, and unfit for a terminal; give -o FILE",
@@ -107,6 +100,11 @@ struct sp_error *sp_command_export(int argc, char **argv, enum sp_exit_status *s
         print_help();
         return NULL;
     }
+    if (argc - optind != 1)
+        return sp_error_usage("export takes one PROFILE");
+    request.input = argv[optind];
+    if (!request.exporter && !(request.exporter = sp_exporter_for_file(request.output)))
+        return unknown_format("cannot tell the format from the output's name", request.output);
     SP_TRY(check_output(&request));
     SP_AUTO(sp_staged_file_destroy) struct sp_staged_file *file = NULL;
     SP_TRY(sp_staged_file_create(request.output, 0666, &file));

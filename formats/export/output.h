@@ -33,5 +33,6 @@ void sp_append_milliseconds(struct sp_buffer *buffer, int64_t ns);
 /* A JSON string with its quotes, or null for NULL. `text` is valid UTF-8. `<` is not escaped. */
 void sp_append_json_string(struct sp_buffer *buffer, const char *text);
 
-/* The object or array that json_pack makes of these, without its outer braces or brackets. */
+/* The object or array that json_pack makes of these, without its outer braces or brackets.
+ * Do not use the `*` formats: without memory, jansson drops such a member and reports nothing. */
 void sp_append_json(struct sp_buffer *buffer, const char *format, ...);

@@ -103,8 +103,12 @@ static struct sp_error *put_frames(const struct speedscope *state)
         const struct sp_profile_function *function = &state->profile->functions.items[*id];
         const char *file = state->profile->files.items[function->file_id];
         sp_buffer_text(out, id == state->shared.items ? "\n{" : ",\n{");
-        sp_append_json(out, "{ss ss*}", "name", function->name, "file",
-                       file ?: state->profile->modules.items[function->module_id].name);
+        sp_append_json(out, "{ss}", "name", function->name);
+        const char *place = file ?: state->profile->modules.items[function->module_id].name;
+        if (place) {
+            sp_buffer_text(out, ",\"file\":");
+            sp_append_json_string(out, place);
+        }
         if (file && function->line)
             sp_buffer_printf(out, ",\"line\":%u", function->line);
         sp_buffer_byte(out, '}');
@@ -120,9 +124,9 @@ struct sp_error *sp_export_speedscope(const struct sp_profile *profile, struct s
     SP_TRY(sp_vector_resize(&state.indexes, profile->functions.count));
     struct sp_buffer *out = &output->buffer;
     sp_buffer_byte(out, '{');
-    sp_append_json(out, "{ss ss ss*}", "$schema",
+    sp_append_json(out, "{ss ss ss}", "$schema",
                    "https://www.speedscope.app/file-format-schema.json", "exporter",
-                   "spoolprof " SP_VERSION, "name", profile->run->command);
+                   "spoolprof " SP_VERSION, "name", profile->run->command ?: "profile");
     sp_buffer_text(out, ",\"profiles\":[");
     SP_TRY(profile->for_each_sample(profile, SP_ORDER_BY_THREAD, put_sample, &state));
     if (!state.thread_id)

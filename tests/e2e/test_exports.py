@@ -265,11 +265,13 @@ def firefox_totals(space):
 
 @pytest.mark.plain_build
 def test_firefox(space, database):
-    export(space, "firefox")
-    in_ns = {
-        name: (round(own * MS), round(total * MS)) for name, (own, total) in firefox_totals(space).items()
+    document, expected = json.loads(export(space, "firefox").read_text()), totals(database)
+    weights = [round(ms * MS) for thread in document["threads"] for ms in thread["samples"]["weight"]]
+    assert sum(weights) == sum(own for own, _ in expected.values())
+    # Its list of functions gives whole milliseconds.
+    assert firefox_totals(space) == {
+        name: pytest.approx((own / MS, total / MS), abs=0.5) for name, (own, total) in expected.items()
     }
-    assert in_ns == totals(database)
 
 
 def test_firefox_has_weights_and_markers(space):
