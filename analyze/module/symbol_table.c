@@ -127,8 +127,8 @@ unsigned sp_symbol_publicity(const struct sp_symbol *symbol)
     const char *name = symbol->name, *version = strchr(name, '@');
     size_t underscores = sp_starts_with(name, "_Z") ? 0 : strspn(name, "_");
     unsigned publicity = symbol->type != STT_NOTYPE;
-    publicity = publicity << 1 | !(symbol->is_old_version || (version && version[1] != '@'));
     publicity = publicity << 1 | (symbol->binding != STB_LOCAL);
+    publicity = publicity << 1 | !(symbol->is_old_version || (version && version[1] != '@'));
     return publicity << 3 | (MOST_UNDERSCORES - SP_MIN(underscores, MOST_UNDERSCORES));
 }
 

@@ -92,11 +92,13 @@ bool sp_go_table_find(const struct sp_go_table *table, uint64_t address, struct 
     uint64_t distance = offset - word_at(table->functions, 2 * index);
     int32_t file = value_at(table, word_at(record, RECORD_FILE_PROGRAM), distance);
     int32_t line = value_at(table, word_at(record, RECORD_LINE_PROGRAM), distance);
-    *place = (struct sp_go_place){.function = text_at(table->names, word_at(record, RECORD_NAME))};
-    if (file >= 0 && line > 0) {
-        uint64_t entry = word_at(record, RECORD_UNIT) + (uint64_t)file;
-        place->file = text_at(table->file_names, word_at(table->unit_files, entry));
-        place->line = (uint32_t)line;
-    }
-    return record.size && place->function;
+    if (file < 0 || line <= 0) /* the padding after a function */
+        return false;
+    uint64_t file_entry = word_at(record, RECORD_UNIT) + (uint64_t)file;
+    *place = (struct sp_go_place){
+        .function = text_at(table->names, word_at(record, RECORD_NAME)),
+        .file = text_at(table->file_names, word_at(table->unit_files, file_entry)),
+        .line = (uint32_t)line,
+    };
+    return place->function;
 }

@@ -137,7 +137,13 @@ struct sp_error *sp_name_variant(struct sp_symbol_names *names, uint64_t start,
     if (!ifunc)
         return NULL;
     *name = (struct sp_function_name){0};
-    return sp_demangle(ifunc->name, names->strings, name);
+    SP_TRY(sp_demangle(ifunc->name, names->strings, name));
+    /* glibc's exp, log and pow call IFUNCs whose only exported names are like __exp_finite. */
+    if (sp_starts_with(name->function, "__") && sp_ends_with(name->function, "_finite") &&
+        strlen(name->function) > strlen("___finite"))
+        SP_TRY_ALLOC(name->function = sp_arena_copy(names->strings, name->function + strlen("__"),
+                                                    strlen(name->function) - strlen("___finite")));
+    return NULL;
 }
 
 struct sp_error *sp_name_symbol(struct sp_symbol_names *names, const struct sp_symbol *symbol,
