@@ -1,5 +1,6 @@
 /* The header of a line table, and the paths of its files. */
 #include "analyze/dwarf/line_table.h"
+#include "formats/base/interner.h"
 #include "formats/base/text.h"
 
 void sp_line_table_destroy(struct sp_line_table *table)
@@ -95,7 +96,16 @@ struct sp_error *sp_unit_open_lines(struct sp_unit **opened)
     struct sp_unit *unit = *opened = (*opened)->skeleton ? (*opened)->skeleton : *opened;
     if (unit->lines)
         return NULL;
-    SP_TRY_ALLOC(unit->lines = calloc(1, sizeof *unit->lines));
+    /* The thousands of units in a dwz file share one table. Its paths depend on the directory. */
+    uint64_t key = unit->has_lines ? unit->lines_offset : UINT64_MAX;
+    if (unit->directory)
+        key ^= sp_hash(unit->directory, strlen(unit->directory));
+    struct sp_map_entry *entry = sp_map_insert(&unit->dwarf->line_tables, key);
+    SP_TRY_ALLOC(entry);
+    unit->lines = entry->pointer;
+    if (unit->lines)
+        return NULL;
+    SP_TRY_ALLOC(entry->pointer = unit->lines = calloc(1, sizeof *unit->lines));
     return unit->has_lines ? read_header(unit, unit->lines) : NULL;
 }
 

@@ -47,8 +47,9 @@ void sp_dwarf_destroy(struct sp_dwarf *dwarf)
 {
     if (!dwarf)
         return;
-    SP_FOR_EACH (unit, &dwarf->units)
-        sp_line_table_destroy(unit->lines);
+    SP_MAP_FOR_EACH (entry, &dwarf->line_tables)
+        sp_line_table_destroy(entry->pointer);
+    sp_map_free(&dwarf->line_tables);
     sp_vector_free(&dwarf->units);
     sp_map_free(&dwarf->abbreviation_tables);
     sp_arena_free(&dwarf->arena);

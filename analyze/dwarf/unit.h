@@ -36,7 +36,7 @@ struct sp_dwarf {
     struct sp_dwarf *supplement;   /* the dwz file, or NULL */
     uint64_t code_start, code_end; /* what starts outside was discarded by the linker */
     SP_VECTOR(struct sp_unit) units;
-    struct sp_map abbreviation_tables;
+    struct sp_map abbreviation_tables, line_tables;
     struct sp_arena arena;
     bool damaged;
 };

@@ -10,6 +10,8 @@ enum {
 static struct sp_error *gather(struct sp_declaration *declaration)
 {
     const struct sp_die *die = &declaration->root;
+    if (die->has_children)
+        declaration->with_parameters = *die;
     if (!declaration->name)
         declaration->name = sp_die_string(die, SP_DIE_NAME);
     if (!declaration->linkage_name)
@@ -26,7 +28,7 @@ static struct sp_error *gather(struct sp_declaration *declaration)
 
 struct sp_error *sp_declaration_read(const struct sp_die *die, struct sp_declaration *declaration)
 {
-    *declaration = (struct sp_declaration){.root = *die};
+    *declaration = (struct sp_declaration){.root = *die, .with_parameters = *die};
     bool more = true;
     for (int i = 0; more && i < LONGEST_CHAIN; i++) {
         SP_TRY(gather(declaration));

@@ -6,6 +6,7 @@
 
 struct sp_declaration {
     struct sp_die root;              /* the last entry of the chain, which sits in its scope */
+    struct sp_die with_parameters;   /* the last that has children, or else the first */
     const char *name, *linkage_name; /* or NULL */
     const char *file;                /* of the definition, or NULL */
     uint32_t line, column;

@@ -118,7 +118,7 @@ static struct sp_error *name_in_scope(struct sp_dwarf_names *names,
     if (naming != LIKE_CXX)
         return NULL;
     sp_buffer_text(&text, name->function);
-    SP_TRY(sp_spell_parameters(&names->scopes, &function->root, &text));
+    SP_TRY(sp_spell_parameters(&names->scopes, &function->with_parameters, &text));
     return sp_keep_name(&text, names->symbols->strings, &name->signature);
 }
 

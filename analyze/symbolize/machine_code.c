@@ -118,15 +118,18 @@ static struct sp_stub_target decode_aarch64(const struct sp_elf_section *plt, ui
 static struct sp_error *find_aarch64(struct sp_bytes bytes, uint64_t start, sp_addresses *addresses)
 {
     uint64_t pages[REGISTERS] = {0};
+    bool holds_page[REGISTERS] = {0};
     for (size_t offset = 0; offset < bytes.size; offset += INSTRUCTION) {
         uint32_t word = instruction_at(bytes, offset);
-        uint64_t page = pages[(word >> 5) % REGISTERS];
-        if (IS_ADRP(word))
-            pages[word % REGISTERS] = formed_address(word, start + offset);
-        else if (IS_ADR(word))
+        unsigned target = word % REGISTERS, source = (word >> 5) % REGISTERS;
+        if (IS_ADRP(word)) {
+            pages[target] = formed_address(word, start + offset);
+            holds_page[target] = true;
+        } else if (IS_ADR(word)) {
             SP_TRY(sp_vector_push(addresses, formed_address(word, start + offset)));
-        else if (IS_ADD_IMMEDIATE(word) && page)
-            SP_TRY(sp_vector_push(addresses, page + immediate(word)));
+        } else if (IS_ADD_IMMEDIATE(word) && holds_page[source]) {
+            SP_TRY(sp_vector_push(addresses, pages[source] + immediate(word)));
+        }
     }
     return NULL;
 }

@@ -4,16 +4,13 @@ import os
 import random
 import re
 import socket
-import subprocess
 import tempfile
-import urllib.request
 from pathlib import Path
 
 import pytest
 from code_survey import analyze, frames, survey, write_recording
-from harness import Workspace, need
+from harness import Workspace, cannot_run, need
 from symbolizer_oracle import as_input, build_id, output, section_range
-from waiting import wait_until
 
 SOURCES = "$SRC/names/widgets.cpp $SRC/names/widgets_second.cpp"
 SPLIT_OFF = "objcopy --only-keep-debug prog prog.dbg; strip prog"
@@ -76,8 +73,9 @@ def test_every_layout_gives_the_same_frames(space, built, script, options):
 
 
 def test_a_sysroot_keeps_its_links_inside(space, built):
-    script = f"""{SPLIT_OFF}; mkdir -p root/opt root/real root/usr/lib/debug/$BY_ID; mv prog prog.dbg root/real
-        ln -s /real root/opt/app; ln -s ../../../../../../../../real/prog.dbg root/usr/lib/debug/$BY_ID/$REST.debug"""
+    script = f"""{SPLIT_OFF}; mkdir -p root/opt root/real root/usr/lib/debug/$BY_ID
+        mv prog prog.dbg root/real; ln -s /real root/opt/app
+        ln -s ../../../../../../../../real/prog.dbg root/usr/lib/debug/$BY_ID/$REST.debug"""
     built.copy_to(space, script, "/opt/app/prog")
     assert is_unnamed(analyze(space))
     assert frames(analyze(space, "--sysroot", "root")) == built.frames
@@ -168,34 +166,42 @@ def test_a_bundle_holds_the_debug_file_and_the_dwz_file(space, built):
     assert frames(analyze(space, recording="bundle.bin")) == built.frames
 
 
-def serves(url):
-    try:
-        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=10).close()
-    except OSError:
-        return False
-    return True
-
-
-def test_debuginfod_is_asked_only_with_the_flag(space, built):
-    need("debuginfod", "dwz")
-    built.copy_to(space, f"{DWZ}; {SPLIT_OFF}; mkdir served; mv prog prog.dbg common.dwz served")
+def test_no_server_is_asked_without_the_flag(space, built):
+    built.copy_to(space, "rm prog")
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-        environment = {"DEBUGINFOD_URLS": f"http://127.0.0.1:{port}"}
+        environment = {"DEBUGINFOD_URLS": f"http://127.0.0.1:{listener.getsockname()[1]}"}
         assert is_unnamed(analyze(space, env=environment))
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()
     assert "DEBUGINFOD_URLS" in space.analyze("survey.data", "--debuginfod", status=1).stderr
-    command = ["debuginfod", "-F", "-p", str(port), "-d", ":memory:", "-c", "1", "served"]
-    with space.start(*command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            dwz_id = build_id(space / "served/common.dwz")
-            for file in (f"{built.id}/executable", f"{built.id}/debuginfo", f"{dwz_id}/debuginfo"):
-                wait_until(lambda file=file: serves(f"http://127.0.0.1:{port}/buildid/{file}"))
-            assert frames(analyze(space, "--debuginfod", env=environment)) == built.frames
-        finally:
-            server.kill()
+
+
+def test_debuginfod_gives_the_binary_and_its_debug_files(space, built):
+    """The server listens on every interface, so it gets a network of its own."""
+    need("debuginfod", "debuginfod-find", "dwz", "unshare", "ip")
+    if space.run("unshare", "-Urn", "true", status=None).returncode:
+        cannot_run("needs network namespaces")
+    built.copy_to(space, f"{DWZ}; {SPLIT_OFF}; mkdir served; mv prog prog.dbg common.dwz served")
+    script = f"""
+        ip link set lo up
+        debuginfod -F -p 8002 -d :memory: -c 1 served >server.log 2>&1 &
+        trap "kill -KILL $!" EXIT
+        export DEBUGINFOD_URLS=http://127.0.0.1:8002
+        await() {{
+            for try in $(seq 600); do
+                DEBUGINFOD_CACHE_PATH=$PWD/probe$try debuginfod-find "$@" && return
+                sleep 0.1
+            done
+            exit 1
+        }}
+        await executable {built.id}
+        await debuginfo {built.id}
+        await debuginfo {build_id(space / "served/common.dwz")}
+        "$0" survey.data --debuginfod
+    """
+    space.run("unshare", "-Urn", "sh", "-ec", script, space.sp_analyze)
+    assert frames(space.open()) == built.frames
 
 
 def test_damaged_files_never_crash_or_hang(space, built):

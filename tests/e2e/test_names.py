@@ -44,9 +44,9 @@ def check_parts(database):
     [
         "gcc -gdwarf-5",
         "gcc -gdwarf-4 -fuse-ld=gold",
-        "gcc -gdwarf-2 -gstrict-dwarf -fno-reorder-blocks-and-partition -no-pie -fno-pie",
+        "gcc -gdwarf-2 -no-pie -fno-pie",
         "gcc -g -gdwarf64 -fuse-ld=mold",
-        "gcc -g -flto",
+        "gcc -g -flto -fno-ipa-icf",  # gcc writes no DWARF for a copy that it folded
         "gcc -g -gz=zlib-gnu",
         "gcc -gdwarf-5 -gsplit-dwarf",
         "gcc -gdwarf-4 -gsplit-dwarf",
