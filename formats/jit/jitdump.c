@@ -91,6 +91,16 @@ static void undo_line_shift(sp_jit_symbols *symbols, size_t first)
         symbols->items[i].lines_origin += V8_LINE_SHIFT;
 }
 
+/* For interpreted (~) and baseline (^) code, V8 gives offsets in the bytecode as addresses. */
+static void drop_bytecode_lines(sp_jit_symbols *symbols, size_t first)
+{
+    for (size_t i = first; i < symbols->count; i++) {
+        const char *colon = strchr(symbols->items[i].name, ':');
+        if (colon && (colon[1] == '~' || colon[1] == '^'))
+            symbols->items[i].lines = (struct sp_bytes){0};
+    }
+}
+
 static struct sp_error *parse_records(struct parser *parser, struct sp_cursor *cursor, bool timed)
 {
     for (;;) {
@@ -128,7 +138,9 @@ struct sp_error *sp_jitdump_parse(struct sp_bytes dump, sp_jit_symbols *symbols)
     struct parser parser = {.symbols = symbols};
     struct sp_error *error = parse_records(&parser, &cursor, !(flags & FLAG_CYCLE_TIMES));
     sp_map_free(&parser.by_code_index);
-    if (padding == V8_HEADER_PADDING)
+    if (padding == V8_HEADER_PADDING) {
         undo_line_shift(symbols, first);
+        drop_bytecode_lines(symbols, first);
+    }
     return error;
 }

@@ -49,7 +49,7 @@ def test_node_with_a_jitdump_has_lines(space):
     hottest = """SELECT f.file, f.line FROM samples JOIN stack_frames f USING (stack_id)
                  WHERE f.function LIKE ? GROUP BY 1, 2 ORDER BY count(*) DESC LIMIT 1"""
     assert database.rows(hottest, "%leaf %") == [(str(SOURCES / "hot.js"), 2)]
-    assert database.rows(hottest, "%outer %") == [(str(SOURCES / "hot.js"), 7)]
+    assert database.rows(hottest, "%^outer %") == [(None, None)], "V8's lines for baseline code are wrong"
 
 
 @pytest.mark.parametrize("option", ["perf", "perf_jit"])
