@@ -96,6 +96,10 @@ static struct sp_error *review(struct sp_translator *translator, struct sp_seen_
         process->has_exited = true;
         SP_TRY(sp_end_program(translator, process));
     }
+    if (last && translator->options.heap_interval && process->has_had_agent && !process->has_exited)
+        SP_TRY(sp_warn(translator, "heap_unfinished", process->name,
+                       "it was still running when the recording ended, so its later allocations "
+                       "are missing, and what it held then counts as leaked"));
     return is_gone || last ? check_coverage(translator, process) : NULL;
 }
 

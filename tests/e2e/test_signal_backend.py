@@ -1,0 +1,237 @@
+"""Recording through the preloaded agent, where perf events are refused."""
+
+import os
+import platform
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import Workspace, cannot_run, need, need_root
+
+SIGNAL = ("--backend", "signal")
+DONE = "done, 0 signals\n"
+
+
+@pytest.fixture(scope="module")
+def programs():
+    with tempfile.TemporaryDirectory(prefix="spoolprof-") as directory:
+        os.chmod(directory, 0o755)
+        Workspace(Path(directory)).build(
+            """gcc -O2 $SRC/agent/behave.c -o behave
+            gcc -O2 $SRC/agent/forbid.c -o forbid
+            gcc -O2 -static $SRC/agent/behave.c -o static 2>/dev/null"""
+        )
+        yield Path(directory)
+
+
+def profile(space, *command, **options):
+    result = space.run(space.sp_rec, *SIGNAL, *command, **options)
+    space.analyze("raw.bin")
+    return result, space.open()
+
+
+def cpu_ms(database, stack):
+    rows = database.rows("SELECT folded, weight FROM cpu_samples JOIN stacks USING (stack_id)")
+    return sum(weight for folded, weight in rows if re.search(stack, folded)) / 1e6
+
+
+def subjects(database, kind):
+    return database.column("SELECT subject FROM diagnostics WHERE kind = ? AND severity = 'warning'", kind)
+
+
+def test_auto_falls_back_under_seccomp_from_a_lone_copy(space, programs):
+    space.become_ordinary_user()
+    lone = shutil.copy(space.sp_rec, space / "lone-sp-rec")
+    result = space.run(programs / "forbid", lone, programs / "behave", "coroutine")
+    assert result.stdout == DONE
+    assert len([line for line in result.stderr.splitlines() if "perf_event_open" in line]) == 1
+    space.analyze("raw.bin")
+    database = space.open()
+    assert database.value("SELECT backend FROM runs") == "signal"
+    assert cpu_ms(database, "main;work") > 30
+    assert cpu_ms(database, "work") > 80
+
+
+def test_equal_threads_read_alike_and_match_their_clocks(space, programs):
+    result, database = profile(space, programs / "behave", "threads")
+    clocks = dict(line.split() for line in result.stdout.splitlines())
+    sampled = dict(database.rows("SELECT thread, sum(weight) FROM cpu_samples GROUP BY thread_id"))
+    assert sorted(clocks) == ["left", "right"]
+    for name, clock in clocks.items():
+        assert sampled[name] == pytest.approx(int(clock), rel=0.05)
+    assert database.value("SELECT cpu_time_ns FROM runs") == pytest.approx(
+        sum(map(int, clocks.values())), rel=0.05
+    )
+    assert database.column("SELECT DISTINCT unwind FROM cpu_samples WHERE function = 'work'") == ["complete"]
+    assert not database.rows("SELECT 1 FROM stack_frames WHERE module LIKE '%spoolprof-agent%'")
+
+
+@pytest.mark.parametrize("how", ["close", "reset-signals", "coroutine", "die"])
+def test_sampling_survives(space, programs, how):
+    result, database = profile(space, programs / "behave", how, status=137 if how == "die" else 0)
+    assert result.stdout == ("" if how == "close" else DONE)
+    assert cpu_ms(database, "main;work") > 30
+    if how == "coroutine":
+        assert cpu_ms(database, "coroutine;work") > 30
+
+
+def test_libraries_are_named_while_they_load_and_unload_through_runpath(space):
+    space.build(
+        """mkdir lib
+        gcc -O2 -shared -fPIC -DNAME=first $SRC/agent/plugin.c -o lib/first.so
+        gcc -O2 -shared -fPIC -DNAME=other $SRC/agent/plugin.c -o lib/other.so
+        gcc -O2 $SRC/agent/behave.c -Wl,--enable-new-dtags,-rpath,'$ORIGIN/lib' -o loader"""
+    )
+    _, database = profile(space, "./loader", "load", "first.so", "other.so")
+    leaves = database.column("SELECT function FROM cpu_samples WHERE function LIKE '%loads' ORDER BY time_ns")
+    phases = [name for name, previous in zip(leaves, [None, *leaves], strict=False) if name != previous]
+    assert phases == ["first_loads", "first_unloads", "other_loads", "other_unloads"]
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    [("env", "-i"), ("sh", "-c", '"$0"; :'), ("{}/behave", "spawn"), ("{}/static", "spawn", "/usr/bin/env")],
+    ids=["env", "shell", "posix_spawn", "unseen"],
+)
+def test_children_are_followed_or_reported(space, programs, launcher):
+    result, database = profile(space, *(word.format(programs) for word in launcher), programs / "behave")
+    assert result.stdout == DONE
+    if "static" in launcher[0]:
+        assert subjects(database, "unseen_program") == [str(programs / "static")]
+    else:
+        assert cpu_ms(database, "main;work") > 30
+        assert database.column("SELECT DISTINCT process FROM cpu_samples WHERE function = 'work'") == [
+            "behave"
+        ]
+        assert database.value("SELECT count(*) FROM processes WHERE parent_process_id IS NULL") == 1
+        assert not subjects(database, "unseen_program")
+
+
+def test_a_nested_pid_namespace_gets_the_recorders_pids(space, programs):
+    need_root()
+    _, database = profile(space, "unshare", "--pid", "--fork", "--mount-proc", programs / "behave")
+    assert cpu_ms(database, "main;work") > 30
+    assert database.value("SELECT min(pid) FROM processes") > 1
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize(
+    "compiler", ["gcc -fsanitize=address", "gcc -fsanitize=address -static-libasan", "musl-gcc"]
+)
+def test_other_runtimes_start_and_are_sampled(space, compiler):
+    need(compiler.split()[0])
+    space.build(f"{compiler} -O1 $SRC/agent/behave.c -o program")
+    result, database = profile(space, "-q", "--heap=4096", "env", "ASAN_OPTIONS=detect_leaks=0", "./program")
+    assert result.stdout == DONE
+    assert cpu_ms(database, "work") > 30
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("launcher", [(), ("env",)], ids=["command", "child"])
+def test_a_32_bit_program_starts_in_peace_and_is_reported(space, launcher):
+    if platform.machine() != "x86_64":
+        pytest.skip("only x86-64 runs 32-bit programs here")
+    if not os.path.exists("/lib32/libc.so.6"):
+        cannot_run("needs libc6-i386")
+    result, database = profile(space, *launcher, "/lib32/libc.so.6")
+    assert "GNU C Library" in result.stdout
+    assert "32-bit" in result.stderr
+    assert "LD_PRELOAD" not in result.stderr
+    assert subjects(database, "unseen_program") == ["/lib32/libc.so.6"]
+
+
+def test_a_static_program_is_reported(space, programs):
+    result, database = profile(space, programs / "static")
+    assert result.stdout == DONE
+    assert "statically linked" in result.stderr
+    assert subjects(database, "unseen_program") == [str(programs / "static")]
+
+
+@pytest.mark.plain_build
+def test_a_go_program_is_reported(space):
+    need("go")
+    gofmt = Path(space.run("go", "env", "GOROOT").stdout.strip()) / "bin" / "gofmt"
+    result, database = profile(space, "env", gofmt, input="package  main\n")
+    assert result.stdout == "package main\n"
+    assert "Go program" in result.stderr
+    assert subjects(database, "unseen_program") == [str(gofmt)]
+
+
+def test_a_setuid_program_is_reported(space, programs):
+    need_root()
+    shutil.copy(programs / "behave", space / "setuid")
+    os.chown(space / "setuid", 65534, 65534)
+    os.chmod(space / "setuid", 0o4755)
+    if (
+        os.statvfs(space.path).f_flag & os.ST_NOSUID
+        or "NoNewPrivs:\t1" in Path("/proc/self/status").read_text()
+    ):
+        pytest.skip("setuid has no effect here")
+    result, database = profile(space, "./setuid")
+    assert result.stdout == DONE
+    assert "setuid or setgid" in result.stderr
+    assert subjects(database, "unseen_program") == ["./setuid"]
+
+
+@pytest.mark.parametrize(
+    ("how", "kind"), [("take-signals", "signal_taken"), ("block-by-system-call", "unsampled_process")]
+)
+def test_losing_the_signal_is_reported(space, programs, how, kind):
+    result, database = profile(space, programs / "behave", how)
+    assert result.stdout == DONE
+    assert "SIGURG" in result.stderr
+    assert subjects(database, kind) == ["behave"]
+
+
+def test_the_agent_loads_where_every_temporary_directory_is_noexec(space, programs):
+    need_root()
+    shutil.copy(programs / "behave", space / "behave")
+    shutil.copy(space.sp_rec, space / "sp-rec")
+    script = """for d in /tmp /var/tmp /dev/shm; do mount -t tmpfs -o noexec none $d; done
+        ./sp-rec --backend signal --heap=1 --embed ./behave"""
+    assert space.run("unshare", "--mount", "sh", "-ec", script).stdout == DONE
+    space.analyze("raw.bin")
+    assert cpu_ms(space.open(), "main;work") > 30
+    assert {unwind for _, unwind in space.open().user_stacks("heap")} == {"complete"}
+
+
+@pytest.mark.parametrize(
+    ("options", "blow"),
+    [(("--heap=1",), signal.SIGKILL), (("--heap=64",), signal.SIGSTOP)],
+    ids=["killed", "stopped"],
+)
+def test_the_program_runs_on_without_sp_rec(space, programs, options, blow):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with space.start(
+        space.sp_rec, "-q", *SIGNAL, *options, programs / "behave", "outlast", "50", **pipes
+    ) as recorder:
+        try:
+            assert recorder.stdout.readline() == "waiting\n"
+            recorder.send_signal(blow)
+            print(file=recorder.stdin, flush=True)
+            assert recorder.stdout.readline() == "survived\n"
+        finally:
+            recorder.send_signal(signal.SIGCONT)
+        _, errors = recorder.communicate(timeout=60)
+    if blow == signal.SIGKILL:
+        assert errors == ""
+    else:
+        space.analyze("raw.bin")
+        assert space.open().value("SELECT lost_samples FROM runs") > 10000
+
+
+def test_stress_gives_the_same_output_every_time(space):
+    """SP_STRESS_RUNS=100 gives the full count."""
+    space.build(
+        """g++ -O1 $SRC/agent/stress.cpp -o stress
+        echo 'int nothing;' | gcc -shared -fPIC -xc - -o library.so"""
+    )
+    command = ("./stress", "./library.so", "100")
+    expected = space.run(*command).stdout
+    for run in range(int(os.environ.get("SP_STRESS_RUNS", "3"))):
+        heap = [(), ("--heap",), ("--heap=20000",)][run % 3]
+        assert space.run(space.sp_rec, *SIGNAL, *heap, *command, timeout=60).stdout == expected
