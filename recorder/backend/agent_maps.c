@@ -1,42 +1,14 @@
 /* Mappings, for the signal backend. No event tells of a new one, so lists of them are compared. */
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "formats/base/clock.h"
-#include "formats/base/file.h"
 #include "formats/base/interner.h"
 #include "recorder/backend/agent_translator.h"
+#include "recorder/target/proc.h"
 
-enum {
-    LONGEST_LIST = 64 << 20
-};
-
-/* Parses an executable mapping's line. Returns where its path starts, or NULL. */
-static const char *parse_line(const char *line, struct sp_map_record *map)
+/* `text` is changed. */
+static bool has_code_at(char *text, uint64_t address)
 {
-    char *rest;
-    map->start = strtoull(line, &rest, 16);
-    uint64_t end = *rest == '-' ? strtoull(rest + 1, &rest, 16) : 0;
-    if (end <= map->start || strnlen(rest, 6) < 6 || rest[3] != 'x')
-        return NULL;
-    map->size = end - map->start;
-    map->offset = strtoull(rest + 5, &rest, 16);
-    rest += strspn(rest, " ");
-    map->file.inode = strtoull(rest + strcspn(rest, " \n"), &rest, 10);
-    return rest + strspn(rest, " ");
-}
-
-static const char *next_line(const char *line)
-{
-    const char *end = strchrnul(line, '\n');
-    return *end ? end + 1 : end;
-}
-
-static bool has_code_at(const char *text, uint64_t address)
-{
-    struct sp_map_record map;
-    for (const char *line = text; *line; line = next_line(line))
-        if (parse_line(line, &map) && address - map.start < map.size)
+    for (struct sp_map_record map; sp_proc_next_mapping(&text, &map);)
+        if (address - map.start < map.size)
             return true;
     return false;
 }
@@ -45,26 +17,25 @@ static bool has_code_at(const char *text, uint64_t address)
 static struct sp_error *read_maps(struct sp_inbox *inbox, const struct sp_sample_message *sample,
                                   uint32_t tid, bool *is_added)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%u/task/%u/maps", sample->header.pid, tid);
     uint64_t begin_ns = sp_clock_ns(CLOCK_MONOTONIC);
-    SP_AUTO_BUFFER struct sp_buffer text = {0};
-    SP_AUTO(sp_error_destroy) struct sp_error *error = sp_read_file(path, LONGEST_LIST, &text);
-    if (error)
-        return error->kind == SP_ERROR_NO_MEMORY ? SP_TAKE(error) : NULL;
-    SP_TRY_ALLOC(sp_buffer_string(&text));
-    if (!has_code_at((char *)text.data, sample->agent_address))
+    SP_AUTO_BUFFER struct sp_buffer buffer = {0};
+    const char *text = sp_proc_read(sample->header.pid, tid, "maps", &buffer);
+    if (!text)
+        return sp_buffer_check(&buffer);
+    SP_AUTO_FREE char *copy = strdup(text);
+    SP_TRY_ALLOC(copy);
+    if (!has_code_at(copy, sample->agent_address))
         return NULL;
 
     struct sp_message *message;
-    SP_TRY(sp_inbox_add(inbox, sizeof(struct sp_value_message) + text.size, &message));
+    SP_TRY(sp_inbox_add(inbox, sizeof(struct sp_value_message) + buffer.size, &message));
     message->kind = SP_MESSAGE_MAPS;
     message->pid = sample->header.pid;
     message->tid = tid;
     message->time_ns = sp_clock_ns(CLOCK_MONOTONIC);
     struct sp_value_message *maps = (void *)message;
     maps->value = begin_ns;
-    memcpy(maps->text, text.data, text.size);
+    memcpy(maps->text, text, buffer.size);
     *is_added = true;
     return NULL;
 }
@@ -89,18 +60,11 @@ struct sp_error *sp_read_sampled_maps(struct sp_translator *translator)
     return NULL;
 }
 
-static struct sp_error *add_map(struct sp_translator *translator, uint32_t pid,
-                                struct sp_map_record map, const char *path)
+static uint64_t hash_of(const struct sp_map_record *map)
 {
-    size_t length = strcspn(path, "\n");
-    struct sp_record *record = sp_translator_add(translator, SP_RECORD_MAP, pid, pid);
-    SP_TRY_ALLOC(record);
-    record->map = map;
-    /* As perf events give it. */
-    record->map.path = length ? sp_arena_copy(&translator->texts, path, length) : "//anon";
-    record->map.offset = length ? map.offset : map.start;
-    SP_TRY_ALLOC(record->map.path);
-    return NULL;
+    const uint64_t fields[] = {map->start, map->size, map->offset, map->file.inode,
+                               sp_hash(map->path, strlen(map->path))};
+    return sp_hash(fields, sizeof fields);
 }
 
 struct sp_error *sp_apply_maps(struct sp_translator *translator, struct sp_seen_process *process,
@@ -111,15 +75,19 @@ struct sp_error *sp_apply_maps(struct sp_translator *translator, struct sp_seen_
     process->applied_maps_ns = time_ns;
     SP_AUTO_MAP struct sp_map old = process->mapped;
     process->mapped = (struct sp_map){0};
-    for (const char *line = text; *line; line = next_line(line)) {
-        struct sp_map_record map = {0};
-        const char *path = parse_line(line, &map);
-        if (!path)
-            continue;
-        uint64_t hash = sp_hash(line, strcspn(line, "\n"));
+    SP_AUTO_FREE char *copy = strdup(text);
+    SP_TRY_ALLOC(copy);
+    char *rest = copy;
+    for (struct sp_map_record map; sp_proc_next_mapping(&rest, &map);) {
+        uint64_t hash = hash_of(&map);
         SP_TRY(sp_map_set(&process->mapped, hash, 1));
-        if (!sp_map_find(&old, hash))
-            SP_TRY(add_map(translator, process->pid, map, path));
+        if (sp_map_find(&old, hash))
+            continue;
+        SP_TRY_ALLOC(map.path = sp_arena_string(&translator->texts, map.path));
+        struct sp_record *record =
+            sp_translator_add(translator, SP_RECORD_MAP, process->pid, process->pid);
+        SP_TRY_ALLOC(record);
+        record->map = map;
     }
     return NULL;
 }

@@ -1,5 +1,6 @@
 /* Processes and threads. Beside perf events they are followed, but give no records. */
 #include "recorder/backend/agent_translator.h"
+#include "recorder/target/proc.h"
 
 static void *find_or_add(struct sp_map *map, uint64_t key, size_t size)
 {
@@ -110,13 +111,20 @@ static struct sp_error *begin_process(struct sp_translator *translator,
     return is_command ? NULL : add_fork(translator, task);
 }
 
-static const char *join_arguments(struct sp_task_message *task)
+static struct sp_error *add_command(struct sp_translator *translator, struct sp_task_message *task)
 {
-    size_t size = task->header.size - sizeof *task;
-    for (size_t i = 0; i + 1 < size; i++)
-        if (!task->text[i])
-            task->text[i] = ' ';
-    return task->text;
+    const char *end = (char *)task + task->header.size;
+    SP_AUTO_BUFFER struct sp_buffer line = {0};
+    for (char *word = task->text; word < end; word += strlen(word) + 1) {
+        sp_buffer_text(&line, word == task->text ? "" : " ");
+        sp_append_command(&line, (char *[]){word, NULL});
+    }
+    SP_TRY(sp_buffer_check(&line));
+    if (!line.size)
+        return NULL;
+    const char *command = sp_arena_copy(&translator->texts, line.data, line.size);
+    SP_TRY_ALLOC(command);
+    return add_named(translator, SP_RECORD_COMMAND, task->header.pid, task->header.pid, command);
 }
 
 static struct sp_error *begin_program(struct sp_translator *translator,
@@ -128,8 +136,7 @@ static struct sp_error *begin_program(struct sp_translator *translator,
     forget_program(process);
     process->program_ns = task->header.time_ns;
     SP_TRY(add_named(translator, SP_RECORD_EXEC, process->pid, process->pid, task->name));
-    SP_TRY(
-        add_named(translator, SP_RECORD_COMMAND, process->pid, process->pid, join_arguments(task)));
+    SP_TRY(add_command(translator, task));
     return sp_meet_program(translator, process);
 }
 

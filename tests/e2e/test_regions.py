@@ -32,8 +32,8 @@ def profile(request, space):
 def test_regions_nest_and_label_samples(space, profile, marks):
     database = profile("--regions", marks, "nested")
     assert database.rows(
-        "SELECT name, depth, count(*), count(DISTINCT thread_id), min(end_ns - start_ns) >= 20e6 FROM regions "
-        "GROUP BY path ORDER BY depth"
+        "SELECT name, depth, count(*), count(DISTINCT thread_id), min(end_ns - start_ns) >= 20e6 "
+        "FROM regions GROUP BY path ORDER BY depth"
     ) == [("request", 0, 6, 2, 1), ("parse", 1, 6, 2, 1)]
     assert database.rows(
         """SELECT DISTINCT s.function, r.name FROM cpu_samples s LEFT JOIN regions r USING (region_id)
