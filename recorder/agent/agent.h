@@ -27,6 +27,7 @@ struct sp_agent_thread {
     uint64_t bytes_to_sample; /* 0 sends the next allocation down the slow path */
     uint64_t random;
     uintptr_t stack_low, stack_top; /* from a stack pointer in here, all up to the top is mapped */
+    uint64_t next_expiry_ns;        /* of its timer, on its CPU clock */
     uint32_t tid;
     int *timer; /* its entry in the table of timers */
     uint32_t skipped_regions, owed_region_ends;
@@ -96,3 +97,5 @@ void sp_timers_start(void);
 void sp_timers_forget(void); /* after a fork, which inherits none */
 void sp_timer_arm(void);
 void sp_timer_disarm(void);
+/* How often the thread's timer has expired with no tick to notice it. */
+uint64_t sp_timer_missed_periods(void);

@@ -90,9 +90,10 @@ static double next_exponential(void)
  * the probability 1 - exp(-size / interval), whatever came before it. */
 static uint64_t next_gap(void)
 {
+    /* Drawn in any case: operator new tells by the generator's state that a block was sampled. */
+    double gap = next_exponential() * (double)sp_agent.settings.heap_interval;
     if (is_exact())
         return 0;
-    double gap = next_exponential() * (double)sp_agent.settings.heap_interval;
     return gap < 0x1p63 ? (uint64_t)gap + 1 : UINT64_MAX;
 }
 

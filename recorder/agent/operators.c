@@ -56,11 +56,14 @@ static __attribute__((noinline)) void *allocate(size_t size, size_t second, size
     if (kind == ABSENT)
         return stand_in_for_new(entry, size, second, third);
     new_function *next = entry->next;
-    if (kind == CALLS_MALLOC || sp_heap_passes_over(size))
+    if (kind == CALLS_MALLOC)
         return next(size, second, third);
-    /* Not between sp_heap_enter and sp_heap_leave, because it may throw. */
+    /* It may throw, so it cannot run between sp_heap_enter and sp_heap_leave. Some variants do call
+     * the malloc family after all, which has then counted the block. */
+    uint64_t bytes_to_sample = sp_thread.bytes_to_sample, random = sp_thread.random;
     void *block = next(size, second, third);
-    return sp_heap_leave(sp_heap_enter(), block, size);
+    bool is_counted = bytes_to_sample != sp_thread.bytes_to_sample || random != sp_thread.random;
+    return is_counted ? block : sp_heap_leave(sp_heap_enter(), block, size);
 }
 
 static __attribute__((noinline)) void release(void *block, size_t second, size_t third,

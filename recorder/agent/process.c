@@ -75,6 +75,7 @@ void sp_send_task(enum sp_message_kind kind, uint32_t parent_pid, uint32_t paren
         LONGEST_COMMAND = 16000
     };
     bool is_backend = sp_agent.settings.timer_period_ns;
+    bool is_exit = kind == SP_MESSAGE_EXIT || kind == SP_MESSAGE_THREAD_EXIT;
     size_t room = is_backend && kind == SP_MESSAGE_PROGRAM ? LONGEST_COMMAND : 0;
     struct sp_slot slot;
     struct sp_task_message *task =
@@ -84,11 +85,12 @@ void sp_send_task(enum sp_message_kind kind, uint32_t parent_pid, uint32_t paren
     task->parent_pid = parent_pid;
     task->parent_tid = parent_tid;
     task->cpu_time_ns = kind == SP_MESSAGE_EXIT ? sp_agent_clock_ns(CLOCK_PROCESS_CPUTIME_ID) : 0;
+    task->unsampled_periods = is_exit ? sp_timer_missed_periods() : 0;
     sp_syscall(prctl, PR_GET_NAME, task->name);
     if (room)
         task->header.size = sizeof *task + read_command_line(task->text, room);
     sp_send(&slot);
-    if (kind != SP_MESSAGE_EXIT && kind != SP_MESSAGE_THREAD_EXIT)
+    if (!is_exit)
         sp_await_introduction();
 }
 

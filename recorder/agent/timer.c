@@ -44,6 +44,9 @@ static void take_sample(int number, siginfo_t *info, void *interrupted)
         sp_timer_disarm();
         return;
     }
+    /* The kernel looks at these timers once a tick, so several periods may have passed. */
+    uint64_t periods = 1 + (uint64_t)SP_MAX(info->si_overrun, 0);
+    sp_thread.next_expiry_ns += periods * sp_agent.settings.timer_period_ns;
     if (sp_agent_is_paused())
         return;
     const ucontext_t *context = interrupted;
@@ -56,8 +59,7 @@ static void take_sample(int number, siginfo_t *info, void *interrupted)
         return;
     sample->register_mask = mask;
     memcpy(sample->registers, registers, sizeof registers);
-    /* The kernel looks at these timers once a tick, so several periods may have passed. */
-    sample->amount = 1 + (uint64_t)SP_MAX(info->si_overrun, 0);
+    sample->amount = periods;
     sp_syscall(getcpu, &sample->cpu);
     sp_send(&slot);
 }
@@ -106,9 +108,18 @@ void sp_timer_arm(void)
     const struct itimerspec schedule = {timespec_of(period), timespec_of(phase + 1)};
     const uint64_t unblocked = UINT64_C(1) << (TIMER_SIGNAL - 1);
     sp_syscall(rt_sigprocmask, SIG_UNBLOCK, &unblocked, NULL, sizeof unblocked);
+    sp_thread.next_expiry_ns = sp_agent_clock_ns(CLOCK_THREAD_CPUTIME_ID) + phase + 1;
     sp_syscall(timer_settime, id, 0, &schedule);
     if (!__atomic_load_n(&owns_signal, __ATOMIC_SEQ_CST))
         sp_timer_disarm();
+}
+
+uint64_t sp_timer_missed_periods(void)
+{
+    if (!owns_signal || !sp_thread.next_expiry_ns)
+        return 0;
+    uint64_t now = sp_agent_clock_ns(CLOCK_THREAD_CPUTIME_ID), due = sp_thread.next_expiry_ns;
+    return now < due ? 0 : 1 + (now - due) / sp_agent.settings.timer_period_ns;
 }
 
 void sp_timers_forget(void)

@@ -29,6 +29,7 @@ struct sp_seen_thread *sp_seen_thread(struct sp_seen_process *process, uint32_t 
 static void destroy_thread(struct sp_seen_thread *thread)
 {
     sp_buffer_free(&thread->paused_regions);
+    sp_buffer_free(&thread->last_sample);
     free(thread);
 }
 
@@ -168,6 +169,7 @@ struct sp_error *sp_translate_task(struct sp_translator *translator,
         SP_TRY(add_fork(translator, task));
     }
     SP_TRY(sp_translate_thread_name(translator, process, tid, task->name));
+    SP_TRY(sp_translate_overrun(translator, process, tid, task->unsampled_periods));
     if (kind == SP_MESSAGE_THREAD_EXIT)
         return end_thread(translator, process, tid);
     if (kind != SP_MESSAGE_EXIT)

@@ -1,5 +1,7 @@
 #include "recorder/backend/agent_translator.h"
 
+#include "formats/base/clock.h"
+
 struct sp_record *sp_translator_add(struct sp_translator *translator, enum sp_record_type type,
                                     uint32_t pid, uint32_t tid)
 {
@@ -104,6 +106,35 @@ static struct sp_error *add_sample(struct sp_translator *translator,
     return NULL;
 }
 
+static struct sp_error *keep_sample(struct sp_seen_process *process,
+                                    const struct sp_sample_message *sample)
+{
+    struct sp_seen_thread *thread = sp_seen_thread(process, sample->header.tid);
+    SP_TRY_ALLOC(thread);
+    thread->last_sample.size = 0;
+    thread->last_sample_maps = process->map_count;
+    sp_buffer_append(&thread->last_sample, sample, sample->header.size);
+    return sp_buffer_check(&thread->last_sample);
+}
+
+struct sp_error *sp_translate_overrun(struct sp_translator *translator,
+                                      struct sp_seen_process *process, uint32_t tid,
+                                      uint64_t periods)
+{
+    /* A busy machine can let a few ticks pass a thread by. Any more, and the signal was blocked. */
+    const uint64_t longest_ns = 50 * SP_NS_PER_MS;
+    const struct sp_seen_thread *thread = sp_map_pointer(&process->threads, tid);
+    if (!periods || !thread || !thread->last_sample.size || translator->options.paused ||
+        thread->last_sample_maps != process->map_count ||
+        periods - 1 > longest_ns / translator->options.timer_period_ns)
+        return NULL;
+    struct sp_sample_message *sample =
+        sp_arena_copy(&translator->texts, thread->last_sample.data, thread->last_sample.size);
+    SP_TRY_ALLOC(sample);
+    sample->amount = periods;
+    return add_sample(translator, process, sample);
+}
+
 /* `next_maps` is the process's first list of mappings to be read after the sample, or NULL. It has
  * all that the sample needs, since a list is saved before anything is unloaded. Only the thread
  * that is doing the unloading needs that saved list instead. */
@@ -125,8 +156,8 @@ static struct sp_error *translate_sample(struct sp_translator *translator,
         SP_TRY(sp_apply_maps(translator, process, maps,
                              looks_ahead ? next_maps->header.time_ns : process->last_maps_ns));
     }
-    if (is_heap)
-        SP_TRY(settle_resizing(translator, process, sample->address));
+    SP_TRY((is_heap ? settle_resizing(translator, process, sample->address)
+                    : keep_sample(process, sample)));
     return add_sample(translator, process, sample);
 }
 

@@ -10,6 +10,8 @@ struct sp_seen_thread {
     char name[SP_THREAD_NAME_SIZE];
     /* The names of regions begun during a pause, each with its NUL. They begin when it ends. */
     struct sp_buffer paused_regions;
+    struct sp_buffer last_sample; /* a copy of its latest CPU_SAMPLE */
+    uint64_t last_sample_maps;    /* the process's map_count at that time */
 };
 
 /* One pid, through all its programs. */
@@ -20,6 +22,7 @@ struct sp_seen_process {
     uint64_t program_ns; /* when an agent last started in it */
     uint64_t gone_ns;    /* when it was found to be no more */
     uint64_t cpu_time_ns, sampled_ns;
+    uint64_t map_count; /* of the MAP records given */
     bool has_had_agent, has_exited;
     bool is_explained; /* a note says why samples are missing */
 
@@ -67,6 +70,11 @@ void sp_translator_free(struct sp_translator *translator);
 SP_MUST_CHECK struct sp_record *sp_translator_add(struct sp_translator *translator,
                                                   enum sp_record_type type, uint32_t pid,
                                                   uint32_t tid);
+
+/* A thread has ended with `periods` that no tick noticed. They go to its last stack. */
+SP_MUST_CHECK struct sp_error *sp_translate_overrun(struct sp_translator *translator,
+                                                    struct sp_seen_process *process, uint32_t tid,
+                                                    uint64_t periods);
 
 /* The bytes that a sampled block stands for: its size over its chance of being sampled. */
 uint64_t sp_heap_weight(uint64_t size, uint64_t interval);

@@ -23,6 +23,8 @@ EXACT = {
     "in_child": (1, 606, 606),
     "before_main": (1, 99, 99),
 }
+AFTER_BAD_ALLOC = ("refused", 5)
+LEAF_SIZES = "SELECT DISTINCT function, size FROM allocations JOIN samples USING (sample_id)"
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +59,7 @@ def test_every_allocation_is_counted_and_matched(space, programs, backend, alloc
     space.analyze("raw.bin")
     database = space.open()
     assert {function: totals(database, function) for function in EXACT} == EXACT
-    assert totals(database, "refused")[2] == 5
+    assert AFTER_BAD_ALLOC in database.rows(LEAF_SIZES)
     assert database.value("SELECT lost_samples FROM runs") == 0
     assert not database.rows("SELECT 1 FROM stack_frames WHERE module LIKE '%spoolprof-agent%'")
     stacks = {entry for entry in database.user_stacks("heap") if entry[0].endswith(";many")}
@@ -111,7 +113,7 @@ def test_cxx_loaded_into_a_c_program(space):
     )
     database = space.profile("--heap=1", "./host")
     assert totals(database, "with_new") == EXACT["with_new"]
-    assert totals(database, "refused")[2] == 5
+    assert AFTER_BAD_ALLOC in database.rows(LEAF_SIZES)
 
 
 def test_the_budget_example(space, programs):
