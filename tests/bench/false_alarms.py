@@ -74,7 +74,9 @@ def main():
                     samples.append(report["before"]["samples"])
 
     spread = statistics.stdev(costs) / statistics.mean(costs)
-    print(f"{arguments.pairs} pairs; {statistics.mean(samples):.0f} samples a run; runs vary by {spread:.1%}\n")
+    print(
+        f"{arguments.pairs} pairs; {statistics.mean(samples):.0f} samples a run; runs vary by {spread:.1%}\n"
+    )
     print("| Runs a side | --fail-over | False alarms | Undecided | Passed |\n|--:|--:|--:|--:|--:|")
     for label, runs in experiments.items():
         for limit in arguments.limits:
