@@ -65,9 +65,7 @@ struct sp_error *sp_cli_print_summary(const char *database_path, const int64_t *
                                      sp_cli_notice};
     bool has_samples = sp_overview_of(report.profile).shown.samples;
     struct sp_error *error = doubts_only || !has_samples ? NULL : sp_report_top(&report);
-    if (!has_samples)
-        sp_cli_notice("the profile has no samples");
-    else if (!doubts_only && sp_selection_notice(selection))
-        sp_cli_notice("%s", sp_selection_notice(selection));
+    if (!doubts_only && sp_selection_notice(selection))
+        sp_cli_notice("as in 'sp-analyze top', %s", sp_selection_notice(selection));
     return sp_error_first(error, sp_cli_print_doubts(report.profile, "", MOST_WARNINGS));
 }

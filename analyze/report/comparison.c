@@ -3,12 +3,10 @@
 #include <math.h>
 
 #include "analyze/query/recorded_time.h"
-#include "analyze/report/overview.h"
+#include "analyze/report/gate.h"
 #include "formats/base/map.h"
 
 enum {
-    MOST_LOST_PERCENT = 5,
-    MOST_COVERAGE_SHIFT = 10, /* in percentage points */
     LEAST_SAMPLES_TO_TEST = 10,
 };
 
@@ -158,7 +156,7 @@ static int compare_changes(const void *first, const void *second)
     const struct sp_function_change *a = first, *b = second;
     return b->significant - a->significant
                ?: SP_COMPARE(fabs(b->change.after - b->change.before), fabs(a->change.after - a->change.before))
-               ?: strcmp(a->function->name, b->function->name) ?: SP_COMPARE(a->function, b->function);
+               ?: SP_COMPARE(b->change.after, a->change.after) ?: strcmp(a->function->name, b->function->name) ?: SP_COMPARE(a->function, b->function);
 }
 
 static struct sp_error *compare_functions(struct work *work)
@@ -184,65 +182,6 @@ static struct sp_error *compare_functions(struct work *work)
     SP_FOR_EACH (function, &comparison->functions)
         function->significant &= function->change.p_value <= threshold;
     sp_vector_sort(&comparison->functions, compare_changes);
-    return NULL;
-}
-
-static bool has_event(const struct sp_profile *profile, uint32_t run_id)
-{
-    SP_FOR_EACH (event, &profile->events)
-        if (event->selected && event->run_id == run_id)
-            return event->recorded.samples;
-    return false;
-}
-
-static void doubt_run(struct sp_comparison *comparison, const struct sp_side *side,
-                      const struct sp_profile_run *run)
-{
-    double lost =
-        sp_percent((double)run->lost_samples, (double)run->lost_samples + (double)run->samples);
-    struct sp_buffer *doubt = &comparison->doubt;
-    if (lost > MOST_LOST_PERCENT)
-        sp_buffer_printf(doubt, "run %u of %s lost %.1f%% of its samples", run->id, side->name,
-                         lost);
-    else if (!run->intact)
-        sp_buffer_printf(doubt, "run %u of %s is cut short or damaged", run->id, side->name);
-    else if (!has_event(side->profile, run->id))
-        sp_buffer_printf(doubt, "run %u of %s has no samples to compare", run->id, side->name);
-}
-
-/* --focus misses a function in a stack that is cut or unnamed, which matters if the sides differ.
- */
-static void doubt_focus(struct sp_comparison *comparison)
-{
-    double whole[SP_SIDES], named[SP_SIDES];
-    for (int side = 0; side < SP_SIDES; side++) {
-        struct sp_profile_figures all = sp_overview_of(comparison->sides[side].profile).recorded;
-        whole[side] = sp_percent((double)all.complete_samples, (double)all.samples);
-        named[side] = 100 - sp_percent((double)all.unnamed_samples, (double)all.samples);
-    }
-    bool cut = fabs(whole[SP_BEFORE] - whole[SP_AFTER]) > MOST_COVERAGE_SHIFT;
-    bool unnamed = fabs(named[SP_BEFORE] - named[SP_AFTER]) > 3 * MOST_COVERAGE_SHIFT;
-    const double *shares = cut ? whole : named;
-    if (cut || unnamed)
-        sp_buffer_printf(&comparison->doubt,
-                         "%.0f%% of the samples have %s before and %.0f%% after, so --focus does "
-                         "not see the sides alike",
-                         shares[SP_BEFORE], cut ? "a whole stack" : "a name", shares[SP_AFTER]);
-}
-
-static struct sp_error *judge(struct sp_comparison *comparison)
-{
-    for (int side = 0; side < SP_SIDES; side++)
-        SP_FOR_EACH (run, &comparison->sides[side].profile->runs)
-            if (run->selected && !comparison->doubt.size)
-                doubt_run(comparison, &comparison->sides[side], run);
-    if (!comparison->doubt.size && comparison->options.filter->focus.words.count)
-        doubt_focus(comparison);
-    SP_TRY_ALLOC(sp_buffer_string(&comparison->doubt));
-    comparison->verdict =
-        comparison->doubt.size
-            ? SP_VERDICT_UNKNOWN
-            : sp_judge_change(&comparison->whole, comparison->options.limit_percent);
     return NULL;
 }
 
@@ -284,7 +223,7 @@ struct sp_error *sp_compare(struct sp_comparison *comparison)
     const struct sp_cost *whole = work.accounts.items[0].costs;
     comparison->whole = sp_compare_costs(&whole[SP_BEFORE], &whole[SP_AFTER]);
     SP_TRY(compare_functions(&work));
-    return judge(comparison);
+    return sp_decide_gate(comparison);
 }
 
 void sp_comparison_free(struct sp_comparison *comparison)

@@ -102,6 +102,25 @@ def test_cut_stacks_cannot_hide_growth_from_the_focus(space):
     assert gate(space, "5", "--focus", "serve") == 4
 
 
+def test_unsampled_time_can_neither_hide_nor_fake_growth(space):
+    write(space, "before", {"work": 1000}, cpu_time_ns=1000 * MS)
+    write(space, "after", {"work": 1000}, cpu_time_ns=2000 * MS)
+    assert "100% of the CPU time before and 50%" in space.analyze(*DIFF, "--fail-over", "5", status=4).stdout
+    write(space, "before", {"work": 500}, cpu_time_ns=2000 * MS)
+    assert gate(space, "5") == 4
+    write(space, "before", {"work": 500}, cpu_time_ns=500 * MS)
+    assert gate(space, "5") == 3
+
+
+def test_waits_of_several_runs_are_judged_by_their_spread(space):
+    for side, length in [("before", 100 * MS), ("after", 150 * MS)]:
+        profile = Synthetic()
+        for extra in range(3):
+            profile.run().add("main;sleep", weight=length + extra * MS, event="off-cpu")
+        profile.write(space / f"{side}.sqlite")
+    assert (gate(space, "40"), gate(space, "60")) == (3, 0)
+
+
 def test_several_runs_use_their_spread(space):
     write(space, "before", *({"work": count} for count in [1800, 2200, 1900, 2100]))
     write(space, "after", *({"work": count} for count in [2000, 2400, 2200]))
