@@ -243,35 +243,39 @@ def test_speedscope(space, database):
     assert totals_of(speedscope_stacks(export(space, "speedscope"))) == totals(database)
 
 
-def firefox_totals(space):
-    """(self, total) by name over all threads, by the Firefox Profiler's own loader and call tree."""
+def firefox_functions(space):
+    """(tid, name, self, total), by the Firefox Profiler's own loader and call tree."""
     settings = {"PROFILER_CLI_SESSION_DIR": str(space / "s"), "PROFILER_CLI_NO_SYMBOLICATE": "1"}
     tool = node_tool(".bin/profiler-cli")
-    threads = ",".join(
-        f"t-{index}" for index in range(len(json.loads((space / "out").read_text())["threads"]))
-    )
     try:
-        space.run(tool, "load", "out", env=settings)
-        listing = space.run(
-            tool, "thread", "functions", "--thread", threads, "--limit", "9999", "--json", env=settings
-        )
+        # It gives its daemon only half a second to start, and then advises another try.
+        for _ in range(15):
+            loaded = space.run(tool, "load", "out", env=settings, status=None)
+            if "still starting" not in loaded.stderr:
+                break
+        assert loaded.returncode == 0, loaded.stderr
+        for index, thread in enumerate(json.loads((space / "out").read_text())["threads"]):
+            command = ["thread", "functions", "--thread", f"t-{index}", "--limit", "9999", "--json"]
+            for row in json.loads(space.run(tool, *command, env=settings).stdout)["functions"]:
+                yield (
+                    thread["tid"],
+                    row["name"],
+                    round(row["selfSamples"] * MS),
+                    round(row["totalSamples"] * MS),
+                )
     finally:
-        space.run(tool, "stop", env=settings, status=None)
-    return {
-        row["name"]: (row["selfSamples"], row["totalSamples"])
-        for row in json.loads(listing.stdout)["functions"]
-    }
+        space.run(tool, "stop", "--all", env=settings, status=None)
 
 
 @pytest.mark.plain_build
 def test_firefox(space, database):
-    document, expected = json.loads(export(space, "firefox").read_text()), totals(database)
-    weights = [round(ms * MS) for thread in document["threads"] for ms in thread["samples"]["weight"]]
-    assert sum(weights) == sum(own for own, _ in expected.values())
-    # Its list of functions gives whole milliseconds.
-    assert firefox_totals(space) == {
-        name: pytest.approx((own / MS, total / MS), abs=0.5) for name, (own, total) in expected.items()
-    }
+    export(space, "firefox")
+    expected = database.rows(
+        f"""SELECT CAST(tid AS TEXT), f.function, sum(weight * (depth = 0)), sum(weight)
+            FROM cpu_samples JOIN stack_frames f USING (stack_id)
+            WHERE NOT repeated AND {LAST_RUN} GROUP BY thread_id, f.function_id"""
+    )
+    assert sorted(firefox_functions(space)) == sorted(expected)
 
 
 def test_firefox_has_weights_and_markers(space):
