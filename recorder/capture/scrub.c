@@ -7,6 +7,10 @@
 #include "recorder/capture/mapped_file.h"
 #include "recorder/target/tracker.h"
 
+#define AARCH64_FPSIMD_HEADER UINT64_C(0x0000021046508001)
+#define X86_64_USER_SEGMENTS UINT64_C(0x002b000000000033)
+#define X86_64_USER_FLAGS 0x202
+
 enum {
     MOST_WORDS = SP_MAX_STACK_BYTES / sizeof(uint64_t),
     /* How far from the stack pointer a frame's address may lie. */
@@ -128,26 +132,26 @@ static uint64_t as_code_pointer(struct sp_scrubber *scrubber,
     return word;
 }
 
+/* By what the kernel saves after the PC: the flags and the segment registers, or the header of the
+ * floating-point registers. */
+static bool is_interrupted_pc(const struct stack *stack, size_t index)
+{
+    if (SP_ARCH_HOST == SP_ARCH_AARCH64)
+        return word_at(stack, index + 3) == AARCH64_FPSIMD_HEADER;
+    return word_at(stack, index + 2) == X86_64_USER_SEGMENTS &&
+           (word_at(stack, index + 1) & X86_64_USER_FLAGS) == X86_64_USER_FLAGS;
+}
+
 /* A signal frame holds the interrupted PC, which follows no call, and the stack and frame pointers,
  * which are far away if the handler has a stack of its own. */
 static void keep_signal_frame(const struct stack *stack, size_t pc)
 {
-    enum {
-        X86_64_USER_CS = 0x33,
-        AARCH64_FPSIMD_MAGIC = 0x46508001,
-    };
-    bool arm = SP_ARCH_HOST == SP_ARCH_AARCH64;
-    size_t sp = pc - 1, fp = pc - (arm ? 3 : 6);
-    if (pc < 6 || (arm ? (uint32_t)word_at(stack, pc + 3) != AARCH64_FPSIMD_MAGIC
-                       : (word_at(stack, pc + 2) & 0xffffffffffff) != X86_64_USER_CS))
-        return;
-    uint64_t interrupted_sp = word_at(stack, sp);
-    if (!code_at(stack->process, word_at(stack, pc)) || interrupted_sp >> 48 ||
-        interrupted_sp % 8 || (interrupted_sp <= UINT32_MAX && looks_like_text(interrupted_sp)))
+    size_t sp = pc - 1, fp = pc - (SP_ARCH_HOST == SP_ARCH_AARCH64 ? 3 : 6);
+    if (fp > pc || !is_interrupted_pc(stack, pc) || !code_at(stack->process, word_at(stack, pc)))
         return;
     stack->kept[pc] = word_at(stack, pc);
-    stack->kept[sp] = interrupted_sp;
-    if (lies_above(word_at(stack, fp), interrupted_sp))
+    stack->kept[sp] = word_at(stack, sp);
+    if (lies_above(word_at(stack, fp), word_at(stack, sp)))
         stack->kept[fp] = word_at(stack, fp);
 }
 

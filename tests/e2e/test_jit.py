@@ -85,6 +85,22 @@ def test_a_map_is_found_in_the_namespaces_of_its_process(space, ordinary_user):
     assert len(matching(space.open(), "generated$")) > 20
 
 
+def test_each_segment_of_an_attached_runtime_has_its_names(space):
+    need_perf_events()
+    script = "function spin() { let x = 1; for (let i = 0; i < 1e6; i++) x = x * 3 + i | 0; return x; }"
+    script += "console.log(spin()); for (;;) spin();"
+    flags = ["--perf-prof", "--always-sparkplug", "--no-turbo-inlining"]
+    with space.start(tool("node"), *flags, "-e", script, stdout=subprocess.PIPE) as node:
+        try:
+            node.stdout.readline()
+            space.record("-p", str(node.pid), "-d", "1", "--rotate", "0.5")
+        finally:
+            node.kill()
+    for segment in ("raw.bin.000001", "raw.bin.000002"):
+        space.analyze(segment)
+        assert matching(space.open(), "spin [^;]*$")
+
+
 def test_the_map_of_an_earlier_process_is_not_read(space):
     space.build(BUILD_JIT)
     script = "echo 200000000 100 stale >/tmp/perf-$$.map; sleep 0.1; exec ./prog"

@@ -1,6 +1,7 @@
 """--scrub leaves no data in the spool, and the stacks stay whole."""
 
 import json
+from collections import Counter
 
 import pytest
 
@@ -38,6 +39,27 @@ def test_no_part_of_a_secret_is_in_the_spool(space, backend, linking):
     assert database.value("SELECT scrubbed FROM runs") == 1
     whole = [stack for stack, unwind in database.user_stacks() if unwind == "complete"]
     assert sum(stack.endswith("main;leaf") for stack in whole) > 10
+
+
+@pytest.mark.parametrize("flags", ["-DALTERNATE -fno-omit-frame-pointer", "-no-pie"])
+def test_signal_handlers_unwind_as_without_it(space, flags):
+    space.build(f"gcc -O2 {flags} $SRC/capture/handler.c -o prog")
+    plain, scrubbed = (
+        Counter(space.profile(*options, "./prog").user_stacks()) for options in ([], ["--scrub"])
+    )
+    ((commonest, _),) = plain.most_common(1)
+    assert commonest[0].endswith("handler;leaf") and scrubbed.most_common(1)[0][0] == commonest
+
+
+def test_a_library_loaded_on_another_cpu_keeps_its_frames(space):
+    space.build(
+        "gcc -O2 -shared -fPIC -DSHARE=200 $SRC/capture/work.c -o plugin.so\n"
+        "for i in $(seq 12); do cp plugin.so plugin$i.so; done; gcc -O2 $SRC/capture/hop.c -o prog -ldl"
+    )
+    database = space.profile("--scrub", "-F", "5000", "./prog", *(f"./plugin{i}.so" for i in range(1, 13)))
+    stacks = [stack for stack in database.user_stacks() if stack[0].endswith("leaf")]
+    assert len(stacks) > 50
+    assert all(stack.endswith("main;outer;leaf") and unwind == "complete" for stack, unwind in stacks)
 
 
 def test_a_scrubbed_spool_gets_a_deleted_program_only_on_request(space):

@@ -119,6 +119,7 @@ static void keeps_the_interrupted_stack_of_a_signal_frame(void **state)
     before[fp] = after[fp] = other_stack + 32;
     before[7] = after[7] = other_stack;
     before[8] = after[8] = CODE + 9;
+    before[9] = 0x246;
     before[10] = 0x002b000000000033;
     before[11] = 0x0000021046508001;
     expect_stack(*state, before, after, sizeof before);

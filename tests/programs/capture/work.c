@@ -1,5 +1,8 @@
-/* outer > middle > LEAF, for about 60 ms of CPU time. With MAIN, it is a program. */
+/* outer > middle > LEAF, for a SHAREth of a second of CPU time. With MAIN, it is a program. */
 #include <time.h>
+#ifndef SHARE
+#define SHARE 16
+#endif
 #ifndef LEAF
 #define LEAF leaf
 #endif
@@ -17,7 +20,7 @@ static inline __attribute__((always_inline)) void middle(void)
 
 __attribute__((noinline)) void outer(void)
 {
-    for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 16;)
+    for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / SHARE;)
         middle();
 }
 
