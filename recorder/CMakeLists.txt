@@ -3,8 +3,18 @@ list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(sp_recorder STATIC ${sources})
 target_link_libraries(sp_recorder PUBLIC sp_perf_event sp_kallsyms sp_channel)
 
+# sp-rec is to be small. Most of it runs once, its unwind tables can be debug information, and only
+# the files named here see every sample.
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+  target_compile_options(sp_recorder PRIVATE -Os -fno-asynchronous-unwind-tables -fno-unwind-tables
+                                             -fno-omit-frame-pointer)
+  set_source_files_properties(backend/perf_ring.c backend/perf_round.c capture/scrub.c pipeline.c
+                              target/stack_cut.c PROPERTIES COMPILE_OPTIONS -O2)
+endif()
+
 add_executable(sp-rec main.c)
 target_link_libraries(sp-rec PRIVATE sp_recorder)
+target_link_options(sp-rec PRIVATE LINKER:-z,noseparate-code)
 
 if(SP_STATIC_RECORDER)
   find_library(SP_STATIC_ZLIB libz.a REQUIRED)

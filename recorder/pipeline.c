@@ -75,7 +75,9 @@ struct sp_error *sp_pipeline_report_dropped(struct sp_pipeline *pipeline)
 
 static struct sp_error *take_sample(struct sp_pipeline *pipeline, struct sp_record *record)
 {
-    if (sp_output_backlog(pipeline->output) > SP_OUTPUT_BUFFER_BYTES) {
+    /* An allocation is never dropped: its program waits instead, once the rounds stop. */
+    if (sp_output_backlog(pipeline->output) > SP_OUTPUT_BUFFER_BYTES &&
+        !record->sample.heap_address) {
         if (!pipeline->dropped.samples)
             pipeline->dropped = (struct sp_gap_record){SP_GAP_LOST, .start_ns = record->time_ns};
         pipeline->dropped.samples++;
@@ -147,6 +149,21 @@ static bool is_known_thread(const struct sp_pipeline *pipeline, const struct sp_
            sp_map_find(&process->threads, fork->tid);
 }
 
+static struct sp_error *take_fork(struct sp_pipeline *pipeline, struct sp_record *fork)
+{
+    if (is_known_thread(pipeline, fork))
+        return NULL;
+    SP_TRY(take_state(pipeline, fork));
+    /* A new thread waits for its first CPU, which the kernel does not report. */
+    struct sp_record wait = {
+        .type = SP_RECORD_SWITCH,
+        .pid = fork->pid,
+        .tid = fork->tid,
+        .time_ns = fork->time_ns,
+        .context_switch = {SP_UNKNOWN_CPU, SP_SWITCH_OUT | SP_SWITCH_PREEMPTED}};
+    return pipeline->options->off_cpu ? take_state(pipeline, &wait) : NULL;
+}
+
 static struct sp_error *take(struct sp_pipeline *pipeline, struct sp_record *record)
 {
     pipeline->time_ns = record->time_ns = SP_MAX(record->time_ns, pipeline->time_ns);
@@ -155,9 +172,8 @@ static struct sp_error *take(struct sp_pipeline *pipeline, struct sp_record *rec
         return NULL;
     if (record->type == SP_RECORD_SAMPLE)
         return take_sample(pipeline, record);
-    if (record->type == SP_RECORD_FORK && is_known_thread(pipeline, record))
-        return NULL;
-    return take_state(pipeline, record);
+    return record->type == SP_RECORD_FORK ? take_fork(pipeline, record)
+                                          : take_state(pipeline, record);
 }
 
 static struct sp_error *take_news(struct sp_sink *sink, const struct sp_record *record)

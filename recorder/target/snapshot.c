@@ -141,19 +141,20 @@ static struct sp_error *state_wait(const struct sp_snapshot *snapshot, uint32_t 
     return sink->take(sink, &record);
 }
 
-static struct sp_error *state_new_threads(const struct sp_snapshot *snapshot,
-                                          const struct sp_survey_options *options,
-                                          struct sp_tracker *tracker, struct sp_sink *sink)
+static struct sp_error *state_threads(const struct sp_snapshot *snapshot,
+                                      const struct sp_survey_options *options,
+                                      struct sp_tracker *tracker, struct sp_sink *sink)
 {
     const struct sp_tracked_process *process = sp_tracker_process(tracker, snapshot->pid);
     SP_FOR_EACH (tid, &snapshot->threads) {
+        bool is_new = process && !sp_map_find(&process->threads, *tid);
         struct sp_task_status status = {.state = 'R'};
-        if (!process || sp_map_find(&process->threads, *tid))
-            continue;
-        sp_proc_task_status(snapshot->pid, *tid, &status);
+        if (is_new || (process && options->waits))
+            sp_proc_task_status(snapshot->pid, *tid, &status);
         struct sp_record record = record_of(snapshot, SP_RECORD_LIVE_THREAD, *tid);
         record.task = (struct sp_task_record){.start_ns = snapshot->time_ns, .name = status.name};
-        SP_TRY(sink->take(sink, &record));
+        if (is_new)
+            SP_TRY(sink->take(sink, &record));
         if (options->waits && status.state != 'R')
             SP_TRY(state_wait(snapshot, *tid, options, sink));
     }
@@ -189,6 +190,6 @@ struct sp_error *sp_snapshot_state(struct sp_snapshot *snapshot,
     if (snapshot->parts & SP_SNAPSHOT_COMMAND)
         SP_TRY(state_command(snapshot, tracker, sink));
     if (is_whole)
-        SP_TRY(state_new_threads(snapshot, options, tracker, sink));
+        SP_TRY(state_threads(snapshot, options, tracker, sink));
     return snapshot->parts & SP_SNAPSHOT_THREADS ? state_exits(snapshot, tracker, sink) : NULL;
 }
