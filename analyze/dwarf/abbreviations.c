@@ -116,18 +116,18 @@ static int compare_codes(const void *a, const void *b)
                       ((const struct sp_abbreviation *)b)->code);
 }
 
-struct sp_error *sp_abbreviations_read(struct sp_cursor cursor, struct sp_dwarf_format format,
+struct sp_error *sp_abbreviations_read(struct sp_cursor *cursor, struct sp_dwarf_format format,
                                        struct sp_arena *arena, struct sp_abbreviations *table)
 {
     SP_AUTO_VECTOR SP_VECTOR(struct sp_abbreviation) entries = {0};
     bool in_order = true;
     *table = (struct sp_abbreviations){0};
-    for (uint64_t code; (code = sp_read_uleb(&cursor));) {
+    for (uint64_t code; (code = sp_read_uleb(cursor));) {
         struct sp_attribute_layout layouts[MOST_ATTRIBUTES];
-        struct sp_abbreviation entry = {.code = code, .tag = (uint16_t)sp_read_uleb(&cursor)};
-        entry.has_children = sp_cursor_u8(&cursor);
-        read_attributes(&cursor, format, &entry, layouts);
-        if (cursor.failed)
+        struct sp_abbreviation entry = {.code = code, .tag = (uint16_t)sp_read_uleb(cursor)};
+        entry.has_children = sp_cursor_u8(cursor);
+        read_attributes(cursor, format, &entry, layouts);
+        if (cursor->failed)
             break;
         entry.kinds = kinds_of(&entry);
         entry.attributes = sp_arena_copy(arena, layouts, entry.attribute_count * sizeof *layouts);

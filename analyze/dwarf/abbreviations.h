@@ -64,7 +64,7 @@ struct sp_abbreviations {
 };
 
 /* A damaged table gives the entries before the damage. */
-SP_MUST_CHECK struct sp_error *sp_abbreviations_read(struct sp_cursor cursor,
+SP_MUST_CHECK struct sp_error *sp_abbreviations_read(struct sp_cursor *cursor,
                                                      struct sp_dwarf_format format,
                                                      struct sp_arena *arena,
                                                      struct sp_abbreviations *table);

@@ -73,7 +73,8 @@ static struct sp_error *read_header(const struct sp_unit *unit, struct sp_line_t
     table->line_range = sp_cursor_u8(&header);
     table->opcode_base = sp_cursor_u8(&header);
     table->operand_counts = sp_cursor_take(&header, (uint64_t)table->opcode_base - 1);
-    if (version < 2 || version > 5 || !table->line_range)
+    if (version < 2 || version > 5 || !table->line_range ||
+        !sp_dwarf_spend(unit->dwarf, sp_cursor_left(&header)))
         sp_cursor_fail(&header);
     if (version >= 5) {
         SP_TRY(read_described_list(unit, &header, format, &table->directories));

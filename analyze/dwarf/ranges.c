@@ -1,6 +1,10 @@
 /* The addresses that an entry covers. */
 #include "analyze/dwarf/die.h"
 
+enum {
+    SHORTEST_ENTRY = 3
+};
+
 static struct sp_error *add_if_kept(const struct sp_unit *unit, uint64_t start, uint64_t end,
                                     uint64_t value, sp_spans *spans)
 {
@@ -25,7 +29,7 @@ static struct sp_error *add_pairs(struct sp_unit *unit, uint64_t offset, uint64_
     uint64_t base = unit->base_address, sets_base = size == 8 ? UINT64_MAX : UINT32_MAX;
     for (;;) {
         uint64_t start = sp_cursor_integer(&list, size), end = sp_cursor_integer(&list, size);
-        if (list.failed || (!start && !end))
+        if (list.failed || (!start && !end) || !sp_dwarf_spend(unit->dwarf, 2 * size))
             break;
         if (start == sets_base)
             base = end;
@@ -44,7 +48,8 @@ static struct sp_error *add_entries(struct sp_unit *unit, uint64_t offset, uint6
     size_t size = unit->format.address_size;
     uint64_t base = unit->base_address;
     bool discarded = false;
-    for (uint8_t kind; (kind = sp_cursor_u8(&list)) != DW_RLE_end_of_list;) {
+    for (uint8_t kind; (kind = sp_cursor_u8(&list)) != DW_RLE_end_of_list &&
+                       sp_dwarf_spend(unit->dwarf, SHORTEST_ENTRY);) {
         uint64_t start, end;
         if (kind == DW_RLE_offset_pair)
             start = base + sp_read_uleb(&list);

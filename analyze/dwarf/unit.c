@@ -3,6 +3,11 @@
 #include "analyze/dwarf/die.h"
 #include "analyze/dwarf/lines.h"
 
+enum {
+    LEAST_ALLOWANCE = 16 << 20,
+    MOST_READINGS = 8,
+};
+
 static bool read_unit_header(struct sp_cursor *section, struct sp_unit *unit)
 {
     struct sp_dwarf_format *format = &unit->format;
@@ -32,6 +37,10 @@ struct sp_error *sp_dwarf_create(const struct sp_dwarf_sections *sections,
     SP_AUTO(sp_dwarf_destroy) struct sp_dwarf *dwarf = calloc(1, sizeof *dwarf);
     SP_TRY_ALLOC(dwarf);
     dwarf->sections = *sections;
+    dwarf->allowance =
+        LEAST_ALLOWANCE +
+        MOST_READINGS * (sections->info.size + sections->abbrev.size + sections->line.size +
+                         sections->ranges.size + sections->rnglists.size);
     for (struct sp_cursor info = sp_cursor_at(sections->info, 0); sp_cursor_left(&info);) {
         struct sp_unit unit = {.dwarf = dwarf};
         if (read_unit_header(&info, &unit))
@@ -82,7 +91,11 @@ static struct sp_error *load_abbreviations(struct sp_unit *unit)
     if (!table) {
         SP_TRY_ALLOC(table = sp_arena_allocate(&dwarf->arena, sizeof *table));
         struct sp_cursor cursor = sp_cursor_at(dwarf->sections.abbrev, unit->abbreviations_offset);
-        SP_TRY(sp_abbreviations_read(cursor, format, &dwarf->arena, table));
+        if (dwarf->allowance)
+            SP_TRY(sp_abbreviations_read(&cursor, format, &dwarf->arena, table));
+        sp_dwarf_spend(dwarf, cursor.failed && !cursor.offset
+                                  ? 0
+                                  : cursor.offset - unit->abbreviations_offset);
         SP_TRY(sp_map_set_pointer(&dwarf->abbreviation_tables, key, table));
     }
     unit->abbreviations = table;

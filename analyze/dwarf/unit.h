@@ -38,8 +38,18 @@ struct sp_dwarf {
     SP_VECTOR(struct sp_unit) units;
     struct sp_map abbreviation_tables, line_tables;
     struct sp_arena arena;
+    uint64_t allowance; /* bytes of tables and lists that may still be read */
     bool damaged;
 };
+
+/* Any number of entries can point into one table, so a small file could take all memory. This
+ * charges for bytes that were read, and is false once far more were read than the file has. */
+static inline bool sp_dwarf_spend(struct sp_dwarf *dwarf, uint64_t bytes)
+{
+    dwarf->allowance -= SP_MIN(dwarf->allowance, bytes);
+    dwarf->damaged |= !dwarf->allowance;
+    return dwarf->allowance;
+}
 
 /* Reads only the headers of the units. The sections must outlive it. */
 SP_MUST_CHECK struct sp_error *sp_dwarf_create(const struct sp_dwarf_sections *sections,

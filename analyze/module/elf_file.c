@@ -135,7 +135,7 @@ static struct sp_error *read_headers(struct sp_elf_file *file)
     SP_FOR_EACH (segment, &file->segments)
         if (segment->type == PT_NOTE)
             find_build_id(file, segment->stored);
-    return NULL;
+    return file->sections.count > 1 ? NULL : sp_elf_file_infer_sections(file);
 }
 
 struct sp_error *sp_elf_file_over(struct sp_bytes bytes, struct sp_elf_file **file)

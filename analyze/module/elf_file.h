@@ -23,6 +23,7 @@ struct sp_elf_segment {
 struct sp_elf_file {
     struct sp_bytes bytes;
     bool is_mapped, is_64_bit;
+    bool sections_are_inferred; /* it has no section headers, so symbols' indexes mean nothing */
     uint16_t type, machine;
     uint64_t entry;
     struct sp_bytes build_id;
@@ -43,6 +44,9 @@ const struct sp_elf_section *sp_elf_file_section(const struct sp_elf_file *file,
 const struct sp_elf_section *sp_elf_file_section_of_type(const struct sp_elf_file *file,
                                                          uint32_t type);
 const struct sp_elf_segment *sp_elf_file_segment(const struct sp_elf_file *file, uint32_t type);
+
+/* For a file without section headers: adds those of the dynamic symbols, from PT_DYNAMIC. */
+SP_MUST_CHECK struct sp_error *sp_elf_file_infer_sections(struct sp_elf_file *file);
 
 /* What the file holds from an address to the end of its segment. */
 struct sp_bytes sp_elf_file_bytes_at(const struct sp_elf_file *file, uint64_t address);

@@ -52,6 +52,16 @@ static bool names_code(const Elf64_Sym *entry, const char *name, const struct sp
     return type == STT_FUNC || type == STT_GNU_IFUNC;
 }
 
+static const struct sp_elf_section *home_of(const struct sp_elf_file *file, const Elf64_Sym *entry,
+                                            const struct sp_elf_section *all_code)
+{
+    if (entry->st_shndx == SHN_UNDEF || entry->st_shndx >= SHN_LORESERVE)
+        return NULL;
+    if (file->sections_are_inferred)
+        return all_code;
+    return entry->st_shndx < file->sections.count ? &file->sections.items[entry->st_shndx] : NULL;
+}
+
 static struct sp_error *add_symbols(struct sp_symbol_table *table, const struct sp_elf_file *file,
                                     uint32_t section_type)
 {
@@ -62,14 +72,14 @@ static struct sp_error *add_symbols(struct sp_symbol_table *table, const struct 
         return NULL;
     const struct sp_raw_symbols raw = sp_raw_symbols_of(file, section);
     struct sp_cursor version = sp_cursor_at(versions ? versions->stored : (struct sp_bytes){0}, 0);
+    struct sp_elf_section all_code = {.flags = SHF_EXECINSTR};
+    sp_elf_file_code_extent(file, &all_code.address, &all_code.size);
+    all_code.size -= all_code.address;
     uint32_t source_file = 0;
     Elf64_Sym entry;
     const char *name;
     for (uint32_t i = 0; sp_raw_symbol(&raw, i, &entry, &name); i++) {
-        const struct sp_elf_section *home =
-            entry.st_shndx < SP_MIN(file->sections.count, SHN_LORESERVE)
-                ? &file->sections.items[entry.st_shndx]
-                : NULL;
+        const struct sp_elf_section *home = home_of(file, &entry, &all_code);
         struct sp_symbol symbol = {
             .name = name,
             .address = entry.st_value,

@@ -13,6 +13,10 @@
 #include "analyze/symbolize/plt.h"
 #include "formats/base/text.h"
 
+enum {
+    MOST_INLINED_FRAMES = 1024
+};
+
 struct sp_symbolizer {
     const struct sp_module *module;
     struct sp_arena strings;
@@ -271,6 +275,7 @@ static struct sp_error *add_inlined_frames(struct sp_symbolizer *self,
                                            const struct sp_code_place *place,
                                            struct sp_named_frame *position, sp_named_frames *frames)
 {
+    size_t first = frames->count;
     for (uint32_t number = place->innermost_call; number;) {
         const struct sp_inlined_call *call = &place->function->calls.items[number - 1];
         const struct sp_dwarf_name *named;
@@ -279,7 +284,7 @@ static struct sp_error *add_inlined_frames(struct sp_symbolizer *self,
         if (!sp_die_read(place->unit, call->offset, &die))
             continue;
         SP_TRY(sp_name_die(&self->dwarf_names, &die, &named));
-        if (named->name.function)
+        if (named->name.function && frames->count - first < MOST_INLINED_FRAMES)
             SP_TRY(sp_vector_push(frames,
                                   (struct sp_named_frame){named->name, named->symbol,
                                                           position->file, position->line, false}));

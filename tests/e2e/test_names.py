@@ -137,6 +137,19 @@ def test_stripped_code_is_named_by_its_start_and_never_by_a_neighbour(space, fla
         }
 
 
+@pytest.mark.parametrize("hash_style", ["gnu", "sysv"])
+def test_a_file_without_section_headers_keeps_its_dynamic_symbols(space, hash_style):
+    need("gcc", "llvm-objcopy")
+    space.build(
+        f"""gcc -O2 -rdynamic -s -Wl,--hash-style={hash_style} {PARTS} -o whole; mkdir bare
+        llvm-objcopy --strip-sections whole bare/whole"""
+    )
+    text = section_range(space / "whole", ".text")
+    names = symbolize(space, "bare/whole", text)
+    assert names == symbolize(space, "whole", text)
+    assert {"main", "second_file", "public_name", "sum"} <= {found[0]["function"] for found in names}
+
+
 def test_a_label_without_a_size_ends_with_its_function(space):
     need("gcc", "llvm-nm")
     body = ".cfi_startproc\nnop\nnop\nret\n.cfi_endproc\n"
