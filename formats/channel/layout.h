@@ -16,7 +16,8 @@
 enum {
     SP_CHANNEL_SIZE = 32 << 20,
     SP_CHANNEL_HEADER_SIZE = 512,
-    SP_CHANNEL_LARGEST_MESSAGE = 65536 + 512,
+    SP_CHANNEL_LONGEST_CHAIN = 512,
+    SP_CHANNEL_LARGEST_MESSAGE = 512 + 8 * SP_CHANNEL_LONGEST_CHAIN + 65536,
     SP_THREAD_NAME_SIZE = 16,
 };
 
@@ -154,11 +155,12 @@ struct sp_sample_message {
     uint64_t amount;        /* timer periods, or the bytes allocated */
     uint64_t address;       /* of the allocation */
     uint64_t agent_address; /* in its code, which tells this program's mappings from the next's */
-    uint32_t cpu, flags;
+    uint32_t cpu;
+    uint16_t flags, chain_length;
     char thread_name[SP_THREAD_NAME_SIZE];
     uint64_t register_mask;
     uint64_t registers[SP_MAX_REGISTERS];
-    uint8_t stack[];
+    uint64_t words[]; /* the chain of return addresses, and then the stack */
 };
 
 struct sp_channel_pool {

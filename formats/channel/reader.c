@@ -108,13 +108,15 @@ void sp_inbox_sort(struct sp_inbox *inbox)
 
 struct sp_error *sp_inbox_discard(struct sp_inbox *inbox, size_t count)
 {
-    SP_AUTO_ARENA struct sp_arena old = inbox->arena;
+    struct sp_arena old = inbox->arena;
+    struct sp_error *error = NULL;
     size_t total = inbox->messages.count;
     inbox->arena = (struct sp_arena){0};
     inbox->messages.count = 0;
-    for (size_t i = count; i < total; i++)
-        SP_TRY(copy_in(inbox, inbox->messages.items[i], inbox->messages.items[i]));
-    return NULL;
+    for (size_t i = count; i < total && !error; i++)
+        error = copy_in(inbox, inbox->messages.items[i], inbox->messages.items[i]);
+    sp_arena_free(&old);
+    return error;
 }
 
 void sp_inbox_free(struct sp_inbox *inbox)

@@ -78,10 +78,14 @@ void sp_await_introduction(void);
 
 /* sample.c */
 
-/* Claims a sample and copies the stack into it. `signal_stack` may be NULL. */
+struct sp_registers {
+    uint64_t mask, values[SP_MAX_REGISTERS];
+};
+
+/* Claims a sample and copies the registers and the stack into it. `signal_stack` may be NULL. */
 struct sp_sample_message *sp_begin_sample(struct sp_slot *slot, enum sp_message_kind kind,
-                                          uintptr_t stack_pointer, const stack_t *signal_stack,
-                                          enum sp_patience patience);
+                                          const struct sp_registers *registers,
+                                          const stack_t *signal_stack, enum sp_patience patience);
 
 /* maps.c */
 

@@ -100,15 +100,13 @@ static uint64_t next_gap(void)
 /* Its frame must not change between the reading of the registers and the copy. */
 static __attribute__((noinline)) void take_sample(void *block, size_t size)
 {
-    uint64_t registers[SP_MAX_REGISTERS] = {0};
-    uint64_t mask = sp_registers_here(registers);
+    struct sp_registers registers = {0};
+    registers.mask = sp_registers_here(registers.values);
     struct sp_slot slot;
     struct sp_sample_message *sample =
-        sp_begin_sample(&slot, SP_MESSAGE_HEAP_SAMPLE, registers[SP_HOST_SP], NULL, patience());
+        sp_begin_sample(&slot, SP_MESSAGE_HEAP_SAMPLE, &registers, NULL, patience());
     if (!sample)
         return;
-    sample->register_mask = mask;
-    memcpy(sample->registers, registers, sizeof registers);
     sample->amount = size;
     sample->address = (uintptr_t)block;
     remember(block);

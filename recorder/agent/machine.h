@@ -13,7 +13,7 @@
 #if defined(__x86_64__)
 
 enum {
-    SP_HOST_SP = SP_X86_64_SP
+    SP_HOST_FP = SP_X86_64_FP
 };
 
 SP_ALWAYS_INLINE long sp_system_call(long number, long a, long b, long c, long d, long e, long f)
@@ -58,7 +58,7 @@ static inline void sp_copy_bytes(void *to, const void *from, size_t size)
 #elif defined(__aarch64__)
 
 enum {
-    SP_HOST_SP = SP_AARCH64_SP
+    SP_HOST_FP = SP_AARCH64_FP
 };
 
 SP_ALWAYS_INLINE long sp_system_call(long number, long a, long b, long c, long d, long e, long f)

@@ -37,33 +37,66 @@ static size_t copy_carefully(void *to, uintptr_t pointer, size_t size)
     return size;
 }
 
-struct sp_sample_message *sp_begin_sample(struct sp_slot *slot, enum sp_message_kind kind,
-                                          uintptr_t stack_pointer, const stack_t *signal_stack,
-                                          enum sp_patience patience)
+/* As the kernel does for perf events: the PC, and the return addresses beside the saved frame
+ * pointers. It reads only the thread's own stack, and the analysis decides how much to believe. */
+static unsigned walk_frame_pointers(const uint64_t *registers, uintptr_t top, uint64_t *chain)
 {
-    uintptr_t top = find_top(stack_pointer, signal_stack);
-    /* A copy from below the thread's stack must not run on into the environment. */
-    uintptr_t end = top ? top : sp_thread.stack_top;
-    size_t limit = sp_agent.settings.stack_size;
-    size_t size = end > stack_pointer ? SP_MIN(limit, end - stack_pointer) : limit;
-    struct sp_sample_message *sample =
-        sp_begin_message(slot, kind, sizeof *sample + size, patience);
-    if (!sample)
-        return NULL;
-    if (top)
-        memcpy(sample->stack, (void *)stack_pointer, size);
-    else
-        size = copy_carefully(sample->stack, stack_pointer, size);
-    sample->header.size = sizeof *sample + size;
+    enum {
+        FRAME_RECORD = 16
+    };
+    unsigned length = 0;
+    chain[length++] = registers[sp_arch_pc(SP_ARCH_HOST)];
+    uintptr_t lowest = registers[sp_arch_sp(SP_ARCH_HOST)], frame = registers[SP_HOST_FP];
+    while (length < SP_CHANNEL_LONGEST_CHAIN && frame >= lowest && frame <= top - FRAME_RECORD &&
+           frame % sizeof(uint64_t) == 0) {
+        chain[length++] = ((const uint64_t *)frame)[1];
+        lowest = frame + FRAME_RECORD;
+        frame = ((const uint64_t *)frame)[0];
+    }
+    return length;
+}
+
+static void describe_thread(struct sp_sample_message *sample)
+{
     sample->flags = sp_thread.in_dlclose ? SP_THREAD_UNLOADING : 0;
-    if (stack_pointer + size == end)
-        sample->flags |= SP_STACK_AT_TOP;
-    else if (size == limit)
-        sample->flags |= SP_STACK_FULL;
     sample->agent_address = (uintptr_t)sp_begin_sample;
     sample->cpu = UINT32_MAX;
     sample->thread_name[0] = '\0';
     if (sp_agent.settings.timer_period_ns)
         sp_syscall(prctl, PR_GET_NAME, sample->thread_name);
+}
+
+struct sp_sample_message *sp_begin_sample(struct sp_slot *slot, enum sp_message_kind kind,
+                                          const struct sp_registers *registers,
+                                          const stack_t *signal_stack, enum sp_patience patience)
+{
+    uintptr_t pointer = registers->values[sp_arch_sp(SP_ARCH_HOST)];
+    uintptr_t top = find_top(pointer, signal_stack);
+    /* A copy from below the thread's stack must not run on into the environment. */
+    uintptr_t end = top ? top : sp_thread.stack_top;
+    size_t limit = sp_agent.settings.stack_size;
+    size_t size = end > pointer ? SP_MIN(limit, end - pointer) : limit;
+    size_t chain_room = top > pointer + size ? SP_CHANNEL_LONGEST_CHAIN * sizeof(uint64_t) : 0;
+    struct sp_sample_message *sample =
+        sp_begin_message(slot, kind, sizeof *sample + chain_room + size, patience);
+    if (!sample)
+        return NULL;
+    describe_thread(sample);
+    sample->register_mask = registers->mask;
+    memcpy(sample->registers, registers->values, sizeof sample->registers);
+
+    unsigned chain_length =
+        chain_room ? walk_frame_pointers(registers->values, top, sample->words) : 0;
+    char *copy = (char *)(sample->words + chain_length);
+    if (top)
+        memcpy(copy, (void *)pointer, size);
+    else
+        size = copy_carefully(copy, pointer, size);
+    sample->chain_length = chain_length;
+    sample->header.size = copy + size - (char *)sample;
+    if (pointer + size == end)
+        sample->flags |= SP_STACK_AT_TOP;
+    else if (size == limit)
+        sample->flags |= SP_STACK_FULL;
     return sample;
 }

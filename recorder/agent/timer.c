@@ -50,15 +50,13 @@ static void take_sample(int number, siginfo_t *info, void *interrupted)
     if (sp_agent_is_paused())
         return;
     const ucontext_t *context = interrupted;
-    uint64_t registers[SP_MAX_REGISTERS];
-    uint64_t mask = sp_registers_of_context(context, registers);
+    struct sp_registers registers = {0};
+    registers.mask = sp_registers_of_context(context, registers.values);
     struct sp_slot slot;
-    struct sp_sample_message *sample = sp_begin_sample(
-        &slot, SP_MESSAGE_CPU_SAMPLE, registers[SP_HOST_SP], &context->uc_stack, SP_NEVER_WAIT);
+    struct sp_sample_message *sample = sp_begin_sample(&slot, SP_MESSAGE_CPU_SAMPLE, &registers,
+                                                       &context->uc_stack, SP_NEVER_WAIT);
     if (!sample)
         return;
-    sample->register_mask = mask;
-    memcpy(sample->registers, registers, sizeof registers);
     sample->amount = periods;
     sp_syscall(getcpu, &sample->cpu);
     sp_send(&slot);
@@ -200,7 +198,16 @@ static const sigset_t *without_timer_signal(int how, const sigset_t *set, sigset
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
 SP_EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
-    return stand_in(number, action, old) ? 0 : SP_NEXT(sigaction)(number, action, old);
+    if (stand_in(number, action, old))
+        return 0;
+    /* Or the time spent in the program's handler would go to the code that it interrupted. */
+    struct sigaction copy;
+    if (action && owns_signal) {
+        copy = *action;
+        without_timer_signal(SIG_BLOCK, &action->sa_mask, &copy.sa_mask);
+        action = &copy;
+    }
+    return SP_NEXT(sigaction)(number, action, old);
 }
 
 SP_EXPORT __sighandler_t signal(int number, __sighandler_t handler)

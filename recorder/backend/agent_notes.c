@@ -44,7 +44,8 @@ struct sp_error *sp_report_obstacle(struct sp_translator *translator,
                                     struct sp_seen_process *process, uint64_t obstacle,
                                     const char *program)
 {
-    process->is_explained |= obstacle != SP_OBSTACLE_OWN_MALLOC;
+    if (process && obstacle != SP_OBSTACLE_OWN_MALLOC)
+        process->is_explained = true;
     switch (obstacle) {
     case SP_OBSTACLE_STATIC:
         return report_unseen(translator, program, "it is statically linked");

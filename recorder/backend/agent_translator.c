@@ -91,8 +91,12 @@ static struct sp_error *add_sample(struct sp_translator *translator,
     sample->register_mask = message->register_mask & ((UINT64_C(2) << pc) - 1);
     memcpy(sample->registers, message->registers, (pc + 1) * sizeof(uint64_t));
     sample->ip = sample->registers[pc];
-    sample->stack.data = message->stack;
-    sample->stack.size = SP_MIN(message->header.size - sizeof *message, SP_MAX_STACK_BYTES);
+    size_t size = message->header.size - sizeof *message, word = sizeof *message->words;
+    sample->user_chain = message->words;
+    sample->user_chain_length =
+        SP_MIN(message->chain_length, SP_MIN(size / word, SP_CHANNEL_LONGEST_CHAIN));
+    sample->stack.data = (const uint8_t *)(message->words + sample->user_chain_length);
+    sample->stack.size = SP_MIN(size - sample->user_chain_length * word, SP_MAX_STACK_BYTES);
     if (message->header.kind == SP_MESSAGE_CPU_SAMPLE) {
         sample->event = options->cpu_event;
         sample->weight = SP_MIN(message->amount, INT32_MAX) * options->timer_period_ns;

@@ -131,6 +131,7 @@ bool sp_is_paused_at(const struct sp_translator *translator, uint64_t time_ns);
 /* A warning, given once for each kind and subject. */
 SP_MUST_CHECK struct sp_error *sp_warn(struct sp_translator *translator, const char *kind,
                                        const char *subject, const char *advice);
+/* `process` may be NULL. */
 SP_MUST_CHECK struct sp_error *sp_report_obstacle(struct sp_translator *translator,
                                                   struct sp_seen_process *process,
                                                   uint64_t obstacle, const char *program);

@@ -21,8 +21,9 @@ struct sp_error *sp_meet_program(struct sp_translator *translator, struct sp_see
 struct sp_error *sp_expect_program(struct sp_translator *translator, uint32_t pid, const char *path,
                                    enum sp_obstacle obstacle, uint64_t begin_ns)
 {
+    /* From another pid namespace, and gone before it could be looked up. */
     if (!pid)
-        return NULL;
+        return obstacle ? sp_report_obstacle(translator, NULL, obstacle, path) : NULL;
     struct sp_seen_process *process = sp_seen_process(translator, pid);
     SP_TRY_ALLOC(process);
     free(process->expected.path);
