@@ -73,3 +73,5 @@ if(NOT SP_RECORDER_ONLY)
     add_subdirectory(tests)
   endif()
 endif()
+
+include(docs/packaging.cmake)

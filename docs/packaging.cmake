@@ -1,8 +1,5 @@
 # What `cmake --install` installs, and the Debian packages that `cpack` makes of it.
 
-set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
-    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
-
 # sp_install_program(TARGET COMPONENT): a program with its man page and its bash completion.
 function(sp_install_program name component)
   set(man_page ${PROJECT_BINARY_DIR}/man/${name}.1)
@@ -28,7 +25,6 @@ endif()
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)
-set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS ${CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS})
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "sampling profiler for Linux with whole DWARF stacks")
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
@@ -53,5 +49,10 @@ set(CPACK_DEBIAN_ANALYZER_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1, sqlite3")
 if(CMAKE_CROSSCOMPILING AND CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)
 endif()
+
+# The packager's umask must not decide who may enter the installed directories.
+set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_BINARY_DIR}/open_directories.cmake)
+file(WRITE ${CPACK_PRE_BUILD_SCRIPTS}
+     [[execute_process(COMMAND chmod -R go+rX,go-w ${CPACK_TEMPORARY_DIRECTORY})]])
 
 include(CPack)

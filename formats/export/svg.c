@@ -64,6 +64,26 @@ static void append_text(struct sp_buffer *svg, const char *name)
     append_clipped(svg, name, SIZE_MAX);
 }
 
+/* Gives up template arguments first, then outer scopes, then the end. */
+static void append_label(struct sp_buffer *svg, const char *name, size_t columns)
+{
+    SP_AUTO_BUFFER struct sp_buffer bare = {0};
+    int depth = 0;
+    for (const char *at = name; *at; at++) {
+        depth -= *at == '>';
+        if (depth == 0)
+            sp_buffer_byte(&bare, *at);
+        depth += *at == '<';
+    }
+    const char *label = sp_buffer_string(&bare);
+    svg->failed |= !label;
+    if (!label || depth != 0 || *name == '<' || strlen(name) <= columns)
+        label = name;
+    for (const char *scope = NULL; strlen(label) > columns && (scope = strstr(label, "::"));)
+        label = scope + 2;
+    append_clipped(svg, label, columns);
+}
+
 static void append_weight(struct sp_buffer *svg, enum sp_profile_unit unit, int64_t weight)
 {
     if (unit == SP_PROFILE_NANOSECONDS)
@@ -141,7 +161,7 @@ static void append_box(struct sp_buffer *svg, const struct sp_profile *profile,
     if (columns >= 3) {
         sp_buffer_printf(svg, "<text x=\"%.2f\" y=\"%" PRIu64 "\"%s>", x + TEXT_MARGIN, y + 12,
                          box->style & SP_FLAME_INLINED ? " class=\"inlined\"" : "");
-        append_clipped(svg, box->name, (size_t)columns);
+        append_label(svg, box->name, (size_t)columns);
         sp_buffer_text(svg, "</text>");
     }
     sp_buffer_text(svg, "</g>\n");

@@ -282,6 +282,25 @@ class TestPage:
         assert "within sampling noise" in " ".join(browser.hover_box(2, 0.2))
         browser.screenshot("comparison")
 
+        space.analyze("diff", "before.sqlite", "after.sqlite", "--per", "second", "-o", "rate.html")
+        browser.open(space / "rate.html", "#from=0.5&to=0.9")
+        assert browser.text("#total") == "1,000 ms/s → 1,000 ms/s (0.0%) in 1,000 samples"
+
+    def test_long_names_lose_their_template_arguments(self, browser, space):
+        profile, arguments = Synthetic(), "<std::vector<int>, " + "long, " * 40 + "char>"
+        long_names = [
+            f"ns::Map{arguments}::find",
+            f"ns::Map{arguments}::operator<",
+            f"operator<< {arguments}",
+        ]
+        run = profile.run()
+        for index, name in enumerate(long_names):
+            run.add([name], 3 - index)
+        browser.open(export(space, profile, "long.html"))
+        assert names(browser.rows()) == ["ns::Map<…>::find", "ns::Map<…>::operator<", "operator<< <…>"]
+        assert browser.hover_box(1, 0.1)[0] == long_names[0]
+        assert ">ns::Map&#60;&#62;::find</text>" in export(space, profile, "long.svg").read_text()
+
 
 def test_a_filtered_page_holds_only_what_it_shows(space):
     text = export(space, service(), "out", "--format", "html", "--thread", "worker").read_text()

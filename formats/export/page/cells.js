@@ -3,7 +3,7 @@
 import { beyondNoise, changeOf } from "./cost.js";
 import { KIND_NAMES } from "./details.js";
 import { element } from "./dom.js";
-import { formatChange, formatGrowth, formatShare, formatWeight } from "./format.js";
+import { formatChange, formatGrowth, formatShare, formatWeight, shortName } from "./format.js";
 import { Style } from "./profile.js";
 
 /**
@@ -44,7 +44,8 @@ export function textCell(className, text, whole = text) {
  * @param {FunctionTotal} row
  */
 export function nameCell({ profile }, { id, style }) {
-  const cell = textCell(style === Style.CUT ? "name faint" : "name", profile.functions[id][0]);
+  const [name] = profile.functions[id];
+  const cell = textCell(style === Style.CUT ? "name faint" : "name", shortName(name), name);
   if (style === Style.KERNEL || style === Style.JIT) cell.dataset.kind = KIND_NAMES[style];
   return cell;
 }

@@ -10,7 +10,7 @@ import { sizeOf } from "./cost.js";
  */
 
 export const ROW_HEIGHT = 19;
-const NARROWEST_BOX = 1.5;
+const NARROWEST_BOX = 0.75;
 
 /**
  * @param {import("./call_tree.js").CallTree} tree

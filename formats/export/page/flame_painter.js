@@ -71,7 +71,7 @@ export class FlamePainter {
   box({ node, x, width: fullWidth }, y) {
     const { context } = this;
     const { tree, zoomed, matches, palette, chosen } = this.scene;
-    const width = fullWidth - (fullWidth > 3 ? 1 : 0.4);
+    const width = fullWidth - Math.min(1, fullWidth / 5);
     const isRoot = node.key < 0;
     const style = isRoot ? Style.USER : styleOfKey(node.key);
     const kind = style & Style.KIND;

@@ -1,5 +1,7 @@
 // Numbers and places as people read them.
 
+const LONGEST_WHOLE_NAME = 60;
+
 const NUMBER_FORMATS = [0, 1, 2].map(
   (digits) =>
     new Intl.NumberFormat("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits }),
@@ -66,6 +68,7 @@ export const formatChange = (change, unit) => signOf(change) + formatWeight(Math
  */
 export function formatGrowth(before, after) {
   if (!before) return after ? "new" : "0.0%";
+  if (Math.abs(after - before) < before * 1e-9) return "0.0%";
   return after ? signOf(after - before) + formatShare(Math.abs(after - before), before) : "gone";
 }
 
@@ -83,7 +86,13 @@ export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
  * @param {string} name
  */
 export function withoutTemplates(name) {
-  if (name.startsWith("<") || /operator ?[<>-]/.test(name)) return name;
+  if (name.startsWith("<")) return name;
+  const operator = /\boperator(<=>|<<|>>|->|<|>)/.exec(name);
+  if (operator) {
+    const end = operator.index + operator[0].length;
+    const rest = name.slice(end).replace(/<.*>/, "<…>");
+    return withoutTemplates(name.slice(0, operator.index)) + operator[0] + rest;
+  }
   let depth = 0;
   let short = "";
   for (const character of name) {
@@ -93,3 +102,6 @@ export function withoutTemplates(name) {
   }
   return depth === 0 ? short : name;
 }
+
+/** @param {string} name */
+export const shortName = (name) => (name.length > LONGEST_WHOLE_NAME ? withoutTemplates(name) : name);

@@ -4,7 +4,7 @@ import { costCell, functionRow, makeRowsChoosable, nameCell } from "./cells.js";
 import { sizeOf } from "./cost.js";
 import { describeCost } from "./details.js";
 import { byId, element } from "./dom.js";
-import { countOf, formatPlace } from "./format.js";
+import { countOf, formatPlace, shortName } from "./format.js";
 import { neighbourTotals } from "./totals.js";
 
 /**
@@ -45,7 +45,8 @@ export function showNeighbours(selection, id, totals) {
   if (id < 0) return;
   const [name, module, file, line] = functions[id];
   const { callers, callees } = neighbourTotals(selection, id);
-  byId("chosen-name").textContent = byId("chosen-name").title = name;
+  byId("chosen-name").textContent = shortName(name);
+  byId("chosen-name").title = name;
   byId("chosen-place").textContent = [strings[module], formatPlace(strings[file], line)]
     .filter(Boolean)
     .join(" · ");

@@ -25,6 +25,24 @@ import { addCost, makeCosts, noCost } from "./cost.js";
 export const sidesOfThreads = (profile) => profile.threads.map((thread) => profile.runs[thread.run].side);
 
 /**
+ * A rate is of the selected time, not of the whole recording.
+ * @param {Profile} profile
+ * @param {number} side
+ * @param {[number, number] | null} span
+ */
+function scaleOf({ sides, runs, per, startNs, endNs }, side, span) {
+  if (!per || !span) return sides[side].scale;
+  const recorded = (/** @type {number} */ from, /** @type {number} */ to) =>
+    runs
+      .filter((run) => run.side === side)
+      .reduce(
+        (sum, run) => sum + Math.max(0, Math.min(to, endNs, run.durationNs) - Math.max(from, startNs)),
+        0,
+      );
+  return (sides[side].scale * recorded(startNs, endNs)) / (recorded(...span) || 1);
+}
+
+/**
  * @param {Activity} activity
  * @param {[number, number] | null} span
  * @returns {Selection}
@@ -34,6 +52,7 @@ export function selectSamples({ profile, event, picked }, span) {
   const { unit = "", waits = false } = profile.events[event] ?? {};
   const [from, to] = span ?? [-Infinity, Infinity];
   const sides = sidesOfThreads(profile);
+  const scales = profile.sides.map((_, side) => scaleOf(profile, side, span));
   const costs = makeCosts(profile.stacks.count);
   for (let i = 0; i < samples.count; i++) {
     if (samples.event[i] !== event || !picked[samples.thread[i]]) continue;
@@ -43,7 +62,7 @@ export function selectSamples({ profile, event, picked }, span) {
     if (waits) weight = Math.min(time + weight, to) - Math.max(time, from);
     const side = sides[samples.thread[i]];
     const stack = samples.stack[i];
-    weight *= profile.sides[side].scale;
+    weight *= scales[side];
     (profile.differential && side === 0 ? costs.before : costs.after)[stack] += weight;
     costs.variance[stack] += weight * weight;
     costs.samples[stack]++;
