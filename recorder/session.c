@@ -9,6 +9,7 @@
 #include "formats/base/clock.h"
 #include "recorder/backend/perf.h"
 #include "recorder/notice.h"
+#include "recorder/priority.h"
 #include "recorder/segment.h"
 #include "recorder/signals.h"
 
@@ -19,10 +20,6 @@
 #define GRACE_NS SP_NS_PER_SECOND
 /* After a signal, how long to wait for an output that takes nothing. */
 #define OUTPUT_PATIENCE_NS (5 * SP_NS_PER_SECOND)
-
-enum {
-    HIGHEST_PRIORITY = -20
-};
 
 struct session {
     struct sp_rec_options *options;
@@ -43,16 +40,6 @@ static void hold_standard_descriptors(void)
     while ((fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
         continue;
     sp_close_at_scope_end(&fd);
-}
-
-/* Among hundreds of busy threads, a fair share of a CPU is too little to drain the rings. It is
- * done after the fork, and before our threads start, which inherit it. */
-static void raise_priority(void)
-{
-    struct rlimit limit;
-    if (setpriority(PRIO_PROCESS, 0, HIGHEST_PRIORITY) && !getrlimit(RLIMIT_NICE, &limit) &&
-        20 - (int)limit.rlim_cur < getpriority(PRIO_PROCESS, 0))
-        setpriority(PRIO_PROCESS, 0, 20 - (int)limit.rlim_cur);
 }
 
 static struct sp_error *fork_command(struct session *session)
@@ -77,7 +64,7 @@ static struct sp_error *prepare(struct session *session)
     SP_TRY(sp_backends_create(&session->backends, options));
     if (options->command)
         SP_TRY(fork_command(session));
-    raise_priority();
+    sp_raise_priority();
     SP_TRY(sp_output_create(&session->destination, &session->output));
     SP_TRY(sp_pipeline_init(&session->pipeline, options, &session->backends, session->output));
     return options->target.kind == SP_TARGET_COMMAND ? NULL
@@ -105,6 +92,7 @@ static struct sp_error *start(struct session *session)
 {
     const struct sp_rec_options *options = session->options;
     bool is_attached = options->target.kind != SP_TARGET_COMMAND;
+    sp_run_in_real_time();
     SP_TRY(sp_run_begin(&session->pipeline, (uint32_t)session->child.pid,
                         session->destination.first_segment));
     if (is_attached)

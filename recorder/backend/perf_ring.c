@@ -19,7 +19,11 @@ static uint64_t load_head(const struct sp_ring *ring)
  * samples would be named from stale mappings, so a ring that was nearly full counts as a loss. */
 static void check_fullness(struct sp_ring *ring, uint64_t head, uint64_t tail)
 {
-    if (!ring->is_sideband || head - tail + LARGEST_SIDEBAND_RECORD <= ring->size)
+    if (!ring->is_sideband) {
+        ring->was_full |= head - tail + SP_MIN(SP_RING_LARGEST_RECORD, ring->size / 2) > ring->size;
+        return;
+    }
+    if (head - tail + LARGEST_SIDEBAND_RECORD <= ring->size)
         return;
     if (!ring->first_full_at)
         ring->first_full_at = head;
@@ -78,8 +82,6 @@ void sp_ring_release(struct sp_ring *ring)
     uint64_t old_tail = ring->tail;
     ring->tail += ring->header.size;
     __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
-    if (ring->is_sideband) {
-        __atomic_thread_fence(__ATOMIC_SEQ_CST);
-        check_fullness(ring, load_head(ring), old_tail);
-    }
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    check_fullness(ring, load_head(ring), old_tail);
 }

@@ -28,6 +28,7 @@ struct sp_ring {
     uint64_t time_ns, event_id;
 
     uint64_t first_full_at, last_full_at; /* such points that lie ahead, or 0 */
+    bool was_full;                        /* of a sample ring; the reader clears it */
 
     /* For the reader's use. */
     uint64_t previous_ns, throttled_ns;

@@ -84,6 +84,8 @@ static void complete_gap(struct sp_perf_backend *perf, struct sp_ring *ring)
     if (ring->is_sideband)
         gap->samples = 0;
     perf->reported_losses += gap->samples;
+    if (ring->head - ring->tail < ring->size / 2) /* else it may have overflowed again since */
+        ring->was_full = false;
 }
 
 /* Sets the record's type to 0 if there is nothing to pass on. */
@@ -125,23 +127,29 @@ static struct sp_error *read_oldest(struct sp_perf_backend *perf)
     return NULL;
 }
 
-/* The kernel reports a loss with the next sample that fits, and there may have been none. */
+/* The kernel reports a loss with the next sample that fits, and there may have been none. Newer
+ * kernels also count as lost the ticks that their timer skipped, which no ring ever saw. */
 static bool read_unreported_losses(struct sp_perf_backend *perf)
 {
-    uint64_t lost = sp_counters_lost(&perf->counters), start_ns = perf->before_ns;
+    uint64_t lost = sp_counters_lost(&perf->counters), start_ns = UINT64_MAX;
     if (lost <= perf->reported_losses)
         return false;
-    SP_FOR_EACH (ring, &perf->host.rings)
-        if (!ring->is_sideband && ring->previous_ns)
-            start_ns = SP_MIN(start_ns, ring->previous_ns);
-    perf->record = (struct sp_record){
-        .type = SP_RECORD_GAP,
-        .time_ns = perf->before_ns,
-        .gap = {.reason = SP_GAP_LOST,
-                .start_ns = start_ns,
-                .samples = lost - perf->reported_losses},
-    };
+    uint64_t samples = lost - perf->reported_losses;
     perf->reported_losses = lost;
+    SP_FOR_EACH (ring, &perf->host.rings)
+        if (ring->was_full)
+            start_ns = SP_MIN(start_ns, ring->previous_ns);
+    perf->record = (struct sp_record){.type = SP_RECORD_GAP,
+                                      .time_ns = perf->before_ns,
+                                      .gap = {SP_GAP_LOST, 0, start_ns, samples}};
+    if (start_ns == UINT64_MAX) {
+        perf->record.type = SP_RECORD_NOTE;
+        perf->record.note = (struct sp_note_record){
+            SP_SEVERITY_INFO, "missed_ticks", NULL,
+            "the kernel's timer was late by whole periods, so these samples were never taken; "
+            "lower -F, or use a less busy host",
+            samples};
+    }
     return true;
 }
 

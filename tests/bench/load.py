@@ -66,9 +66,15 @@ def measure_loss(directory, user, name, options, script):
     spool, database = directory / "raw.bin", directory / "prof.sqlite"
     subprocess.run([BUILD / "bin/sp-analyze", spool, "--db", database], check=True, capture_output=True)
     query = "SELECT samples, lost_samples, stack_size FROM runs"
-    kept, lost, stack_size = sqlite3.connect(database).execute(query).fetchone()
+    connection = sqlite3.connect(database)
+    kept, lost, stack_size = connection.execute(query).fetchone()
+    (missed,) = connection.execute(
+        "SELECT total(samples) FROM diagnostics WHERE kind = 'missed_ticks'"
+    ).fetchone()
+    connection.close()
     print(
-        f"{name:22}{user:10}{kept + lost:9}{lost / max(kept + lost, 1):9.2%}{stack_size:8}"
+        f"{name:22}{user:10}{kept + lost:9}{lost / max(kept + lost, 1):9.2%}"
+        f"{missed / max(kept + lost + missed, 1):14.2%}{stack_size:8}"
         f"{spool.stat().st_size // max(kept, 1):14}{own_seconds * 1e6 / max(kept, 1):14.1f}",
         flush=True,
     )
@@ -106,7 +112,9 @@ def main():
         source = HERE / "workloads/live_stacks.c"
         subprocess.run(["cc", "-O2", "-g", "-pthread", source, "-o", directory / "live_stacks"], check=True)
         os.chown(directory, NOBODY, NOBODY)
-        print("workload              user        samples     lost    copy  bytes/sample own µs/sample")
+        print(
+            "workload              user        samples     lost  missed ticks    copy  bytes/sample own µs/sample"
+        )
         for workload in arguments.workloads:
             for user in arguments.users:
                 measure_loss(
