@@ -77,7 +77,9 @@ static struct sp_error *judge_target(const struct guess *guess, uint64_t target,
     else if (sp_site_architecture(callee) &&
              sp_module_in_plt(callee->binary->module, callee->address))
         *verdict = MAY_CALL_THIS;
-    else if (callee->binary != site->binary || site->is_jit)
+    else if (site->is_jit) /* a runtime's own stubs, which have no CFI, jump to generated code */
+        *verdict = callee->rule.kind == SP_RULE_NONE ? MAY_CALL_THIS : CALLS_ANOTHER;
+    else if (callee->binary != site->binary)
         *verdict = CALLS_ANOTHER;
     else if (guess->shape.start_known)
         *verdict = callee->address == guess->shape.start ? CALLS_THIS : CALLS_ANOTHER;
@@ -149,10 +151,12 @@ static struct sp_error *try_frameless(struct guess *guess)
         fp = ~(top = 0);
     if (top == fp) /* pushed, and not yet set */
         SP_TRY(try_top_of_stack(guess, WORD, MAY_CALL_THIS));
-    /* A call leaves the stack pointer 8 past a multiple of 16. */
-    if (shape->frame_set_up || fp == guess->sp || guess->sp % RECORD_SIZE != WORD)
+    if (shape->frame_set_up || fp == guess->sp)
         return NULL;
-    return try_top_of_stack(guess, 0, guess->site->is_jit ? MAY_CALL_THIS : CALLS_THIS);
+    if (!guess->site->is_jit)
+        return try_top_of_stack(guess, 0, CALLS_THIS);
+    /* A call from compiled code leaves the stack pointer 8 past a multiple of 16. */
+    return guess->sp % RECORD_SIZE == WORD ? try_top_of_stack(guess, 0, MAY_CALL_THIS) : NULL;
 }
 
 /* Until a function calls, the link register holds its return address; afterwards, its own. */
@@ -205,8 +209,8 @@ static struct sp_error *try_frame_record(struct guess *guess)
         return NULL;
     SP_TRY(judge(guess, candidate, &verdict));
     /* Generated code and aarch64's ABI keep frame records as a rule. */
-    bool trusted = guess->site->is_jit || architecture->has_link_register ||
-                   guess->shape.frame_set_up || verdict == CALLS_THIS;
+    bool usual = guess->site->is_jit || architecture->has_link_register;
+    bool trusted = (usual && verdict != CALLS_ANOTHER) || guess->shape.frame_set_up || verdict == CALLS_THIS;
     if (verdict == NO_RETURN_ADDRESS)
         return NULL;
     if (!trusted)
