@@ -215,9 +215,9 @@ static struct sp_error *analyze(const struct request *request, enum sp_exit_stat
     /* The earlier runs may exist nowhere else, so they reach the disk before the old file goes. */
     if (request->append && fdatasync(database->fd) != 0)
         return sp_error_os(errno, "cannot write %s", database->path);
-    if (request->database)
-        SP_TRY(sp_staged_file_publish(database, !request->append));
-    return json ? sp_staged_file_publish(json, false) : NULL;
+    if (json)
+        SP_TRY(sp_staged_file_publish(json, false));
+    return request->database ? sp_staged_file_publish(database, !request->append) : NULL;
 }
 
 struct sp_error *sp_command_analyze(int argc, char **argv, enum sp_exit_status *status)

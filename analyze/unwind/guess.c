@@ -60,7 +60,10 @@ static struct sp_error *read_shape(struct guess *guess)
     size_t reach = SP_MIN(distance, PROLOGUE_REACH);
     struct sp_code code = sp_site_code(site, site->address - distance + reach, reach, 1, buffer);
     shape->frame_set_up = architecture->frame_is_set_up(code);
-    shape->as_on_entry = shape->start_known && !distance;
+    /* A segment starts with a function, and that is where its first page fault falls. */
+    shape->as_on_entry = shape->start_known ? !distance
+                                            : !sp_module_read(site->binary->module,
+                                                              site->address - 1, &(uint8_t){0}, 1);
     if (distance == reach)
         shape->as_on_entry |= architecture->stack_is_as_on_entry(code);
     return NULL;
@@ -210,7 +213,8 @@ static struct sp_error *try_frame_record(struct guess *guess)
     SP_TRY(judge(guess, candidate, &verdict));
     /* Generated code and aarch64's ABI keep frame records as a rule. */
     bool usual = guess->site->is_jit || architecture->has_link_register;
-    bool trusted = (usual && verdict != CALLS_ANOTHER) || guess->shape.frame_set_up || verdict == CALLS_THIS;
+    bool trusted =
+        (usual && verdict != CALLS_ANOTHER) || guess->shape.frame_set_up || verdict == CALLS_THIS;
     if (verdict == NO_RETURN_ADDRESS)
         return NULL;
     if (!trusted)

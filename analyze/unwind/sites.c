@@ -125,8 +125,13 @@ static struct sp_error *find_rule(struct sp_sites *sites, struct sp_site_table *
         site->in_signal_return = architecture->in_signal_return(
             sp_site_code(site, site->address, CODE_WINDOW, CODE_WINDOW, buffer));
     }
-    site->near_entry = site->rule.kind == SP_RULE_NONE && info->entry_address &&
-                       site->address - info->entry_address < ENTRY_CODE_SIZE;
+    if (site->rule.kind != SP_RULE_NONE || !info->entry_address ||
+        site->address - info->entry_address >= ENTRY_CODE_SIZE)
+        return NULL;
+    struct sp_rule at_entry;
+    SP_TRY(sp_cfi_compile(table->eh_frame, info->entry_address, architecture, &sites->storage,
+                          &at_entry, NULL));
+    site->near_entry = at_entry.kind == SP_RULE_NONE;
     return NULL;
 }
 

@@ -158,7 +158,7 @@ static struct sp_error *end_outside_copy(struct unwinder *unwinder)
 static struct sp_error *step_without_cfi(struct unwinder *unwinder, struct sp_site *site)
 {
     const struct sp_machine *machine = &unwinder->machine;
-    if (site->near_entry && !unwinder->exact)
+    if (site->near_entry)
         return end(unwinder, SP_END_COMPLETE);
     if (!site->is_jit && sp_site_architecture(site) != unwinder->architecture)
         return end(unwinder, sp_binary_is_readable(site->binary) ? SP_END_UNSUPPORTED

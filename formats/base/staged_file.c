@@ -11,13 +11,19 @@
 /* What the signal handler removes. */
 static char *_Atomic unpublished[4];
 
-static void remove_unpublished(int signal_number)
+/* Also at exit, which libdw calls when it runs out of memory. */
+__attribute__((destructor)) static void remove_unpublished(void)
 {
     for (size_t i = 0; i < SP_COUNT_OF(unpublished); i++) {
         const char *path = unpublished[i];
         if (path)
             unlink(path);
     }
+}
+
+static void die_of(int signal_number)
+{
+    remove_unpublished();
     raise(signal_number);
 }
 
@@ -36,7 +42,7 @@ static void remove_on_signal(char *path)
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ};
     replace_unpublished(NULL, path);
     for (size_t i = 0; i < SP_COUNT_OF(signals); i++) {
-        struct sigaction old, new = {.sa_handler = remove_unpublished, .sa_flags = SA_RESETHAND};
+        struct sigaction old, new = {.sa_handler = die_of, .sa_flags = SA_RESETHAND};
         if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
             sigaction(signals[i], &new, NULL);
     }
@@ -143,9 +149,9 @@ struct sp_error *sp_staged_file_publish(struct sp_staged_file *file, bool keep_o
         return sp_error_os(errno, "cannot write %s", file->path);
     if (keep_old)
         SP_TRY(keep_as_old(file->path));
-    replace_unpublished(file->staging_path, NULL);
     if (rename(file->staging_path, file->path) != 0)
         return sp_error_os(errno, "cannot replace %s", file->path);
+    replace_unpublished(file->staging_path, NULL);
     free(SP_TAKE(file->staging_path));
     return NULL;
 }

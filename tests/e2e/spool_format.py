@@ -35,7 +35,9 @@ def chunks(data):
             zlib.crc32(data[16:32] + data[56:60] + data[offset : offset + 60]),
         )
         stored = zip((payload[:size_a], payload[size_a:]), codecs, strict=True)
-        yield Chunk(offset, 64 + len(payload), kind, *(zlib.decompress(s, -15) if c else s for s, c in stored))
+        yield Chunk(
+            offset, 64 + len(payload), kind, *(zlib.decompress(s, -15) if c else s for s, c in stored)
+        )
         offset += 64 + len(payload)
 
 
@@ -149,7 +151,9 @@ class Writer:
 
     def __init__(self, segment=0, start=0, version=1, arch=62, identity=b"0123456789abcdef"):
         self.time = self.chunk_start = self.clock(start)
-        header = struct.pack("<8sII16sQQQI", MAGIC, version, arch, identity, self.ORIGIN, 10**18, self.time, segment)
+        header = struct.pack(
+            "<8sII16sQQQI", MAGIC, version, arch, identity, self.ORIGIN, 10**18, self.time, segment
+        )
         self.data = header + struct.pack("<I", zlib.crc32(header))
         self.entries, self.recap, self.events, self.literals = [], [], [], b""
         self.number = self.samples = self.states = 0
@@ -177,7 +181,10 @@ class Writer:
     def flush(self, codec=0, claimed_size=None):
         """Ends a chunk, and returns the offset of its payload."""
         recap = b"".join(map(encode, (0, 0, len(self.recap), sequence(self.recap))))
-        preamble = [(2 * RECAP, self.chunk_start, recap), *((2 * EVENT, self.chunk_start, e) for e in self.events)]
+        preamble = [
+            (2 * RECAP, self.chunk_start, recap),
+            *((2 * EVENT, self.chunk_start, e) for e in self.events),
+        ]
         section = sequence(preamble + self.entries)
         sizes = (len(section), claimed_size or len(section), len(self.literals), len(self.literals))
         counts = (self.time, self.samples, self.states, zlib.crc32(section + self.literals))

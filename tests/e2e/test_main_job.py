@@ -20,7 +20,12 @@ PROGRAMS = {
     "cpython": (["/usr/bin/python3", "-c", PYTHON], {"python3"}, "_PyEval_EvalFrameDefault", 0.97),
     "g++": (["g++", "-fsyntax-only", WORKLOADS / "native.cpp"], {"cc1plus"}, "c_parse_file", 0.9),
     "threads": (["./threads"], {"threads"}, "heavy", 0.97),
-    "pipeline": (["sh", "-c", "seq 1500000 | sort -r | gzip >/dev/null"], {"sort", "gzip"}, "__libc_start_main", 0.9),
+    "pipeline": (
+        ["sh", "-c", "seq 1500000 | sort -r | gzip >/dev/null"],
+        {"sort", "gzip"},
+        "__libc_start_main",
+        0.9,
+    ),
 }
 
 
@@ -46,7 +51,9 @@ def test_the_three_commands(space, program, user):
     assert processes <= set(database.column("SELECT process FROM samples"))
     assert function in database.column("SELECT function FROM function_totals")
     assert database.value("SELECT 1.0 * complete_samples / samples FROM events") >= complete_share
-    assert len(json.loads((space / "prof.json").read_bytes())["samples"]) == database.value("SELECT samples FROM runs")
+    assert len(json.loads((space / "prof.json").read_bytes())["samples"]) == database.value(
+        "SELECT samples FROM runs"
+    )
     kernel_excluded = "kernel_excluded" in database.column("SELECT kind FROM diagnostics")
     if kernel_excluded:
         assert database.value("SELECT count(*) FROM stack_frames WHERE kind = 'kernel'") == 0
@@ -60,7 +67,10 @@ def test_three_to_one_reads_three_to_one(space):
     counts = dict(database.rows("SELECT function, self_samples FROM function_totals"))
     total = counts["heavy"] + counts["light"]
     assert abs(counts["heavy"] / total - 0.75) < 5 * math.sqrt(0.75 * 0.25 / total)
-    assert set(database.column("SELECT thread FROM samples WHERE function = 'heavy'")) == {"left", "right\\xff"}
+    assert set(database.column("SELECT thread FROM samples WHERE function = 'heavy'")) == {
+        "left",
+        "right\\xff",
+    }
 
 
 @pytest.fixture
@@ -116,15 +126,21 @@ def test_totals_are_the_sums_of_the_samples_and_ids_span_runs(recorded):
     database = recorded.open()
     check_totals(database)
     assert database.rows("SELECT * FROM labels") == [(2, "try", "2")]
-    assert database.rows("SELECT count(*), count(DISTINCT function_id) FROM function_totals WHERE function = 'main'") == [(2, 1)]
+    assert database.rows(
+        "SELECT count(*), count(DISTINCT function_id) FROM function_totals WHERE function = 'main'"
+    ) == [(2, 1)]
     assert database.value("SELECT count(*) FROM stack_frames WHERE inlined AND repeated")
     for stack_id, folded in database.rows("SELECT stack_id, folded FROM stacks LIMIT 50"):
-        names = database.column("SELECT function FROM stack_frames WHERE stack_id = ? ORDER BY depth DESC", stack_id)
+        names = database.column(
+            "SELECT function FROM stack_frames WHERE stack_id = ? ORDER BY depth DESC", stack_id
+        )
         assert folded == ";".join(names)
 
     recorded.analyze("raw.bin", "again.bin", "--db", "together.sqlite")
     for view in ("stacks", "samples", "functions"):
-        assert recorded.open("together.sqlite").value(f"SELECT count(*) FROM {view}") == database.value(f"SELECT count(*) FROM {view}")
+        assert recorded.open("together.sqlite").value(f"SELECT count(*) FROM {view}") == database.value(
+            f"SELECT count(*) FROM {view}"
+        )
 
 
 def test_the_database_is_the_same_for_any_number_of_jobs(recorded):
@@ -151,7 +167,9 @@ def test_the_schema_page_has_every_view_column_and_diagnostic(space):
     for view in public:
         described = sections[view] + (sections["samples"] if view == "cpu_samples" else "")
         cells = " ".join(re.findall(r"^\|([^|]*)\|", described, re.M))
-        assert set(re.findall(r"`(\w+)`", cells)) == set(database.column(f"SELECT name FROM pragma_table_info('{view}')"))
+        assert set(re.findall(r"`(\w+)`", cells)) == set(
+            database.column(f"SELECT name FROM pragma_table_info('{view}')")
+        )
 
 
 @pytest.fixture
@@ -203,7 +221,13 @@ def test_outputs_and_exit_statuses(small):
     assert "no_samples" in small.analyze("raw.bin", "--strict", status=3).stderr
     small.analyze("-", input=(small / "raw.bin").read_bytes(), text=False)
     assert small.open().column("SELECT source FROM runs") == ["standard input"]
-    for wrong in ([], ["raw.bin", "--forc"], ["raw.bin", "--db"], ["raw.bin", "--db", "raw.bin", "--force"], ["raw.bin", "--db", "a", "--json", "./a"]):
+    for wrong in (
+        [],
+        ["raw.bin", "--forc"],
+        ["raw.bin", "--db"],
+        ["raw.bin", "--db", "raw.bin", "--force"],
+        ["raw.bin", "--db", "a", "--json", "./a"],
+    ):
         assert "--help" in small.analyze(*wrong, status=2).stderr
     assert "No such file" in small.analyze("raw.bin", "--db", "nowhere/prof.sqlite", status=1).stderr
     assert not list(small.path.glob(".*part"))

@@ -93,8 +93,12 @@ def test_a_lost_exec_or_dlopen_never_gives_a_stale_name(space, change, lost_chun
         assert last == [("next" if change == "exec" else "shell", "next+0x100", "missing_binary")]
     else:
         assert last == [(None, "[unknown]", "broken")]
-    assert database.rows("SELECT samples, lost_samples, intact FROM runs") == [(4 - lost_chunks, lost_chunks, 0)]
-    assert database.rows("SELECT start_ns, end_ns, reason FROM gaps") == [(MS, (2 + lost_chunks) * MS, "damaged")]
+    assert database.rows("SELECT samples, lost_samples, intact FROM runs") == [
+        (4 - lost_chunks, lost_chunks, 0)
+    ]
+    assert database.rows("SELECT start_ns, end_ns, reason FROM gaps") == [
+        (MS, (2 + lost_chunks) * MS, "damaged")
+    ]
     assert "damaged_input" in database.column("SELECT kind FROM diagnostics WHERE severity = 'warning'")
 
 
@@ -196,7 +200,9 @@ def test_unknown_records_and_trailing_fields_are_skipped(space):
     writer.add(spool.THREAD_NAME, 2, 10, 10, "renamed", 7, "more")
     writer.sample(3, 10, 10, 0x1100, trailer=b"more")
     database = analyze(space, writer.finish(4))
-    assert database.rows("SELECT time_ns, thread, function FROM samples") == [(3 * MS, "renamed", "shell+0x100")]
+    assert database.rows("SELECT time_ns, thread, function FROM samples") == [
+        (3 * MS, "renamed", "shell+0x100")
+    ]
     assert database.value("SELECT intact FROM runs") == 1
 
 
