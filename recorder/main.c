@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <malloc.h>
 #include <stdio.h>
 
 #include "recorder/notice.h"
@@ -14,8 +15,18 @@ static struct sp_error *print_text(const struct sp_rec_options *options)
     return fflush(stdout) ? sp_error_os(errno, "cannot write standard output") : NULL;
 }
 
+/* Chunks come and go several times a second. Their pages need not be faulted in each time. */
+static void keep_freed_memory(void)
+{
+#ifdef M_TRIM_THRESHOLD
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+#endif
+}
+
 int main(int argc, char **argv)
 {
+    keep_freed_memory();
     __attribute__((cleanup(sp_rec_options_free))) struct sp_rec_options options = {0};
     struct sp_error *error = sp_rec_options_parse(argc, argv, &options);
     if (!error && !options.wants_help && !options.wants_version)

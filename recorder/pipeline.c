@@ -161,7 +161,7 @@ static struct sp_error *take_fork(struct sp_pipeline *pipeline, struct sp_record
         .tid = fork->tid,
         .time_ns = fork->time_ns,
         .context_switch = {SP_UNKNOWN_CPU, SP_SWITCH_OUT | SP_SWITCH_PREEMPTED}};
-    return pipeline->options->off_cpu ? take_state(pipeline, &wait) : NULL;
+    return pipeline->options->off_cpu ? pipeline->news.take(&pipeline->news, &wait) : NULL;
 }
 
 static struct sp_error *take(struct sp_pipeline *pipeline, struct sp_record *record)

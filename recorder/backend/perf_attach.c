@@ -80,8 +80,10 @@ struct sp_error *sp_attachment_begin(struct sp_attachment *attachment,
     SP_TRY_ALLOC(attachment->last_records =
                      calloc(cpus * counters->slot_count, sizeof *attachment->last_records));
     SP_TRY(list_all_threads(attachment));
-    SP_TRY(sp_check_descriptors(cpus, attachment->listed.count, counters->slot_count - 1,
-                                sp_raise_descriptor_limit()));
+    uint64_t threads = attachment->listed.count, events = counters->slot_count - 1;
+    /* Each thread's first child may be attached to as well. */
+    uint64_t limit = sp_raise_descriptor_limit(sp_plan_descriptors(cpus, 2 * threads, events));
+    SP_TRY(sp_check_descriptors(cpus, threads, events, limit));
     SP_FOR_EACH (pid, &target->pids)
         SP_TRY(attach_named_process(attachment, *pid));
     bool missed = false;

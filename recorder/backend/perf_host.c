@@ -40,11 +40,12 @@ int sp_perf_event_open(const struct perf_event_attr *attributes, int target, uin
     return (int)syscall(SYS_perf_event_open, &copy, target, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
 }
 
-uint64_t sp_raise_descriptor_limit(void)
+uint64_t sp_raise_descriptor_limit(uint64_t needed)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    if (limit.rlim_max >= needed || setrlimit(RLIMIT_NOFILE, &(struct rlimit){needed, needed}))
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     getrlimit(RLIMIT_NOFILE, &limit);
     return limit.rlim_cur;
 }
@@ -223,7 +224,7 @@ struct sp_error *sp_perf_host_map_rings(struct sp_perf_host *host,
     if (!has_capability(CAP_IPC_LOCK) && sp_kernel_setting("perf_event_paranoid", 0) >= 0)
         request.budget = SP_MIN(request.budget, allowed);
     host->sideband_wakes_at_once = !options->off_cpu;
-    sp_raise_descriptor_limit();
+    sp_raise_descriptor_limit(sp_plan_descriptors(cpus, 1, options->event_count + 1));
 
     while (sp_plan_rings(&request, &host->plan)) {
         struct sp_error *error = map_planned_rings(host);

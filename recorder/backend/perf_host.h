@@ -34,5 +34,6 @@ struct perf_event_attr sp_perf_base_attributes(void);
 int sp_perf_event_open(const struct perf_event_attr *attributes, int target, uint32_t cpu,
                        unsigned long flags);
 
-/* Raises the soft limit on descriptors to the hard one, and returns it. */
-uint64_t sp_raise_descriptor_limit(void);
+/* Raises the soft limit on descriptors to the hard one, and that too if it is below `needed` and we
+ * may. Returns the limit. */
+uint64_t sp_raise_descriptor_limit(uint64_t needed);

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """How sp-rec holds up: samples lost under load, its own CPU time, and its memory over a soak.
 
+"skipped" is the ticks that the kernel's timer missed, which never reach a ring.
 Run it as root on a quiet machine. The spools go to TMPDIR, and can take a few gigabytes.
 """
 
@@ -18,6 +19,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("SP_BUILD", HERE.parents[1] / "build")).resolve()
 NOBODY = 65534
+HEADINGS = "workload              user        samples     lost  skipped    copy  bytes/sample own µs/sample"
 USERS = {"root": None, "user": 8 << 20, "user-64k": 64 << 10}  # each with its `ulimit -l`
 
 
@@ -74,7 +76,7 @@ def measure_loss(directory, user, name, options, script):
     connection.close()
     print(
         f"{name:22}{user:10}{kept + lost:9}{lost / max(kept + lost, 1):9.2%}"
-        f"{missed / max(kept + lost + missed, 1):14.2%}{stack_size:8}"
+        f"{missed / max(kept + lost + missed, 1):9.2%}{stack_size:8}"
         f"{spool.stat().st_size // max(kept, 1):14}{own_seconds * 1e6 / max(kept, 1):14.1f}",
         flush=True,
     )
@@ -112,9 +114,7 @@ def main():
         source = HERE / "workloads/live_stacks.c"
         subprocess.run(["cc", "-O2", "-g", "-pthread", source, "-o", directory / "live_stacks"], check=True)
         os.chown(directory, NOBODY, NOBODY)
-        print(
-            "workload              user        samples     lost  missed ticks    copy  bytes/sample own µs/sample"
-        )
+        print(HEADINGS)
         for workload in arguments.workloads:
             for user in arguments.users:
                 measure_loss(

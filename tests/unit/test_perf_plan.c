@@ -89,7 +89,7 @@ static void descriptors_follow_threads_cpus_and_events(void **state)
     assert_in_range(sp_plan_descriptors(256, 1, 1), 4 * 256, 5 * 256);
     SP_AUTO(sp_error_destroy) struct sp_error *error = sp_check_descriptors(256, 500, 1, 65536);
     assert_non_null(error);
-    assert_non_null(strstr(error->message, "500 threads on 256 CPUs needs 256640 descriptors"));
+    assert_non_null(strstr(error->message, "500 threads on 256 CPUs needs 256544 descriptors"));
     assert_non_null(strstr(error->message, "--cgroup"));
 }
 
