@@ -145,7 +145,7 @@ def sequence(entries):
 
 
 class Writer:
-    """Times are in milliseconds from the origin. Samples have a PC, and no stack."""
+    """Times are in milliseconds from the origin. Words are written as plain literals."""
 
     ORIGIN = 10**12
 
@@ -173,10 +173,13 @@ class Writer:
     def map(self, ms, pid, start, path):
         self.add(MAP, ms, pid, pid, start, 0x1000, 0, path, path.encode()[-20:], 0, 0, 0, 0)
 
-    def sample(self, ms, pid, tid, pc, event=0, weight=10**6, heap=(0, 0), trailer=b""):
-        fields = (event, 0, weight, 1 << X86_64_SP | 1 << X86_64_PC, *heap, 1, 0, 0, 0, 0)
-        self.add(SAMPLE, ms, pid, tid, *fields, raw=struct.pack("<H", 0xC002) + trailer)
-        self.literals += struct.pack("<3Q", 0x7FFC0000, pc, pc)
+    def sample(
+        self, ms, pid, tid, pc, event=0, weight=10**6, heap=(0, 0), trailer=b"", sp=0x7FFC0000, stack=b""
+    ):
+        fields = (event, 0, weight, 1 << X86_64_SP | 1 << X86_64_PC, *heap, 1, 0, 0, 0, len(stack))
+        tokens = b"".join(struct.pack("<H", 0xC000 + count - 1) for count in (3, len(stack) // 8) if count)
+        self.add(SAMPLE, ms, pid, tid, *fields, raw=tokens + trailer)
+        self.literals += struct.pack("<3Q", sp, pc, pc) + stack
 
     def flush(self, codec=0, claimed_size=None):
         """Ends a chunk, and returns the offset of its payload."""

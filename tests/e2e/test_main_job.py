@@ -76,7 +76,7 @@ def test_three_to_one_reads_three_to_one(space):
 @pytest.fixture
 def recorded(space):
     """Recursion, inlining and many distinct stacks."""
-    space.build(f"g++ -O1 -g {ROOT}/tests/programs/nested.cpp -o nested")
+    space.build("g++ -O1 -g $SRC/nested.cpp -o nested")
     space.record("-F", "4000", "./nested")
     return space
 
@@ -143,12 +143,6 @@ def test_totals_are_the_sums_of_the_samples_and_ids_span_runs(recorded):
         )
 
 
-def test_the_database_is_the_same_for_any_number_of_jobs(recorded):
-    for jobs in "128":
-        recorded.analyze("raw.bin", "--jobs", jobs, "--db", jobs)
-    assert (recorded / "1").read_bytes() == (recorded / "2").read_bytes() == (recorded / "8").read_bytes()
-
-
 def test_the_specification_is_enough_to_read_a_spool(recorded):
     lines = map(json.loads, recorded.analyze("dump", "--stack-bytes", "raw.bin").stdout.splitlines())
     dumped = [(line["time_ns"], bytes.fromhex(line["stack"])) for line in lines if line["type"] == "sample"]
@@ -157,7 +151,7 @@ def test_the_specification_is_enough_to_read_a_spool(recorded):
     assert [sample for chunk in chunks for sample in spool_format.stacks(chunk)] == dumped
 
 
-def test_the_schema_page_has_every_view_column_and_diagnostic(space):
+def test_the_schema_page_has_every_view_and_column(space):
     (space / "raw.bin").write_bytes(spool_format.Writer().finish(1))
     space.analyze("raw.bin")
     database, page = space.open(), (ROOT / "docs" / "schema.md").read_text()

@@ -1,0 +1,75 @@
+"""The rules of docs/architecture.md that can be checked."""
+
+import re
+
+import pytest
+from harness import ROOT
+
+pytestmark = pytest.mark.plain_build
+
+# Within a list, a folder may include those before it.
+FORMATS = ["base", "spool", "kallsyms", "jit", "perf_event", "perf_data", "channel", "export"]
+ANALYZE = [
+    "dwarf",
+    "module",
+    "source",
+    "process",
+    "unwind",
+    "symbolize",
+    "store",
+    "ingest",
+    "query",
+    "report",
+    "cli",
+]
+RECORDER = ["include", "agent", "target", "capture", "backend", ""]
+ORDERS = {"formats": FORMATS, "analyze": ANALYZE, "recorder": RECORDER, "schema": [""]}
+MAY_USE = {"formats": [], "schema": ["formats"], "recorder": ["formats"], "analyze": ["formats", "schema"]}
+LIBRARY_USERS = {
+    "sqlite3.h": ("analyze/store/", "analyze/query/"),
+    "jansson.h": ("formats/export/", "analyze/report/", "analyze/cli/"),
+    "zstd.h": ("formats/perf_data/", "analyze/module/"),
+    "elfutils/": ("analyze/",),
+}
+
+
+def includes():
+    for top in ORDERS:
+        for path in (ROOT / top).rglob("*.[ch]"):
+            for quote, header in re.findall(r'^#include (["<])(.*)[">]', path.read_text(), re.M):
+                yield str(path.relative_to(ROOT)), header, quote == '"'
+
+
+def place(path):
+    top, *folders, _ = path.split("/")
+    return top, ORDERS[top].index(folders[0] if folders else "")
+
+
+def test_includes_point_one_way():
+    pairs = [(source, header) for source, header, ours in includes() if ours]
+    backwards = []
+    for source, header in pairs:
+        (top, rank), (header_top, header_rank) = place(source), place(header)
+        if not (header_rank <= rank if top == header_top else header_top in MAY_USE[top]):
+            backwards.append((source, header))
+    assert len(pairs) > 100 and not backwards
+
+
+def test_each_library_stays_in_its_layers():
+    assert not [
+        (source, header)
+        for source, header, _ in includes()
+        for library, users in LIBRARY_USERS.items()
+        if header.startswith(library) and not source.startswith(users)
+    ]
+
+
+def test_links_in_the_docs_lead_somewhere():
+    pages = [
+        ROOT / "README.md",
+        *(p for top in ("docs", "examples", "formats") for p in (ROOT / top).rglob("*.md")),
+    ]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())]
+    assert links and not [(page, link) for page, link in links if not (page.parent / link).exists()]
+    readme = (ROOT / "README.md").read_text()
+    assert not [page.name for page in (ROOT / "docs").glob("*.md") if f"docs/{page.name}" not in readme]
