@@ -42,7 +42,7 @@ struct sp_error *sp_decode_sql_file(struct sp_bytes bytes, const char *name, str
     bool big_endian = skip_mark(&bytes, "\xfe\xff");
     if (big_endian || skip_mark(&bytes, "\xff\xfe")) {
         append_utf16(&converted, bytes, big_endian);
-        SP_TRY(sp_buffer_check(&converted));
+        SP_TRY_ALLOC(sp_buffer_string(&converted));
         bytes = (struct sp_bytes){converted.data, converted.size};
     }
     skip_mark(&bytes, "\xef\xbb\xbf");
