@@ -129,7 +129,7 @@ struct sp_value_message {
 struct sp_task_message {
     struct sp_message header;
     uint32_t parent_pid, parent_tid;
-    uint64_t cpu_time_ns; /* of the process, in an EXIT */
+    uint64_t cpu_time_ns; /* of the process, in a PROGRAM or an EXIT */
     uint64_t
         unsampled_periods; /* in either exit: those that ended after the thread's last signal */
     char name[SP_THREAD_NAME_SIZE];

@@ -84,7 +84,8 @@ void sp_send_task(enum sp_message_kind kind, uint32_t parent_pid, uint32_t paren
         return;
     task->parent_pid = parent_pid;
     task->parent_tid = parent_tid;
-    task->cpu_time_ns = kind == SP_MESSAGE_EXIT ? sp_agent_clock_ns(CLOCK_PROCESS_CPUTIME_ID) : 0;
+    bool has_cpu_time = kind == SP_MESSAGE_PROGRAM || kind == SP_MESSAGE_EXIT;
+    task->cpu_time_ns = has_cpu_time ? sp_agent_clock_ns(CLOCK_PROCESS_CPUTIME_ID) : 0;
     task->unsampled_periods = is_exit ? sp_timer_missed_periods() : 0;
     sp_syscall(prctl, PR_GET_NAME, task->name);
     if (room)

@@ -104,7 +104,8 @@ static struct sp_error *begin_process(struct sp_translator *translator,
     SP_TRY(sp_end_program(translator, process));
     if (process->has_had_agent) {
         translator->ended_cpu_time_ns += process->cpu_time_ns;
-        process->cpu_time_ns = process->sampled_ns = process->gone_ns = 0;
+        process->cpu_time_ns = process->loaded_cpu_time_ns = process->sampled_ns = 0;
+        process->gone_ns = 0;
         process->has_exited = process->is_explained = false;
     }
     const struct sp_seen_process *parent = sp_map_pointer(&translator->processes, task->parent_pid);
@@ -136,6 +137,9 @@ static struct sp_error *begin_program(struct sp_translator *translator,
         SP_TRY(begin_process(translator, process, task));
     forget_program(process);
     process->program_ns = task->header.time_ns;
+    process->loaded_cpu_time_ns = task->cpu_time_ns;
+    process->sampled_ns = 0;
+    process->is_explained = false;
     SP_TRY(add_named(translator, SP_RECORD_EXEC, process->pid, process->pid, task->name));
     SP_TRY(add_command(translator, task));
     return sp_meet_program(translator, process);
@@ -176,5 +180,6 @@ struct sp_error *sp_translate_task(struct sp_translator *translator,
         return NULL;
     process->has_exited = true;
     process->cpu_time_ns = SP_MAX(process->cpu_time_ns, task->cpu_time_ns);
+    SP_TRY(sp_check_coverage(translator, process, task->cpu_time_ns));
     return sp_end_program(translator, process);
 }

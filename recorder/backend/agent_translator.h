@@ -21,10 +21,11 @@ struct sp_seen_process {
     char name[SP_THREAD_NAME_SIZE];
     uint64_t program_ns; /* when an agent last started in it */
     uint64_t gone_ns;    /* when it was found to be no more */
-    uint64_t cpu_time_ns, sampled_ns;
-    uint64_t map_count; /* of the MAP records given */
+    uint64_t cpu_time_ns;
+    uint64_t loaded_cpu_time_ns, sampled_ns; /* before and since its agent started */
+    uint64_t map_count;                      /* of the MAP records given */
     bool has_had_agent, has_exited;
-    bool is_explained; /* a note says why samples are missing */
+    bool is_explained; /* its samples have been held against its CPU time, or need not be */
 
     struct {
         char *path; /* of a program whose agent has not spoken yet, or NULL */
@@ -103,6 +104,10 @@ SP_MUST_CHECK struct sp_error *sp_expect_program(struct sp_translator *translato
                                                  uint64_t begin_ns);
 SP_MUST_CHECK struct sp_error *sp_meet_program(struct sp_translator *translator,
                                                struct sp_seen_process *process);
+/* Warns if few of the program's samples came, by the time the process had used `cpu_time_ns`. */
+SP_MUST_CHECK struct sp_error *sp_check_coverage(struct sp_translator *translator,
+                                                 struct sp_seen_process *process,
+                                                 uint64_t cpu_time_ns);
 /* Live. Reads the CPU clocks, and so finds who has gone. Comes before the round's drain. */
 void sp_poll_processes(struct sp_translator *translator, uint64_t before_ns, bool last);
 SP_MUST_CHECK struct sp_error *sp_review_processes(struct sp_translator *translator, bool last);

@@ -40,7 +40,8 @@ static void poll_process(struct sp_seen_process *process)
     if (clock_getcpuclockid((pid_t)process->pid, &clock) == 0 && clock_gettime(clock, &time) == 0) {
         process->cpu_time_ns = SP_MAX(process->cpu_time_ns, sp_timespec_ns(time));
     } else {
-        process->cpu_time_ns = SP_MAX(process->cpu_time_ns, process->sampled_ns);
+        process->cpu_time_ns =
+            SP_MAX(process->cpu_time_ns, process->loaded_cpu_time_ns + process->sampled_ns);
         process->gone_ns = sp_clock_ns(CLOCK_MONOTONIC);
     }
 }
@@ -67,16 +68,18 @@ static bool is_overdue(const struct sp_translator *translator,
 }
 
 /* Catches whatever the agent could not tell of, such as a handler set by a raw system call. */
-static struct sp_error *check_coverage(struct sp_translator *translator,
-                                       struct sp_seen_process *process)
+struct sp_error *sp_check_coverage(struct sp_translator *translator,
+                                   struct sp_seen_process *process, uint64_t cpu_time_ns)
 {
     const struct sp_agent_options *options = &translator->options;
-    uint64_t enough_ns = SP_MAX(100 * SP_NS_PER_MS, 4 * options->timer_period_ns);
-    if (!options->timer_period_ns || options->paused || process->is_explained ||
-        translator->losses[SP_LOSS_SAMPLE] || process->cpu_time_ns < enough_ns ||
-        process->sampled_ns > process->cpu_time_ns / 2)
+    if (!options->timer_period_ns || options->paused || !process->has_had_agent ||
+        process->is_explained || translator->losses[SP_LOSS_SAMPLE])
         return NULL;
     process->is_explained = true;
+    uint64_t used_ns = cpu_time_ns - SP_MIN(process->loaded_cpu_time_ns, cpu_time_ns);
+    if (used_ns < SP_MAX(100 * SP_NS_PER_MS, 4 * options->timer_period_ns) ||
+        process->sampled_ns > used_ns / 2)
+        return NULL;
     return sp_warn(translator, "unsampled_process", process->name,
                    "most of its CPU time has no samples: it blocks or handles SIGURG behind libc's "
                    "back, or its threads are very short or not from pthread_create; record it with "
@@ -101,7 +104,7 @@ static struct sp_error *review(struct sp_translator *translator, struct sp_seen_
         SP_TRY(sp_warn(translator, "heap_unfinished", process->name,
                        "it was still running when the recording ended, so its later allocations "
                        "are missing, and what it held then counts as leaked"));
-    return is_gone || last ? check_coverage(translator, process) : NULL;
+    return is_gone || last ? sp_check_coverage(translator, process, process->cpu_time_ns) : NULL;
 }
 
 struct sp_error *sp_review_processes(struct sp_translator *translator, bool last)
