@@ -1,6 +1,11 @@
 #include <fcntl.h>
 
 #include "analyze/source/perf_data.h"
+#include "formats/base/file.h"
+
+enum {
+    BYTES_WITH_BUILD_ID = 16384, /* linkers put it right after the headers */
+};
 
 static struct sp_error *send_live(struct sp_perf_source *self, enum sp_record_type type,
                                   uint32_t pid, uint32_t tid, const char *name)
@@ -58,7 +63,8 @@ struct sp_error *sp_perf_send_task(struct sp_perf_source *self, struct sp_record
 enum file_state {
     FILE_UNKNOWN,
     FILE_UNCHANGED,
-    FILE_CHANGED,
+    FILE_CHANGED, /* while perf ran */
+    FILE_OTHER,   /* it was there all along, but another was mapped */
 };
 
 /* Not by ctime, which perf changes as it links a binary into its cache. */
@@ -74,8 +80,11 @@ static enum file_state look_at_file(const struct sp_perf_source *self,
         return SP_MAX(times.created_ns, times.modified_ns) <= self->origin.finished_unix_ns
                    ? FILE_CHANGED
                    : FILE_UNKNOWN;
-    if (map->file.inode ? map->file.inode != status.stx_ino : !self->origin.this_boot)
+    if (!map->file.inode && !self->origin.this_boot)
         return FILE_UNKNOWN;
+    /* overlayfs may put a layer's number in the upper bits. */
+    if (map->file.inode && (uint32_t)map->file.inode != (uint32_t)status.stx_ino)
+        return FILE_OTHER;
     *found = (struct sp_file_identity){
         .size = status.stx_size, .mtime_ns = times.modified_ns, .inode = status.stx_ino};
     return FILE_UNCHANGED;
@@ -85,6 +94,23 @@ static struct sp_bytes listed_build_id(const struct sp_perf_source *self, const 
 {
     struct sp_bytes id = sp_perf_build_ids_find(&self->file->build_ids, path);
     return id.size ? id : sp_perf_build_ids_find(&self->late_build_ids, path);
+}
+
+static bool file_has_id(const char *path, struct sp_bytes id)
+{
+    uint8_t start[BYTES_WITH_BUILD_ID];
+    SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, path, NULL);
+    ssize_t size = fd < 0 ? 0 : read(fd, start, sizeof start);
+    return size > 0 && memmem(start, (size_t)size, id.data, id.size);
+}
+
+/* perf reads the IDs as it ends, from whatever is then at each path. That is the wrong file if it
+ * was replaced meanwhile, or if the process had another mount namespace and is gone. */
+static bool is_id_of_other_file(const struct sp_perf_source *self, enum file_state state,
+                                const char *path, struct sp_bytes id)
+{
+    return self->origin.this_boot &&
+           (state == FILE_CHANGED || (state == FILE_OTHER && file_has_id(path, id)));
 }
 
 static void identify(const struct sp_perf_source *self, struct sp_map_record *map)
@@ -100,8 +126,7 @@ static void identify(const struct sp_perf_source *self, struct sp_map_record *ma
     struct sp_file_identity found;
     enum file_state state = look_at_file(self, map, &found);
     struct sp_bytes id = listed_build_id(self, map->path);
-    /* perf reads the IDs as it ends, so it has the wrong one for a file replaced while it ran. */
-    if (id.size && (state != FILE_CHANGED || !self->origin.this_boot))
+    if (id.size && !is_id_of_other_file(self, state, map->path, id))
         map->file = (struct sp_file_identity){.build_id = id};
     else if (state == FILE_UNCHANGED)
         map->file = found;

@@ -140,6 +140,15 @@ def test_a_file_without_a_build_id_is_trusted_until_it_changes(space):
     assert fields(dump(space, None), "map", "flags") == [UNVERIFIED]
 
 
+def test_an_id_that_perf_read_from_a_namesake_is_ignored(space):
+    namesake = space / "prog"
+    namesake.write_bytes(b"header" + b"\xaa" * 20)
+    maps = [perf.mmap(time.monotonic_ns(), str(namesake), inode=namesake.stat().st_ino + 1)]
+    for id, expected in [(b"\xaa" * 20, ("", UNVERIFIED)), (b"\xbb" * 20, ("bb" * 20, 0))]:
+        records = dump(space, on_this_machine([perf.build_id(str(namesake), id), *maps]))
+        assert fields(records, "map", "build_id", "flags") == [expected]
+
+
 @pytest.mark.parametrize("state", ["fresh", "stale", "link"])
 def test_a_perf_map_is_read_only_if_the_process_wrote_it(space, state):
     pid = 2**22 + os.getpid()  # above every real one

@@ -1,0 +1,21 @@
+# One program for each fuzz_NAME.c. ctest replays corpus/NAME through it; ./run fuzzes it.
+option(SP_FUZZ "Link the fuzz targets with libFuzzer, which needs clang" OFF)
+
+add_library(sp_fuzz_support STATIC support.c repair_spool.c)
+target_link_libraries(sp_fuzz_support PUBLIC sp_ingest sp_recorder)
+
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source ${targets})
+  get_filename_component(target ${source} NAME_WE)
+  string(REPLACE fuzz_ "" name ${target})
+  add_executable(${target} ${source})
+  target_link_libraries(${target} PRIVATE sp_fuzz_support)
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  if(SP_FUZZ)
+    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(${target} PRIVATE replay.c)
+    file(GLOB corpus CONFIGURE_DEPENDS corpus/${name}/*)
+    add_test(NAME ${target} COMMAND ${target} ${corpus})
+  endif()
+endforeach()

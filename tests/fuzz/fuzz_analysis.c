@@ -1,0 +1,20 @@
+/* A spool or a perf.data file, all the way into a database. */
+#include "analyze/ingest/ingest.h"
+#include "tests/fuzz/support.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    SP_AUTO_BUFFER struct sp_buffer spool = {0};
+    struct sp_bytes input = {data, size};
+    if (size < 4 || memcmp(data, "PERF", 4) != 0) {
+        sp_fuzz_repair_spool(input, &spool);
+        input = (struct sp_bytes){spool.data, spool.size};
+    }
+    const char *path = sp_fuzz_file(input);
+    /* Nothing lies under this sysroot, so the input's paths lead nowhere. */
+    const struct sp_ingest_options options = {
+        .inputs = &path, .input_count = 1, .search = {.sysroot = "/dev/null"}, .jobs = 1};
+    SP_AUTO(sp_error_destroy) struct sp_error *error = sp_ingest(&options, ":memory:", NULL);
+    sp_fuzz_require(!error || error->kind == SP_ERROR_BAD_DATA, error ? error->message : "");
+    return 0;
+}
