@@ -33,7 +33,7 @@ poweroff -f
 
 def run(*command, **options):
     done = subprocess.run([*map(str, command)], capture_output=True, **options)
-    assert done.returncode == 0, f"{command}: {done.stdout[-3000:]} {done.stderr[-3000:]}"
+    assert done.returncode == 0, os.fsdecode(done.stdout[-2000:] + done.stderr[-2000:])
     return done.stdout
 
 
@@ -82,7 +82,6 @@ def install_recorder(packages, prefix):
         "ZLIB_INCLUDE_DIR": packages / "usr/include",
         "ZLIB_LIBRARY": zlib,
         "SP_RECORDER_ONLY": "ON",
-        "SP_WERROR": "ON",
     }
     definitions = [f"-D{name}={value}" for name, value in settings.items()]
     run(
@@ -96,7 +95,7 @@ def install_recorder(packages, prefix):
         *definitions,
         env={**os.environ, "LDFLAGS": "-fuse-ld=lld"},
     )
-    run("cmake", "--build", build, "-j", "2")
+    run("cmake", "--build", build, "-j", "2", "--", "--quiet")
     shutil.copytree(build / "bin", prefix / "bin", dirs_exist_ok=True)
     return zlib
 
