@@ -1,7 +1,4 @@
-"""Cross-builds the recorder, and runs it in a QEMU guest with Debian's arm64 kernel.
-
-It uses clang, because Debian's cross gcc cannot be installed beside gcc-multilib.
-"""
+"""Cross-builds the recorder, and runs it in a QEMU guest with Debian's arm64 kernel."""
 
 import base64
 import io
@@ -15,8 +12,7 @@ from harness import BUILD, ROOT, cannot_run, need
 
 CACHE = BUILD / "aarch64"
 CROSS_LIBC = Path("/usr/aarch64-linux-gnu/lib")
-TARGET = "aarch64-linux-gnu"
-COMPILER = f"clang --target={TARGET} -fuse-ld=lld"
+COMPILER = "aarch64-linux-gnu-gcc"
 MARK = b"-----results-----"
 
 INIT = f"""#!/bin/busybox sh
@@ -66,9 +62,9 @@ def arm64_packages():
 
 
 def need_cross_compiler():
-    need("clang", "ld.lld")
+    need(COMPILER)
     if not (CROSS_LIBC / "libc.so").exists():
-        cannot_run("needs libc6-dev-arm64-cross and libgcc-12-dev-arm64-cross")
+        cannot_run("needs libc6-dev-arm64-cross")
 
 
 def install_recorder(packages, prefix):
@@ -76,25 +72,14 @@ def install_recorder(packages, prefix):
     settings = {
         "CMAKE_SYSTEM_NAME": "Linux",
         "CMAKE_SYSTEM_PROCESSOR": "aarch64",
-        "CMAKE_C_COMPILER": "clang",
-        "CMAKE_C_COMPILER_TARGET": TARGET,
-        "CMAKE_ASM_COMPILER_TARGET": TARGET,
+        "CMAKE_C_COMPILER": COMPILER,
         "ZLIB_INCLUDE_DIR": packages / "usr/include",
         "ZLIB_LIBRARY": zlib,
         "SP_RECORDER_ONLY": "ON",
+        "SP_WERROR": "ON",
     }
     definitions = [f"-D{name}={value}" for name, value in settings.items()]
-    run(
-        "cmake",
-        "-S",
-        ROOT,
-        "-B",
-        build,
-        "-G",
-        "Ninja",
-        *definitions,
-        env={**os.environ, "LDFLAGS": "-fuse-ld=lld"},
-    )
+    run("cmake", "-S", ROOT, "-B", build, "-G", "Ninja", *definitions)
     run("cmake", "--build", build, "-j", "2", "--", "--quiet")
     shutil.copytree(build / "bin", prefix / "bin", dirs_exist_ok=True)
     return zlib

@@ -18,6 +18,7 @@ RECORDINGS = {
     "scrubbed": "sp-rec --scrub -o scrubbed.bin signed",
     "agent": "sp-rec --backend signal -o agent.bin signed",
     "heap": "sp-rec --heap -o heap.bin signed",
+    "allocations": "sp-rec --backend signal --heap=1 -o allocations.bin signed",
     "everything": "sp-rec -a -o everything.bin signed",
     "ordinary": "su nobody -c '/opt/bin/sp-rec -o ordinary.bin /opt/bin/signed'",
 }
@@ -84,8 +85,9 @@ def test_scrubbing_is_stated(guest):
 
 
 @pytest.mark.plain_build
-def test_allocations_have_their_callers(guest):
-    stacks = profile(guest, "heap").column(
+@pytest.mark.parametrize("name", ["heap", "allocations"])
+def test_allocations_have_their_callers(guest, name):
+    stacks = profile(guest, name).column(
         "SELECT folded FROM allocations JOIN stacks USING (stack_id) WHERE size > 1e6"
     )
     assert len(stacks) >= 15
@@ -103,6 +105,7 @@ def test_an_ordinary_user_falls_back_to_the_signal_timer(guest):
 def test_the_whole_system_is_recorded(guest):
     database = profile(guest, "everything")
     assert {"init", "signed"} <= set(database.column("SELECT process FROM processes"))
+    assert database.value("SELECT count(*) FROM samples WHERE process IS NULL AND pid <> 0") == 0
     named = "SELECT count(*) FROM stack_frames WHERE kind = 'kernel' AND function LIKE 'el0%'"
     assert database.value(named) > 0
 
@@ -114,8 +117,8 @@ def test_the_analyzer_compiles_for_aarch64():
     def complaints(unit):
         definitions = [word for word in shlex.split(unit["command"]) if word.startswith(("-D", "-I", "-std"))]
         # The libraries' headers are the same for every architecture, so the host's will do.
-        flags = [f"--target={aarch64_guest.TARGET}", "-idirafter", "/usr/include", "-Werror", "-c"]
-        command = ["clang", *flags, *definitions, unit["file"], "-o", "/dev/null"]
+        flags = ["-idirafter", "/usr/include", "-Wall", "-Wextra", "-Werror", "-c"]
+        command = [aarch64_guest.COMPILER, *flags, *definitions, unit["file"], "-o", "/dev/null"]
         return subprocess.run(command, capture_output=True, text=True).stderr
 
     folders = tuple(f"{ROOT}/{folder}/" for folder in ("analyze", "formats", "schema"))

@@ -1,5 +1,9 @@
 /* A spool or a perf.data file, all the way into a database. */
+#include <limits.h>
+#include <stdio.h>
+
 #include "analyze/ingest/ingest.h"
+#include "formats/base/file.h"
 #include "tests/fuzz/support.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -14,7 +18,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* Nothing lies under this sysroot, so the input's paths lead nowhere. */
     const struct sp_ingest_options options = {
         .inputs = &path, .input_count = 1, .search = {.sysroot = "/dev/null"}, .jobs = 1};
-    SP_AUTO(sp_error_destroy) struct sp_error *error = sp_ingest(&options, ":memory:", NULL);
+    char database[PATH_MAX];
+    snprintf(database, sizeof database, "%s/spoolprof-fuzz-XXXXXX", sp_temporary_directory());
+    SP_AUTO_CLOSE int fd = mkstemp(database);
+    sp_fuzz_require(fd >= 0, "a database can be made");
+    SP_AUTO(sp_error_destroy) struct sp_error *error = sp_ingest(&options, database, NULL);
+    unlink(database);
     sp_fuzz_require(!error || error->kind == SP_ERROR_BAD_DATA, error ? error->message : "");
     return 0;
 }

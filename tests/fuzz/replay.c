@@ -1,8 +1,8 @@
 /* Stands in for libFuzzer: runs the target on each file that is named. */
+#include <stdio.h>
+
 #include "formats/base/file.h"
 #include "tests/fuzz/support.h"
-
-#include <stdio.h>
 
 int main(int argc, char **argv)
 {
