@@ -22,7 +22,7 @@ ANALYZE = [
     "report",
     "cli",
 ]
-RECORDER = ["include", "agent", "target", "capture", "backend", ""]
+RECORDER = ["include", "agent", "target", "capture", "backend", "output", ""]
 ORDERS = {"formats": FORMATS, "analyze": ANALYZE, "recorder": RECORDER, "schema": [""]}
 MAY_USE = {"formats": [], "schema": ["formats"], "recorder": ["formats"], "analyze": ["formats", "schema"]}
 LIBRARY_USERS = {

@@ -24,7 +24,7 @@ def test_a_perf_data_file_does_too(space):
     need("perf")
     need_perf_events()
     space.build("g++ -O1 -g $SRC/nested.cpp -o nested")
-    options = "-q --no-bpf-event -N -e cpu-clock -F 2000 --call-graph dwarf,8192"
+    options = "-q -o perf.data --no-bpf-event -N -e cpu-clock -F 2000 --call-graph dwarf,8192"
     space.run("perf", "record", *options.split(), "sh", "-c", SCRIPT)
     check_jobs(space, "perf.data")
 
