@@ -90,7 +90,7 @@ struct sp_error *sp_module_find_binary(struct sp_module *module,
     bool doubted = mapping->flags & SP_MAP_UNVERIFIED || strcmp(path, mapping->path) != 0;
     bool has_identity = wanted->build_id.size || wanted->size;
 
-    if (has_identity || !doubted) {
+    if (*module->general_key || !doubted) {
         sp_finder_try_attachment(finder, SP_FILE_BINARY, module->key);
         sp_finder_try_attachment(finder, SP_FILE_BINARY, module->general_key);
     }

@@ -114,6 +114,8 @@ static struct sp_error *add_variants(struct sp_symbol_names *names,
         return NULL;
     SP_TRY(sp_find_loaded_addresses(names->module->binary, resolver->address, resolver->end,
                                     &addresses));
+    /* It has the name too, and must not be a second function of that name. */
+    SP_TRY(sp_vector_push(&addresses, resolver->address));
     SP_FOR_EACH (address, &addresses) {
         struct sp_map_entry *entry = sp_map_insert(&names->variants, *address);
         SP_TRY_ALLOC(entry);

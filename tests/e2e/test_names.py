@@ -29,7 +29,7 @@ def system_library(name):
 
 
 def check_parts(database):
-    for function in ("with_cold_part", "cloned", "public_name", "main", "second_file"):
+    for function in ("with_cold_part", "cloned", "public_name", "sum", "main", "second_file"):
         assert rows_named(database, function) == 1, function
     assert rows_named(database, "namesake") == 2
     for function in ("private_name", "__public_name", "sum_narrow", "sum_wide", "discarded"):
