@@ -89,13 +89,14 @@ def test_each_segment_of_an_attached_runtime_has_its_names(space):
     need_perf_events()
     script = "function spin() { let x = 1; for (let i = 0; i < 1e6; i++) x = x * 3 + i | 0; return x; }"
     script += "console.log(spin()); for (;;) spin();"
-    flags = ["--perf-prof", "--always-sparkplug", "--no-turbo-inlining"]
+    flags = ["--perf-basic-prof", "--always-sparkplug", "--no-turbo-inlining"]
     with space.start(tool("node"), *flags, "-e", script, stdout=subprocess.PIPE) as node:
         try:
             node.stdout.readline()
             space.record("-p", str(node.pid), "-d", "1", "--rotate", "0.5")
         finally:
             node.kill()
+            Path(f"/tmp/perf-{node.pid}.map").unlink(missing_ok=True)
     for segment in ("raw.bin.000001", "raw.bin.000002"):
         space.analyze(segment)
         assert matching(space.open(), "spin [^;]*$")
