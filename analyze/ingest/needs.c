@@ -51,7 +51,7 @@ static struct sp_error *observe_map(struct sp_needs *needs, const struct sp_reco
 {
     const struct sp_map_record *map = &record->map;
     struct sp_range_map *mappings;
-    struct sp_mapped_binary *binary;
+    struct sp_mapped_binary *binary = NULL;
     SP_TRY(mappings_of(needs, record->pid, &mappings));
     SP_TRY(intern_binary(needs, map, &binary));
     return sp_range_map_put(mappings,

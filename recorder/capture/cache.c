@@ -37,19 +37,6 @@ static struct sp_error *make_directory(char *path)
     return NULL;
 }
 
-static struct sp_error *open_directory(DIR **directory)
-{
-    char path[PATH_MAX];
-    struct stat status;
-    if (!sp_binary_cache_directory(path))
-        return sp_error_new("neither XDG_CACHE_HOME nor HOME is set");
-    if (access(path, F_OK) != 0)
-        SP_TRY(make_directory(path));
-    if (!(*directory = opendir(path)) || fstat(dirfd(*directory), &status) != 0)
-        return sp_error_os(errno, "cannot open %s", path);
-    return status.st_uid == geteuid() ? NULL : sp_error_new("%s belongs to another user", path);
-}
-
 /* Marks the copy as used, if it is there. Its mtime belongs to the original, so atime tells. */
 static bool refresh(int directory, const char *name, const struct sp_file_identity *identity)
 {
@@ -154,8 +141,17 @@ struct sp_error *sp_cache_store(int fd, const struct sp_file_identity *identity,
 {
     if (identity->size > limit)
         return sp_error_new("it is larger than the cache");
-    SP_AUTO(closedir) DIR *directory = NULL;
-    SP_TRY(open_directory(&directory));
+    char path[PATH_MAX];
+    if (!sp_binary_cache_directory(path))
+        return sp_error_new("neither XDG_CACHE_HOME nor HOME is set");
+    if (access(path, F_OK) != 0)
+        SP_TRY(make_directory(path));
+    SP_AUTO(closedir) DIR *directory = opendir(path);
+    struct stat status;
+    if (!directory || fstat(dirfd(directory), &status) != 0)
+        return sp_error_os(errno, "cannot open %s", path);
+    if (status.st_uid != geteuid())
+        return sp_error_new("%s belongs to another user", path);
     if (refresh(dirfd(directory), sp_file_key(identity).text, identity) ||
         refresh(dirfd(directory), sp_file_exact_key(identity).text, identity))
         return NULL;

@@ -83,24 +83,17 @@ static struct sp_error *forget(struct sp_capture *capture, struct watched_proces
     return error;
 }
 
-static struct sp_error *watch(struct sp_capture *capture, const struct sp_tracked_process *process,
-                              struct watched_process **watched)
+/* NULL without memory. */
+static struct watched_process *watch(struct sp_capture *capture,
+                                     const struct sp_tracked_process *process)
 {
-    struct watched_process *known = sp_map_pointer(&capture->processes, process->pid);
-    if (SP_UNLIKELY(!known || known->start_ns != process->start_ns)) {
-        if (known)
-            SP_TRY(forget(capture, known, process->start_ns));
-        SP_AUTO_FREE struct watched_process *new = malloc(sizeof *new);
-        SP_TRY_ALLOC(new);
-        *new = (struct watched_process){.pid = process->pid,
-                                        .start_ns = process->start_ns,
-                                        .jit.scrub = capture->options.scrub};
-        SP_TRY(sp_map_set_pointer(&capture->processes, process->pid, new));
-        known = SP_TAKE(new);
-    }
-    known->seen_in_segment = capture->segment;
-    *watched = known;
-    return NULL;
+    SP_AUTO_FREE struct watched_process *new = malloc(sizeof *new);
+    struct sp_map_entry *entry = new ? sp_map_insert(&capture->processes, process->pid) : NULL;
+    if (!entry)
+        return NULL;
+    *new = (struct watched_process){
+        .pid = process->pid, .start_ns = process->start_ns, .jit.scrub = capture->options.scrub};
+    return entry->pointer = SP_TAKE(new);
 }
 
 /* A forked child has mappings for which no record came. */
@@ -152,8 +145,13 @@ struct sp_error *sp_capture_observe(struct sp_capture *capture, const struct sp_
         SP_TRY(sp_kernel_names_observe(&capture->kernel_names, &record->sample));
     if (!process)
         return NULL;
-    struct watched_process *watched;
-    SP_TRY(watch(capture, process, &watched));
+    struct watched_process *watched = sp_map_pointer(&capture->processes, process->pid);
+    if (SP_UNLIKELY(!watched || watched->start_ns != process->start_ns)) {
+        if (watched)
+            SP_TRY(forget(capture, watched, process->start_ns));
+        SP_TRY_ALLOC(watched = watch(capture, process));
+    }
+    watched->seen_in_segment = capture->segment;
     switch (record->type) {
     case SP_RECORD_SAMPLE:
         return observe_sample(capture, watched, record, process);

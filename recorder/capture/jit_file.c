@@ -63,7 +63,7 @@ static void find_perf_map(struct sp_jit_file *file)
         (file->fd >= 0 && fstat(file->fd, &known) == 0 && known.st_ino == found.st_ino))
         return;
     sp_close_at_scope_end(&file->fd);
-    file->fd = sp_reopen(path_fd);
+    file->fd = sp_reopen(path_fd, file->directory, name);
 }
 
 static void read_tail(const struct sp_jit_file *file, uint8_t tail[TAIL_SIZE])

@@ -7,26 +7,16 @@
 #include <sys/syscall.h>
 
 #include "formats/base/clock.h"
-#include "formats/base/file.h"
 #include "recorder/capture/mapped_file.h"
+#include "recorder/target/proc.h"
 
 enum {
     START_TIME_FIELD = 22, /* of /proc/PID/stat */
 };
 
-/* The text of /proc/TASK/NAME; "" if it cannot be read. */
-static const char *read_proc(uint32_t task, const char *name, struct sp_buffer *buffer)
-{
-    char path[48];
-    snprintf(path, sizeof path, "/proc/%" PRIu32 "/%s", task, name);
-    sp_error_destroy(sp_read_file(path, 1 << 20, buffer));
-    const char *text = sp_buffer_string(buffer);
-    return text ? text : "";
-}
-
 static uint64_t last_number_of(const char *status, const char *label, uint64_t otherwise)
 {
-    const char *line = strstr(status, label);
+    const char *line = status ? strstr(status, label) : NULL;
     if (!line)
         return otherwise;
     const char *end = strchrnul(line + 1, '\n'), *tab = memrchr(line, '\t', (size_t)(end - line));
@@ -37,7 +27,8 @@ static uint64_t last_number_of(const char *status, const char *label, uint64_t o
 static uint64_t fork_time(uint32_t pid)
 {
     SP_AUTO_BUFFER struct sp_buffer buffer = {0};
-    const char *field = strrchr(read_proc(pid, "stat", &buffer), ')');
+    const char *text = sp_proc_read(pid, 0, "stat", &buffer),
+               *field = text ? strrchr(text, ')') : NULL;
     for (int i = 2; field && i < START_TIME_FIELD; i++)
         field = strchr(field + 1, ' ');
     uint64_t now = sp_clock_ns(CLOCK_REALTIME);
@@ -49,7 +40,7 @@ void sp_jit_owner_learn(uint32_t task, uint32_t pid, uint64_t started_ns,
                         struct sp_jit_owner *owner)
 {
     SP_AUTO_BUFFER struct sp_buffer buffer = {0};
-    const char *status = read_proc(task, "status", &buffer);
+    const char *status = sp_proc_read(task, 0, "status", &buffer);
     /* Files are stamped with the time of the last tick, which can itself be late. */
     struct timespec tick = {0};
     clock_getres(CLOCK_REALTIME_COARSE, &tick);
@@ -64,7 +55,7 @@ int sp_jit_owner_open_map_directory(uint32_t task)
     static const int flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
     char path[48];
     snprintf(path, sizeof path, "/proc/%" PRIu32 "/root", task);
-    SP_AUTO_CLOSE int root = open(path, flags);
+    SP_AUTO_CLOSE int root = sp_proc_is_ours() ? open(path, flags) : -1;
     if (root < 0)
         return open("/tmp", flags);
     int directory = openat(root, "tmp", flags | O_NOFOLLOW);

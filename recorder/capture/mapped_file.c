@@ -1,22 +1,37 @@
 #include "recorder/capture/mapped_file.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 
 #include "formats/base/clock.h"
+#include "formats/base/file.h"
 
 enum {
     MOST_DESCRIPTORS_TRIED = 1024
 };
 
-int sp_reopen(int path_fd)
+static bool is_same_file(const struct stat *a, const struct stat *b)
 {
-    char path[40];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", path_fd);
-    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return a->st_ino == b->st_ino && a->st_dev == b->st_dev;
+}
+
+int sp_reopen(int path_fd, int directory, const char *path)
+{
+    char link[40];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", path_fd);
+    SP_AUTO_CLOSE int fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd >= 0 || errno != ENOENT)
+        return SP_TAKE_FD(fd);
+    /* There is no /proc. */
+    struct stat checked, opened;
+    fd = sp_open_regular(directory, path, &opened);
+    return fd >= 0 && fstat(path_fd, &checked) == 0 && is_same_file(&checked, &opened)
+               ? SP_TAKE_FD(fd)
+               : -1;
 }
 
 static bool is_expected(const struct sp_file_identity *expected, const struct stat *status)
@@ -34,7 +49,7 @@ static bool try_path(int directory, const char *path, int flags,
     if (path_fd < 0 || fstat(path_fd, &file->status) != 0 || !S_ISREG(file->status.st_mode) ||
         !is_expected(expected, &file->status))
         return false;
-    SP_AUTO_CLOSE int fd = sp_reopen(path_fd);
+    SP_AUTO_CLOSE int fd = sp_reopen(path_fd, directory, path);
     if (fd < 0)
         return false;
     file->is_elf = sp_elf_probe((struct sp_elf_source){.fd = fd}, &file->build_id);
@@ -84,8 +99,7 @@ bool sp_mapped_file_open(uint32_t task, const struct sp_map_record *map,
 bool sp_path_leads_to(const char *path, const struct stat *status)
 {
     struct stat found;
-    return stat(path, &found) == 0 && found.st_ino == status->st_ino &&
-           found.st_dev == status->st_dev;
+    return stat(path, &found) == 0 && is_same_file(&found, status);
 }
 
 bool sp_file_is_unchanged(int fd, const struct sp_file_identity *identity)

@@ -25,8 +25,9 @@ bool sp_path_leads_to(const char *path, const struct stat *status);
 /* Whether the file still has the size and mtime of that identity. */
 bool sp_file_is_unchanged(int fd, const struct sp_file_identity *identity);
 
-/* Opens for reading what an O_PATH descriptor refers to. Returns -1 on failure. */
-int sp_reopen(int path_fd);
+/* Opens for reading what `path_fd` refers to, which is `path` in `directory` opened with O_PATH.
+ * Returns -1 on failure. */
+int sp_reopen(int path_fd, int directory, const char *path);
 
 /* A time on CLOCK_MONOTONIC as a time on the clock that stamps files. */
 uint64_t sp_file_clock_at(uint64_t monotonic_ns);

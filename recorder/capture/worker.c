@@ -1,6 +1,7 @@
 #include "recorder/capture/worker.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 
 static struct sp_job *next_job(struct sp_worker *worker)
 {
@@ -21,6 +22,8 @@ static struct sp_job *next_job(struct sp_worker *worker)
 static void *run_jobs(void *argument)
 {
     struct sp_worker *worker = argument;
+    /* The end of a segment waits for the jobs, so they are as urgent as the main thread. */
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, (id_t)getpid()));
     for (struct sp_job *job; (job = next_job(worker));)
         sp_outbox_close_job(worker->outbox, job->run(job, worker->outbox));
     return NULL;

@@ -96,7 +96,8 @@ static void tells_text_from_a_low_return_address(void **state)
     struct fixture *fixture = *state;
     static uint8_t code[0x10000];
     const uint64_t after_call = 0x404141, after_other = 0x406162; /* "AA@" and "ba@" */
-    memcpy(code + (after_call - LOW_CODE) - 5, "\xe8\0\0\0\x94", 5);
+    memcpy(code + (after_call - LOW_CODE) - 5, (uint8_t[]){0xe8, 0, 0, 0, 0x94},
+           5); /* call, or bl */
     SP_AUTO_CLOSE int fd = -1;
     assert_null(sp_open_scratch(&fd));
     assert_null(sp_write_all(fd, code, sizeof code, "code"));
