@@ -171,7 +171,8 @@ struct sp_error *sp_binaries_identify(struct sp_binaries *binaries, struct sp_re
     bool reachable = sp_path_leads_to(map->path, &file->status);
     if (!reachable)
         map->flags |= SP_MAP_UNVERIFIED;
-    if (reachable && !binaries->options.embed && is_system_file(map->path))
+    if (reachable && !binaries->options.embed && !(map->flags & SP_MAP_AGENT) &&
+        is_system_file(map->path))
         return NULL;
     return remember(binaries, map, file, &fd);
 }
@@ -238,6 +239,10 @@ struct sp_error *sp_binaries_save(struct sp_binaries *binaries, uint32_t task,
     if (binary->held_slot < 0 && !reopen(binaries, binary, task, mapping))
         return note_unsaved(binaries, binary,
                             "it was gone too soon; give sp-analyze a copy with --debug-dir");
+    /* Heap stacks start in the agent. It holds nothing of the user's, and no other machine has it.
+     */
+    if (tracked->flags & SP_MAP_AGENT)
+        return copy_to(binaries, binary, SP_TO_SPOOL);
     if (options->embed)
         return copy_to(binaries, binary, SP_TO_SPOOL_WITH_DEBUG_FILES);
     bool reachable =

@@ -3,12 +3,13 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
 #include "formats/base/clock.h"
 #include "formats/base/interner.h"
+#include "formats/base/text.h"
+#include "recorder/target/proc.h"
 
 enum {
     PAGE = 4096,
@@ -110,15 +111,17 @@ static bool copy_image(struct image *image)
     return futimens(image->fd, (struct timespec[]){stamp, stamp}) == 0;
 }
 
-/* Anyone who may read the process's mappings may read these links, though not follow them. */
+/* The loader may have put other segments over the end of the mapping since. */
 static bool is_still_mapped(uint32_t task, const struct sp_map_record *map)
 {
-    char link[80], path[PATH_MAX];
-    snprintf(link, sizeof link, "/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, task,
-             map->start, map->start + map->size);
-    size_t wanted = strlen(map->path);
-    return readlink(link, path, sizeof path) >= (ssize_t)wanted &&
-           memcmp(path, map->path, wanted) == 0;
+    SP_AUTO_BUFFER struct sp_buffer buffer = {0};
+    char *text = sp_proc_read(task, 0, "maps", &buffer);
+    for (struct sp_map_record live; text && sp_proc_next_mapping(&text, &live);) {
+        if (live.start == map->start)
+            return sp_starts_with(live.path, map->path) &&
+                   (map->file.build_id.size || live.file.inode == map->file.inode);
+    }
+    return false;
 }
 
 bool sp_memory_image_open(uint32_t task, const struct sp_map_record *map,
