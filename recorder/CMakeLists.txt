@@ -8,8 +8,9 @@ target_link_libraries(sp_recorder PUBLIC sp_perf_event sp_kallsyms sp_channel)
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
   target_compile_options(sp_recorder PRIVATE -Os -fno-asynchronous-unwind-tables -fno-unwind-tables
                                              -fno-omit-frame-pointer)
-  set_source_files_properties(backend/perf_ring.c backend/perf_round.c capture/scrub.c pipeline.c
-                              target/stack_cut.c PROPERTIES COMPILE_OPTIONS -O2)
+  set_source_files_properties(backend/perf_ring.c backend/perf_round.c capture/scrub.c
+                              capture/unsaved_code.c pipeline.c target/stack_cut.c
+                              PROPERTIES COMPILE_OPTIONS -O2)
 endif()
 
 add_executable(sp-rec main.c)
