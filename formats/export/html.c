@@ -168,10 +168,8 @@ static void append_description(struct sp_buffer *json, const struct page *page)
         sp_html_append_string(json, sp_interned_string(&tables->strings, i));
     }
     sp_buffer_printf(json,
-                     "],\n\"counts\":{\"samples\":%zu,\"frames\":%zu,\"stacks\":%zu,"
-                     "\"stackFrames\":%zu}}</script>\n",
-                     page->sample_count, tables->frame_keys.keys.count, tables->stack_count,
-                     tables->stack_frame_count);
+                     "],\n\"counts\":{\"samples\":%zu,\"frames\":%zu,\"points\":%zu}}</script>\n",
+                     page->sample_count, tables->frame_keys.keys.count, tables->children.count);
 }
 
 static struct sp_error *write_page(struct page *page, struct sp_output *output)
@@ -182,7 +180,7 @@ static struct sp_error *write_page(struct page *page, struct sp_output *output)
         SP_TRY(write_side(page, side));
     SP_TRY(sp_html_numbers_end(&page->samples));
     SP_TRY(write_numbers("frames", &page->tables.frames, output));
-    SP_TRY(write_numbers("stacks", &page->tables.stacks, output));
+    SP_TRY(write_numbers("points", &page->tables.points, output));
     append_description(&output->buffer, page);
     sp_buffer_text(&output->buffer, "</body>\n</html>\n");
     return sp_output_drain(output);

@@ -46,10 +46,7 @@ struct sp_error *sp_html_tables_begin(struct sp_html_tables *tables,
     tables->matches = matches;
     tables->first_run = first_run;
     uint32_t empty = 0;
-    SP_TRY(number_string(tables, "", &empty));
-    if (!tables->first_stack_of_node.count)
-        SP_TRY(sp_vector_resize(&tables->first_stack_of_node, 1));
-    return NULL;
+    return number_string(tables, "", &empty);
 }
 
 static bool recall(const struct sp_map *numbers, uint64_t id, uint32_t *number)
@@ -133,60 +130,43 @@ static struct sp_error *number_frame(struct sp_html_tables *tables, uint32_t id,
     return sp_map_set(&tables->frame_numbers, id, *number);
 }
 
-/* Fills `path` with the numbers of the sample's frames, root first. */
-static struct sp_error *find_path(struct sp_html_tables *tables,
-                                  const struct sp_profile_sample *sample)
+/* Moves `*point` to its child with this frame, which is added if it is new. */
+static struct sp_error *descend(struct sp_html_tables *tables, uint32_t frame, uint32_t *point)
 {
-    const struct sp_profile_stack *stack = &tables->profile->stacks.items[sample->stack_id];
-    const struct sp_profile_function cut = {.name = sp_flame_cut_name(sample->unwind)};
-    SP_TRY(sp_vector_resize(&tables->path, stack->depth + (cut.name != NULL)));
-    uint32_t *path = tables->path.items;
-    if (cut.name) {
-        uint32_t function = 0;
-        SP_TRY(number_function(tables, &cut, sample->unwind, &function));
-        SP_TRY(number_place(tables, function, SP_FLAME_CUT, &(struct sp_profile_frame){0}, path++));
+    struct sp_map_entry *child = sp_map_insert(&tables->children, (uint64_t)*point << 32 | frame);
+    SP_TRY_ALLOC(child);
+    if (!child->value) {
+        if (tables->children.count >= INT32_MAX)
+            return sp_error_new("the profile has too many frames for one page; use a filter");
+        child->value = tables->children.count;
+        sp_buffer_varint(&tables->points, child->value - *point);
+        sp_buffer_varint(&tables->points, frame);
     }
-    for (uint32_t depth = stack->depth; depth-- > 0;)
-        SP_TRY(number_frame(tables, stack->frame_ids[depth], path++));
-    return NULL;
-}
-
-/* Writes `path` as: how many stacks back a like one is, the frames shared with it, and the rest. */
-static struct sp_error *add_stack(struct sp_html_tables *tables)
-{
-    const uint32_t *path = tables->path.items;
-    size_t depth = tables->path.count, shared = 0;
-    uint32_t node = 0;
-    while (shared < depth &&
-           recall(&tables->child_of_node, (uint64_t)node << 32 | path[shared], &node))
-        shared++;
-    sp_buffer_varint(&tables->stacks,
-                     shared ? tables->stack_count - tables->first_stack_of_node.items[node] : 0);
-    sp_buffer_varint(&tables->stacks, shared);
-    sp_buffer_varint(&tables->stacks, depth - shared);
-    for (size_t i = shared; i < depth; i++) {
-        uint32_t child = tables->first_stack_of_node.count;
-        SP_TRY(sp_map_set(&tables->child_of_node, (uint64_t)node << 32 | path[i], child));
-        SP_TRY(sp_vector_push(&tables->first_stack_of_node, tables->stack_count));
-        sp_buffer_varint(&tables->stacks, path[i]);
-        node = child;
-    }
-    tables->stack_frame_count += depth;
-    if (tables->stack_frame_count > INT32_MAX)
-        return sp_error_new("the profile has too many frames for one page; use a filter");
+    *point = child->value;
     return NULL;
 }
 
 struct sp_error *sp_html_number_stack(struct sp_html_tables *tables,
-                                      const struct sp_profile_sample *sample, uint32_t *number)
+                                      const struct sp_profile_sample *sample, uint32_t *point)
 {
     uint64_t id = (uint64_t)sample->unwind << 32 | sample->stack_id;
-    if (recall(&tables->stack_numbers, id, number))
+    if (recall(&tables->stack_numbers, id, point))
         return NULL;
-    SP_TRY(find_path(tables, sample));
-    SP_TRY(add_stack(tables));
-    *number = tables->stack_count++;
-    return sp_map_set(&tables->stack_numbers, id, *number);
+    *point = 0;
+    uint32_t frame = 0;
+    const struct sp_profile_function cut = {.name = sp_flame_cut_name(sample->unwind)};
+    if (cut.name) {
+        uint32_t function = 0;
+        SP_TRY(number_function(tables, &cut, sample->unwind, &function));
+        SP_TRY(number_place(tables, function, SP_FLAME_CUT, &(struct sp_profile_frame){0}, &frame));
+        SP_TRY(descend(tables, frame, point));
+    }
+    const struct sp_profile_stack *stack = &tables->profile->stacks.items[sample->stack_id];
+    for (uint32_t depth = stack->depth; depth-- > 0;) {
+        SP_TRY(number_frame(tables, stack->frame_ids[depth], &frame));
+        SP_TRY(descend(tables, frame, point));
+    }
+    return sp_map_set(&tables->stack_numbers, id, *point);
 }
 
 void sp_html_tables_free(struct sp_html_tables *tables)
@@ -195,11 +175,9 @@ void sp_html_tables_free(struct sp_html_tables *tables)
     sp_buffer_free(&tables->threads);
     sp_buffer_free(&tables->functions);
     sp_buffer_free(&tables->frames);
-    sp_buffer_free(&tables->stacks);
+    sp_buffer_free(&tables->points);
     sp_interner_free(&tables->strings);
     sp_interner_free(&tables->function_keys);
     sp_interner_free(&tables->frame_keys);
-    sp_map_free(&tables->child_of_node);
-    sp_vector_free(&tables->first_stack_of_node);
-    sp_vector_free(&tables->path);
+    sp_map_free(&tables->children);
 }

@@ -232,6 +232,19 @@ class TestPage:
         assert all(name in browser.text("#runs") for name in HOSTILE[:4])
         assert browser.do("evaluate", "[document.scripts.length, document.images.length]") == [5, 0]
 
+    def test_deep_stacks_scroll(self, browser, space):
+        profile = Synthetic()
+        profile.run().add([f"level_{depth}" for depth in range(1, 301)])
+        browser.open(export(space, profile, "deep.html"))
+        browser.do("evaluate", "document.getElementById('flame').scrollTop = 200 * 19")
+        browser.do(
+            "evaluate", "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
+        )
+        assert browser.hover_box(5, 0.5)[0] == "level_205"
+        assert browser.colour(5, 0.5) != [0, 0, 0]
+        browser.press(*["ArrowDown"] * 25)
+        assert browser.tooltip()[0] == "level_230"
+
     def test_no_samples(self, browser, space):
         profile = Synthetic()
         profile.run()

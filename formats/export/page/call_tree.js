@@ -1,8 +1,7 @@
-// The tree behind the graph. A node's children are worked out when first needed, so the cost of
-// a view follows what is wide enough to see.
+// The tree behind the graph, where the calls from all lines of a function are merged. A node's
+// children are worked out when first needed, so the work follows what is in sight.
 
-import { addCost, noCost, sizeOf } from "./cost.js";
-import { Style } from "./profile.js";
+import { addCost, hasSamples, noCost, sizeOf } from "./cost.js";
 
 /**
  * @typedef {import("./selection.js").Selection} Selection
@@ -12,10 +11,19 @@ import { Style } from "./profile.js";
  * @property {number} depth
  * @property {TreeNode | null} parent
  * @property {import("./cost.js").Cost} cost
- * @property {number} from its stacks are `order[from]` up to `order[to]`
- * @property {number} to
+ * @property {number[]} parts in threes: a point of the stack tree, and a range of stacks through it
  * @property {TreeNode[] | null} children
+ *
+ * @typedef {(point: number, from: number, to: number) => void} PartVisitor
  */
+
+/**
+ * @param {TreeNode} node
+ * @param {PartVisitor} visit
+ */
+export function forEachPart({ parts }, visit) {
+  for (let i = 0; i < parts.length; i += 3) visit(parts[i], parts[i + 1], parts[i + 2]);
+}
 
 export class CallTree {
   /**
@@ -26,31 +34,28 @@ export class CallTree {
     this.selection = selection;
     this.profile = selection.profile;
     this.inverted = inverted;
-    this.order = selection.stacks.slice();
-    /** While a node is being split, the number of its child with each key, plus 1. */
-    this.childOfKey = new Int32Array(this.profile.functions.length * Style.COUNT);
-    this.scratch = new Int32Array(this.order.length);
+    const parts = [0, 0, this.profile.stacks.stackCount];
     /** @type {TreeNode} */
-    this.root = {
-      key: -1,
-      depth: 0,
-      parent: null,
-      cost: selection.total,
-      from: 0,
-      to: this.order.length,
-      children: null,
-    };
+    this.root = { key: -1, depth: 0, parent: null, cost: selection.total, parts, children: null };
   }
 
   /**
-   * @param {number} stack
-   * @param {number} depth from 1
-   * @returns {number} a frame, or -1 if the stack is not that deep
+   * Visits the parts that are one frame further from the root of this tree.
+   * @param {TreeNode} node
+   * @param {PartVisitor} visit
    */
-  frameAt(stack, depth) {
-    const { start, frames } = this.profile.stacks;
-    if (depth > start[stack + 1] - start[stack]) return -1;
-    return frames[this.inverted ? start[stack + 1] - depth : start[stack] + depth - 1];
+  forEachStep(node, visit) {
+    const { parent, end, firstStack, leaf } = this.profile.stacks;
+    if (!this.inverted) {
+      forEachPart(node, (point) => {
+        for (let child = point + 1; child < end[point]; child = end[child])
+          visit(child, firstStack[child], firstStack[end[child]]);
+      });
+    } else if (node.parent) {
+      forEachPart(node, (point, from, to) => parent[point] && visit(parent[point], from, to));
+    } else {
+      leaf.forEach((point, stack) => visit(point, stack, stack + 1));
+    }
   }
 
   /**
@@ -58,67 +63,24 @@ export class CallTree {
    * @returns {TreeNode[]} the widest first
    */
   childrenOf(node) {
-    if (!node.children) {
-      node.children = this.countChildren(node);
-      this.groupStacks(node, node.children);
-      for (const child of node.children) this.childOfKey[child.key] = 0;
-      node.children.sort((a, b) => sizeOf(b.cost) - sizeOf(a.cost) || a.key - b.key);
-    }
+    if (node.children) return node.children;
+    const { sums } = this.selection;
+    const keys = this.profile.stacks.key;
+    /** @type {Map<number, TreeNode>} */
+    const children = new Map();
+    this.forEachStep(node, (point, from, to) => {
+      if (!hasSamples(sums, from, to)) return;
+      const key = keys[point];
+      let child = children.get(key);
+      if (!child) {
+        child = { key, depth: node.depth + 1, parent: node, cost: noCost(), parts: [], children: null };
+        children.set(key, child);
+      }
+      child.parts.push(point, from, to);
+      addCost(child.cost, sums, from, to);
+    });
+    node.children = [...children.values()].sort((a, b) => sizeOf(b.cost) - sizeOf(a.cost) || a.key - b.key);
     return node.children;
-  }
-
-  /**
-   * Makes the children, each with its number of stacks in `to`.
-   * @param {TreeNode} node
-   */
-  countChildren(node) {
-    const depth = node.depth + 1;
-    /** @type {TreeNode[]} */
-    const children = [];
-    for (let i = node.from; i < node.to; i++) {
-      const stack = (this.scratch[i] = this.order[i]);
-      const frame = this.frameAt(stack, depth);
-      if (frame < 0) continue;
-      const key = this.profile.frames.key[frame];
-      if (!this.childOfKey[key])
-        this.childOfKey[key] = children.push({
-          key,
-          depth,
-          parent: node,
-          cost: noCost(),
-          from: 0,
-          to: 0,
-          children: null,
-        });
-      const child = children[this.childOfKey[key] - 1];
-      child.to++;
-      addCost(child.cost, this.selection.costs, stack);
-    }
-    return children;
-  }
-
-  /**
-   * A counting sort of the node's stacks by child. Those that end at the node come last.
-   * @param {TreeNode} node
-   * @param {TreeNode[]} children
-   */
-  groupStacks(node, children) {
-    let next = node.from;
-    for (const child of children) {
-      child.from = next;
-      next += child.to;
-      child.to = child.from;
-    }
-    for (let i = node.from; i < node.to; i++) {
-      const frame = this.frameAt(this.scratch[i], node.depth + 1);
-      const place = frame < 0 ? next++ : children[this.childOfKey[this.profile.frames.key[frame]] - 1].to++;
-      this.order[place] = this.scratch[i];
-    }
-  }
-
-  /** @param {TreeNode} node */
-  stacksOf(node) {
-    return this.order.subarray(node.from, node.to);
   }
 
   /**

@@ -19,7 +19,7 @@ import { Style } from "./profile.js";
 export function costCell({ profile, unit, total }, cost) {
   if (profile.differential) {
     const direction = !beyondNoise(cost) ? "faint" : changeOf(cost) > 0 ? "grown" : "shrunk";
-    const growth = element("span", "share", formatGrowth(cost.before, cost.after));
+    const growth = element("span", "share", formatGrowth(cost));
     return element("td", `number ${direction}`, formatChange(changeOf(cost), unit), growth);
   }
   const share = element("span", "share", formatShare(cost.after, total.after));

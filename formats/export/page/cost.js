@@ -1,33 +1,36 @@
 // What a set of samples costs. Outside a comparison all of it is `after`.
 
-/**
- * @typedef {{before: number, after: number, variance: number, samples: number}} Cost
- * @typedef {{[Field in keyof Cost]: Float64Array}} Costs
- */
+/** @typedef {{before: number, after: number, variance: number, samples: number}} Cost */
+
+/** Running sums over the stacks keep the fields of a cost side by side, in this order. */
+export const Field = { BEFORE: 0, AFTER: 1, VARIANCE: 2, SAMPLES: 3 };
+export const SUM_FIELDS = 4;
 
 /** @returns {Cost} */
 export const noCost = () => ({ before: 0, after: 0, variance: 0, samples: 0 });
 
 /**
- * @param {number} count
- * @returns {Costs}
+ * @param {Float64Array} sums
+ * @param {number} from a range of stacks
+ * @param {number} to
+ * @param {number} field
  */
-export function makeCosts(count) {
-  const [before, after, variance, samples] = [0, 1, 2, 3].map(() => new Float64Array(count));
-  return { before, after, variance, samples };
-}
+const sumOver = (sums, from, to, field) => sums[to * SUM_FIELDS + field] - sums[from * SUM_FIELDS + field];
 
-/**
- * @param {Cost} cost
- * @param {Costs} costs
- * @param {number} index
- */
-export function addCost(cost, costs, index) {
-  cost.before += costs.before[index];
-  cost.after += costs.after[index];
-  cost.variance += costs.variance[index];
-  cost.samples += costs.samples[index];
-}
+/** @type {(sums: Float64Array, from: number, to: number) => boolean} */
+export const hasSamples = (sums, from, to) => sumOver(sums, from, to, Field.SAMPLES) > 0;
+
+/** @type {(cost: Cost, sums: Float64Array, from: number, to: number) => void} */
+export const addCost = (cost, sums, from, to) => {
+  cost.before += sumOver(sums, from, to, Field.BEFORE);
+  cost.after += sumOver(sums, from, to, Field.AFTER);
+  cost.variance += sumOver(sums, from, to, Field.VARIANCE);
+  cost.samples += sumOver(sums, from, to, Field.SAMPLES);
+};
+
+/** @type {(sums: Float64Array, from: number, to: number) => number} */
+export const sizeOver = (sums, from, to) =>
+  sumOver(sums, from, to, Field.BEFORE) + sumOver(sums, from, to, Field.AFTER);
 
 /**
  * Both sides count, so that code which only one of them ran is still seen.
@@ -35,8 +38,12 @@ export function addCost(cost, costs, index) {
  */
 export const sizeOf = (cost) => cost.before + cost.after;
 
-/** @param {Cost} cost */
-export const changeOf = (cost) => cost.after - cost.before;
+/**
+ * Scaled weights leave rounding errors, which are no change.
+ * @param {Cost} cost
+ */
+export const changeOf = ({ before, after }) =>
+  Math.abs(after - before) < before * 1e-9 ? 0 : after - before;
 
 /**
  * Half the 95% interval of the change, if samples arrive as a Poisson process.

@@ -1,6 +1,7 @@
 // The words about one box, for the tooltip.
 
-import { addCost, beyondNoise, changeOf, noCost, noiseOf, sizeOf } from "./cost.js";
+import { forEachPart } from "./call_tree.js";
+import { addCost, beyondNoise, changeOf, noCost, noiseOf, sizeOf, sizeOver } from "./cost.js";
 import { element } from "./dom.js";
 import { countOf, formatChange, formatGrowth, formatPlace, formatShare, formatWeight } from "./format.js";
 import { Style, functionOfKey, styleOfKey } from "./profile.js";
@@ -22,7 +23,7 @@ const LINES_SHOWN = 3;
 export function describeCost({ profile, unit, total }, cost) {
   const weight = (/** @type {number} */ value) => formatWeight(value, unit) + profile.per;
   if (!profile.differential) return `${weight(cost.after)} (${formatShare(cost.after, total.after)})`;
-  return `${weight(cost.before)} → ${weight(cost.after)} (${formatGrowth(cost.before, cost.after)})`;
+  return `${weight(cost.before)} → ${weight(cost.after)} (${formatGrowth(cost)})`;
 }
 
 /**
@@ -31,14 +32,14 @@ export function describeCost({ profile, unit, total }, cost) {
  * @returns {[string, number][]} the box's source lines with their sizes, the costliest first
  */
 function linesOf(tree, node) {
-  const { frames, strings } = tree.profile;
-  const { before, after } = tree.selection.costs;
+  const { frames, stacks, strings } = tree.profile;
   /** @type {Map<number, number>} */
   const sizes = new Map();
-  for (const stack of tree.stacksOf(node)) {
-    const frame = tree.frameAt(stack, node.depth);
-    if (frames.file[frame]) sizes.set(frame, (sizes.get(frame) ?? 0) + before[stack] + after[stack]);
-  }
+  forEachPart(node, (point, from, to) => {
+    const frame = stacks.frame[point];
+    if (frames.file[frame])
+      sizes.set(frame, (sizes.get(frame) ?? 0) + sizeOver(tree.selection.sums, from, to));
+  });
   return [...sizes]
     .sort((a, b) => b[1] - a[1])
     .map(([frame, size]) => [formatPlace(strings[frames.file[frame]], frames.line[frame]), size]);
@@ -58,8 +59,9 @@ function costRows(tree, node) {
   }
   if (node.parent && !tree.inverted) {
     const self = noCost();
-    for (const stack of tree.stacksOf(node))
-      if (tree.frameAt(stack, node.depth + 1) < 0) addCost(self, selection.costs, stack);
+    forEachPart(node, (point, from) =>
+      addCost(self, selection.sums, from, profile.stacks.firstStack[point + 1]),
+    );
     rows.push(["Self", describeCost(selection, self)]);
   }
   return rows;

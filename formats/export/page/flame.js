@@ -3,7 +3,7 @@
 import { pathTo } from "./call_tree.js";
 import { describeNode } from "./details.js";
 import { blankCanvas, byId, clamp, find } from "./dom.js";
-import { ROW_HEIGHT, itemAt, layOut } from "./flame_layout.js";
+import { FlameLayout, ROW_HEIGHT, itemAt } from "./flame_layout.js";
 import { FlamePainter } from "./flame_painter.js";
 import { countOf } from "./format.js";
 import { functionOfKey } from "./profile.js";
@@ -12,6 +12,8 @@ import { functionOfKey } from "./profile.js";
  * @typedef {import("./flame_layout.js").Box} Box
  * @typedef {import("./call_tree.js").TreeNode} TreeNode
  */
+
+const ROWS_AHEAD = 10;
 
 export class Flame {
   /**
@@ -27,8 +29,8 @@ export class Flame {
     this.marker = byId("flame-marker");
     /** @type {import("./flame_painter.js").Scene | null} */
     this.scene = null;
-    /** @type {import("./flame_layout.js").Row[]} */
-    this.rows = [];
+    /** @type {FlameLayout | null} */
+    this.layout = null;
     /** @type {TreeNode | null} the box that the pointer or the keyboard is on */
     this.cursor = null;
 
@@ -53,17 +55,23 @@ export class Flame {
       this.scroller.scrollTop = (scene.zoomed.depth - 3) * ROW_HEIGHT;
   }
 
+  get rows() {
+    return this.layout?.rows ?? [];
+  }
+
   arrange() {
     if (!this.scene) return;
     this.unmark();
-    this.rows = layOut(this.scene.tree, this.scene.zoomed, this.extent.clientWidth);
-    this.extent.style.height = `${this.rows.length * ROW_HEIGHT}px`;
+    this.layout = new FlameLayout(this.scene.tree, this.scene.zoomed, this.extent.clientWidth);
     this.paint();
   }
 
   paint() {
-    if (!this.scene) return;
-    const height = Math.min(this.scroller.clientHeight, this.rows.length * ROW_HEIGHT);
+    if (!this.scene || !this.layout) return;
+    this.layout.reach((this.scroller.scrollTop + this.scroller.clientHeight) / ROW_HEIGHT + ROWS_AHEAD);
+    const extent = (this.layout.deepest + 1) * ROW_HEIGHT;
+    const height = Math.min(this.scroller.clientHeight, extent);
+    this.extent.style.height = `${extent}px`;
     const painter = new FlamePainter(blankCanvas(this.canvas, this.extent.clientWidth, height), this.scene);
     const top = Math.round(this.scroller.scrollTop);
     const end = Math.min(this.rows.length, (top + height) / ROW_HEIGHT);
@@ -124,6 +132,7 @@ export class Flame {
     if (!this.scene || !this.cursor || event.altKey || event.ctrlKey || event.metaKey) return;
     const { cursor } = this;
     const { zoomed } = this.scene;
+    this.layout?.reach(cursor.depth + 1);
     const row = this.rows[cursor.depth]?.boxes ?? [];
     const index = row.findIndex((box) => box.node === cursor);
     /** @type {Record<string, () => TreeNode | null | undefined | void>} */

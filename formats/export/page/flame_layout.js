@@ -12,26 +12,35 @@ import { sizeOf } from "./cost.js";
 export const ROW_HEIGHT = 19;
 const NARROWEST_BOX = 0.75;
 
-/**
- * @param {import("./call_tree.js").CallTree} tree
- * @param {TreeNode} zoomed fills the width, as do its ancestors
- * @param {number} width
- * @returns {Row[]}
- */
-export function layOut(tree, zoomed, width) {
-  /** @type {Row[]} */
-  const rows = [];
-  for (let node = /** @type {TreeNode | null} */ (zoomed); node; node = node.parent)
-    rows.push({ boxes: [{ node, x: 0, width }], dust: [] });
-  rows.reverse();
-  const scale = width / (sizeOf(zoomed.cost) || 1);
-  for (;;) {
-    /** @type {Row} */
-    const row = { boxes: [], dust: [] };
-    for (const box of rows[rows.length - 1].boxes)
-      placeChildren(tree.childrenOf(box.node), box.x, scale, row);
-    if (!row.boxes.length && !row.dust.length) return rows;
-    rows.push(row);
+/** Rows are laid out as the reader scrolls to them. */
+export class FlameLayout {
+  /**
+   * @param {import("./call_tree.js").CallTree} tree
+   * @param {TreeNode} zoomed fills the width, as do its ancestors
+   * @param {number} width
+   */
+  constructor(tree, zoomed, width) {
+    this.tree = tree;
+    this.scale = width / (sizeOf(zoomed.cost) || 1);
+    /** @type {Row[]} */
+    this.rows = [];
+    for (let node = /** @type {TreeNode | null} */ (zoomed); node; node = node.parent)
+      this.rows.push({ boxes: [{ node, x: 0, width }], dust: [] });
+    this.rows.reverse();
+    /** The last row; too high until the reader has scrolled that far. */
+    this.deepest = tree.profile.stacks.depth;
+  }
+
+  /** @param {number} depth the last row that is needed */
+  reach(depth) {
+    while (this.rows.length <= Math.min(depth, this.deepest)) {
+      /** @type {Row} */
+      const row = { boxes: [], dust: [] };
+      for (const box of this.rows[this.rows.length - 1].boxes)
+        placeChildren(this.tree.childrenOf(box.node), box.x, this.scale, row);
+      if (!row.boxes.length) this.deepest = this.rows.length;
+      this.rows.push(row);
+    }
   }
 }
 

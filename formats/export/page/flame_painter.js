@@ -1,5 +1,6 @@
 // Draws the rows that are in sight.
 
+import { forEachPart } from "./call_tree.js";
 import { sizeOf } from "./cost.js";
 import { themeValue } from "./dom.js";
 import { ROW_HEIGHT } from "./flame_layout.js";
@@ -41,7 +42,7 @@ export class FlamePainter {
     for (const dust of row.dust) {
       this.context.fillStyle = this.scene.palette.dust;
       this.context.fillRect(dust.x, y, dust.width, BOX_HEIGHT);
-      if (this.scene.matches) this.hiddenMatches(dust, y);
+      this.hiddenMatches(dust, y);
     }
     for (const box of row.boxes) this.box(box, y);
   }
@@ -52,13 +53,12 @@ export class FlamePainter {
    * @param {number} y
    */
   hiddenMatches(dust, y) {
-    const { tree, matches, palette } = this.scene;
-    const { before, after } = tree.selection.costs;
+    const { matches, palette } = this.scene;
+    if (!matches) return;
     let [matched, all] = [0, 0];
     for (const node of dust.nodes) {
       all += sizeOf(node.cost);
-      for (const stack of tree.stacksOf(node))
-        if (matches?.stacks[stack]) matched += before[stack] + after[stack];
+      forEachPart(node, (_, from, to) => (matched += matches.sizes[to] - matches.sizes[from]));
     }
     this.context.fillStyle = palette.match;
     this.context.fillRect(dust.x, y + BOX_HEIGHT - 4, (dust.width * matched) / all, 4);

@@ -1,5 +1,7 @@
 // Numbers and places as people read them.
 
+import { changeOf } from "./cost.js";
+
 const LONGEST_WHOLE_NAME = 60;
 
 const NUMBER_FORMATS = [0, 1, 2].map(
@@ -62,14 +64,11 @@ const signOf = (change) => (change > 0 ? "+" : change < 0 ? "−" : "");
  */
 export const formatChange = (change, unit) => signOf(change) + formatWeight(Math.abs(change), unit);
 
-/**
- * @param {number} before
- * @param {number} after
- */
-export function formatGrowth(before, after) {
+/** @param {import("./cost.js").Cost} cost */
+export function formatGrowth(cost) {
+  const { before, after } = cost;
   if (!before) return after ? "new" : "0.0%";
-  if (Math.abs(after - before) < before * 1e-9) return "0.0%";
-  return after ? signOf(after - before) + formatShare(Math.abs(after - before), before) : "gone";
+  return after ? signOf(changeOf(cost)) + formatShare(Math.abs(changeOf(cost)), before) : "gone";
 }
 
 /**
@@ -84,6 +83,7 @@ export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 /**
  * Drops template arguments, which are most of a long C++ name.
  * @param {string} name
+ * @returns {string}
  */
 export function withoutTemplates(name) {
   if (name.startsWith("<")) return name;

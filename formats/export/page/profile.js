@@ -1,5 +1,7 @@
 // Reads the profile out of the page. formats/export/html.c writes it.
 
+import { buildStackTree } from "./stack_tree.js";
+
 /**
  * @typedef {object} Run
  * @property {number} side 0, or 1 for the later profile of a comparison
@@ -20,10 +22,10 @@
  * @property {{run: number, tid: number, process: string, name: string}[]} threads
  * @property {[name: string, module: number, file: number, line: number][]} functions
  * @property {string[]} strings the modules and files; string 0 is empty
- * @property {{samples: number, frames: number, stacks: number, stackFrames: number}} counts
+ * @property {{samples: number, frames: number, points: number}} counts
  *
  * @typedef {ReturnType<typeof readFrames>} Frames
- * @typedef {ReturnType<typeof readStacks>} Stacks
+ * @typedef {import("./stack_tree.js").StackTree} Stacks
  * @typedef {ReturnType<typeof readSamples>} Samples
  * @typedef {Description & {frames: Frames, stacks: Stacks, samples: Samples, differential: boolean,
  *   startNs: number, endNs: number}} Profile
@@ -80,23 +82,16 @@ function readFrames(next, count) {
 }
 
 /**
- * Stack `s` is `frames[start[s]]` up to `frames[start[s + 1]]`, root first.
  * @param {() => number} next
- * @param {number} count
- * @param {number} frameCount
+ * @param {number} count without the root
  */
-function readStacks(next, count, frameCount) {
-  const start = new Int32Array(count + 1);
-  const frames = new Int32Array(frameCount);
-  for (let stack = 0, end = 0; stack < count; stack++) {
-    const shared = start[stack - next()];
-    const sharedCount = next();
-    frames.copyWithin(end, shared, shared + sharedCount);
-    end += sharedCount;
-    for (let own = next(); own > 0; own--) frames[end++] = next();
-    start[stack + 1] = end;
+function readPoints(next, count) {
+  const [parent, frame] = [0, 1].map(() => new Int32Array(count + 1));
+  for (let point = 1; point <= count; point++) {
+    parent[point] = point - next();
+    frame[point] = next();
   }
-  return { count, start, frames };
+  return { parent, frame };
 }
 
 /**
@@ -143,12 +138,14 @@ export async function loadProfile() {
   const description = JSON.parse(textOf("description"));
   const { counts } = description;
   const samples = readSamples(await openNumbers("samples"), counts.samples);
+  const frames = readFrames(await openNumbers("frames"), counts.frames);
+  const points = readPoints(await openNumbers("points"), counts.points);
   return {
     ...description,
     ...coveredSpan(description, samples),
     differential: description.sides.length === 2,
     samples,
-    frames: readFrames(await openNumbers("frames"), counts.frames),
-    stacks: readStacks(await openNumbers("stacks"), counts.stacks, counts.stackFrames),
+    frames,
+    stacks: buildStackTree(points, frames.key, samples.stack),
   };
 }

@@ -1,12 +1,12 @@
 // Which functions a search finds, and what the samples that hold one of them cost.
 
-import { addCost, noCost } from "./cost.js";
+import { addCost, noCost, sizeOver } from "./cost.js";
 import { functionOfKey } from "./profile.js";
 
 /**
  * @typedef {object} Matches
  * @property {Uint8Array} functions 1 for each that matches
- * @property {Uint8Array} stacks 1 for each selected stack that holds one
+ * @property {Float64Array} sizes for each stack, and for the end, the size of the matching stacks before it
  * @property {import("./cost.js").Cost} cost
  */
 
@@ -34,16 +34,19 @@ function nameTest(text) {
  */
 export function findMatches(selection, text) {
   if (!text) return null;
-  const { profile } = selection;
-  const { start, frames } = profile.stacks;
+  const { profile, sums } = selection;
+  const { pointCount, stackCount, key, end, firstStack } = profile.stacks;
   const test = nameTest(text);
   const functions = Uint8Array.from(profile.functions, ([name]) => Number(test(name)));
-  const stacks = new Uint8Array(profile.stacks.count);
+  const sizes = new Float64Array(stackCount + 1);
   const cost = noCost();
-  for (const stack of selection.stacks) {
-    for (let i = start[stack]; i < start[stack + 1] && !stacks[stack]; i++)
-      stacks[stack] = functions[functionOfKey(profile.frames.key[frames[i]])];
-    if (stacks[stack]) addCost(cost, selection.costs, stack);
+  for (let point = 1; point < pointCount; point++) {
+    if (!functions[functionOfKey(key[point])]) continue;
+    const [from, to] = [firstStack[point], firstStack[end[point]]];
+    addCost(cost, sums, from, to);
+    for (let stack = from; stack < to; stack++) sizes[stack + 1] = sizeOver(sums, stack, stack + 1);
+    point = end[point] - 1;
   }
-  return { functions, stacks, cost };
+  for (let stack = 0; stack < stackCount; stack++) sizes[stack + 1] += sizes[stack];
+  return { functions, sizes, cost };
 }

@@ -1,6 +1,6 @@
 // The samples that the pickers and the timeline select, summed by stack. All else is drawn from this.
 
-import { addCost, makeCosts, noCost } from "./cost.js";
+import { Field, SUM_FIELDS, addCost, noCost } from "./cost.js";
 
 /**
  * @typedef {import("./profile.js").Profile} Profile
@@ -13,8 +13,7 @@ import { addCost, makeCosts, noCost } from "./cost.js";
  * @typedef {object} Selection
  * @property {Profile} profile
  * @property {string} unit
- * @property {import("./cost.js").Costs} costs of each stack
- * @property {Int32Array} stacks those with a selected sample
+ * @property {Float64Array} sums for each stack, and for the end, the cost of the stacks before it
  * @property {import("./cost.js").Cost} total
  */
 
@@ -53,7 +52,7 @@ export function selectSamples({ profile, event, picked }, span) {
   const [from, to] = span ?? [-Infinity, Infinity];
   const sides = sidesOfThreads(profile);
   const scales = profile.sides.map((_, side) => scaleOf(profile, side, span));
-  const costs = makeCosts(profile.stacks.count);
+  const sums = new Float64Array((profile.stacks.stackCount + 1) * SUM_FIELDS);
   for (let i = 0; i < samples.count; i++) {
     if (samples.event[i] !== event || !picked[samples.thread[i]]) continue;
     const time = samples.timeNs[i];
@@ -61,16 +60,14 @@ export function selectSamples({ profile, event, picked }, span) {
     if (time >= to || (time < from && !(waits && time + weight > from))) continue;
     if (waits) weight = Math.min(time + weight, to) - Math.max(time, from);
     const side = sides[samples.thread[i]];
-    const stack = samples.stack[i];
+    const row = (samples.stack[i] + 1) * SUM_FIELDS;
     weight *= scales[side];
-    (profile.differential && side === 0 ? costs.before : costs.after)[stack] += weight;
-    costs.variance[stack] += weight * weight;
-    costs.samples[stack]++;
+    sums[row + (profile.differential && side === 0 ? Field.BEFORE : Field.AFTER)] += weight;
+    sums[row + Field.VARIANCE] += weight * weight;
+    sums[row + Field.SAMPLES]++;
   }
-  const stacks = new Int32Array(profile.stacks.count)
-    .map((_, stack) => stack)
-    .filter((s) => costs.samples[s]);
+  for (let i = SUM_FIELDS; i < sums.length; i++) sums[i] += sums[i - SUM_FIELDS];
   const total = noCost();
-  for (const stack of stacks) addCost(total, costs, stack);
-  return { profile, unit, costs, stacks, total };
+  addCost(total, sums, 0, profile.stacks.stackCount);
+  return { profile, unit, sums, total };
 }

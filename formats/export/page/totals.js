@@ -1,51 +1,68 @@
 // Costs by function. A sample counts once, however often a function recurs in its stack.
 
-import { addCost, noCost } from "./cost.js";
+import { SUM_FIELDS, addCost, noCost } from "./cost.js";
 import { Style, functionOfKey, styleOfKey } from "./profile.js";
 
 /**
  * @typedef {import("./selection.js").Selection} Selection
  * @typedef {import("./cost.js").Cost} Cost
- * @typedef {{id: number, style: number, self: Cost, total: Cost, lastStack: number}} FunctionTotal
+ * @typedef {{id: number, style: number, self: Cost, total: Cost}} FunctionTotal
  */
 
 class Tally {
   /** @param {Selection} selection */
-  constructor(selection) {
-    this.costs = selection.costs;
-    /** @type {FunctionTotal[]} */
-    this.rows = [];
-    this.rowOfFunction = new Int32Array(selection.profile.functions.length);
+  constructor({ profile, sums }) {
+    this.stacks = profile.stacks;
+    this.sums = sums;
+    /** For each function, a cost in the layout of `sums`, after one of zeros. */
+    this.totals = new Float64Array(profile.functions.length * 2 * SUM_FIELDS);
+    this.countedUpTo = new Int32Array(profile.functions.length);
+    this.keys = new Int32Array(profile.functions.length);
   }
 
   /**
+   * Adds the stacks through a point to a function. Points must come in order.
    * @param {number} key
-   * @param {number} stack
+   * @param {number} point
    */
-  count(key, stack) {
+  count(key, point) {
     const id = functionOfKey(key);
-    if (!this.rowOfFunction[id]) {
-      const style = styleOfKey(key) & Style.KIND;
-      this.rowOfFunction[id] = this.rows.push({ id, style, self: noCost(), total: noCost(), lastStack: -1 });
+    if (point < this.countedUpTo[id]) return;
+    const { sums, totals } = this;
+    const { firstStack, end } = this.stacks;
+    const from = firstStack[point] * SUM_FIELDS;
+    const to = firstStack[end[point]] * SUM_FIELDS;
+    for (let field = 0; field < SUM_FIELDS; field++)
+      totals[(2 * id + 1) * SUM_FIELDS + field] += sums[to + field] - sums[from + field];
+    this.countedUpTo[id] = end[point];
+    this.keys[id] = key;
+  }
+
+  /** @returns {FunctionTotal[]} */
+  rows() {
+    const rows = [];
+    for (let id = 0; id < this.keys.length; id++) {
+      if (!this.countedUpTo[id]) continue;
+      const total = noCost();
+      addCost(total, this.totals, 2 * id, 2 * id + 1);
+      if (total.samples)
+        rows.push({ id, style: styleOfKey(this.keys[id]) & Style.KIND, self: noCost(), total });
     }
-    const row = this.rows[this.rowOfFunction[id] - 1];
-    if (row.lastStack !== stack) addCost(row.total, this.costs, stack);
-    row.lastStack = stack;
-    return row;
+    return rows;
   }
 }
 
 /** @param {Selection} selection */
 export function functionTotals(selection) {
-  const { start, frames } = selection.profile.stacks;
-  const { key } = selection.profile.frames;
+  const { pointCount, key, leaf } = selection.profile.stacks;
   const tally = new Tally(selection);
-  for (const stack of selection.stacks) {
-    let leaf = null;
-    for (let i = start[stack]; i < start[stack + 1]; i++) leaf = tally.count(key[frames[i]], stack);
-    if (leaf) addCost(leaf.self, selection.costs, stack);
-  }
-  return tally.rows.filter((row) => row.style !== Style.CUT);
+  for (let point = 1; point < pointCount; point++) tally.count(key[point], point);
+  const rows = new Map(tally.rows().map((row) => [row.id, row]));
+  leaf.forEach((point, stack) => {
+    const row = rows.get(functionOfKey(key[point]));
+    if (row) addCost(row.self, selection.sums, stack, stack + 1);
+  });
+  return [...rows.values()].filter((row) => row.style !== Style.CUT);
 }
 
 /**
@@ -53,15 +70,12 @@ export function functionTotals(selection) {
  * @param {number} id a function
  */
 export function neighbourTotals(selection, id) {
-  const { start, frames } = selection.profile.stacks;
-  const { key } = selection.profile.frames;
+  const { pointCount, key, parent } = selection.profile.stacks;
   const [callers, callees] = [new Tally(selection), new Tally(selection)];
-  for (const stack of selection.stacks) {
-    for (let i = start[stack]; i < start[stack + 1]; i++) {
-      if (functionOfKey(key[frames[i]]) !== id) continue;
-      if (i > start[stack]) callers.count(key[frames[i - 1]], stack);
-      if (i + 1 < start[stack + 1]) callees.count(key[frames[i + 1]], stack);
-    }
+  for (let point = 1; point < pointCount; point++) {
+    if (!parent[point]) continue;
+    if (functionOfKey(key[point]) === id) callers.count(key[parent[point]], point);
+    if (functionOfKey(key[parent[point]]) === id) callees.count(key[point], point);
   }
-  return { callers: callers.rows, callees: callees.rows };
+  return { callers: callers.rows(), callees: callees.rows() };
 }
