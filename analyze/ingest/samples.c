@@ -70,7 +70,7 @@ static struct sp_error *find_stack(struct sp_run *run, const struct sp_record *r
     struct sp_analysis *analysis = run->analysis;
     const struct sp_scene scene = {&analysis->sites, &run->tasks, process, record->time_ns};
     struct sp_walk *walk = &analysis->walk;
-    SP_TRY(sp_unwind(&scene, &record->sample, run->row.scrubbed, walk));
+    SP_TRY(sp_unwind(&scene, &record->sample, walk));
     stack->guessed = walk->guessed;
     /* A kernel thread, or a task inside exec or exit, has no user frames to miss. */
     bool kernel_only = !walk->depth && walk->ending == SP_END_NO_REGISTERS &&

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 
 #include "formats/base/file.h"
 #include "formats/spool/chunk.h"
@@ -41,6 +42,13 @@ static struct sp_error *read_magic(int fd, const char *name, char *magic, size_t
     return NULL;
 }
 
+static struct sigaction usual_interrupt;
+
+static void restore_interrupt(int signal_number)
+{
+    sigaction(signal_number, &usual_interrupt, NULL);
+}
+
 /* Attachments may come last but are needed first, so a stream is read to its end. */
 static struct sp_error *copy_to_scratch(int *fd, const char *name, const char *magic, size_t size)
 {
@@ -48,7 +56,13 @@ static struct sp_error *copy_to_scratch(int *fd, const char *name, const char *m
     SP_AUTO_CLOSE int stream = SP_TAKE_FD(*fd);
     SP_TRY(sp_open_scratch(fd));
     SP_TRY(sp_write_all(*fd, magic, size, copy_name));
-    return sp_copy_rest(stream, name, *fd, copy_name);
+    /* Ctrl-C reaches the whole pipeline. The first one ends the recording, which is then analyzed.
+     */
+    const struct sigaction once = {.sa_handler = restore_interrupt, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &once, &usual_interrupt);
+    struct sp_error *error = sp_copy_rest(stream, name, *fd, copy_name);
+    restore_interrupt(SIGINT);
+    return error;
 }
 
 struct sp_error *sp_source_open(const char *path, bool threads, struct sp_source **source)

@@ -29,7 +29,9 @@ struct sp_architecture {
     enum sp_call_kind (*call_before)(struct sp_code code, int64_t *distance);
     /* Whether `code.at` is in the code that a signal handler returns to. */
     bool (*in_signal_return)(struct sp_code code);
-    /* Where, from that code's stack pointer, the kernel saved a register. */
+    /* Whether it is the code that makecontext has a coroutine return to; NULL if CFI tells. */
+    bool (*ends_coroutine)(struct sp_code code);
+    /* Where, from a signal return's stack pointer, the kernel saved a register. */
     uint64_t (*signal_context_offset)(unsigned number);
 
     /* These judge code without CFI. They are NULL where a link register makes them needless. */

@@ -106,18 +106,15 @@ static struct sp_error *compile_general(Dwarf_Frame *frame, struct sp_expression
 
 static struct sp_error *compile(Dwarf_CFI *cfi, uint64_t address,
                                 const struct sp_architecture *architecture,
-                                struct sp_arena *storage, struct sp_rule *rule, bool *starts_row)
+                                struct sp_arena *storage, struct sp_rule *rule)
 {
     Dwarf_Frame *found;
     if (dwarf_cfi_addrframe(cfi, address, &found) != 0)
         return NULL;
     SP_AUTO_FREE Dwarf_Frame *frame = found;
-    Dwarf_Addr start;
-    int return_column = dwarf_frame_info(frame, &start, NULL, &rule->signal_frame);
+    int return_column = dwarf_frame_info(frame, NULL, NULL, &rule->signal_frame);
     if (return_column < 0 || return_column >= SP_MAX_REGISTERS)
         return NULL;
-    if (starts_row)
-        *starts_row = start == address;
 
     struct column column;
     read_column(frame, (unsigned)return_column, &column);
@@ -138,13 +135,13 @@ static struct sp_error *compile(Dwarf_CFI *cfi, uint64_t address,
 
 struct sp_error *sp_cfi_compile(Dwarf_CFI *cfi, uint64_t address,
                                 const struct sp_architecture *architecture,
-                                struct sp_arena *storage, struct sp_rule *rule, bool *starts_row)
+                                struct sp_arena *storage, struct sp_rule *rule)
 {
     *rule = (struct sp_rule){.kind = SP_RULE_NONE};
     if (!cfi)
         return NULL;
     /* libdw's error codes are private, so only errno tells a lack of memory from a lack of CFI. */
     errno = 0;
-    SP_TRY(compile(cfi, address, architecture, storage, rule, starts_row));
+    SP_TRY(compile(cfi, address, architecture, storage, rule));
     return errno == ENOMEM ? sp_error_no_memory() : NULL;
 }

@@ -53,7 +53,10 @@ static struct sp_error *read_shape(struct guess *guess)
                                    : 0;
         return NULL;
     }
-    SP_TRY(sp_site_function_start(guess->scene->sites, site, &shape->start_known, &shape->start));
+    const struct sp_symbol *symbol;
+    SP_TRY(sp_site_symbol(guess->scene->sites, site, &symbol));
+    shape->start_known = symbol;
+    shape->start = symbol ? symbol->address : 0;
     if (architecture->has_link_register)
         return NULL;
     uint64_t distance = shape->start_known ? site->address - shape->start : 0;

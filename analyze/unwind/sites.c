@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "analyze/module/symbol_table.h"
 #include "analyze/unwind/cfi.h"
 
 enum {
@@ -81,7 +80,11 @@ void sp_site_check_arrival(struct sp_site *site)
     struct sp_code code = sp_site_code(site, site->address + 1, CODE_WINDOW, CODE_WINDOW, buffer);
     if (site->rule.signal_frame || architecture->in_signal_return(code))
         site->arrival = SP_ARRIVAL_SIGNAL_RETURN;
-    else if (architecture->call_before(code, &distance) == SP_NOT_A_CALL)
+    else if (architecture->call_before(code, &distance) != SP_NOT_A_CALL)
+        return;
+    else if (architecture->ends_coroutine && architecture->ends_coroutine(code))
+        site->arrival = SP_ARRIVAL_COROUTINE_END;
+    else
         site->arrival = SP_ARRIVAL_OTHER;
 }
 
@@ -104,21 +107,62 @@ static struct sp_error *table_of(const struct sp_scene *scene, struct sp_binary 
     return errno == ENOMEM ? sp_error_no_memory() : NULL;
 }
 
+struct sp_error *sp_site_symbol(struct sp_sites *sites, const struct sp_site *site,
+                                const struct sp_symbol **symbol)
+{
+    struct sp_site_table *table = sites->tables.items[site->binary->number];
+    if (!table->symbols)
+        SP_TRY(sp_symbol_table_create(site->binary->module, &table->symbols));
+    *symbol = sp_symbol_table_find(table->symbols, site->address);
+    return NULL;
+}
+
+/* Go's CFI does not say where its runtime starts a stack, or leaves one for another. */
+static struct sp_error *correct_go_rule(struct sp_sites *sites, struct sp_site *site)
+{
+    static const struct {
+        const char *name;
+        enum sp_rule_kind kind;
+    } functions[] = {
+        {"runtime.goexit", SP_RULE_OUTERMOST},
+        {"runtime.mstart", SP_RULE_OUTERMOST},
+        {"runtime.rt0_go", SP_RULE_OUTERMOST},
+        {"runtime.systemstack", SP_RULE_SWITCHES_STACK},
+        {"runtime.morestack", SP_RULE_SWITCHES_STACK},
+        {"runtime.mcall", SP_RULE_SWITCHES_STACK},
+        {"runtime.asmcgocall", SP_RULE_SWITCHES_STACK},
+        {"runtime.cgocallback", SP_RULE_SWITCHES_STACK},
+        {"runtime.nanotime1", SP_RULE_SWITCHES_STACK},
+        {"runtime.walltime", SP_RULE_SWITCHES_STACK},
+        {"time.now", SP_RULE_SWITCHES_STACK},
+    };
+    const struct sp_symbol *symbol;
+    SP_TRY(sp_site_symbol(sites, site, &symbol));
+    for (size_t i = 0; symbol && i < SP_COUNT_OF(functions); i++) {
+        size_t length = strlen(functions[i].name);
+        if (strncmp(symbol->name, functions[i].name, length) == 0 &&
+            (!symbol->name[length] || strcmp(symbol->name + length, ".abi0") == 0))
+            site->rule = (struct sp_rule){.kind = functions[i].kind};
+    }
+    return NULL;
+}
+
 static struct sp_error *find_rule(struct sp_sites *sites, struct sp_site_table *table,
                                   const struct sp_architecture *architecture, struct sp_site *site)
 {
     const struct sp_module_info *info = sp_module_info(site->binary->module);
-    bool starts_row = false;
-    SP_TRY(sp_cfi_compile(table->eh_frame, site->address, architecture, &sites->storage,
-                          &site->rule, &starts_row));
-    if (site->rule.kind == SP_RULE_NONE && info->has_debug_frame) {
+    SP_TRY(
+        sp_cfi_compile(table->eh_frame, site->address, architecture, &sites->storage, &site->rule));
+    bool in_eh_frame = site->rule.kind != SP_RULE_NONE;
+    if (!in_eh_frame && info->has_debug_frame) {
         if (!table->debug_opened)
             SP_TRY(sp_module_view_debug_frame(site->binary->module, &table->debug));
         table->debug_opened = true;
         SP_TRY(sp_cfi_compile(dwarf_getcfi(table->debug.dwarf), site->address, architecture,
-                              &sites->storage, &site->rule, &starts_row));
+                              &sites->storage, &site->rule));
     }
-    site->starts_row = starts_row;
+    if (!in_eh_frame)
+        SP_TRY(correct_go_rule(sites, site));
     /* Some signal trampolines have no CFI, and some have CFI that only follows the frame record. */
     if (site->rule.kind != SP_RULE_GENERAL) {
         uint8_t buffer[2 * CODE_WINDOW];
@@ -130,7 +174,7 @@ static struct sp_error *find_rule(struct sp_sites *sites, struct sp_site_table *
         return NULL;
     struct sp_rule at_entry;
     SP_TRY(sp_cfi_compile(table->eh_frame, info->entry_address, architecture, &sites->storage,
-                          &at_entry, NULL));
+                          &at_entry));
     site->near_entry = at_entry.kind == SP_RULE_NONE;
     return NULL;
 }
@@ -162,10 +206,9 @@ static struct sp_error *find_generated_rule(const struct sp_scene *scene, const 
     errno = 0;
     Elf *elf = elf_memory((char *)image.data, image.size);
     Dwarf_CFI *cfi = elf ? dwarf_getcfi_elf(elf) : NULL;
-    struct sp_error *error = errno == ENOMEM
-                                 ? sp_error_no_memory()
-                                 : sp_cfi_compile(cfi, site->address, architecture,
-                                                  &scene->sites->storage, &site->rule, NULL);
+    struct sp_error *error = errno == ENOMEM ? sp_error_no_memory()
+                                             : sp_cfi_compile(cfi, site->address, architecture,
+                                                              &scene->sites->storage, &site->rule);
     dwarf_cfi_end(cfi);
     elf_end(elf);
     return error;
@@ -218,17 +261,5 @@ struct sp_error *sp_site_look_up(const struct sp_scene *scene, uint64_t address,
     if (sp_binary_is_readable(binary))
         *sp_recent_site(scene->sites, address) =
             (struct sp_recent_site){address, scene->process->layout, *site};
-    return NULL;
-}
-
-struct sp_error *sp_site_function_start(struct sp_sites *sites, const struct sp_site *site,
-                                        bool *known, uint64_t *start)
-{
-    struct sp_site_table *table = sites->tables.items[site->binary->number];
-    if (!table->symbols)
-        SP_TRY(sp_symbol_table_create(site->binary->module, &table->symbols));
-    const struct sp_symbol *symbol = sp_symbol_table_find(table->symbols, site->address);
-    *known = symbol;
-    *start = symbol ? symbol->address : 0;
     return NULL;
 }

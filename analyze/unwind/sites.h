@@ -2,6 +2,7 @@
  * are shared by every process that maps the file. */
 #pragma once
 
+#include "analyze/module/symbol_table.h"
 #include "analyze/process/tasks.h"
 #include "analyze/unwind/rule.h"
 
@@ -10,6 +11,7 @@ enum sp_arrival {
     SP_ARRIVAL_UNCHECKED,
     SP_ARRIVAL_CALL, /* or the code cannot be read */
     SP_ARRIVAL_SIGNAL_RETURN,
+    SP_ARRIVAL_COROUTINE_END,
     SP_ARRIVAL_OTHER,
 };
 
@@ -17,7 +19,7 @@ struct sp_site {
     struct sp_rule rule;
     uint32_t tag;    /* the caller's, and 0 at first */
     uint8_t arrival; /* at the address after this one */
-    bool starts_row : 1, in_signal_return : 1, near_entry : 1, is_agent : 1;
+    bool in_signal_return : 1, near_entry : 1, is_agent : 1;
     bool is_jit : 1;
     /* For a file, as addr2line takes it. For generated code, the address at run time. */
     uint64_t address;
@@ -84,7 +86,6 @@ struct sp_code sp_site_code(const struct sp_site *site, uint64_t address, size_t
 /* Sets `site->arrival`. */
 void sp_site_check_arrival(struct sp_site *site);
 
-/* The start of the function that holds the site, if a symbol tells. */
-SP_MUST_CHECK struct sp_error *sp_site_function_start(struct sp_sites *sites,
-                                                      const struct sp_site *site, bool *known,
-                                                      uint64_t *start);
+/* The symbol that covers a site in a file, or NULL. The first call for a file is slow. */
+SP_MUST_CHECK struct sp_error *sp_site_symbol(struct sp_sites *sites, const struct sp_site *site,
+                                              const struct sp_symbol **symbol);

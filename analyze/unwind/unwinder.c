@@ -8,6 +8,8 @@ enum {
     LARGEST_FRAME = 1 << 30,
     /* Only a signal frame or a frame without a stack pointer can fail to move up the stack. */
     MOST_STALLS = 256,
+    CONVINCING_DEPTH = 3,
+    LONGEST_EXEC_NS = 1000000000,
 };
 
 struct unwinder {
@@ -16,7 +18,7 @@ struct unwinder {
     const struct sp_sample_record *sample;
     struct sp_walk *walk;
     struct sp_machine machine;
-    bool scrubbed, ended;
+    bool ended;
     bool exact; /* the PC is where the frame was stopped, not a return address */
     bool crossed_signal;
     unsigned stalls;
@@ -54,7 +56,7 @@ static struct sp_error *enter_planted(struct unwinder *unwinder, uint64_t addres
         unwinder->exact = true;
         return add(unwinder, site);
     }
-    if (!site || !(site->starts_row || site->rule.kind == SP_RULE_OUTERMOST))
+    if (!site || (arrival != SP_ARRIVAL_COROUTINE_END && site->rule.kind != SP_RULE_OUTERMOST))
         return end(unwinder, SP_END_BROKEN);
     end(unwinder, SP_END_COMPLETE);
     return add(unwinder, site);
@@ -68,9 +70,8 @@ static inline struct sp_error *enter_caller(struct unwinder *unwinder, uint64_t 
     unwinder->exact = false;
     SP_TRY(sp_site_at(unwinder->scene, return_address - 1, &site));
     if (SP_UNLIKELY(!site)) {
-        /* Zero ends a stack by convention, but scrubbing also turns stray words into zero. */
-        enum sp_ending at_zero = unwinder->scrubbed ? SP_END_UNKNOWN : SP_END_COMPLETE;
-        return end(unwinder, return_address ? ending_when_unmapped(unwinder) : at_zero);
+        /* Zero ends some coroutines' stacks, but is also the commonest stray word. */
+        return end(unwinder, return_address ? ending_when_unmapped(unwinder) : SP_END_UNKNOWN);
     }
     if (SP_UNLIKELY(site->arrival != SP_ARRIVAL_CALL)) {
         if (site->arrival == SP_ARRIVAL_UNCHECKED)
@@ -202,6 +203,8 @@ static inline struct sp_error *step(struct unwinder *unwinder)
         stepped = sp_rule_run(&site->rule, architecture, machine);
     } else if (site->rule.kind == SP_RULE_OUTERMOST) {
         return end(unwinder, SP_END_COMPLETE);
+    } else if (site->rule.kind == SP_RULE_SWITCHES_STACK) {
+        return end(unwinder, SP_END_UNKNOWN);
     } else {
         SP_TRY(step_without_cfi(unwinder, site));
         if (unwinder->ended)
@@ -232,43 +235,57 @@ static struct sp_error *follow_chain(struct unwinder *unwinder)
     return end(unwinder, SP_END_NO_REGISTERS);
 }
 
-/* In execve the kernel maps the new program while the registers are still the old one's. */
-static bool has_stale_registers(struct sp_process *process, const struct sp_sample_record *sample)
+static struct sp_error *walk_from_leaf(struct unwinder *unwinder)
 {
-    if (!(sample->flags & SP_SAMPLE_IN_KERNEL) || sample->stack.size)
-        process->inside_exec = false;
-    return process->inside_exec;
-}
-
-struct sp_error *sp_unwind(const struct sp_scene *scene, const struct sp_sample_record *sample,
-                           bool scrubbed, struct sp_walk *walk)
-{
-    const struct sp_architecture *architecture = sp_architecture_of(scene->tasks->arch);
-    struct unwinder unwinder = {.scene = scene,
-                                .architecture = architecture,
-                                .sample = sample,
-                                .walk = walk,
-                                .scrubbed = scrubbed};
-    walk->depth = 0;
-    walk->guessed = false;
-    if (has_stale_registers(scene->process, sample))
-        return end(&unwinder, SP_END_NO_REGISTERS);
+    const struct sp_architecture *architecture = unwinder->architecture;
+    const struct sp_sample_record *sample = unwinder->sample;
     bool has_pc = architecture && sample->register_mask >> architecture->pc & 1;
     if (!architecture || sample->flags & SP_SAMPLE_32_BIT) {
         if (has_pc || !(sample->flags & SP_SAMPLE_IN_KERNEL))
-            SP_TRY(enter_interrupted(&unwinder,
+            SP_TRY(enter_interrupted(unwinder,
                                      has_pc ? sample->registers[architecture->pc] : sample->ip));
-        return end(&unwinder, SP_END_UNSUPPORTED);
+        return end(unwinder, SP_END_UNSUPPORTED);
     }
     if (!has_pc || !(sample->register_mask >> architecture->sp & 1))
-        return follow_chain(&unwinder);
+        return follow_chain(unwinder);
 
-    struct sp_machine *machine = &unwinder.machine;
+    struct sp_machine *machine = &unwinder->machine;
     machine->registers.known = sample->register_mask;
     memcpy(machine->registers.values, sample->registers, sizeof sample->registers);
     machine->stack = (struct sp_stack_copy){sample->registers[architecture->sp], sample->stack};
-    SP_TRY(enter_interrupted(&unwinder, sample->registers[architecture->pc]));
-    while (!unwinder.ended)
-        SP_TRY(step(&unwinder));
+    SP_TRY(enter_interrupted(unwinder, sample->registers[architecture->pc]));
+    while (!unwinder->ended)
+        SP_TRY(step(unwinder));
+    return NULL;
+}
+
+/* In execve the kernel maps the new program while the registers are still the old one's. Until the
+ * new one is seen to run, user frames that lead nowhere are not believed. */
+static void doubt_inside_exec(const struct sp_scene *scene, const struct sp_sample_record *sample,
+                              struct sp_walk *walk)
+{
+    struct sp_process *process = scene->process;
+    if (!(sample->flags & SP_SAMPLE_IN_KERNEL) || walk->ending == SP_END_COMPLETE ||
+        walk->depth >= CONVINCING_DEPTH || scene->time_ns - process->start_ns > LONGEST_EXEC_NS) {
+        process->inside_exec = false;
+        return;
+    }
+    walk->depth = 0;
+    walk->guessed = false;
+    walk->ending = SP_END_NO_REGISTERS;
+}
+
+struct sp_error *sp_unwind(const struct sp_scene *scene, const struct sp_sample_record *sample,
+                           struct sp_walk *walk)
+{
+    struct unwinder unwinder = {.scene = scene,
+                                .architecture = sp_architecture_of(scene->tasks->arch),
+                                .sample = sample,
+                                .walk = walk};
+    walk->depth = 0;
+    walk->guessed = false;
+    SP_TRY(walk_from_leaf(&unwinder));
+    if (scene->process->inside_exec)
+        doubt_inside_exec(scene, sample, walk);
     return NULL;
 }

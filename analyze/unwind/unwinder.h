@@ -34,5 +34,5 @@ struct sp_walk {
 };
 
 SP_MUST_CHECK struct sp_error *sp_unwind(const struct sp_scene *scene,
-                                         const struct sp_sample_record *sample, bool scrubbed,
+                                         const struct sp_sample_record *sample,
                                          struct sp_walk *walk);

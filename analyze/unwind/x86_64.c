@@ -77,6 +77,13 @@ static bool in_signal_return(struct sp_code code)
            STARTS_WITH(code, -5, narrow) || STARTS_WITH(code, -7, narrow);
 }
 
+/* glibc's __start_context: mov %rbx,%rsp, perhaps after endbr64. */
+static bool ends_coroutine(struct sp_code code)
+{
+    return STARTS_WITH(code, 0, "\x48\x89\xdc") ||
+           STARTS_WITH(code, 0, "\xf3\x0f\x1e\xfa\x48\x89\xdc");
+}
+
 static uint64_t signal_context_offset(unsigned number)
 {
     enum {
@@ -144,6 +151,7 @@ const struct sp_architecture sp_x86_64 = {
     .code_address_mask = UINT64_MAX,
     .call_before = call_before,
     .in_signal_return = in_signal_return,
+    .ends_coroutine = ends_coroutine,
     .signal_context_offset = signal_context_offset,
     .pushed_in_plt = pushed_in_plt,
     .stack_is_as_on_entry = stack_is_as_on_entry,

@@ -1,5 +1,8 @@
 """Crafted spools in, exact rows out. The binaries do not exist, so a frame is its module and offset."""
 
+import signal
+import subprocess
+
 import pytest
 import spool_format as spool
 from spool_format import Writer, damaged
@@ -246,3 +249,17 @@ def test_an_input_that_cannot_be_read_is_refused_by_name(space, words):
     message = space.analyze("bad.bin", "--db", "prof.sqlite", "--json", "prof.json", status=1).stderr
     assert "bad.bin" in message and words in message
     assert {path: path.read_bytes() for path in space.path.iterdir()} == before
+
+
+def test_ctrl_c_on_a_pipeline_still_analyzes_what_came(space):
+    writer = started()
+    for time in range(20000):
+        writer.sample(time, 10, 10, 0x1100)
+    analysis = space.start(space.sp_analyze, "-", "-q", stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    # More than a pipe holds, so the analysis is reading by the time this returns.
+    analysis.stdin.write(writer.finish(20000))
+    analysis.stdin.flush()
+    analysis.send_signal(signal.SIGINT)
+    analysis.stdin.close()
+    assert analysis.wait() == 0
+    assert space.open().value("SELECT samples FROM runs") == 20000

@@ -95,7 +95,7 @@ static void try_architecture(const struct sp_architecture *architecture, struct 
     for (uint64_t address = CODE_START; address < CODE_START + CODE_SIZE; address++) {
         struct sp_rule rule;
         SP_AUTO(sp_error_destroy)
-        struct sp_error *error = sp_cfi_compile(cfi, address, architecture, &storage, &rule, NULL);
+        struct sp_error *error = sp_cfi_compile(cfi, address, architecture, &storage, &rule);
         if (!error && (rule.kind == SP_RULE_SIMPLE || rule.kind == SP_RULE_GENERAL))
             run_rule(&rule, architecture);
     }
