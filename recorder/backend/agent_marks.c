@@ -77,6 +77,8 @@ struct sp_error *sp_translate_mark(struct sp_translator *translator,
         return set_paused(translator, kind == SP_MESSAGE_PAUSE);
     struct sp_seen_thread *thread = sp_seen_thread(process, tid);
     SP_TRY_ALLOC(thread);
+    /* Repeated at the thread's end, it would fall into the wrong region. */
+    thread->last_sample.size = 0;
     if (kind == SP_MESSAGE_REGION_BEGIN && translator->is_paused) {
         sp_buffer_append(&thread->paused_regions, mark->text, strlen(mark->text) + 1);
         return sp_buffer_check(&thread->paused_regions);

@@ -78,6 +78,14 @@ def test_sampled_weights_are_unbiased(space, programs, allocator):
         assert leaked == 0
 
 
+def test_the_spool_carries_the_agent_to_another_machine(space, programs):
+    space.record("--heap=1", "--no-cache", programs / "glibc", "peak")
+    (space / "root").mkdir()
+    space.run("cp", "--parents", programs / "glibc", "root")
+    space.analyze("raw.bin", "--sysroot", "root")
+    assert totals(space.open(), "kept") == (1, 1000000, 1000000)
+
+
 def test_heap_views(space, programs):
     space.profile("--heap=1", programs / "glibc", "peak")
     expected = {

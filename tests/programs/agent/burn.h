@@ -13,9 +13,11 @@ static inline long thread_cpu_ns(void)
     return now.tv_sec * 1000000000L + now.tv_nsec;
 }
 
+/* Reading that clock lets the scheduler switch between ticks, which then miss the thread. So it is
+ * read seldom. */
 static inline __attribute__((always_inline)) void burn(long ms)
 {
     for (long end = thread_cpu_ns() + ms * 1000000; thread_cpu_ns() < end;)
-        for (volatile int i = 0; i < 100000; i++) {
+        for (volatile int i = 0; i < 2000000; i++) {
         }
 }
