@@ -9,8 +9,7 @@ set_target_properties(sp_agent PROPERTIES PREFIX "" OUTPUT_NAME spoolprof-agent
 set(agent_no_runtime -fno-sanitize=all -fno-lto -fno-profile-arcs)
 target_compile_options(sp_agent PRIVATE ${agent_no_runtime} -Os -fno-builtin -fno-stack-protector
                        -U_FORTIFY_SOURCE -fasynchronous-unwind-tables -fno-semantic-interposition
-                       -fno-plt
-                       $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
+                       -fno-plt)
 set_source_files_properties(agent/heap.c agent/malloc.c agent/operators.c agent/strings.c
                             PROPERTIES COMPILE_OPTIONS -O2)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

@@ -61,7 +61,7 @@ static bool has_go_note(long fd, const Elf64_Phdr *segment)
     } note;
     for (uint64_t at = 0; at < segment->p_filesz && at < MOST_BYTES &&
                           read_at(fd, &note, sizeof note, segment->p_offset + at);) {
-        if (note.header.n_namesz == 4 && strncmp(note.name, "Go", 4) == 0)
+        if (note.header.n_namesz == 4 && strncmp(note.name, "Go", sizeof "Go") == 0)
             return true;
         at += sizeof note.header + ((note.header.n_namesz + 3ul) & ~3ul) +
               ((note.header.n_descsz + 3ul) & ~3ul);
