@@ -14,6 +14,11 @@
 #include "formats/spool/binary_cache.h"
 #include "recorder/capture/mapped_file.h"
 
+/* Each new copy costs a look at all the others. */
+enum {
+    MOST_COPIES = 4096
+};
+
 SP_DEFINE_AUTO(DIR, closedir)
 
 /* Under sudo, HOME may still be the user's. Root must not write where that user could lead it. */
@@ -77,7 +82,8 @@ static struct sp_error *shrink_to(DIR *directory, uint64_t limit)
         total += entry.size;
     }
     sp_vector_sort(&entries, compare_by_use);
-    for (size_t i = 0; i < entries.count && total > limit; i++) {
+    for (size_t i = 0; i < entries.count && (total > limit || entries.count - i > MOST_COPIES);
+         i++) {
         unlinkat(dirfd(directory), entries.items[i].name.text, 0);
         total -= entries.items[i].size;
     }

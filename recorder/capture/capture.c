@@ -6,6 +6,7 @@
 #include "recorder/capture/unsaved_code.h"
 #include "recorder/capture/vdso.h"
 
+#define SHORTEST_INTERVAL_NS (4 * SP_NS_PER_MS)
 #define POLL_INTERVAL_NS (200 * SP_NS_PER_MS)
 
 /* Segments count from 1. */
@@ -26,7 +27,7 @@ struct sp_capture {
     struct sp_vdso vdso;
     struct sp_map processes; /* by pid */
     uint32_t segment, vdso_in_segment;
-    uint64_t polled_ns;
+    uint64_t polled_ns, wanted_file_mapped_ns;
 };
 
 struct sp_error *sp_capture_create(const struct sp_capture_options *options,
@@ -132,6 +133,8 @@ static struct sp_error *observe_map(struct sp_capture *capture, struct watched_p
 {
     if (record->map.file.size) {
         sp_binaries_keep(capture->binaries, &record->map.file);
+        if (sp_binaries_wants(capture->binaries, &record->map.file))
+            capture->wanted_file_mapped_ns = record->time_ns;
         watched->unsaved.up_to_date = false;
     }
     return sp_jit_watch_mapping(&watched->jit, process, record->tid ? record->tid : record->pid,
@@ -169,6 +172,13 @@ struct sp_error *sp_capture_observe(struct sp_capture *capture, const struct sp_
     default:
         return NULL;
     }
+}
+
+/* The intervals double, so a file that no sample leads into costs only a few rounds. */
+uint64_t sp_capture_due_ns(const struct sp_capture *capture, uint64_t now_ns)
+{
+    uint64_t waited_ns = now_ns - SP_MIN(now_ns, capture->wanted_file_mapped_ns);
+    return now_ns + SP_MAX(waited_ns, SHORTEST_INTERVAL_NS);
 }
 
 static struct sp_error *post_names(struct sp_capture *capture)

@@ -32,6 +32,10 @@ SP_MUST_CHECK struct sp_error *sp_capture_observe(struct sp_capture *capture,
                                                   const struct sp_record *record,
                                                   const struct sp_tracked_process *process);
 
+/* The time by which the next samples should be observed. It is soon after a file to save has been
+ * mapped, since a short program may be overwritten as soon as it has run. */
+uint64_t sp_capture_due_ns(const struct sp_capture *capture, uint64_t now_ns);
+
 /* Passes on the attachments and notes that are ready, about `most_bytes` at most. Never waits. */
 SP_MUST_CHECK struct sp_error *sp_capture_collect(struct sp_capture *capture, size_t most_bytes,
                                                   struct sp_sink *sink);

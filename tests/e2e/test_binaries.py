@@ -63,6 +63,13 @@ def test_the_cache_survives_an_overwrite_in_place(space, build_id):
     assert second["fake"] > 20 and not second["leaf"]
 
 
+def test_a_program_overwritten_as_soon_as_it_has_run_keeps_its_names(space):
+    space.build(f"{BUILD_PROGRAM} -DSHARE=7; {BUILD_IMPOSTOR}")
+    space.record("sh", "-c", "./prog; cat impostor >prog; ./prog")
+    found = leaves(space)
+    assert found["leaf"] > 20 and found["fake"] > 20
+
+
 def test_the_cache_holds_only_the_users_sampled_binaries_once(space):
     space.build(
         "echo 'void idle(void) {}' | gcc -shared -xc - -o idle.so\n"
