@@ -110,7 +110,8 @@ static struct sp_error *note_closed_program(struct sp_pipeline *pipeline,
             .type = SP_RECORD_NOTE,
             .note = {SP_SEVERITY_WARNING, "setuid", process->name,
                      "it is setuid, setgid or unreadable, so the kernel stopped recording it and "
-                     "what it starts; record it as root with --cgroup, or with -p once it runs"}});
+                     "what it starts; record it as root with --cgroup, or with -p once it runs",
+                     0}});
 }
 
 const char *sp_program_of(const char *command, struct sp_buffer *buffer)

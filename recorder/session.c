@@ -162,6 +162,7 @@ static struct sp_error *record(struct session *session, uint64_t *end_ns)
         /* The rings then overflow, and the kernel counts what is lost. */
         bool is_full = sp_output_backlog(session->output) > 2 * (size_t)SP_OUTPUT_BUFFER_BYTES;
         uint64_t due_ns = SP_MIN(SP_MIN(flush_ns, rotation_ns), now_ns + LONGEST_ROUND_INTERVAL_NS);
+        due_ns = SP_MIN(due_ns, sp_capture_due_ns(pipeline->capture, now_ns));
         due_ns = is_full ? now_ns + FULL_OUTPUT_INTERVAL_NS : due_ns;
         now_ns = wait_for_work(session, SP_MIN(due_ns, stop_ns), !is_full);
         if (session->signals.stop_requests)
@@ -171,7 +172,7 @@ static struct sp_error *record(struct session *session, uint64_t *end_ns)
         if (is_full)
             continue;
         SP_TRY(sp_pipeline_round(pipeline, now_ns, false));
-        if (now_ns >= rotation_ns) {
+        if (options->rotate_ns && now_ns >= rotation_ns) {
             rotation_ns = now_ns + options->rotate_ns - (now_ns - origin_ns) % options->rotate_ns;
             SP_TRY(sp_segment_end(pipeline, false));
             SP_TRY(sp_segment_begin(pipeline));

@@ -55,7 +55,8 @@ static struct sp_error *parse_numbers(const char *text, struct sp_pids *numbers)
 static struct sp_error *list_cgroup(int fd, unsigned depth, struct sp_pids *processes)
 {
     SP_AUTO(closedir) DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-    SP_AUTO_CLOSE int unused_fd = directory ? -1 : fd;
+    if (!directory)
+        sp_close_at_scope_end(&fd);
     if (!directory || depth > MAX_CGROUP_DEPTH)
         return NULL;
     SP_AUTO_CLOSE int list_fd = openat(fd, "cgroup.procs", O_RDONLY | O_CLOEXEC);

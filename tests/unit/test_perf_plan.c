@@ -76,7 +76,7 @@ static void every_plan_is_one_that_the_kernel_takes(void **state)
                 assert_int_equal(__builtin_popcountll(plan.sideband_ring), 1);
                 assert_true(plan.sample_ring >= page && plan.sideband_ring >= page);
                 assert_true(plan.stack_size && plan.stack_size % 8 == 0);
-                assert_true(plan.sample_ring / plan.stack_size >= 15);
+                assert_true(plan.sample_ring >= 15 * (uint64_t)plan.stack_size);
             }
 }
 
