@@ -76,10 +76,13 @@ static struct sp_error *answer(struct session *session, const char *word, size_t
     SP_TRY(sp_symbolizer_resolve(session->symbolizer, address, &session->frames));
     json_t *line = json_pack("{s:o,s:o}", "address", json_sprintf("0x%" PRIx64, address), "frames",
                              frames_value(session));
-    SP_AUTO_FREE char *text = json_dumps(line, JSON_COMPACT);
+    SP_TRY_ALLOC(line);
+    /* json_dumps would leave out a key for which it has no memory, and not say so. */
+    bool written = json_dumpf(line, stdout, JSON_COMPACT) == 0 && putchar('\n') != EOF;
     json_decref(line);
-    SP_TRY_ALLOC(text);
-    return puts(text) < 0 ? output_error() : NULL;
+    if (ferror(stdout))
+        return output_error();
+    return written ? NULL : sp_error_no_memory();
 }
 
 /* Answers the whole words, and leaves an unfinished one in `input`. */

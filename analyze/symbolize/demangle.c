@@ -99,7 +99,7 @@ static void remove_abi_tags(struct sp_buffer *text)
 {
     char *start = sp_buffer_string(text), *end;
     while (start && (start = strstr(start, "[abi:")) && (end = strchr(start, ']'))) {
-        memmove(start, end + 1, strlen(end));
+        memmove(start, end + 1, strlen(end + 1) + 1);
         text->size -= (size_t)(end + 1 - start);
     }
 }

@@ -141,7 +141,8 @@ static struct sp_error *name_function(struct sp_dwarf_names *names, const struct
         return sp_demangle(named->symbol, names->symbols->strings, name);
     named->is_terse =
         !unit->abbreviations->describes_types && !die->unit->abbreviations->describes_types;
-    if (naming == PLAIN || named->is_terse)
+    /* What the compiler outlined, such as "main._omp_fn.0", is named in full already. */
+    if (naming == PLAIN || named->is_terse || strstr(function.name, "._"))
         return name_plainly(names, &function, name);
     return name_in_scope(names, &function, naming, name);
 }

@@ -127,16 +127,14 @@ static struct sp_error *find_symbol(struct sp_symbolizer *self, uint64_t address
     return NULL;
 }
 
-/* Gives the frame that is kept under a key. A new one has no function yet. */
-static struct sp_error *kept_frame(struct sp_symbolizer *self, struct sp_map *map, uint64_t key,
-                                   struct sp_named_frame **frame)
+/* The frame that is kept under a key; NULL without memory. A new one has no function yet. */
+static struct sp_named_frame *kept_frame(struct sp_symbolizer *self, struct sp_map *map,
+                                         uint64_t key)
 {
     struct sp_map_entry *entry = sp_map_insert(map, key);
-    SP_TRY_ALLOC(entry);
-    if (!entry->pointer)
-        SP_TRY_ALLOC(entry->pointer = sp_arena_allocate(&self->strings, sizeof **frame));
-    *frame = entry->pointer;
-    return NULL;
+    if (entry && !entry->pointer)
+        entry->pointer = sp_arena_allocate(&self->strings, sizeof(struct sp_named_frame));
+    return entry ? entry->pointer : NULL;
 }
 
 static struct sp_error *raw_name(struct sp_symbolizer *self, const char *name, const char **raw)
@@ -158,8 +156,8 @@ static struct sp_error *add_plt_suffix(struct sp_symbolizer *self, const char **
 static struct sp_error *name_stub(struct sp_symbolizer *self, const char *target,
                                   struct sp_named_frame *frame)
 {
-    struct sp_named_frame *kept;
-    SP_TRY(kept_frame(self, &self->by_name, (uintptr_t)target, &kept));
+    struct sp_named_frame *kept = kept_frame(self, &self->by_name, (uintptr_t)target);
+    SP_TRY_ALLOC(kept);
     if (!kept->name.function) {
         SP_TRY(raw_name(self, target, &kept->symbol));
         SP_TRY(sp_demangle(target, &self->strings, &kept->name));
@@ -182,8 +180,8 @@ static bool is_go_symbol(const struct sp_symbolizer *self, const char *name)
 static struct sp_error *name_from_symbol(struct sp_symbolizer *self, const struct sp_symbol *symbol,
                                          struct sp_named_frame *frame)
 {
-    struct sp_named_frame *kept;
-    SP_TRY(kept_frame(self, &self->by_name, (uintptr_t)symbol, &kept));
+    struct sp_named_frame *kept = kept_frame(self, &self->by_name, (uintptr_t)symbol);
+    SP_TRY_ALLOC(kept);
     if (!kept->name.function) {
         SP_TRY(raw_name(self, symbol->name, &kept->symbol));
         SP_TRY(is_go_symbol(self, symbol->name)
@@ -198,8 +196,8 @@ static struct sp_error *name_from_symbol(struct sp_symbolizer *self, const struc
 static struct sp_error *name_from_go_table(struct sp_symbolizer *self, const char *function,
                                            struct sp_named_frame *frame)
 {
-    struct sp_named_frame *kept;
-    SP_TRY(kept_frame(self, &self->by_name, (uintptr_t)function, &kept));
+    struct sp_named_frame *kept = kept_frame(self, &self->by_name, (uintptr_t)function);
+    SP_TRY_ALLOC(kept);
     if (!kept->name.function)
         SP_TRY(sp_name_as_go_does(function, &self->strings, &kept->name));
     frame->name = kept->name;
@@ -211,10 +209,10 @@ static struct sp_error *name_from_start(struct sp_symbolizer *self, uint64_t add
                                         struct sp_named_frame *frame)
 {
     struct sp_span range;
-    struct sp_named_frame *kept;
     SP_TRY(find_frame_range(self, address, &range));
     uint64_t start = range.end ? range.start : address;
-    SP_TRY(kept_frame(self, &self->by_start, start, &kept));
+    struct sp_named_frame *kept = kept_frame(self, &self->by_start, start);
+    SP_TRY_ALLOC(kept);
     if (!kept->name.function) {
         bool is_variant;
         SP_TRY(sp_name_variant(&self->symbol_names, start, &kept->name, &is_variant));
@@ -313,7 +311,7 @@ struct sp_error *sp_symbolizer_resolve(struct sp_symbolizer *self, uint64_t addr
         SP_TRY(sp_unit_line(place.unit, address, &frame.file, &frame.line));
     SP_TRY(add_inlined_frames(self, &place, &frame, frames));
     SP_TRY(name_without_dwarf(self, address, &frame));
-    if (place.function)
+    if (place.unit && place.function)
         SP_TRY(name_from_dwarf(self, &place, &frame));
     return sp_vector_push(frames, frame);
 }

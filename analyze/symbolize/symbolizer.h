@@ -29,13 +29,13 @@ typedef SP_VECTOR(struct sp_named_frame) sp_named_frames;
 
 /* Reads the symbols and opens the DWARF, which takes time. The module must outlive it. */
 SP_MUST_CHECK struct sp_error *sp_symbolizer_create(const struct sp_module *module,
-                                                    struct sp_symbolizer **symbolizer);
-void sp_symbolizer_destroy(struct sp_symbolizer *symbolizer);
+                                                    struct sp_symbolizer **created);
+void sp_symbolizer_destroy(struct sp_symbolizer *self);
 SP_DEFINE_AUTO(struct sp_symbolizer, sp_symbolizer_destroy)
 
 /* Appends at least one frame, innermost first. All but the last are inlined. */
-SP_MUST_CHECK struct sp_error *sp_symbolizer_resolve(struct sp_symbolizer *symbolizer,
-                                                     uint64_t address, sp_named_frames *frames);
+SP_MUST_CHECK struct sp_error *sp_symbolizer_resolve(struct sp_symbolizer *self, uint64_t address,
+                                                     sp_named_frames *frames);
 
 /* What could not be read so far (a .dwp, a missing .dwo or dwz file) and the remedy; else NULL. */
-const char *sp_symbolizer_problem(const struct sp_symbolizer *symbolizer);
+const char *sp_symbolizer_problem(const struct sp_symbolizer *self);
