@@ -45,7 +45,8 @@ class Browser:
         return self.do(
             "evaluate",
             f"""[...document.querySelectorAll({json.dumps(selector + " tr")})].map((row) =>
-                [...row.cells].map((cell) => [...cell.childNodes].map((part) => part.textContent).join(" ")))""",
+                [...row.cells].map((cell) =>
+                    [...cell.childNodes].map((part) => part.textContent).join(" ")))""",
         )
 
     def press(self, *keys):
