@@ -225,10 +225,10 @@ def test_libc_has_the_same_public_names_with_and_without_its_debug_file(space):
 @pytest.mark.parametrize("mangling", ["", "-C symbol-mangling-version=v0"])
 def test_rust_names_have_no_hash(space, mangling):
     need("rustc", "llvm-nm")
-    space.build(f"rustc -O -g {mangling} $SRC/stacks/ledger.rs -o prog")
-    code = [address for name, code in symbols(space / "prog") if "ledger" in name for address in code]
+    space.build(f"rustc -O -g {mangling} $SRC/names/words.rs -o prog")
+    code = [address for name, code in symbols(space / "prog") if "5words" in name for address in code]
     names = {frame["function"] for found in symbolize(space, "prog", code) for frame in found}
-    assert {"ledger::main", "ledger::books::balance"} <= names
+    assert {"words::main", "words::counting::count"} <= names
     assert [name for name in names if re.search(r"^_[ZR]|::h[0-9a-f]{16}|\[[0-9a-f]+\]", name)] == []
 
 
