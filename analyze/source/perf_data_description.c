@@ -79,7 +79,7 @@ static struct sp_error *name_event(struct sp_perf_source *self, const struct sp_
     if (sp_interner_find(names, text.data, text.size, &number))
         sp_buffer_printf(&text, "#%" PRIu32, event->layout.event + 1);
     SP_TRY(keep_text(self, &text, name));
-    return sp_intern_string(names, *name, &number);
+    return sp_intern(names, text.data, text.size, &number);
 }
 
 struct sp_error *sp_perf_send_description(struct sp_perf_source *self)

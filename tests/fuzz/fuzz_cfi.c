@@ -14,6 +14,14 @@ enum {
 
 #define SECTION_NAMES "\0.eh_frame"
 
+/* libdw sizes its table by the largest register number that it meets, up to gigabytes. Here that
+ * fails at once, as under a memory cap, so that the run can go on to our own code. */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "max_allocation_size_mb=32:allocator_may_return_null=1";
+}
+
 struct image_start {
     Elf64_Ehdr header;
     Elf64_Shdr sections[3];
