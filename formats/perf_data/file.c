@@ -147,15 +147,24 @@ static struct sp_error *take_early_kernel_record(struct sp_perf_file *file, uint
     return NULL;
 }
 
+struct progress {
+    bool has_sample;
+    unsigned later_rounds;
+};
+
 static struct sp_error *take_early_record(struct sp_perf_file *file, struct sp_bytes bytes,
-                                          bool *done)
+                                          struct progress *progress)
 {
     struct sp_cursor body = sp_cursor_over(bytes.data, bytes.size);
     struct perf_event_header header = sp_perf_take_header(&body);
     switch (header.type) {
     case PERF_RECORD_SAMPLE:
-        mix_into_id(file, bytes.data, SP_MIN(bytes.size, SAMPLE_BYTES_IN_ID));
-        *done = true;
+        if (!progress->has_sample)
+            mix_into_id(file, bytes.data, SP_MIN(bytes.size, SAMPLE_BYTES_IN_ID));
+        progress->has_sample = true;
+        return NULL;
+    case SP_PERF_RECORD_FINISHED_ROUND:
+        progress->later_rounds += progress->has_sample;
         return NULL;
     case SP_PERF_RECORD_ATTR:
         return take_attr_record(file, body);
@@ -172,17 +181,25 @@ static struct sp_error *take_early_record(struct sp_perf_file *file, struct sp_b
     }
 }
 
+/* The command's exec may be in a ring that perf wrote after the first sample's. */
+static bool has_read_enough(const struct sp_perf_file *file, struct progress progress)
+{
+    bool expects_exec = file->events.count && file->events.items[0].attr.enable_on_exec;
+    return progress.has_sample &&
+           (!expects_exec || *file->first_program || progress.later_rounds >= 2);
+}
+
 /* What comes before the first sample describes the recording too, and in pipe mode only that. */
 static struct sp_error *read_early_records(struct sp_perf_file *file)
 {
     SP_AUTO(sp_perf_stream_destroy) struct sp_perf_stream *stream = NULL;
     SP_TRY(sp_perf_stream_create(file->data, &stream));
-    for (bool done = false; !done;) {
+    for (struct progress progress = {0}; !has_read_enough(file, progress);) {
         struct sp_perf_raw_record record;
         SP_TRY(sp_perf_stream_next(stream, &record));
         if (!record.bytes.data)
             break;
-        SP_TRY(take_early_record(file, record.bytes, &done));
+        SP_TRY(take_early_record(file, record.bytes, &progress));
         sp_perf_stream_release(stream, &record);
     }
     return NULL;

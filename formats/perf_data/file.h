@@ -51,7 +51,7 @@ struct sp_perf_file {
 
     const char *host, *release, *arch_name; /* "" if unknown */
     SP_VECTOR(const char *) perf_arguments;
-    const char *first_program; /* the name of the first exec before any sample, or "" */
+    const char *first_program; /* the name of an exec at the start, or "" */
     struct sp_perf_build_ids build_ids;
     struct sp_perf_kernel kernel;
     uint64_t last_sample_ns;                  /* 0 if unknown */

@@ -32,7 +32,7 @@ ROUND = record(68)
 def event(kind=SOFTWARE, config=CPU_CLOCK, extra=0, read_format=0, registers=0, monotonic=False):
     """Its records have the fields that the functions below write, and `extra` ones after those."""
     sample_type = IDENTIFIER | IP | TID | TIME | CPU | PERIOD | extra
-    flags = 1 << 18 | monotonic << 25
+    flags = 1 << 12 | 1 << 18 | monotonic << 25
     attr = struct.pack("<IIQQQQQ", kind, 128, config, 1000, sample_type, read_format, flags)
     return (attr + bytes(32) + struct.pack("<QIi", registers, 64, 1)).ljust(128, b"\0")
 
