@@ -112,7 +112,7 @@ def test_the_command_is_found_when_its_exec_is_in_a_later_ring(space):
     features = {11: struct.pack("<I", len(arguments)) + b"".join(map(perf.string, arguments))}
     timeline = [perf.sample(5, cpu=1), perf.comm(1, "prog", exec=True), perf.ROUND]
     records = dump(space, perf.file_mode(timeline, features=features))
-    assert fields(records, "run", "command") == fields(records, "command", "name") == ["./prog --fast"]
+    assert fields(records, "run", "command") == fields(records, "command", "command") == ["./prog --fast"]
 
 
 def test_build_ids_come_from_the_mapping_or_the_list(space):
