@@ -14,4 +14,4 @@ sp_library(sp_report FOLDER report LINKS sp_query PkgConfig::jansson m)
 sp_library(sp_cli FOLDER cli LINKS sp_ingest sp_report)
 
 add_executable(sp-analyze cli/main.c)
-target_link_libraries(sp-analyze PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,sp_cli>")
+target_link_libraries(sp-analyze PRIVATE sp_cli)

@@ -58,7 +58,8 @@ WHERE missed > 0.01 * counted AND missed > 2 * period;
 
 -- A few imperfect stacks occur in every recording. From one in twenty, they bend the totals.
 UPDATE _diagnostics
-SET severity = CASE WHEN samples >= 0.05 * (SELECT total(samples) FROM _events WHERE run_id = ?1)
-    AND samples > 2 THEN 'warning' ELSE 'info' END
+SET severity = CASE WHEN samples > 2 AND samples >= 0.05 * coalesce(
+    (SELECT samples FROM _events WHERE run_id = ?1 AND event = 'cpu' AND samples),
+    (SELECT total(samples) FROM _events WHERE run_id = ?1)) THEN 'warning' ELSE 'info' END
 WHERE run_id = ?1
     AND kind IN ('truncated_stacks', 'broken_stacks', 'no_unwind_info', 'no_symbols', 'no_callers');

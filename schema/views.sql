@@ -79,14 +79,15 @@ FROM _samples s;
 
 CREATE VIEW cpu_samples AS SELECT *, weight / 1e6 AS ms FROM samples WHERE event = 'cpu';
 
--- CROSS JOIN fixes the order: a frame can be reached from its stack, but not the other way.
+-- A frame can be reached from its stack, but not the other way. CROSS JOIN would say so, but would
+-- also pin these three behind whatever a query names first.
 CREATE VIEW stack_frames AS
 SELECT k.stack_id, d.depth, function_id, function, outer_function, symbol, file, line, inlined,
     CAST(substr(k.frames, (d.depth + 1) * k.width, 1) AS INTEGER) % 2 AS repeated,
     module_id, module, address, kind
 FROM _stacks k
-CROSS JOIN _depths d ON d.depth < k.frame_count
-CROSS JOIN _named_frames f
+JOIN _depths d ON d.depth < k.frame_count
+JOIN _named_frames f
     ON f.frame_id = CAST(substr(k.frames, d.depth * k.width + 1, k.width) AS INTEGER) / 2;
 
 -- Walking _depths upward from 0 and indexing from the root end gives root first without a sort.

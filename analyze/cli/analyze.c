@@ -1,13 +1,16 @@
 /* The main command: recordings in, a database and JSON out. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "analyze/cli/commands.h"
 #include "analyze/cli/profile_options.h"
 #include "analyze/cli/summary.h"
+#include "analyze/source/source.h"
 #include "analyze/store/earlier.h"
 #include "formats/base/file.h"
 #include "formats/base/staged_file.h"
+#include "formats/spool/chunk.h"
 
 #define DEFAULT_DATABASE "prof.sqlite"
 
@@ -104,6 +107,26 @@ static bool same_file(const char *a, const char *b)
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
+/* As happens when --json is taken for a switch: sp-analyze --json *.bin */
+static struct sp_error *check_json_replaces_no_profile(const char *path)
+{
+    char magic[SP_MARKER_SIZE];
+    SP_AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? -1 : sp_open_regular(AT_FDCWD, path, NULL);
+    if (fd >= 0 && read(fd, magic, sizeof magic) == sizeof magic &&
+        (sp_starts_recording(magic) || sp_is_sqlite_file(path)))
+        return sp_error_new("--json %s: that is a recording or a database; name another file, or "
+                            "replace it with --force",
+                            path);
+    return NULL;
+}
+
+static bool is_stdout(const struct sp_staged_file *file)
+{
+    struct stat own, out;
+    return file && fstat(file->fd, &own) == 0 && fstat(STDOUT_FILENO, &out) == 0 &&
+           own.st_dev == out.st_dev && own.st_ino == out.st_ino;
+}
+
 static struct sp_error *check_request(const struct request *request)
 {
     if (!request->input_count)
@@ -119,7 +142,9 @@ static struct sp_error *check_request(const struct request *request)
         if (same_file(input, request->database) || same_file(input, request->json))
             return sp_error_usage("%s is both an input and an output", input);
     }
-    return from_stdin > 1 ? sp_error_usage("standard input can be read only once") : NULL;
+    if (from_stdin > 1)
+        return sp_error_usage("standard input can be read only once");
+    return request->json && !request->force ? check_json_replaces_no_profile(request->json) : NULL;
 }
 
 /* Without --db, the database is only a step towards the JSON, and is never published. */
@@ -143,10 +168,10 @@ static struct sp_error *stage_database(const struct request *request, struct sp_
     if (!staged->staging_path)
         return sp_error_new("--db %s: a database must be a regular file", request->database);
     SP_TRY(sp_earlier_check_closed(staged->path));
-    if (!request->append)
-        return request->force ? NULL : sp_earlier_check_replaceable(staged->path);
     if (exists && fchmod(staged->fd, (earlier.st_mode & 0777) | S_IRUSR | S_IWUSR) != 0)
         return sp_error_os(errno, "cannot create %s", staged->path);
+    if (!request->append)
+        return request->force ? NULL : sp_earlier_check_replaceable(staged->path);
     return sp_earlier_copy(staged->path, staged->staging_path);
 }
 
@@ -167,12 +192,12 @@ static struct sp_error *count_warnings(const char *path, const struct sp_ingest_
 
 /* All that can fail comes before anything is published, so that an error changes nothing. */
 static struct sp_error *report(const struct request *request, const char *path,
-                               const struct sp_ingest_result *result, enum sp_exit_status *status)
+                               bool stdout_is_taken, const struct sp_ingest_result *result,
+                               enum sp_exit_status *status)
 {
     if (result->repeated_inputs)
         sp_cli_notice("%zu of the inputs had been stored already, and are not counted again",
                       result->repeated_inputs);
-    bool stdout_is_taken = request->json && strcmp(request->json, "-") == 0;
     struct sp_error *error = sp_cli_print_summary(path, result->run_ids, result->run_count,
                                                   request->quiet || stdout_is_taken);
     if (!error)
@@ -210,7 +235,7 @@ static struct sp_error *analyze(const struct request *request, enum sp_exit_stat
     if (json_error && json_error->errnum == EPIPE)
         sp_error_destroy(SP_TAKE(json_error));
     SP_TRY(json_error);
-    SP_TRY(report(request, database->staging_path, &result, status));
+    SP_TRY(report(request, database->staging_path, is_stdout(json), &result, status));
 
     /* The earlier runs may exist nowhere else, so they reach the disk before the old file goes. */
     if (request->append && fdatasync(database->fd) != 0)

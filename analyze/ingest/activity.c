@@ -4,7 +4,8 @@
 
 enum {
     MAX_REGION_DEPTH = 256,
-    MAX_REGION_NAME_LENGTH = 1024
+    MAX_REGION_TEXT = 1024, /* of a name, and of the part of a path before it */
+    MAX_OPEN_REGIONS = 1 << 17,
 };
 
 struct sp_error *sp_activity_of(struct sp_run *run, struct sp_thread *thread,
@@ -19,8 +20,11 @@ struct sp_error *sp_activity_of(struct sp_run *run, struct sp_thread *thread,
 
 static void destroy_activity(struct sp_activity *activity)
 {
-    if (activity)
-        sp_vector_free(&activity->regions);
+    if (!activity)
+        return;
+    SP_FOR_EACH (region, &activity->regions)
+        free((char *)region->path);
+    sp_vector_free(&activity->regions);
     free(activity);
 }
 
@@ -29,7 +33,7 @@ void sp_run_free_activity(struct sp_run *run)
     SP_MAP_FOR_EACH (entry, &run->activity_by_thread)
         destroy_activity(entry->pointer);
     sp_map_free(&run->activity_by_thread);
-    sp_interner_free(&run->region_texts);
+    run->open_regions = 0;
 }
 
 static struct sp_error *end_wait(struct sp_run *run, struct sp_activity *activity, uint64_t end_ns)
@@ -69,21 +73,20 @@ static struct sp_error *take_switch(struct sp_run *run, struct sp_activity *acti
     return NULL;
 }
 
-static struct sp_error *keep_text(struct sp_run *run, const char **text)
-{
-    uint32_t number;
-    SP_TRY_ALLOC(*text);
-    SP_TRY(sp_intern_string(&run->region_texts, *text, &number));
-    *text = sp_interned_string(&run->region_texts, number);
-    return NULL;
-}
-
+/* An open region's path and name are one allocation. */
 static struct sp_error *open_region(struct sp_run *run, struct sp_activity *activity,
                                     struct sp_region_row region)
 {
-    SP_TRY(keep_text(run, &region.name));
-    SP_TRY(keep_text(run, &region.path));
-    return sp_vector_push(&activity->regions, region);
+    if (++run->open_regions > MAX_OPEN_REGIONS)
+        return sp_error_bad_data("more regions are open than the limit of %d", MAX_OPEN_REGIONS);
+    SP_TRY(sp_vector_reserve(&activity->regions, 1));
+    size_t path_size = strlen(region.path) + 1, name_size = strlen(region.name) + 1;
+    char *texts = malloc(path_size + name_size);
+    SP_TRY_ALLOC(texts);
+    region.name = memcpy(texts + path_size, region.name, name_size);
+    region.path = memcpy(texts, region.path, path_size);
+    activity->regions.items[activity->regions.count++] = region;
+    return NULL;
 }
 
 static struct sp_error *begin_region(struct sp_run *run, struct sp_activity *activity,
@@ -97,10 +100,9 @@ static struct sp_error *begin_region(struct sp_run *run, struct sp_activity *act
     const struct sp_region_row *parent = depth ? &activity->regions.items[depth - 1] : NULL;
     SP_AUTO_BUFFER struct sp_buffer path = {0};
     if (parent)
-        sp_buffer_printf(&path, "%s/", parent->path);
+        sp_buffer_printf(&path, "%.*s/", MAX_REGION_TEXT, parent->path);
     size_t name_offset = path.size;
-    sp_buffer_append(&path, record->region.name,
-                     strnlen(record->region.name, MAX_REGION_NAME_LENGTH));
+    sp_buffer_append(&path, record->region.name, strnlen(record->region.name, MAX_REGION_TEXT));
     const char *text = sp_buffer_string(&path);
     SP_TRY_ALLOC(text);
     return open_region(
@@ -120,6 +122,8 @@ static struct sp_error *close_region(struct sp_run *run, struct sp_activity *act
                                      uint64_t time_ns)
 {
     struct sp_region_row *region = &activity->regions.items[--activity->regions.count];
+    SP_AUTO_FREE char *texts = (char *)region->path;
+    run->open_regions--;
     region->end_ns = SP_MAX(sp_run_time(run, time_ns), region->start_ns);
     return sp_store_add(run->analysis->store, SP_TABLE_REGIONS, region);
 }
@@ -140,7 +144,9 @@ static struct sp_error *end_activity(struct sp_run *run, struct sp_activity *act
                                      uint64_t time_ns)
 {
     SP_TRY(end_wait(run, activity, time_ns));
-    while (activity->regions.count && !run->replaying) {
+    if (run->replaying)
+        return NULL;
+    while (activity->regions.count) {
         SP_TRY(sp_diagnose_region(run, SP_REGION_NOT_ENDED,
                                   activity->regions.items[activity->regions.count - 1].name));
         SP_TRY(close_region(run, activity, time_ns));

@@ -74,7 +74,7 @@ struct sp_error *sp_diagnose_gap(struct sp_run *run, const struct sp_record *rec
         [SP_GAP_DAMAGED] = {"damaged",
                             {WARNING, "damaged_input", "",
                              "Part of the input is damaged and was left out; the view gaps says "
-                             "when. Copy the file again, or record again."}},
+                             "when. Analyze a fresh copy of the file by itself, or record again."}},
     };
     const struct sp_gap_record *gap = &record->gap;
     uint32_t reason = gap->reason && gap->reason < SP_COUNT_OF(reasons) ? gap->reason : SP_GAP_LOST;

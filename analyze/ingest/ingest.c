@@ -94,6 +94,30 @@ static struct sp_error *start(struct sp_analysis *analysis, const struct sp_inge
     return sp_catalog_recall(&analysis->catalog);
 }
 
+struct binary_sink {
+    struct sp_sink sink;
+    struct sp_attachments *attachments;
+};
+
+static struct sp_error *take_binary(struct sp_sink *sink, const struct sp_record *record)
+{
+    return record->type == SP_RECORD_FILE && !sp_file_grows(record->file.role)
+               ? sp_attachments_add(SP_CONTAINER_OF(sink, struct binary_sink, sink)->attachments,
+                                    &record->file)
+               : NULL;
+}
+
+/* A binary is sought only once, so one that a later input carries must be there for the first. */
+static struct sp_error *gather_later_binaries(struct sp_analysis *analysis,
+                                              const source_list *sources)
+{
+    struct binary_sink binaries = {{take_binary}, analysis->attachments};
+    for (size_t i = 1; i < sources->count; i++)
+        if (sources->items[i]->operations->attachments)
+            SP_TRY(sources->items[i]->operations->attachments(sources->items[i], &binaries.sink));
+    return NULL;
+}
+
 static struct sp_error *finish(struct sp_analysis *analysis, const int64_t *run_ids,
                                size_t run_count)
 {
@@ -121,6 +145,7 @@ struct sp_error *sp_ingest(const struct sp_ingest_options *options, const char *
     SP_AUTO(destroy_analysis) struct sp_analysis *analysis = calloc(1, sizeof *analysis);
     SP_TRY_ALLOC(run_ids && analysis);
     SP_TRY(start(analysis, options, jobs, database_path));
+    SP_TRY(gather_later_binaries(analysis, &sources));
     SP_FOR_EACH (source, &sources)
         analysis->bytes_total += (*source)->size;
 

@@ -145,12 +145,16 @@ static struct sp_error *read_segment(struct sp_run *run, struct sp_source *sourc
     run->stored_until_ns = stored ? run->origin_ns + (uint64_t)stored->end_ns : 0;
     /* With a later segment stored already, what is open cannot be joined to this one. */
     bool out_of_order = false;
-    SP_FOR_EACH (segment, &run->segments)
+    int64_t last_seen_ns = 0;
+    SP_FOR_EACH (segment, &run->segments) {
         out_of_order |= segment->segment > recording->segment;
+        last_seen_ns = SP_MAX(last_seen_ns, segment->end_ns);
+    }
     if (out_of_order)
         SP_TRY(set_aside_what_is_open(run));
     memset(run->events, 0, sizeof run->events);
     sp_tasks_doubt_all(&run->tasks, recording->start_ns, false);
+    uint64_t losses_at_start = run->tasks.losses;
     run->kernel.source = source;
     struct attachment_sink attachments = {{take_attachment}, run};
     if (source->operations->attachments)
@@ -163,6 +167,11 @@ static struct sp_error *read_segment(struct sp_run *run, struct sp_source *sourc
         ++*repeated;
         return NULL;
     }
+    if (out_of_order)
+        sp_tasks_end_before_later(&run->tasks, run->latest_ns);
+    else if (!run->segment.damaged)
+        sp_tasks_end_unstated(&run->tasks, losses_at_start,
+                              run->origin_ns + (uint64_t)last_seen_ns);
     run->segment.position = (int64_t)(source->position & INT64_MAX);
     run->segment.end_ns = sp_run_time(run, run->latest_ns);
     if (stored) {

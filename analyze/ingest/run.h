@@ -36,7 +36,7 @@ struct sp_run {
     } events[SP_MAX_EVENTS];
 
     struct sp_map activity_by_thread;
-    struct sp_interner region_texts;
+    size_t open_regions;
     struct sp_map allocations_by_process;
     struct sp_map samples_by_ending; /* see diagnose.c */
 };

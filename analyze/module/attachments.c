@@ -65,9 +65,8 @@ static struct sp_error *add(struct sp_attachments *attachments, const struct sp_
     SP_TRY(sp_vector_resize(&attachments->files, attachments->keys.keys.count));
     struct file *file = &attachments->files.items[number];
     if (!piece->offset) {
-        bool named_by_content = piece->role != SP_FILE_PERF_MAP && piece->role != SP_FILE_JITDUMP;
-        file->keep_first = named_by_content && file->size && file->size == file->total_size &&
-                           file->size == piece->total_size;
+        file->keep_first = !sp_file_grows(piece->role) && file->size &&
+                           file->size == file->total_size && file->size == piece->total_size;
         if (!file->keep_first)
             file->pieces.count = file->size = 0;
         file->total_size = piece->total_size;

@@ -1,11 +1,14 @@
 #include "analyze/process/tasks.h"
 
 enum {
-    MOST_GENERATIONS = 16
+    MOST_GENERATIONS = 16,
+    /* Later than this after a process's end, its pid is some other process's. */
+    LONGEST_EXIT_NS = 2000000000,
 };
 
-static void release_code(struct sp_process *process)
+static void release_code(struct sp_tasks *tasks, struct sp_process *process)
 {
+    tasks->mapping_count -= process->mappings.ranges.count;
     sp_range_map_free(&process->mappings);
     if (process->jit)
         sp_jit_destroy(SP_TAKE(process->jit));
@@ -15,7 +18,7 @@ static void release_code(struct sp_process *process)
 void sp_tasks_free(struct sp_tasks *tasks)
 {
     SP_FOR_EACH (process, &tasks->processes)
-        release_code(*process);
+        release_code(tasks, *process);
     sp_vector_free(&tasks->processes);
     sp_vector_free(&tasks->threads);
     sp_map_free(&tasks->process_by_pid);
@@ -66,15 +69,31 @@ static void end_process(struct sp_tasks *tasks, struct sp_process *process, uint
         end_thread(thread, time_ns);
     struct sp_process **oldest = &tasks->recently_ended[tasks->ended_count++ % SP_RECENTLY_ENDED];
     if (*oldest && (*oldest)->end_ns != SP_STILL_RUNNING) {
-        release_code(*oldest);
+        release_code(tasks, *oldest);
         change_layout(tasks, *oldest);
     }
     *oldest = process;
 }
 
+static struct sp_error *check_limit(size_t count, size_t limit, const char *what)
+{
+    return count > limit ? sp_error_bad_data("there are more %s than the limit of %zu", what, limit)
+                         : NULL;
+}
+
+static struct sp_error *count_mappings(struct sp_tasks *tasks, const struct sp_process *process,
+                                       size_t before)
+{
+    size_t count = process->mappings.ranges.count;
+    tasks->mapping_count += count - before;
+    SP_TRY(check_limit(count, SP_MAX_PROCESS_MAPPINGS, "mappings in one process"));
+    return check_limit(tasks->mapping_count, SP_MAX_LIVE_MAPPINGS, "mappings at once");
+}
+
 static struct sp_error *add_process(struct sp_tasks *tasks, int64_t id, uint32_t pid,
                                     uint64_t start_ns, struct sp_process **process)
 {
+    SP_TRY(check_limit(tasks->processes.count + 1, SP_MAX_TASKS, "processes in one run"));
     SP_TRY_ALLOC(*process = sp_arena_allocate(&tasks->storage, sizeof **process));
     **process = (struct sp_process){.id = id, .pid = pid, .start_ns = start_ns};
     SP_TRY(sp_vector_push(&tasks->processes, *process));
@@ -84,8 +103,9 @@ static struct sp_error *add_process(struct sp_tasks *tasks, int64_t id, uint32_t
 static struct sp_error *add_thread(struct sp_tasks *tasks, int64_t id, struct sp_process *process,
                                    uint32_t tid, uint64_t start_ns, struct sp_thread **thread)
 {
+    SP_TRY(check_limit(tasks->threads.count + 1, SP_MAX_TASKS, "threads in one run"));
     SP_TRY_ALLOC(*thread = sp_arena_allocate(&tasks->storage, sizeof **thread));
-    **thread = (struct sp_thread){id, tid, process, NULL, start_ns, start_ns, process->threads};
+    **thread = (struct sp_thread){id, tid, process, NULL, start_ns, start_ns, process->threads, 0};
     process->threads = *thread;
     SP_TRY(sp_vector_push(&tasks->threads, *thread));
     return sp_map_set_pointer(&tasks->thread_by_start,
@@ -106,7 +126,7 @@ static struct sp_error *start_process(struct sp_tasks *tasks, uint32_t pid, uint
     (*process)->end_ns = SP_STILL_RUNNING;
     (*process)->known_since = tasks->losses;
     (*process)->mappings_lost = false;
-    release_code(*process);
+    release_code(tasks, *process);
     change_layout(tasks, *process);
     return sp_map_set_pointer(&tasks->process_by_pid, pid, *process);
 }
@@ -140,10 +160,15 @@ static struct sp_thread *known_thread(const struct sp_tasks *tasks, uint32_t pid
     return thread && thread->process == known_process(tasks, pid) ? thread : NULL;
 }
 
+static bool is_long_gone(const struct sp_process *process, uint64_t time_ns)
+{
+    return time_ns > process->end_ns && time_ns - process->end_ns > LONGEST_EXIT_NS;
+}
+
 static struct sp_error *need_process(struct sp_tasks *tasks, uint32_t pid, uint64_t time_ns,
                                      struct sp_process **process)
 {
-    if ((*process = known_process(tasks, pid)))
+    if ((*process = known_process(tasks, pid)) && !is_long_gone(*process, time_ns))
         return NULL;
     SP_TRY(start_process(tasks, pid, time_ns, false, process));
     (*process)->mappings_lost = tasks->records_were_lost;
@@ -154,7 +179,8 @@ struct sp_error *sp_tasks_thread(struct sp_tasks *tasks, const struct sp_record 
                                  struct sp_thread **thread)
 {
     struct sp_process *process;
-    if ((*thread = known_thread(tasks, record->pid, record->tid)))
+    *thread = known_thread(tasks, record->pid, record->tid);
+    if (*thread && !is_long_gone((*thread)->process, record->time_ns))
         return NULL;
     SP_TRY(need_process(tasks, record->pid, record->time_ns, &process));
     return start_thread(tasks, process, record->tid, record->time_ns, thread);
@@ -177,6 +203,7 @@ static struct sp_error *apply_fork(struct sp_tasks *tasks, const struct sp_recor
             process->name = parent->name;
             process->command = parent->command;
             SP_TRY(sp_range_map_copy(&process->mappings, &parent->mappings));
+            SP_TRY(count_mappings(tasks, process, 0));
         }
     }
     SP_TRY(start_thread(tasks, process, record->tid, record->time_ns, &thread));
@@ -237,8 +264,10 @@ static struct sp_error *apply_map(struct sp_tasks *tasks, struct sp_process *pro
     SP_TRY(sp_binaries_intern(tasks->context->binaries, map, &binary));
     change_layout(tasks, process);
     uint64_t end = map->size > UINT64_MAX - map->start ? UINT64_MAX : map->start + map->size;
-    return sp_range_map_put(&process->mappings,
-                            (struct sp_range){map->start, end, map->offset, binary});
+    size_t before = process->mappings.ranges.count;
+    SP_TRY(sp_range_map_put(&process->mappings,
+                            (struct sp_range){map->start, end, map->offset, binary}));
+    return count_mappings(tasks, process, before);
 }
 
 struct sp_error *sp_tasks_apply(struct sp_tasks *tasks, const struct sp_record *record)
@@ -279,12 +308,33 @@ void sp_tasks_doubt_all(struct sp_tasks *tasks, uint64_t time_ns, bool records_l
     tasks->records_were_lost = records_lost;
 }
 
+void sp_tasks_end_unstated(struct sp_tasks *tasks, uint64_t losses, uint64_t last_seen_ns)
+{
+    SP_FOR_EACH (process, &tasks->processes)
+        if ((*process)->known_since < losses)
+            end_process(tasks, *process, last_seen_ns);
+}
+
+void sp_tasks_end_before_later(struct sp_tasks *tasks, uint64_t end_ns)
+{
+    SP_FOR_EACH (entry, &tasks->threads) {
+        struct sp_thread *thread = *entry;
+        if (thread->recalled_end_ns != SP_STILL_RUNNING)
+            end_thread(thread, SP_MAX(thread->recalled_end_ns, end_ns));
+    }
+    SP_FOR_EACH (entry, &tasks->processes) {
+        struct sp_process *process = *entry;
+        if (process->recalled_end_ns != SP_STILL_RUNNING)
+            end_process(tasks, process, SP_MAX(process->recalled_end_ns, end_ns));
+    }
+}
+
 struct sp_error *sp_tasks_recall_process(struct sp_tasks *tasks, const struct sp_process *model,
                                          struct sp_process **process)
 {
     SP_TRY(add_process(tasks, model->id, model->pid, model->start_ns, process));
     (*process)->parent_id = model->parent_id;
-    (*process)->end_ns = model->end_ns;
+    (*process)->end_ns = (*process)->recalled_end_ns = model->end_ns;
     SP_TRY(set_name(tasks, &(*process)->name, model->name));
     return set_name(tasks, &(*process)->command, model->command);
 }
@@ -293,7 +343,7 @@ struct sp_error *sp_tasks_recall_thread(struct sp_tasks *tasks, const struct sp_
                                         struct sp_thread **thread)
 {
     SP_TRY(add_thread(tasks, model->id, model->process, model->tid, model->start_ns, thread));
-    (*thread)->end_ns = model->end_ns;
+    (*thread)->end_ns = (*thread)->recalled_end_ns = model->end_ns;
     model->process->running_threads += model->end_ns == SP_STILL_RUNNING;
     return set_name(tasks, &(*thread)->name, model->name);
 }

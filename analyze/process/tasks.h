@@ -13,6 +13,7 @@ struct sp_process {
     uint32_t pid;
     const char *name, *command; /* NULL if unknown */
     uint64_t start_ns, end_ns;
+    uint64_t recalled_end_ns; /* as an earlier analysis stored it, or 0 */
     struct sp_thread *threads;
     size_t running_threads;
 
@@ -33,6 +34,7 @@ struct sp_thread {
     const char *name; /* NULL if unknown */
     uint64_t start_ns, end_ns;
     struct sp_thread *next_in_process;
+    uint64_t recalled_end_ns;
 };
 
 /* What the runs of one analysis share. */
@@ -43,7 +45,10 @@ struct sp_task_context {
 };
 
 enum {
-    SP_RECENTLY_ENDED = 64
+    SP_RECENTLY_ENDED = 64,
+    SP_MAX_TASKS = 1 << 21,            /* processes, and threads, in one run */
+    SP_MAX_PROCESS_MAPPINGS = 1 << 16, /* executable ones */
+    SP_MAX_LIVE_MAPPINGS = 1 << 23,    /* in all processes at once */
 };
 
 /* Zeroed but for `context` and `arch`, it is empty. */
@@ -61,7 +66,7 @@ struct sp_tasks {
     bool records_were_lost;
     /* A task is sampled a little after its EXIT, so its mappings are kept a while. */
     struct sp_process *recently_ended[SP_RECENTLY_ENDED];
-    size_t ended_count;
+    size_t ended_count, mapping_count;
 };
 
 void sp_tasks_free(struct sp_tasks *tasks);
@@ -73,6 +78,14 @@ SP_MUST_CHECK struct sp_error *sp_tasks_apply(struct sp_tasks *tasks,
 /* From `time_ns` on, every process may have changed unseen: a new segment starts, or, with
  * `records_lost`, records are missing. One that is not restated counts as another, unknown one. */
 void sp_tasks_doubt_all(struct sp_tasks *tasks, uint64_t time_ns, bool records_lost);
+
+/* After a segment: ends, at the time when they were last seen, the processes that it did not state.
+ * `losses` is the count at its start. */
+void sp_tasks_end_unstated(struct sp_tasks *tasks, uint64_t losses, uint64_t last_seen_ns);
+
+/* After a segment that precedes stored ones: what runs at its end ends where those say, or, if they
+ * do not have it, there. */
+void sp_tasks_end_before_later(struct sp_tasks *tasks, uint64_t end_ns);
 
 /* The record's thread, which is added without a name if it is not known. */
 SP_MUST_CHECK struct sp_error *

@@ -10,16 +10,28 @@
 typedef struct sp_error *create_source(const struct sp_source *base, bool threads,
                                        struct sp_source **source);
 
+static bool starts_perf_data(const char *magic)
+{
+    static const char *const magics[] = {"PERFILE2", "2ELIFREP", "PERFFILE"};
+    for (size_t i = 0; i < SP_COUNT_OF(magics); i++)
+        if (memcmp(magic, magics[i], SP_MARKER_SIZE) == 0)
+            return true;
+    return false;
+}
+
+bool sp_starts_recording(const char *magic)
+{
+    return memcmp(magic, sp_spool_magic, SP_MARKER_SIZE) == 0 || starts_perf_data(magic);
+}
+
 static struct sp_error *choose_format(const char *name, const char *magic, size_t size,
                                       create_source **create)
 {
-    static const char *const perf_magics[] = {"PERFILE2", "2ELIFREP", "PERFFILE"};
     if (!size)
         return sp_error_bad_data("%s is empty", name);
     *create = memcmp(magic, sp_spool_magic, size) == 0 ? sp_spool_source_create : NULL;
-    for (size_t i = 0; size == SP_MARKER_SIZE && i < SP_COUNT_OF(perf_magics); i++)
-        if (memcmp(magic, perf_magics[i], size) == 0)
-            *create = sp_perf_data_source_create;
+    if (size == SP_MARKER_SIZE && starts_perf_data(magic))
+        *create = sp_perf_data_source_create;
     if (*create)
         return NULL;
     if (size == SP_MARKER_SIZE && memcmp(magic, "SQLite f", size) == 0)

@@ -28,6 +28,9 @@ struct sp_source_operations {
     void (*destroy)(struct sp_source *source);
 };
 
+/* Whether these first 8 bytes are those of a spool or a perf.data. */
+bool sp_starts_recording(const char *magic);
+
 /* Tells the format by content. "-" is standard input. With `threads`, it may read ahead. */
 SP_MUST_CHECK struct sp_error *sp_source_open(const char *path, bool threads,
                                               struct sp_source **source);

@@ -9,6 +9,7 @@
 
 enum {
     BATCH_ROWS = 2048,
+    BATCH_TEXT_SIZE = 1 << 18,
     BATCHES_AHEAD = SP_QUEUE_MAX_CAPACITY
 };
 
@@ -17,7 +18,7 @@ struct batch {
     const char *sql;
     int64_t parameter;
     enum sp_table table;
-    size_t row_count;
+    size_t row_count, text_size;
     struct sp_arena text;
     union sp_value values[];
 };
@@ -165,7 +166,9 @@ static struct sp_error *copy_text(struct batch *batch, const char *types, union 
             sp_append_utf8(&valid, row->text);
             SP_TRY_ALLOC(row->text = sp_buffer_string(&valid));
         }
-        SP_TRY_ALLOC(row->text = sp_arena_string(&batch->text, row->text));
+        size_t length = strlen(row->text);
+        SP_TRY_ALLOC(row->text = sp_arena_copy(&batch->text, row->text, length));
+        batch->text_size += length;
     }
     return NULL;
 }
@@ -183,8 +186,8 @@ struct sp_error *sp_store_add(struct sp_store *store, enum sp_table table, const
     memcpy(values, row, columns * sizeof *values);
     if (store->has_text[table])
         SP_TRY(copy_text(batch, sp_tables[table].types, values));
-    return ++batch->row_count == BATCH_ROWS ? submit(store, SP_TAKE(store->open_batches[table]))
-                                            : NULL;
+    bool full = ++batch->row_count == BATCH_ROWS || batch->text_size >= BATCH_TEXT_SIZE;
+    return full ? submit(store, SP_TAKE(store->open_batches[table])) : NULL;
 }
 
 struct sp_error *sp_store_recall(struct sp_store *store, enum sp_table table, int64_t run_id,

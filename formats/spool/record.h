@@ -197,6 +197,12 @@ enum sp_file_role {
     SP_FILE_JITDUMP,    /* the same */
 };
 
+/* Files of the other roles are named by their content. */
+static inline bool sp_file_grows(uint32_t role)
+{
+    return role == SP_FILE_PERF_MAP || role == SP_FILE_JITDUMP;
+}
+
 /* A piece of a file. Pieces come in order, and one at offset 0 starts the file anew. */
 struct sp_file_record {
     uint32_t role;

@@ -136,12 +136,12 @@ def encode(field):
 
 
 def sequence(entries):
-    out, previous = b"", 0
+    out, previous = bytearray(), 0
     for tag, time, rest in entries:
         body = encode((time - previous) << 1 ^ (time - previous) >> 63) + rest
         out += encode(tag) + encode(body)
         previous = time
-    return out
+    return bytes(out)
 
 
 class Writer:

@@ -236,3 +236,22 @@ def test_a_sound_profile_passes_strict_and_shows_progress_only_on_a_terminal(spa
     assert b"analyzing [" in os.read(controller, 4096)
     os.close(controller)
     os.close(terminal)
+
+
+def test_json_replaces_no_recording_and_keeps_stdout_to_itself(small):
+    assert "--force" in small.analyze("--json", "other.bin", "raw.bin", status=1).stderr
+    small.analyze("other.bin")
+    (small / "prof.sqlite").chmod(0o600)
+    assert json.loads(small.analyze("raw.bin", "--db", "prof.sqlite", "--json", "/dev/stdout").stdout)[
+        "version"
+    ]
+    assert (small / "prof.sqlite").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_binary_in_a_later_input_serves_an_earlier_one(space):
+    space.build("gcc -O2 -g -static -nostdlib $SRC/tiny.c -o tiny")
+    space.record("--no-cache", "-o", "bare.bin", "./tiny")
+    space.record("--no-cache", "--embed", "-o", "full.bin", "./tiny")
+    (space / "tiny").unlink()
+    space.analyze("bare.bin", "full.bin")
+    assert space.open().column("SELECT run_id FROM function_totals WHERE function = 'middle'") == [1, 2]

@@ -263,3 +263,44 @@ def test_ctrl_c_on_a_pipeline_still_analyzes_what_came(space):
     analysis.stdin.close()
     assert analysis.wait() == 0
     assert space.open().value("SELECT samples FROM runs") == 20000
+
+
+@pytest.mark.parametrize("order", ["12", "21", "13", "31"])
+def test_a_process_ends_where_it_was_last_seen_in_any_order_of_appends(space, order):
+    first, second = started(segment=1), resumed(2, 10)
+    first.add(spool.FORK, 1, 11, 11, 10, 10)
+    second.add(spool.LIVE_PROCESS, 10, 11, 11, 10, second.clock(1), "shell")
+    second.add(spool.LIVE_THREAD, 10, 11, 11, second.clock(1), "shell")
+    second.add(spool.EXIT, 15, 11, 11)
+    segments = {"1": first.finish(10), "2": second.finish(20), "3": resumed(3, 20).finish(30)}
+    for number in order:
+        database = analyze(space, segments[number], options=["--append"])
+    ends = [(10, 20 * MS), (11, 15 * MS)] if "2" in order else [(10, 30 * MS), (11, 10 * MS)]
+    assert database.rows("SELECT pid, end_ns FROM processes ORDER BY pid") == ends
+    assert database.rows("SELECT tid, end_ns FROM threads ORDER BY tid") == ends
+
+
+def test_a_pid_that_returns_unannounced_is_another_process(space):
+    writer = started()
+    writer.add(spool.EXIT, 1, 10, 10)
+    writer.sample(2, 10, 10, 0x1100)
+    writer.sample(9000, 10, 10, 0x1100)
+    database = analyze(space, writer.finish(9001))
+    assert database.rows("SELECT process, function FROM samples") == [
+        ("shell", "shell+0x100"),
+        (None, "[unknown]"),
+    ]
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("words", ["mappings in one process", "mappings at once", "regions are open"])
+def test_a_spool_past_a_limit_is_refused_within_a_gigabyte(space, words):
+    writer = started()
+    for number in range({"mappings in one process": 66000, "mappings at once": 3000}.get(words, 0)):
+        writer.map(1, 10, 0x2000 * (number + 1), "/gone/library")
+    for pid in range(100, 3100 if words == "mappings at once" else 0):
+        writer.add(spool.FORK, 2, pid, pid, 10, 10)
+    for number in range(140000 if words == "regions are open" else 0):
+        writer.add(spool.REGION_BEGIN, 2, 10, 100 + number // 250, "a name of some length")
+    (space / "large.bin").write_bytes(writer.finish(3))
+    assert words in space.run("prlimit", "--as=1000000000", space.sp_analyze, "large.bin", status=1).stderr
