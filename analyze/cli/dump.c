@@ -108,9 +108,9 @@ static int set_field(json_t *object, const struct sp_record *record, const struc
 
 static struct sp_error *print_line(const json_t *object)
 {
-    SP_AUTO_FREE char *line = json_dumps(object, JSON_COMPACT | JSON_ENSURE_ASCII);
-    SP_TRY_ALLOC(line);
-    return puts(line) < 0 ? sp_error_os(errno, "cannot write to standard output") : NULL;
+    if (json_dumpf(object, stdout, JSON_COMPACT | JSON_ENSURE_ASCII) != 0 || putchar('\n') == EOF)
+        return sp_error_os(errno, "cannot write to standard output");
+    return NULL;
 }
 
 static struct sp_error *print_record(struct sp_sink *sink, const struct sp_record *record)

@@ -200,6 +200,7 @@ struct sp_error *sp_run_ingest(struct sp_analysis *analysis, struct sp_source **
         sp_source_destroy(SP_TAKE(sources[i]));
     }
     SP_TRY(set_aside_what_is_open(&run));
+    sp_tallies_end_run(&analysis->tallies);
     SP_TRY(sp_diagnose_endings(&run));
     return sp_run_store(&run);
 }

@@ -3,7 +3,7 @@
 void sp_tallies_free(struct sp_tallies *tallies)
 {
     SP_FOR_EACH (tally, &tallies->all) {
-        sp_map_free(&(*tally)->index_by_stack);
+        sp_vector_free(&(*tally)->place_by_stack);
         sp_vector_free(&(*tally)->stacks);
     }
     sp_vector_free(&tallies->all);
@@ -42,16 +42,23 @@ struct sp_error *sp_tally_add(struct sp_tally *tally, struct sp_stack_finding st
     tally->row.samples++;
     tally->row.complete_samples += stack.ending == SP_END_COMPLETE;
     tally->row.guessed_samples += stack.guessed;
-    struct sp_map_entry *entry = sp_map_insert(&tally->index_by_stack, stack.stack_id);
-    SP_TRY_ALLOC(entry);
-    if (tally->index_by_stack.count > tally->stacks.count) {
-        entry->value = tally->stacks.count;
+    if (stack.stack_id >= tally->place_by_stack.count)
+        SP_TRY(sp_vector_resize(&tally->place_by_stack, stack.stack_id + 1));
+    uint32_t *place = &tally->place_by_stack.items[stack.stack_id];
+    if (!*place) {
         SP_TRY(
             sp_vector_push(&tally->stacks, (struct sp_stack_weight){.stack_id = stack.stack_id}));
+        *place = (uint32_t)tally->stacks.count;
     }
-    tally->stacks.items[entry->value].weight += weight;
-    tally->stacks.items[entry->value].samples++;
+    tally->stacks.items[*place - 1].weight += weight;
+    tally->stacks.items[*place - 1].samples++;
     return NULL;
+}
+
+void sp_tallies_end_run(struct sp_tallies *tallies)
+{
+    SP_FOR_EACH (tally, &tallies->all)
+        sp_vector_free(&(*tally)->place_by_stack);
 }
 
 const struct sp_catalog_function *sp_leaf_function(const struct sp_catalog *catalog,

@@ -12,8 +12,8 @@ struct sp_stack_finding {
 };
 
 struct sp_tally {
-    struct sp_event_row row; /* its strings are owned */
-    struct sp_map index_by_stack;
+    struct sp_event_row row;            /* its strings are owned */
+    SP_VECTOR(uint32_t) place_by_stack; /* in `stacks`, plus 1; only while its run is read */
     SP_VECTOR(struct sp_stack_weight) stacks;
 };
 
@@ -34,6 +34,9 @@ SP_MUST_CHECK struct sp_error *sp_tally_of(struct sp_tallies *tallies, int64_t r
 
 SP_MUST_CHECK struct sp_error *sp_tally_add(struct sp_tally *tally, struct sp_stack_finding stack,
                                             uint64_t weight);
+
+/* Frees what only the reading of a run needs. */
+void sp_tallies_end_run(struct sp_tallies *tallies);
 
 /* Writes the events and their totals. Every location is named by now. */
 SP_MUST_CHECK struct sp_error *sp_tallies_store(struct sp_tallies *tallies,

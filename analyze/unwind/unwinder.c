@@ -8,6 +8,8 @@ enum {
     LARGEST_FRAME = 1 << 30,
     /* Only a signal frame or a frame without a stack pointer can fail to move up the stack. */
     MOST_STALLS = 256,
+    CACHE_LINE = 64,
+    FETCH_AHEAD = 24 * CACHE_LINE,
     CONVINCING_DEPTH = 3,
     LONGEST_EXEC_NS = 1000000000,
 };
@@ -235,6 +237,18 @@ static struct sp_error *follow_chain(struct unwinder *unwinder)
     return end(unwinder, SP_END_NO_REGISTERS);
 }
 
+/* Each frame's place follows from the one before, so a copy that is not in the cache would cost a
+ * whole miss for each. */
+static inline void fetch_ahead(const struct sp_machine *machine, uint64_t sp, size_t *fetched)
+{
+    uint64_t reached = sp - machine->stack.start;
+    if (reached >= machine->stack.bytes.size)
+        return;
+    size_t until = SP_MIN(reached + FETCH_AHEAD, machine->stack.bytes.size);
+    for (*fetched = SP_MAX(*fetched, reached); *fetched < until; *fetched += CACHE_LINE)
+        __builtin_prefetch(machine->stack.bytes.data + *fetched);
+}
+
 static struct sp_error *walk_from_leaf(struct unwinder *unwinder)
 {
     const struct sp_architecture *architecture = unwinder->architecture;
@@ -254,8 +268,10 @@ static struct sp_error *walk_from_leaf(struct unwinder *unwinder)
     memcpy(machine->registers.values, sample->registers, sizeof sample->registers);
     machine->stack = (struct sp_stack_copy){sample->registers[architecture->sp], sample->stack};
     SP_TRY(enter_interrupted(unwinder, sample->registers[architecture->pc]));
-    while (!unwinder->ended)
+    for (size_t fetched = 0; !unwinder->ended;) {
+        fetch_ahead(machine, machine->registers.values[architecture->sp], &fetched);
         SP_TRY(step(unwinder));
+    }
     return NULL;
 }
 

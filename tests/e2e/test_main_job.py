@@ -156,7 +156,9 @@ def test_the_schema_page_has_every_view_and_column(space):
     space.analyze("raw.bin")
     database, page = space.open(), (ROOT / "docs" / "schema.md").read_text()
     sections = dict(re.findall(r"^### `(\w+)`\n(.*?)(?=^##)", page, re.M | re.S))
-    public = database.column("SELECT name FROM sqlite_master WHERE name NOT LIKE '\\_%' ESCAPE '\\'")
+    public = database.column(
+        "SELECT name FROM sqlite_master WHERE name NOT GLOB '_*' AND name NOT GLOB 'sqlite_*'"
+    )
     assert sorted(sections) == sorted(public)
     for view in public:
         described = sections[view] + (sections["samples"] if view == "cpu_samples" else "")
