@@ -1,10 +1,8 @@
-#include <sys/stat.h>
-
+#include "analyze/report/diff.h"
 #include "analyze/cli/commands.h"
 #include "analyze/cli/diff_sides.h"
 #include "analyze/cli/report_options.h"
 #include "analyze/cli/summary.h"
-#include "analyze/report/diff.h"
 #include "formats/base/staged_file.h"
 #include "formats/base/text.h"
 
@@ -82,7 +80,7 @@ static struct sp_error *take_option(struct request *request, int option, const c
         return sp_parse_count("--limit", value, 0, INT32_MAX, &request->limit);
     case 'o':
         request->output = value;
-        return *value ? NULL : sp_error_usage("-o needs a file's name, or - for standard output");
+        return NULL;
     default:
         return sp_profile_option(&request->profile, option, value);
     }
@@ -95,16 +93,6 @@ static int format_for_file(const char *path)
         if (sp_ends_with(path, endings[format]))
             return (int)format;
     return SP_FORMAT_TABLE;
-}
-
-static struct sp_error *check_output(const struct request *request)
-{
-    struct stat input, output;
-    for (int side = 0; side < SP_SIDES && stat(request->output, &output) == 0; side++)
-        if (stat(request->sides[side].path, &input) == 0 && input.st_dev == output.st_dev &&
-            input.st_ino == output.st_ino)
-            return sp_error_usage("-o %s would replace one of the profiles", request->output);
-    return NULL;
 }
 
 static struct sp_error *write_page(const struct request *request, int fd, const char *name)
@@ -141,6 +129,9 @@ static struct sp_error *print_doubts(const struct request *request)
     const struct sp_profile *after = comparison->sides[SP_AFTER].profile;
     SP_TRY(sp_cli_print_doubts(before, "before: ", MOST_WARNINGS));
     SP_TRY(sp_cli_print_doubts(after, "after: ", MOST_WARNINGS));
+    if (comparison->same_runs)
+        sp_cli_notice("warning: both sides are the same runs, so nothing can differ; "
+                      "--before-run and --after-run choose among the runs of one database");
     if (before->run->backend && after->run->backend &&
         strcmp(before->run->backend, after->run->backend) != 0)
         sp_cli_notice("warning: the sides were recorded with different backends, which may count "
@@ -207,5 +198,7 @@ struct sp_error *sp_command_diff(int argc, char **argv, enum sp_exit_status *sta
     request.sides[SP_AFTER].path = argv[optind + 1];
     if (request.format == FORMAT_UNSET)
         request.format = format_for_file(request.output);
-    return check_output(&request) ?: compare(&request, status);
+    for (int side = 0; side < SP_SIDES; side++)
+        SP_TRY(sp_check_output_name(request.output, request.sides[side].path));
+    return compare(&request, status);
 }

@@ -16,8 +16,6 @@ static struct sp_error *select_side(struct sp_diff_side *side, struct sp_side *o
     if (sp_selection_matched_nothing(error)) {
         side->nothing = error;
         side->filter.focus = (struct sp_filter_words){0};
-        side->filter.heap_view =
-            side->filter.heap_view ? SP_HEAP_VIEW_ALLOCATED : SP_HEAP_VIEW_UNSET;
         error = sp_select(opened->database, &side->filter, SP_SCOPE_ALL_RUNS, &side->selection);
     }
     SP_TRY(error ?: sp_selection_load_stacks(side->selection));
@@ -46,7 +44,7 @@ struct sp_error *sp_open_diff_sides(const struct sp_profile_options *options,
             (struct sp_side){.name = side->path, .database = side->database ?: before->database};
         SP_TRY(select_side(side, &opened[i]));
     }
-    if (before->nothing && after->nothing && options->filter.focus.words.count)
+    if (before->nothing && after->nothing)
         return SP_TAKE(after->nothing);
     for (int i = 0; i < SP_SIDES; i++) {
         if (!sides[i].nothing)
@@ -56,7 +54,7 @@ struct sp_error *sp_open_diff_sides(const struct sp_profile_options *options,
         sides[i].emptied.narrowed = opened[!i].profile->narrowed;
     }
     if (sp_selection_notice(after->selection))
-        sp_cli_notice("%s", sp_selection_notice(after->selection));
+        sp_cli_notice("%s: %s", after->path, sp_selection_notice(after->selection));
     return NULL;
 }
 

@@ -1,8 +1,8 @@
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "analyze/cli/commands.h"
 #include "analyze/cli/profile_options.h"
+#include "analyze/cli/report_options.h"
 #include "formats/base/staged_file.h"
 
 enum {
@@ -61,21 +61,10 @@ static struct sp_error *parse(int argc, char **argv, struct sp_profile_options *
 
 static struct sp_error *check_output(const struct request *request)
 {
-    if (!*request->output)
-        return sp_error_usage("-o needs a file's name, or - for standard output");
-    if (strcmp(request->output, "-") == 0) {
-        if (request->exporter->binary && isatty(STDOUT_FILENO))
-            return sp_error_usage("%s is binary, and unfit for a terminal; give -o FILE",
-                                  request->exporter->name);
-        return NULL;
-    }
-    struct stat input, output;
-    int found = strcmp(request->input, "-") == 0 ? fstat(STDIN_FILENO, &input)
-                                                 : stat(request->input, &input);
-    if (found == 0 && stat(request->output, &output) == 0 && input.st_dev == output.st_dev &&
-        input.st_ino == output.st_ino)
-        return sp_error_usage("-o %s would replace the profile itself", request->output);
-    return NULL;
+    if (strcmp(request->output, "-") == 0 && request->exporter->binary && isatty(STDOUT_FILENO))
+        return sp_error_usage("%s is binary, and unfit for a terminal; give -o FILE",
+                              request->exporter->name);
+    return sp_check_output_name(request->output, request->input);
 }
 
 static struct sp_error *write_export(struct sp_selection *selection, sp_export_function *write,

@@ -1,6 +1,8 @@
 #include "analyze/cli/report_options.h"
 
 #include <getopt.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 struct sp_error *sp_parse_choice(const char *option, const char *value, const char *const *names,
                                  int *index)
@@ -53,4 +55,16 @@ struct sp_error *sp_expect_operands(int argc, char **argv, const char *const *na
         if (at >= argc)
             return sp_error_usage("%s is missing", *names);
     return at < argc ? sp_error_usage("unexpected argument '%s'", argv[at]) : NULL;
+}
+
+struct sp_error *sp_check_output_name(const char *output, const char *profile)
+{
+    if (!*output)
+        return sp_error_usage("-o needs a file's name, or - for standard output");
+    struct stat from, to;
+    int found = strcmp(profile, "-") == 0 ? fstat(STDIN_FILENO, &from) : stat(profile, &from);
+    if (found == 0 && strcmp(output, "-") != 0 && stat(output, &to) == 0 &&
+        from.st_dev == to.st_dev && from.st_ino == to.st_ino)
+        return sp_error_usage("-o %s would replace the profile itself", output);
+    return NULL;
 }

@@ -16,3 +16,5 @@ SP_MUST_CHECK struct sp_error *sp_parse_percent(const char *option, const char *
                                                 double *percent);
 /* Takes exactly the words that `names` lists, such as "PROFILE", from after the options. */
 SP_MUST_CHECK struct sp_error *sp_expect_operands(int argc, char **argv, const char *const *names);
+/* Refuses an -o that is empty, or is the profile. Either may be "-". */
+SP_MUST_CHECK struct sp_error *sp_check_output_name(const char *output, const char *profile);

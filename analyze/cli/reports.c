@@ -109,6 +109,7 @@ static struct sp_error *print_report(const struct command *command, struct reque
         request->report.limit = command->limit;
     if (sp_printer_is_prose(&request->printer) && !request->has_least_percent)
         request->report.least_percent = command->least_percent;
+    request->profile.filter.regions_suffice = request->report.by == SP_TOP_REGION;
     SP_AUTO_OPEN_PROFILE struct sp_open_profile opened = {0};
     enum sp_scope scope = command->shows_everything ? SP_SCOPE_EVERYTHING : SP_SCOPE_ONE_EVENT;
     SP_TRY(sp_cli_open_profile(&request->profile, path, scope, &opened));

@@ -1,15 +1,35 @@
 #include "analyze/query/filter.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 
 #include "formats/base/clock.h"
 
 const char *const sp_heap_view_names[] = {"", "allocated", "peak", "leaked"};
 
+/* Takes the next byte, which may be written as \xNN. */
+static int take_byte(const char **text)
+{
+    const char *at = *text;
+    if (at[0] != '\\' || at[1] != 'x' || !isxdigit((uint8_t)at[2]) || !isxdigit((uint8_t)at[3]))
+        return (uint8_t) * (*text)++;
+    *text += 4;
+    return (int)strtol((char[]){at[2], at[3], 0}, NULL, 16);
+}
+
+bool sp_is_same_name(const char *typed, const char *name)
+{
+    while (*typed && *name) {
+        if (take_byte(&typed) != take_byte(&name))
+            return false;
+    }
+    return *typed == *name;
+}
+
 bool sp_filter_words_match(const struct sp_filter_words *patterns, const char *name)
 {
     SP_FOR_EACH (pattern, &patterns->words) {
-        if (name && (strcmp(*pattern, name) == 0 || fnmatch(*pattern, name, 0) == 0))
+        if (name && (sp_is_same_name(*pattern, name) || fnmatch(*pattern, name, 0) == 0))
             return true;
     }
     return false;

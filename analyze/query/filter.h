@@ -37,11 +37,15 @@ struct sp_filter {
     int64_t from_ns, to_ns;
     enum sp_heap_view heap_view;
     bool no_inlines;
+    bool regions_suffice; /* a region that passes is a match, though no sample may be */
 };
 
 bool sp_filter_chooses_threads(const struct sp_filter *filter);
 /* Whether it can drop some of an event's samples and keep others. */
 bool sp_filter_drops_samples(const struct sp_filter *filter);
+
+/* Equal, if \xNN stands for its byte: a name may be typed as it is, or as reports show it. */
+bool sp_is_same_name(const char *typed, const char *name);
 
 /* Whether `name` equals one of the patterns, or matches it as a glob. NULL matches none. */
 bool sp_filter_words_match(const struct sp_filter_words *patterns, const char *name);

@@ -66,7 +66,7 @@ static struct sp_error *match_focus(struct sp_selection *selection, const char *
     SP_FOR_EACH (function, &selection->profile.functions) {
         int result = problem ? REG_NOMATCH : regexec(&regex, function->name, 0, NULL, 0);
         no_memory |= result == REG_ESPACE;
-        if (result == 0 || strcmp(function->name, pattern) == 0)
+        if (result == 0 || sp_is_same_name(pattern, function->name))
             found = selection->focused_functions.items[function->id] = true;
     }
     if (!problem)

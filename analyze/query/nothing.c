@@ -165,11 +165,13 @@ static struct sp_error *survey_sample(void *context, const struct sp_profile_sam
 
 static void explain(struct survey *survey, struct sp_buffer *text)
 {
-    static const char *const filters[] = {"these filters", "the time window", "--region",
-                                          "--heap-view",   "--where",         "--focus"};
+    static const char *const filters[] = {"these filters", "the time window", "--region", "--where",
+                                          "--focus"};
     sp_buffer_printf(text, "; before %s there are %lld", filters[survey->stage],
                      (long long)survey->samples);
-    if (survey->stage == SP_STAGE_REGION && !survey->listing.weights.count) {
+    if (survey->stage == SP_STAGE_REGION && sp_any_region_selected(survey->selection)) {
+        sp_buffer_text(text, ", none in the region, whose durations 'top --by region' shows");
+    } else if (survey->stage == SP_STAGE_REGION && !survey->listing.weights.count) {
         sp_buffer_text(text, ", none in a region (regions need sp-rec --regions)");
     } else if (survey->listing.weights.count) {
         sp_buffer_text(text, survey->stage == SP_STAGE_REGION ? ", in the regions: " : ", in: ");

@@ -45,6 +45,15 @@ static struct sp_error *match_regions(struct sp_selection *selection)
     return NULL;
 }
 
+bool sp_any_region_selected(const struct sp_selection *selection)
+{
+    SP_FOR_EACH (region, &selection->profile.regions) {
+        if (region->id && region->selected)
+            return true;
+    }
+    return false;
+}
+
 struct sp_error *sp_selection_load_regions(struct sp_selection *selection)
 {
     struct sp_profile *profile = &selection->profile;

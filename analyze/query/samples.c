@@ -87,14 +87,12 @@ enum sp_stage sp_sift_sample(const struct sp_selection *selection, struct sp_pro
         return SP_STAGE_TIME;
     if (selection->regions_within.count && !selection->regions_within.items[sample->region_id])
         return SP_STAGE_REGION;
-    if (!sp_in_heap_view(selection, sample))
-        return SP_STAGE_HEAP;
     if (selection->samples_where.count && ((uint64_t)sample->id >= selection->samples_where.count ||
                                            !selection->samples_where.items[sample->id]))
         return SP_STAGE_WHERE;
     if (!(selection->stack_marks.items[sample->stack_id] & SP_STACK_IN_FOCUS))
         return SP_STAGE_FOCUS;
-    return SP_STAGE_PASSED;
+    return sp_in_heap_view(selection, sample) ? SP_STAGE_PASSED : SP_STAGE_HEAP;
 }
 
 static struct sp_error *visit_if_passed(void *context, const struct sp_profile_sample *stored)

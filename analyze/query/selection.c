@@ -41,11 +41,27 @@ static struct sp_error *count_sample(void *context, const struct sp_profile_samp
     return NULL;
 }
 
+/* That nothing leaked, or that a timed region was never sampled, is an answer and no error. */
+static struct sp_error *explain_emptiness(struct sp_selection *selection, enum sp_stage furthest)
+{
+    const struct sp_filter *filter = selection->filter;
+    if (furthest == SP_STAGE_HEAP) {
+        sp_buffer_text(sp_next_notice(selection),
+                       filter->heap_view == SP_HEAP_VIEW_LEAKED
+                           ? "no sampled allocation leaked"
+                           : "no sampled allocation was live at the peak");
+        return NULL;
+    }
+    if (furthest <= SP_STAGE_REGION && filter->regions_suffice && sp_any_region_selected(selection))
+        return NULL;
+    return sp_no_sample_passed(selection, furthest);
+}
+
 static struct sp_error *apply_sample_filters(struct sp_selection *selection)
 {
     SP_TRY(sp_match_conditions(selection));
     SP_TRY(sp_selection_load_stacks(selection));
-    if (selection->filter->regions.words.count)
+    if (selection->filter->regions.words.count || selection->filter->regions_suffice)
         SP_TRY(sp_selection_load_regions(selection));
     if (selection->filter->heap_view == SP_HEAP_VIEW_PEAK)
         SP_TRY(sp_find_heap_peaks(selection));
@@ -55,7 +71,7 @@ static struct sp_error *apply_sample_filters(struct sp_selection *selection)
     struct census census = {.selection = selection};
     SP_TRY(sp_visit_unfiltered(selection, SP_ORDER_STORED, count_sample, &census));
     if (census.any_sample && census.furthest != SP_STAGE_PASSED)
-        return sp_no_sample_passed(selection, census.furthest);
+        return explain_emptiness(selection, census.furthest);
     return NULL;
 }
 

@@ -10,7 +10,8 @@ struct sp_selection;
 
 /* `database` and `filter` must outlive the selection. A filter that matches nothing is an error
  * that says what there is, and sp_selection_matched_nothing knows it; a database without samples is
- * no error. Unless a filter needs them, no sample and no stack is read. */
+ * no error, nor is an empty heap view. Unless a filter needs them, no sample and no stack is read.
+ */
 SP_MUST_CHECK struct sp_error *sp_select(const struct sp_database *database,
                                          const struct sp_filter *filter, enum sp_scope scope,
                                          struct sp_selection **selection);

@@ -17,9 +17,9 @@ enum sp_stage {
     SP_STAGE_THREAD,
     SP_STAGE_TIME,
     SP_STAGE_REGION,
-    SP_STAGE_HEAP,
     SP_STAGE_WHERE,
     SP_STAGE_FOCUS,
+    SP_STAGE_HEAP, /* last, as failing it alone is an answer, and no mistake */
     SP_STAGE_PASSED,
 };
 
@@ -69,6 +69,9 @@ SP_MUST_CHECK struct sp_error *sp_visit_unfiltered(const struct sp_selection *se
 /* The first test that the sample fails. It cuts a wait to the time window. */
 enum sp_stage sp_sift_sample(const struct sp_selection *selection,
                              struct sp_profile_sample *sample);
+
+/* regions.c */
+bool sp_any_region_selected(const struct sp_selection *selection);
 
 /* heap.c */
 SP_MUST_CHECK struct sp_error *sp_find_heap_peaks(struct sp_selection *selection);

@@ -31,6 +31,7 @@ struct sp_comparison {
 
     const struct sp_profile_event *event;
     size_t runs[SP_SIDES];
+    bool same_runs; /* on both sides */
     int64_t samples[SP_SIDES];
     double seconds[SP_SIDES]; /* recorded within the filters' window, over all runs */
     struct sp_change whole;

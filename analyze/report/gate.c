@@ -22,6 +22,7 @@ static void doubt_run(struct sp_comparison *comparison, const struct sp_side *si
 {
     double lost =
         sp_percent((double)run->lost_samples, (double)run->lost_samples + (double)run->samples);
+    const struct sp_filter *filter = comparison->options.filter;
     struct sp_buffer *doubt = &comparison->doubt;
     if (lost > MOST_LOST_PERCENT)
         sp_buffer_printf(doubt, "run %u of %s lost %.1f%% of its samples", run->id, side->name,
@@ -30,6 +31,33 @@ static void doubt_run(struct sp_comparison *comparison, const struct sp_side *si
         sp_buffer_printf(doubt, "run %u of %s is cut short or damaged", run->id, side->name);
     else if (!has_event(side->profile, run->id))
         sp_buffer_printf(doubt, "run %u of %s has no samples to compare", run->id, side->name);
+    else if (filter->has_from && filter->from_ns >= run->duration_ns)
+        sp_buffer_printf(doubt, "run %u of %s ends before --from", run->id, side->name);
+}
+
+/* Two files of one rotated recording share its ID, and are not the same. */
+static bool holds_run(const struct sp_profile *profile, const struct sp_profile_run *wanted)
+{
+    SP_FOR_EACH (run, &profile->runs)
+        if (run->selected && run->samples == wanted->samples &&
+            run->duration_ns == wanted->duration_ns && run->recording_id && wanted->recording_id &&
+            strcmp(run->recording_id, wanted->recording_id) == 0)
+            return true;
+    return false;
+}
+
+/* A run on both sides waters a change down. Wholly the same sides have none to hide. */
+static void doubt_overlap(struct sp_comparison *comparison)
+{
+    size_t shared = 0;
+    SP_FOR_EACH (run, &comparison->sides[SP_BEFORE].profile->runs)
+        shared += run->selected && holds_run(comparison->sides[SP_AFTER].profile, run);
+    comparison->same_runs =
+        shared == comparison->runs[SP_BEFORE] && shared == comparison->runs[SP_AFTER];
+    if (shared && !comparison->same_runs)
+        sp_buffer_printf(&comparison->doubt,
+                         "the sides share %zu run%s; part them with --before-run and --after-run",
+                         shared, sp_plural((double)shared));
 }
 
 /* --focus misses a function in a stack that is cut or unnamed, which matters if the sides differ.
@@ -81,6 +109,7 @@ static void doubt_coverage(struct sp_comparison *comparison)
 struct sp_error *sp_decide_gate(struct sp_comparison *comparison)
 {
     comparison->verdict = sp_judge_change(&comparison->whole, comparison->options.limit_percent);
+    doubt_overlap(comparison);
     for (int side = 0; side < SP_SIDES; side++)
         SP_FOR_EACH (run, &comparison->sides[side].profile->runs)
             if (run->selected && !comparison->doubt.size)
@@ -88,7 +117,7 @@ struct sp_error *sp_decide_gate(struct sp_comparison *comparison)
     if (!comparison->doubt.size && comparison->options.filter->focus.words.count)
         doubt_focus(comparison);
     if (!comparison->doubt.size && strcmp(comparison->event->name, "cpu") == 0 &&
-        !comparison->sides[SP_AFTER].profile->narrowed)
+        !sp_filter_drops_samples(comparison->options.filter))
         doubt_coverage(comparison);
     SP_TRY_ALLOC(sp_buffer_string(&comparison->doubt));
     if (comparison->doubt.size)

@@ -17,7 +17,7 @@ static const char *name_of(const struct sp_report *report, const struct sp_total
 /* So that `operator[]` and `f<int*>` can be pasted as they are. */
 static bool is_exact(const struct sp_report *report, const struct sp_total *total)
 {
-    return strcmp(name_of(report, total), report->options->pattern) == 0;
+    return sp_is_same_name(report->options->pattern, name_of(report, total));
 }
 
 static int compare_matches(const void *first, const void *second, void *report)

@@ -88,8 +88,9 @@ void sp_append_diagnostic_subject(struct sp_buffer *buffer, const struct sp_prof
     if (samples <= 0)
         return;
     sp_buffer_printf(buffer, " (%s", sp_quantity(SP_MEASURE_COUNT, samples).text);
-    /* Lost samples are not among the run's. */
-    if (samples <= all && !strstr(diagnostic->kind, "lost"))
+    /* Samples that were lost, or never taken, are not among the run's. */
+    if (samples <= all && !strstr(diagnostic->kind, "lost") &&
+        !strstr(diagnostic->kind, "unsampled"))
         sp_buffer_printf(buffer, " of %s samples)", sp_quantity(SP_MEASURE_COUNT, all).text);
     else
         sp_buffer_printf(buffer, " sample%s)", sp_plural(samples));

@@ -177,6 +177,17 @@ static void describe(struct sp_cells *cells, const struct sp_report *report,
     sp_put_plain_costs(cells, overview, &entry->cost);
 }
 
+/* Every wait ends in the scheduler, so its self time says nothing. */
+static void advise_on_waits(const struct sp_report *report, const struct ranking *ranking)
+{
+    if (!report->profile->event->is_wait || ranking->by > SP_TOP_LINE || !ranking->entries.count)
+        return;
+    const char *module = sp_module_name_of(report->profile, ranking->entries.items[0].id);
+    if (module && strcmp(module, "[kernel]") == 0)
+        sp_print_paragraph(report->printer, SP_STYLE_DIM, 0,
+                           "--hide-module '[kernel]' shows which of the program's calls waited.");
+}
+
 static struct sp_error *print_ranking(const struct sp_report *report, const struct ranking *ranking)
 {
     struct sp_overview overview = sp_overview_of(report->profile);
@@ -198,6 +209,7 @@ static struct sp_error *print_ranking(const struct sp_report *report, const stru
     SP_TRY(sp_cells_finish(&cells));
     if (!report->options->brief)
         sp_print_left_out(report->printer, left_out, "row");
+    advise_on_waits(report, ranking);
     return sp_printer_flush(report->printer);
 }
 

@@ -106,6 +106,7 @@ def test_unsampled_time_can_neither_hide_nor_fake_growth(space):
     write(space, "before", {"work": 1000}, cpu_time_ns=1000 * MS)
     write(space, "after", {"work": 1000}, cpu_time_ns=2000 * MS)
     assert "100% of the CPU time before and 50%" in space.analyze(*DIFF, "--fail-over", "5", status=4).stdout
+    assert gate(space, "5", "--no-inlines") == gate(space, "5", "--hide-module", "libc*") == 4
     write(space, "before", {"work": 500}, cpu_time_ns=2000 * MS)
     assert gate(space, "5") == 4
     write(space, "before", {"work": 500}, cpu_time_ns=500 * MS)
@@ -129,6 +130,14 @@ def test_several_runs_use_their_spread(space):
     assert result["whole"]["percent"] == 10 and result["whole"]["percent_low"] < -5
     assert "sampling noise only" not in space.analyze(*DIFF).stdout
     assert gate(space, "0", "--before-run", "1", "--after-run", "last") == 3
+
+
+def test_a_run_on_both_sides_cannot_water_a_change_down(space):
+    write(space, "runs", {"work": 2000}, {"work": 2010}, {"work": 2020})
+    both = "diff", "runs.sqlite", "runs.sqlite", "--fail-over", "5"
+    assert "share 2 runs" in space.analyze(*both, "--before-run", "1,2", status=4).stdout
+    assert "the same runs" in space.analyze(*both).stderr
+    assert space.analyze(*both, "--before-run", "1,2", "--after-run", "3").stderr == ""
 
 
 def test_per_second_leaves_out_pauses(space):
@@ -175,6 +184,8 @@ def test_exact_allocations_have_no_noise(space):
     write(space, "after", {}, adjust=lambda run: run.allocate("main", 1101, time_ns=0))
     assert (gate(space, "10"), gate(space, "11")) == (3, 0)
     assert gate(space, "11", "--heap-view", "leaked") == 3
+    assert gate(space, "11", "--heap-view", "leaked", "--focus", "mistyped") == 4
+    assert gate(space, "11", "--heap-view", "peak", "--from", "1h") == 4
 
 
 def test_different_events_are_not_compared(space):

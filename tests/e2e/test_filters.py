@@ -1,5 +1,6 @@
 """The filters that reports and exports share, and how a PROFILE is opened."""
 
+import json
 import os
 import shutil
 import sqlite3
@@ -105,6 +106,25 @@ def test_time_filters_split_waits(space, database):
 )
 def test_heap_views(space, database, options, expected):
     assert folded(space, "--heap-view", *options) == {f"main;{name}": size for name, size in expected.items()}
+
+
+def test_no_leak_is_an_answer(space, database):
+    leaks = "prof.sqlite", "--heap-view", "leaked", "--focus", "grow"
+    result = space.analyze("top", *leaks, "--format", "json")
+    assert json.loads(result.stdout) == [] and "no sampled allocation leaked" in result.stderr
+    for name in "json", "svg", "html", "pprof", "speedscope", "firefox", "callgrind":
+        space.analyze("export", *leaks, "--format", name, "-o", name)
+    assert "before --focus" in refusal(space, "--heap-view", "leaked", "--focus", "mistyped")
+
+
+def test_a_name_matches_as_it_is_and_as_it_is_shown(space):
+    profile = Synthetic()
+    run = profile.run()
+    run.add("main", thread=run.thread("other", pid=1))
+    run.add(["main", "f\n("], thread=run.thread("a\n\\xff", pid=2))
+    profile.write(space / "prof.sqlite")
+    for options in ("--thread", "a\n\udcff"), ("--thread", "a\\x0a\\xff"), ("--focus", "f\\x0a("):
+        assert folded(space, *options) == {"main;f (": MS}
 
 
 def test_hidden_modules_are_charged_to_their_callers(space, database):

@@ -179,6 +179,15 @@ class TestPage:
         page.do("click", "#reset")
         assert page.text("#total") == "800 ms in 1 sample"
 
+    def test_a_drag_selects_only_when_it_ends(self, page):
+        whole = page.text("#total")
+        page.do("mouse.move", *page.point("#timeline", 0.5, 10))
+        page.do("mouse.down")
+        page.do("mouse.move", *page.point("#timeline", 0.9, 10))
+        assert (page.do("inputValue", "#to"), page.text("#total")) == ("0.9", whole)
+        page.do("mouse.up")
+        assert page.text("#total") == "400 ms in 400 samples"
+
     def test_table_sorts(self, page):
         assert names(page.rows())[:3] == ["hash", "parse", "sys_write"]
         page.do("click", "th >> text=Total")
@@ -286,6 +295,7 @@ class TestPage:
         browser.open(space / "diff.html")
         assert browser.text("#total").startswith("700 ms → 955 ms (+36.4%)")
         assert browser.rows()[0][:5] == ["+300 ms +150.0%", "+300 ms +150.0%", "200 ms", "500 ms", "slower"]
+        assert [row[4] for row in browser.rows()][:3] == ["slower", "removed", "added"]
         places = (0.2, 0.7, 0.94, 0.99)
         assert [browser.hover_box(2, x)[0] for x in places] == ["steady", "slower", "removed", "added"]
         steady, slower, removed, added = (

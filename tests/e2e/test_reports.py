@@ -111,6 +111,27 @@ def test_top_by_region_gives_percentiles_and_counts_nesting_once(space):
     assert pick(json_of(space, "top", DB, "--by", "region", "--region", "sort"), "region") == [("sort",)]
 
 
+def test_a_region_without_samples_still_has_durations(space):
+    profile = Synthetic()
+    run = profile.run()
+    run.add("main", 2)
+    run.region("nap", 10 * MS, 30 * MS)
+    profile.write(space / DB)
+    for options in ("--region", "nap"), ("--from", "15ms"):
+        rows = json_of(space, "top", DB, "--by", "region", *options)
+        assert pick(rows, "region", "total_ns", "samples") == [("nap", 20 * MS, 0)]
+    space.analyze("top", DB, "--by", "region", "--region", "mistyped", status=1)
+    assert "top --by region" in space.analyze("top", DB, "--region", "nap", status=1).stderr
+
+
+def test_top_says_how_to_see_past_the_scheduler(space):
+    profile = Synthetic()
+    profile.run().add(["main", Frame("schedule", "[kernel]", kind="kernel")], event="off-cpu")
+    profile.write(space / DB)
+    assert "calls waited" in space.analyze("top", DB).stdout
+    assert "calls waited" not in space.analyze("top", DB, "--hide-module", "[kernel]").stdout
+
+
 def test_top_by_region_says_how_to_get_regions(app):
     assert "--regions" in app.analyze("top", DB, "--by", "region", status=1).stderr
 

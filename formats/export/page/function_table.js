@@ -27,7 +27,7 @@ function columnsFor({ differential, functions, strings }) {
   const cost = (title, field) => ({
     title: differential ? `${title} change` : title,
     className: "number",
-    order: (row) => changeOf(row[field]),
+    order: (row) => Math.abs(changeOf(row[field])),
     cell: (selection, row) => costCell(selection, row[field]),
   });
   /** @type {(title: string, side: "before" | "after") => Column} */

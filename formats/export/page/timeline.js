@@ -7,6 +7,9 @@ const TIMELINE_HEIGHT = 54;
 const SHORTEST_DRAG = 3;
 const KEY_STEPS = 50;
 
+/** @type {(from: number, to: number) => [number, number] | null} */
+const spanBetween = (from, to) => (from === to ? null : [Math.min(from, to), Math.max(from, to)]);
+
 export class Timeline {
   /**
    * @param {import("./profile.js").Profile} profile
@@ -25,14 +28,16 @@ export class Timeline {
     this.span = null;
     /** @type {number | null} where a drag began */
     this.anchorX = null;
-    this.pendingFrame = 0;
     /** Chosen times are round numbers, a little finer than a pixel. */
     this.grainNs = Math.max(1000, 10 ** Math.floor(Math.log10((profile.endNs - profile.startNs) / 1000)));
 
     this.strip.addEventListener("pointerdown", (event) => this.startDrag(event));
     this.strip.addEventListener("pointermove", (event) => this.onPointer(event));
     this.strip.addEventListener("pointerup", (event) => this.endDrag(event));
-    this.strip.addEventListener("pointercancel", () => (this.anchorX = null));
+    this.strip.addEventListener("pointercancel", () => {
+      this.anchorX = null;
+      update({});
+    });
     this.strip.addEventListener("pointerleave", () => tooltip.hide());
     this.strip.addEventListener("keydown", (event) => this.onKey(event));
     for (const field of this.fields) field.addEventListener("change", () => this.onTyped());
@@ -86,7 +91,7 @@ export class Timeline {
    * @param {number} to
    */
   choose(from, to) {
-    this.update({ span: from === to ? null : [Math.min(from, to), Math.max(from, to)] });
+    this.update({ span: spanBetween(from, to) });
   }
 
   /** @param {PointerEvent} event */
@@ -102,16 +107,14 @@ export class Timeline {
     const time = this.timeAt(event.clientX);
     if (this.anchorX === null)
       return this.tooltip.show(time, () => [this.describe(time)], event.clientX, event.clientY);
-    const anchor = this.timeAt(this.anchorX);
-    cancelAnimationFrame(this.pendingFrame);
-    this.pendingFrame = requestAnimationFrame(() => this.choose(anchor, time));
+    // Selecting walks every stack, which is too slow to follow the pointer. It waits for the release.
+    this.showSpan(spanBetween(this.timeAt(this.anchorX), time));
   }
 
   /** @param {PointerEvent} event */
   endDrag(event) {
     if (this.anchorX === null) return;
     const dragged = Math.abs(event.clientX - this.anchorX) >= SHORTEST_DRAG;
-    cancelAnimationFrame(this.pendingFrame);
     this.choose(this.timeAt(dragged ? this.anchorX : event.clientX), this.timeAt(event.clientX));
     this.anchorX = null;
   }
