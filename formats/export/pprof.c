@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "formats/base/interner.h"
+#include "formats/base/text.h"
 #include "formats/export/exporter.h"
 #include "formats/export/gzip.h"
 
@@ -107,7 +108,10 @@ static void put_comment(struct pprof *pprof, const char *topic, const char *text
 {
     if (!text || !*text)
         return;
-    sp_buffer_printf(&pprof->part, "%s: %s", topic, text);
+    /* pprof prints comments as they are, above every report. */
+    sp_append_printable(&pprof->part, topic);
+    sp_buffer_text(&pprof->part, ": ");
+    sp_append_printable(&pprof->part, text);
     put_number(&pprof->gzip.buffer, PROFILE_COMMENT,
                string_index(pprof, sp_buffer_string(&pprof->part)));
     pprof->gzip.buffer.failed |= pprof->part.failed;

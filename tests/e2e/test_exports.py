@@ -439,3 +439,12 @@ def test_a_spool_is_analyzed_on_the_fly_and_leaves_nothing(space, recording):
     (space / "junk").write_text("not a profile\n" * 20)
     assert "junk" in space.analyze("export", "./junk", "--format", "folded", status=1).stderr
     assert sorted(space.path.rglob("*")) == [space / "junk", temporary]
+
+
+def test_pprof_comments_cannot_steer_a_terminal(space):
+    profile = Synthetic()
+    profile.run(command="app \x1b[2J", labels={"a\nb": "c"}).add("main")
+    profile.write(space / "prof.sqlite")
+    space.analyze("export", "prof.sqlite", "-o", "prof.pb.gz")
+    content = gzip.decompress((space / "prof.pb.gz").read_bytes())
+    assert rb"command: app \x1b[2J" in content and rb"a\x0ab: c" in content
