@@ -5,17 +5,18 @@
 #include <zlib.h>
 
 #include "formats/base/cursor.h"
+#include "formats/spool/repeats.h"
 
 enum codec {
     CODEC_STORED,
-    CODEC_DEFLATE
+    CODEC_DEFLATE,
+    CODEC_REPEATS
 };
 
 enum {
     CRC_OFFSET = 60, /* in both headers */
     RAW_DEFLATE_WINDOW = -15,
     DEFLATE_MEMORY_LEVEL = 8,
-    PROBE_SIZE = 4096,
 };
 
 const uint8_t sp_spool_magic[SP_MARKER_SIZE] = {0x89, 'S', 'P', 'O', 'O', 'L', '\r', '\n'};
@@ -134,7 +135,7 @@ struct sp_error *sp_chunk_header_check(const struct sp_chunk_header *header)
             return sp_error_new("chunk %" PRIu32 " has a section of %" PRIu32
                                 " bytes, past the limit of %d",
                                 header->number, size, SP_MAX_SECTION_SIZE);
-        if (header->codecs[section] > CODEC_DEFLATE)
+        if (header->codecs[section] > CODEC_REPEATS)
             return sp_error_new("chunk %" PRIu32 " uses codec %d, which this program does not "
                                 "know; use a newer sp-analyze",
                                 header->number, header->codecs[section]);
@@ -156,37 +157,26 @@ static struct sp_error *deflate_into(struct sp_bytes input, uint8_t *out, size_t
     return NULL;
 }
 
-/* Literals are mostly noise, on which deflate is slowest. A piece from the middle tells. */
-static struct sp_error *probe(struct sp_bytes input, bool *compressible)
-{
-    uint8_t out[PROBE_SIZE * 3 / 4];
-    size_t size = sizeof out;
-    if (input.size > PROBE_SIZE)
-        SP_TRY(deflate_into(
-            (struct sp_bytes){input.data + (input.size - PROBE_SIZE) / 2, PROBE_SIZE}, out, &size));
-    *compressible = size != 0;
-    return NULL;
-}
-
 static struct sp_error *append_section(const struct sp_chunk *chunk, enum sp_section section,
                                        bool compress, struct sp_chunk_header *header,
                                        struct sp_buffer *out)
 {
     struct sp_bytes input = {chunk->sections[section].data, chunk->sections[section].size};
+    enum codec codec = header->kind == SP_CHUNK_TIMELINE ? CODEC_REPEATS : CODEC_DEFLATE;
     uint8_t *room = sp_buffer_room(out, input.size);
     SP_TRY_ALLOC(room);
-    if (compress && section == SP_SECTION_LITERALS)
-        SP_TRY(probe(input, &compress));
-    size_t deflated_size = compress ? input.size : 0;
-    if (deflated_size)
-        SP_TRY(deflate_into(input, room, &deflated_size));
-    if (deflated_size)
-        out->size += deflated_size;
+    size_t packed_size = compress ? input.size : 0;
+    if (packed_size && codec == CODEC_REPEATS)
+        packed_size = sp_repeats_compress(input, room);
+    else if (packed_size)
+        SP_TRY(deflate_into(input, room, &packed_size));
+    if (packed_size)
+        out->size += packed_size;
     else
         sp_buffer_append(out, input.data, input.size);
-    header->codecs[section] = deflated_size ? CODEC_DEFLATE : CODEC_STORED;
+    header->codecs[section] = packed_size ? codec : CODEC_STORED;
     header->sizes[section] = (uint32_t)input.size;
-    header->stored_sizes[section] = (uint32_t)(deflated_size ? deflated_size : input.size);
+    header->stored_sizes[section] = (uint32_t)(packed_size ? packed_size : input.size);
     return NULL;
 }
 
@@ -206,7 +196,7 @@ struct sp_error *sp_chunk_seal(const struct sp_chunk *chunk, const struct sp_rec
     return NULL;
 }
 
-static struct sp_error *inflate_into(struct sp_bytes input, uint8_t *out, size_t size)
+static struct sp_error *inflate_into(struct sp_bytes input, uint8_t *out, size_t size, bool *whole)
 {
     z_stream stream = {.next_in = input.data,
                        .avail_in = (uInt)input.size,
@@ -216,9 +206,21 @@ static struct sp_error *inflate_into(struct sp_bytes input, uint8_t *out, size_t
     int result = inflate(&stream, Z_FINISH);
     inflateEnd(&stream);
     SP_TRY_ALLOC(result != Z_MEM_ERROR);
-    return result == Z_STREAM_END && !stream.avail_out
-               ? NULL
-               : sp_error_bad_data("a section does not expand to its stated size");
+    *whole = result == Z_STREAM_END && !stream.avail_out;
+    return NULL;
+}
+
+static struct sp_error *expand_section(enum codec codec, struct sp_bytes stored, uint8_t *out,
+                                       size_t size)
+{
+    bool whole = stored.size == size;
+    if (codec == CODEC_DEFLATE)
+        SP_TRY(inflate_into(stored, out, size, &whole));
+    else if (codec == CODEC_REPEATS)
+        whole = sp_repeats_expand(stored, out, size);
+    else if (whole)
+        memcpy(out, stored.data, size);
+    return whole ? NULL : sp_error_bad_data("a section does not expand to its stated size");
 }
 
 struct sp_error *sp_chunk_expand(struct sp_chunk *chunk, const uint8_t *payload)
@@ -231,12 +233,7 @@ struct sp_error *sp_chunk_expand(struct sp_chunk *chunk, const uint8_t *payload)
         struct sp_bytes stored = {payload, header->stored_sizes[section]};
         out->size = 0;
         SP_TRY_ALLOC(sp_buffer_room(out, header->sizes[section]));
-        if (header->codecs[section] == CODEC_DEFLATE)
-            SP_TRY(inflate_into(stored, out->data, header->sizes[section]));
-        else if (stored.size == header->sizes[section])
-            memcpy(out->data, stored.data, stored.size);
-        else
-            return sp_error_bad_data("a stored section has two sizes");
+        SP_TRY(expand_section(header->codecs[section], stored, out->data, header->sizes[section]));
         out->size = header->sizes[section];
         payload += stored.size;
     }

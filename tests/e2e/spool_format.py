@@ -24,6 +24,21 @@ class Chunk:
     literals: bytes
 
 
+def expand_repeats(section):
+    stored, out = Bytes(section), bytearray()
+    while True:
+        plain, match = divmod(stored.integer(1), 16)
+        out += stored.take(plain + (stored.varint() if plain == 15 else 0))
+        if stored.at == len(section):
+            return bytes(out)
+        distance = stored.integer(2)
+        for _ in range(4 + match + (stored.varint() if match == 15 else 0)):
+            out.append(out[-distance])
+
+
+EXPAND = [bytes, lambda section: zlib.decompress(section, -15), expand_repeats]
+
+
 def chunks(data):
     offset = 64
     while offset + 64 <= len(data):
@@ -35,9 +50,7 @@ def chunks(data):
             zlib.crc32(data[16:32] + data[56:60] + data[offset : offset + 60]),
         )
         stored = zip((payload[:size_a], payload[size_a:]), codecs, strict=True)
-        yield Chunk(
-            offset, 64 + len(payload), kind, *(zlib.decompress(s, -15) if c else s for s, c in stored)
-        )
+        yield Chunk(offset, 64 + len(payload), kind, *(EXPAND[codec](section) for section, codec in stored))
         offset += 64 + len(payload)
 
 

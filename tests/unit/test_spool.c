@@ -4,6 +4,7 @@
 #include "formats/base/interner.h"
 #include "formats/spool/layout.h"
 #include "formats/spool/reader.h"
+#include "formats/spool/repeats.h"
 #include "formats/spool/same_words.h"
 #include "formats/spool/writer.h"
 
@@ -261,6 +262,33 @@ static void both_comparisons_of_stacks_agree(void **state)
     }
 }
 
+static void repeats_expand_to_what_was_compressed_and_never_past_it(void **state)
+{
+    uint64_t seed = 3;
+    size_t compressed = 0;
+    (void)state;
+    for (int round = 0; round < 400; round++) {
+        size_t size = 1 + seeded_random(&seed) % (round % 20 ? 300 : 200000);
+        SP_AUTO_FREE uint8_t *input = malloc(size);
+        SP_AUTO_FREE uint8_t *packed = malloc(size);
+        SP_AUTO_FREE uint8_t *output = malloc(size);
+        REQUIRE(input && packed && output);
+        for (size_t i = 0, alphabet = 1 + round % 5; i < size; i++)
+            input[i] = (uint8_t)(seeded_random(&seed) % (i / 1000 % 3 == 1 ? 256 : alphabet));
+        struct sp_bytes stored = {packed,
+                                  sp_repeats_compress((struct sp_bytes){input, size}, packed)};
+        if (!stored.size)
+            continue;
+        compressed++;
+        assert_true(stored.size < size && sp_repeats_expand(stored, output, size));
+        assert_memory_equal(input, output, size);
+        assert_false(sp_repeats_expand(stored, output, size - 1));
+        stored.size = seeded_random(&seed) % (stored.size - 1);
+        assert_true(!sp_repeats_expand(stored, output, size));
+    }
+    assert_true(compressed > 200);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -268,6 +296,7 @@ int main(void)
         cmocka_unit_test(a_cut_at_any_length_keeps_the_whole_chunks),
         cmocka_unit_test(any_changed_byte_costs_the_samples_of_one_chunk),
         cmocka_unit_test(two_lost_chunks_in_a_row_lose_state),
+        cmocka_unit_test(repeats_expand_to_what_was_compressed_and_never_past_it),
         cmocka_unit_test(both_comparisons_of_stacks_agree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
