@@ -15,7 +15,8 @@ endif()
 
 add_executable(sp-rec main.c)
 target_link_libraries(sp-rec PRIVATE sp_recorder)
-target_link_options(sp-rec PRIVATE LINKER:-z,noseparate-code)
+# With -z now, the table of imported functions goes into what would be padding on aarch64.
+target_link_options(sp-rec PRIVATE LINKER:-z,noseparate-code,-z,now)
 
 if(SP_STATIC_RECORDER)
   find_library(SP_STATIC_ZLIB libz.a REQUIRED)
@@ -24,4 +25,4 @@ if(SP_STATIC_RECORDER)
   target_link_options(sp-rec PRIVATE -static)
 endif()
 
-include(${CMAKE_CURRENT_SOURCE_DIR}/agent/agent.cmake OPTIONAL)
+include(${CMAKE_CURRENT_SOURCE_DIR}/agent/agent.cmake)

@@ -12,6 +12,8 @@ enum {
     MOST_PRINTED_NOTES = 20,
     /* Attachments can wait, so they get only the start of the output's buffer, a piece a round. */
     ATTACHMENT_BACKLOG = 4 << 20,
+    /* Once a segment's end waits for them, they may put the output behind, which hurries it. */
+    AWAITED_ATTACHMENT_BACKLOG = 12 << 20,
     ATTACHMENT_BYTES_A_ROUND = 1 << 20,
 };
 
@@ -215,10 +217,24 @@ struct sp_error *sp_pipeline_round(struct sp_pipeline *pipeline, uint64_t before
     SP_TRY(sp_survey_end_round(pipeline->survey, before_ns));
     pipeline->time_ns = SP_MAX(pipeline->time_ns, before_ns);
     sp_encoder_advance(pipeline->encoder, pipeline->time_ns);
-    return sp_output_backlog(pipeline->output) < ATTACHMENT_BACKLOG
+    return sp_pipeline_collect(pipeline);
+}
+
+struct sp_error *sp_pipeline_collect(struct sp_pipeline *pipeline)
+{
+    size_t most = pipeline->awaits_files ? AWAITED_ATTACHMENT_BACKLOG : ATTACHMENT_BACKLOG;
+    return sp_output_backlog(pipeline->output) < most
                ? sp_capture_collect(pipeline->capture, ATTACHMENT_BYTES_A_ROUND,
                                     &pipeline->verbatim)
                : NULL;
+}
+
+struct sp_error *sp_pipeline_prepare_end(struct sp_pipeline *pipeline)
+{
+    bool ready;
+    SP_TRY(sp_capture_prepare_end(pipeline->capture, &ready));
+    pipeline->awaits_files = !ready;
+    return NULL;
 }
 
 struct sp_error *sp_pipeline_init(struct sp_pipeline *pipeline,

@@ -33,6 +33,7 @@ struct sp_pipeline {
     uint64_t samples, lost_samples, dropped_samples, segments;
     struct sp_interner printed_notes;
     bool prints_info;
+    bool awaits_files; /* the segment is to end, but its files are still being saved */
 };
 
 /* Call sp_pipeline_free also after an error. */
@@ -45,6 +46,12 @@ void sp_pipeline_free(struct sp_pipeline *pipeline);
 /* Takes all that happened before `before_ns`. */
 SP_MUST_CHECK struct sp_error *sp_pipeline_round(struct sp_pipeline *pipeline, uint64_t before_ns,
                                                  bool last);
+
+/* Takes some of the attachments that are ready, if the output has room. Each round does so too. */
+SP_MUST_CHECK struct sp_error *sp_pipeline_collect(struct sp_pipeline *pipeline);
+
+/* Says that the segment is to end, and sets `awaits_files`. */
+SP_MUST_CHECK struct sp_error *sp_pipeline_prepare_end(struct sp_pipeline *pipeline);
 
 /* Writes a GAP for the samples that were dropped since the last one, if any. */
 SP_MUST_CHECK struct sp_error *sp_pipeline_report_dropped(struct sp_pipeline *pipeline);

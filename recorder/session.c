@@ -20,6 +20,9 @@
 #define GRACE_NS SP_NS_PER_SECOND
 /* After a signal, how long to wait for an output that takes nothing. */
 #define OUTPUT_PATIENCE_NS (5 * SP_NS_PER_SECOND)
+/* How long a rotation is put off while the segment's files are being saved. */
+#define LONGEST_POSTPONEMENT_NS (60 * SP_NS_PER_SECOND)
+#define SAVING_INTERVAL_NS (2 * SP_NS_PER_MS)
 
 struct session {
     struct sp_rec_options *options;
@@ -30,6 +33,7 @@ struct session {
     struct sp_backends backends;
     struct sp_output *output;
     struct sp_pipeline pipeline;
+    uint64_t written, progress_ns; /* when the output was last known not to be stuck */
     bool output_has_ended, exec_has_failed;
 };
 
@@ -138,6 +142,53 @@ static uint64_t wait_for_work(struct session *session, uint64_t until_ns, bool w
     return now_ns;
 }
 
+/* Gives up if a signal has come, and the output then takes nothing for a long time. */
+static void wait_for_output(struct session *session, uint64_t interval_ns)
+{
+    uint64_t now_ns = wait_for_work(session, sp_clock_ns(CLOCK_MONOTONIC) + interval_ns, false);
+    uint64_t written = sp_output_written(session->output);
+    if (written != session->written || !session->progress_ns || !session->signals.stop_requests ||
+        !sp_output_backlog(session->output))
+        session->progress_ns = now_ns;
+    session->written = written;
+    if (now_ns - session->progress_ns <= OUTPUT_PATIENCE_NS)
+        return;
+    sp_rec_notice("%s takes no more data, so the spool is cut short", session->options->output);
+    _exit(SP_EXIT_OWN_FAILURE); /* the thread that writes it cannot be stopped */
+}
+
+/* The files that the segment needs go at the output's pace, so they never pile up in memory. */
+static struct sp_error *end_segment(struct session *session, bool last)
+{
+    struct sp_pipeline *pipeline = &session->pipeline;
+    SP_TRY(sp_pipeline_prepare_end(pipeline));
+    if (pipeline->awaits_files)
+        SP_TRY(sp_segment_flush(pipeline));
+    while (pipeline->awaits_files && !session->output_has_ended) {
+        wait_for_output(session, SAVING_INTERVAL_NS);
+        SP_TRY(sp_pipeline_collect(pipeline));
+        SP_TRY(sp_pipeline_prepare_end(pipeline));
+    }
+    return session->output_has_ended ? NULL : sp_segment_end(pipeline, last);
+}
+
+/* The rings are not drained while a segment ends, so it goes on until its files are saved. */
+static struct sp_error *try_to_rotate(struct session *session, uint64_t now_ns,
+                                      uint64_t *rotation_ns)
+{
+    struct sp_pipeline *pipeline = &session->pipeline;
+    uint64_t length_ns = session->options->rotate_ns;
+    SP_TRY(sp_pipeline_prepare_end(pipeline));
+    if (pipeline->awaits_files &&
+        now_ns - pipeline->recording.start_ns < length_ns + LONGEST_POSTPONEMENT_NS) {
+        *rotation_ns = now_ns + FULL_OUTPUT_INTERVAL_NS;
+        return NULL;
+    }
+    *rotation_ns = now_ns + length_ns - (now_ns - pipeline->recording.origin_ns) % length_ns;
+    SP_TRY(end_segment(session, false));
+    return session->output_has_ended ? NULL : sp_segment_begin(pipeline);
+}
+
 static bool targets_have_ended(const struct session *session)
 {
     const struct sp_target *target = &session->options->target;
@@ -172,16 +223,12 @@ static struct sp_error *record(struct session *session, uint64_t *end_ns)
         if (is_full)
             continue;
         SP_TRY(sp_pipeline_round(pipeline, now_ns, false));
-        if (options->rotate_ns && now_ns >= rotation_ns) {
-            rotation_ns = now_ns + options->rotate_ns - (now_ns - origin_ns) % options->rotate_ns;
-            SP_TRY(sp_segment_end(pipeline, false));
-            SP_TRY(sp_segment_begin(pipeline));
-        } else if (now_ns >= flush_ns) {
+        if (now_ns >= flush_ns) {
             SP_TRY(sp_segment_flush(pipeline));
-        } else {
-            continue;
+            flush_ns = now_ns + FLUSH_INTERVAL_NS;
         }
-        flush_ns = now_ns + FLUSH_INTERVAL_NS;
+        if (options->rotate_ns && now_ns >= rotation_ns)
+            SP_TRY(try_to_rotate(session, now_ns, &rotation_ns));
     }
     *end_ns = sp_clock_ns(CLOCK_MONOTONIC);
     return NULL;
@@ -217,22 +264,7 @@ static struct sp_error *record_to_the_end(struct session *session)
         session->backends.all[i]->operations->stop(session->backends.all[i]);
     SP_TRY(sp_pipeline_round(&session->pipeline, end_ns, true));
     SP_TRY(note_survivors(session));
-    return sp_segment_end(&session->pipeline, true);
-}
-
-/* False if a signal has come, and the output then took nothing for a long time. */
-static bool wait_for_output(struct session *session)
-{
-    uint64_t written = 0, progress_ns = sp_clock_ns(CLOCK_MONOTONIC), now_ns = progress_ns;
-    while (!session->output_has_ended) {
-        now_ns = wait_for_work(session, now_ns + SP_NS_PER_SECOND, false);
-        if (sp_output_written(session->output) != written || !session->signals.stop_requests)
-            progress_ns = now_ns;
-        written = sp_output_written(session->output);
-        if (now_ns - progress_ns > OUTPUT_PATIENCE_NS)
-            return false;
-    }
-    return true;
+    return end_segment(session, true);
 }
 
 static void print_summary(const struct session *session, uint64_t bytes)
@@ -259,10 +291,8 @@ static bool finish(struct session *session, struct sp_error *error)
     if (session->output)
         sp_output_end(session->output);
     sp_backends_free(&session->backends);
-    if (session->output && !wait_for_output(session)) {
-        sp_rec_notice("%s takes no more data, so the spool is cut short", session->options->output);
-        _exit(SP_EXIT_OWN_FAILURE); /* the thread that writes it cannot be stopped */
-    }
+    while (session->output && !session->output_has_ended)
+        wait_for_output(session, SP_NS_PER_SECOND);
     uint64_t bytes = session->output ? sp_output_written(session->output) : 0;
     error = sp_error_first(error, sp_output_destroy(SP_TAKE(session->output)));
     bool has_failed = error;

@@ -31,6 +31,7 @@ struct sp_binaries {
     struct sp_capture_options options;
     struct sp_saver saver;
     struct sp_map by_identity;
+    struct sp_map checked; /* the system's files that this segment has looked at, by identity */
     struct held_file held[MOST_HELD_FILES];
     unsigned next_held;
     size_t saved_count;
@@ -81,6 +82,7 @@ void sp_binaries_destroy(struct sp_binaries *binaries)
         free(entry->pointer);
     }
     sp_map_free(&binaries->by_identity);
+    sp_map_free(&binaries->checked);
     free(binaries);
 }
 
@@ -177,11 +179,30 @@ struct sp_error *sp_binaries_identify(struct sp_binaries *binaries, struct sp_re
     return remember(binaries, map, file, &fd);
 }
 
-void sp_binaries_keep(struct sp_binaries *binaries, const struct sp_file_identity *identity)
+static struct sp_error *remember_if_replaced(struct sp_binaries *binaries, uint32_t task,
+                                             const struct sp_map_record *map)
 {
-    struct binary *binary = find(binaries, identity);
-    if (binary)
-        binary->mapped_in_segment = binaries->saver.segment;
+    uint64_t hash = hash_of(&map->file);
+    if (!is_system_file(map->path) || sp_map_find(&binaries->checked, hash))
+        return NULL;
+    SP_TRY_ALLOC(sp_map_insert(&binaries->checked, hash));
+    struct stat status;
+    struct sp_mapped_file file;
+    if ((stat(map->path, &status) == 0 && status.st_ino == map->file.inode) ||
+        !sp_mapped_file_open(task, map, &file))
+        return NULL;
+    SP_AUTO_CLOSE int fd = file.fd;
+    return remember(binaries, map, &file, &fd);
+}
+
+struct sp_error *sp_binaries_keep(struct sp_binaries *binaries, uint32_t task,
+                                  const struct sp_map_record *map)
+{
+    struct binary *binary = find(binaries, &map->file);
+    if (!binary)
+        return remember_if_replaced(binaries, task, map);
+    binary->mapped_in_segment = binaries->saver.segment;
+    return NULL;
 }
 
 bool sp_binaries_wants(const struct sp_binaries *binaries, const struct sp_file_identity *identity)
@@ -258,7 +279,12 @@ struct sp_error *sp_binaries_save(struct sp_binaries *binaries, uint32_t task,
                                     "add --embed, or allow the cache");
 }
 
-static struct sp_error *rescue_deleted_files(struct sp_binaries *binaries)
+bool sp_binaries_are_being_saved(struct sp_binaries *binaries)
+{
+    return !sp_worker_is_idle(&binaries->saver.worker);
+}
+
+struct sp_error *sp_binaries_rescue(struct sp_binaries *binaries)
 {
     uint32_t segment = binaries->saver.segment;
     for (size_t i = 0; i < MOST_HELD_FILES && !binaries->options.scrub; i++) {
@@ -274,7 +300,8 @@ static struct sp_error *rescue_deleted_files(struct sp_binaries *binaries)
 
 struct sp_error *sp_binaries_end_segment(struct sp_binaries *binaries)
 {
-    SP_TRY(rescue_deleted_files(binaries));
+    SP_TRY(sp_binaries_rescue(binaries));
+    sp_map_free(&binaries->checked);
     SP_AUTO_VECTOR SP_VECTOR(struct binary *) unmapped = {0};
     SP_MAP_FOR_EACH (entry, &binaries->by_identity) {
         struct binary *binary = entry->pointer;

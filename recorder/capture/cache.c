@@ -10,9 +10,11 @@
 #include <sys/sendfile.h>
 
 #include "formats/base/clock.h"
+#include "formats/base/text.h"
 #include "formats/base/vector.h"
 #include "formats/spool/binary_cache.h"
 #include "recorder/capture/mapped_file.h"
+#include "recorder/output/safe_path.h"
 
 /* Each new copy costs a look at all the others. */
 enum {
@@ -22,23 +24,40 @@ enum {
 SP_DEFINE_AUTO(DIR, closedir)
 
 /* Under sudo, HOME may still be the user's. Root must not write where that user could lead it. */
-static struct sp_error *make_directory(char *path)
+static struct sp_error *make_directory(const char *path)
 {
-    for (char *end = path; end;) {
-        end = strchr(end + 1, '/');
-        if (end)
-            *end = '\0';
-        char *name = strrchr(path, '/');
-        struct stat parent;
-        *name = '\0';
-        bool foreign = geteuid() == 0 && stat(path, &parent) == 0 && parent.st_uid != 0;
-        *name = '/';
-        if (access(path, F_OK) != 0 && (foreign || (mkdir(path, 0700) != 0 && errno != EEXIST)))
-            return foreign ? sp_error_new("%s would be in another user's directory", path)
-                           : sp_error_os(errno, "cannot create %s", path);
-        if (end)
-            *end = '/';
+    struct sp_place place;
+    SP_TRY(sp_find_place(path, false, &place));
+    SP_AUTO_CLOSE int parent = place.directory_fd;
+    struct stat status;
+    if (geteuid() == 0 && fstat(parent, &status) == 0 && status.st_uid != 0)
+        return sp_error_new("%s would be in another user's directory", path);
+    if (mkdirat(parent, place.name, 0700) != 0 && errno != EEXIST)
+        return sp_error_os(errno, "cannot create %s", path);
+    return NULL;
+}
+
+/* The path ends in a slash and one more name, which is ignored. */
+static struct sp_error *open_directory(char *path, DIR **directory)
+{
+    for (char *end = path; (end = strchr(end + 1, '/'));) {
+        *end = '\0';
+        if (access(path, F_OK) != 0)
+            SP_TRY(make_directory(path));
+        *end = '/';
     }
+    struct sp_place place;
+    SP_TRY(sp_find_place(path, false, &place));
+    SP_AUTO_CLOSE int found = place.directory_fd;
+    SP_AUTO_CLOSE int fd = openat(found, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    *strrchr(path, '/') = '\0';
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return sp_error_os(errno, "cannot open %s", path);
+    if (status.st_uid != geteuid())
+        return sp_error_new("%s belongs to another user", path);
+    SP_TRY_ALLOC(*directory = fdopendir(fd));
+    fd = -1;
     return NULL;
 }
 
@@ -64,6 +83,12 @@ static int compare_by_use(const void *left, const void *right)
                       ((const struct entry *)right)->used_ns);
 }
 
+/* The directory may be a link to one that holds other files too. */
+static bool is_name_of_copy(const char *name)
+{
+    return sp_starts_with(name, "part-") || !name[strspn(name, "0123456789abcdef-")];
+}
+
 static struct sp_error *shrink_to(DIR *directory, uint64_t limit)
 {
     SP_AUTO_VECTOR SP_VECTOR(struct entry) entries = {0};
@@ -72,7 +97,7 @@ static struct sp_error *shrink_to(DIR *directory, uint64_t limit)
     for (const struct dirent *file; (file = readdir(directory));) {
         struct stat status;
         size_t length = strlen(file->d_name);
-        if (length >= sizeof(struct sp_exact_key) ||
+        if (length >= sizeof(struct sp_exact_key) || !is_name_of_copy(file->d_name) ||
             fstatat(dirfd(directory), file->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
             !S_ISREG(status.st_mode))
             continue;
@@ -147,17 +172,13 @@ struct sp_error *sp_cache_store(int fd, const struct sp_file_identity *identity,
 {
     if (identity->size > limit)
         return sp_error_new("it is larger than the cache");
-    char path[PATH_MAX];
+    char path[PATH_MAX + sizeof "/."];
     if (!sp_binary_cache_directory(path))
         return sp_error_new("neither XDG_CACHE_HOME nor HOME is set");
-    if (access(path, F_OK) != 0)
-        SP_TRY(make_directory(path));
-    SP_AUTO(closedir) DIR *directory = opendir(path);
-    struct stat status;
-    if (!directory || fstat(dirfd(directory), &status) != 0)
-        return sp_error_os(errno, "cannot open %s", path);
-    if (status.st_uid != geteuid())
-        return sp_error_new("%s belongs to another user", path);
+    memcpy(path + strlen(path), "/.", sizeof "/.");
+    SP_AUTO(closedir) DIR *directory = NULL;
+    SP_TRY(open_directory(path, &directory));
+
     if (refresh(dirfd(directory), sp_file_key(identity).text, identity) ||
         refresh(dirfd(directory), sp_file_exact_key(identity).text, identity))
         return NULL;

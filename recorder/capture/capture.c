@@ -8,6 +8,7 @@
 
 #define SHORTEST_INTERVAL_NS (4 * SP_NS_PER_MS)
 #define POLL_INTERVAL_NS (200 * SP_NS_PER_MS)
+#define FEW_BYTES (512 << 10)
 
 /* Segments count from 1. */
 struct watched_process {
@@ -131,14 +132,14 @@ static struct sp_error *observe_map(struct sp_capture *capture, struct watched_p
                                     const struct sp_record *record,
                                     const struct sp_tracked_process *process)
 {
+    uint32_t task = record->tid ? record->tid : record->pid;
     if (record->map.file.size) {
-        sp_binaries_keep(capture->binaries, &record->map.file);
+        SP_TRY(sp_binaries_keep(capture->binaries, task, &record->map));
         if (sp_binaries_wants(capture->binaries, &record->map.file))
             capture->wanted_file_mapped_ns = record->time_ns;
         watched->unsaved.up_to_date = false;
     }
-    return sp_jit_watch_mapping(&watched->jit, process, record->tid ? record->tid : record->pid,
-                                &record->map);
+    return sp_jit_watch_mapping(&watched->jit, process, task, &record->map);
 }
 
 struct sp_error *sp_capture_observe(struct sp_capture *capture, const struct sp_record *record,
@@ -178,7 +179,7 @@ struct sp_error *sp_capture_observe(struct sp_capture *capture, const struct sp_
 uint64_t sp_capture_due_ns(const struct sp_capture *capture, uint64_t now_ns)
 {
     uint64_t waited_ns = now_ns - SP_MIN(now_ns, capture->wanted_file_mapped_ns);
-    return now_ns + SP_MAX(waited_ns, SHORTEST_INTERVAL_NS);
+    return now_ns + SP_MAX(capture->outbox.bytes > FEW_BYTES ? 0 : waited_ns, SHORTEST_INTERVAL_NS);
 }
 
 static struct sp_error *post_names(struct sp_capture *capture)
@@ -213,6 +214,13 @@ static struct sp_error *forget_unseen(struct sp_capture *capture)
     }
     SP_FOR_EACH (watched, &unseen)
         SP_TRY(forget(capture, *watched, 0));
+    return NULL;
+}
+
+struct sp_error *sp_capture_prepare_end(struct sp_capture *capture, bool *ready)
+{
+    SP_TRY(sp_binaries_rescue(capture->binaries));
+    *ready = !sp_binaries_are_being_saved(capture->binaries) && capture->outbox.bytes <= FEW_BYTES;
     return NULL;
 }
 

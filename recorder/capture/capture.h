@@ -33,12 +33,16 @@ SP_MUST_CHECK struct sp_error *sp_capture_observe(struct sp_capture *capture,
                                                   const struct sp_tracked_process *process);
 
 /* The time by which the next samples should be observed. It is soon after a file to save has been
- * mapped, since a short program may be overwritten as soon as it has run. */
+ * mapped, since a short program may be overwritten as soon as it has run, and while a
+ * file waits to be collected. */
 uint64_t sp_capture_due_ns(const struct sp_capture *capture, uint64_t now_ns);
 
 /* Passes on the attachments and notes that are ready, about `most_bytes` at most. Never waits. */
 SP_MUST_CHECK struct sp_error *sp_capture_collect(struct sp_capture *capture, size_t most_bytes,
                                                   struct sp_sink *sink);
+
+/* Whether the segment could end now without a wait for a file. Until then, go on collecting. */
+SP_MUST_CHECK struct sp_error *sp_capture_prepare_end(struct sp_capture *capture, bool *ready);
 
 /* Passes on all that the segment still needs, and starts afresh for the next one. */
 SP_MUST_CHECK struct sp_error *sp_capture_end_segment(struct sp_capture *capture, bool last,

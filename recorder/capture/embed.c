@@ -157,14 +157,24 @@ static struct sp_error *send_dwo_file(struct sp_dwo_visitor *visitor, int fd, co
                            SP_FILE_DEBUG_PART, name, fd);
 }
 
-static struct sp_error *embed_dwarf_package(struct sp_embedder *embedder, const char *path,
-                                            const char *key)
+/* Nothing but its name ties a package to its binary, whose owner could link that name to a file
+ * that only root may read. */
+static bool is_open_to_owner(int fd, int binary_fd)
+{
+    struct stat file, binary;
+    return geteuid() != 0 || (fstat(fd, &file) == 0 && fstat(binary_fd, &binary) == 0 &&
+                              (file.st_uid == binary.st_uid || file.st_mode & S_IROTH));
+}
+
+static struct sp_error *embed_dwarf_package(struct sp_embedder *embedder, int binary_fd,
+                                            const char *path, const char *key)
 {
     char name[PATH_MAX];
     struct sp_build_id unused;
     snprintf(name, sizeof name, "%s.dwp", path);
     SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, name, NULL);
-    if (fd < 0 || !sp_elf_probe((struct sp_elf_source){.fd = fd}, &unused))
+    if (fd < 0 || !is_open_to_owner(fd, binary_fd) ||
+        !sp_elf_probe((struct sp_elf_source){.fd = fd}, &unused))
         return NULL;
     snprintf(name, sizeof name, "%s.dwp", key);
     return send_debug_file(embedder, SP_FILE_DEBUG_PART, name, fd);
@@ -174,7 +184,7 @@ struct sp_error *sp_embed_debug_files(struct sp_embedder *embedder, int fd, cons
                                       const struct sp_file_identity *identity)
 {
     struct sp_exact_key key = sp_file_exact_key(identity);
-    SP_TRY(embed_dwarf_package(embedder, path, key.text));
+    SP_TRY(embed_dwarf_package(embedder, fd, path, key.text));
     struct search search = {.build_id = identity->build_id, .not_this = identity, .fd = -1};
     try_by_build_id(&search);
     struct sp_error *error = try_debug_link(&search, fd, path);

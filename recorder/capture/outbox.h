@@ -9,7 +9,7 @@ struct sp_outbox {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct sp_letter *first, *last;
-    size_t bytes;
+    _Atomic size_t bytes;
     size_t open_jobs;       /* which may still add records */
     struct sp_error *error; /* the first that a job met */
     _Atomic bool closed;    /* nothing more will be collected, so long jobs give up */

@@ -1,12 +1,13 @@
 """The binaries outlive the recording: the cache, saved files, --embed and pack."""
 
 import json
+import os
 import shutil
 import subprocess
 from collections import Counter
 
 import pytest
-from harness import cannot_run, need, need_perf_events, need_root
+from harness import NOBODY, cannot_run, need, need_perf_events, need_root
 from waiting import wait_until
 
 BUILD_PROGRAM = "gcc -O2 -g -DMAIN $SRC/capture/work.c -o prog"
@@ -102,6 +103,64 @@ def test_an_unusable_cache_costs_only_a_note(space):
     (space / ".cache").touch()
     database = space.profile("./prog")
     assert "prog" in database.value("SELECT subject FROM diagnostics WHERE kind = 'binary_not_cached'")
+
+
+@pytest.mark.parametrize("link", [".cache", ".cache/spoolprof/binaries"])
+def test_root_follows_no_other_users_link_to_the_cache(space, link):
+    need_root()
+    space.build(
+        f"{BUILD_PROGRAM}; mkdir -p roots $(dirname {link}); ln -s $PWD/roots {link}; cp prog roots/abcd"
+    )
+    os.lchown(space / link, NOBODY, NOBODY)
+    database = space.profile("--cache-size", str((space / "prog").stat().st_size), "./prog")
+    assert os.listdir(space / "roots") == ["abcd"]
+    assert "another user" in database.value(
+        "SELECT subject FROM diagnostics WHERE kind = 'binary_not_cached'"
+    )
+
+
+def test_the_cache_evicts_only_its_own_files(space):
+    space.build(
+        f"{BUILD_PROGRAM} -Wl,--build-id=0xabcd; mkdir -p mine/spoolprof/binaries; ln -s mine/ .cache"
+    )
+    for name in ("notes", "eeee"):
+        shutil.copy(space / "prog", space / ".cache/spoolprof/binaries" / name)
+    space.record("--cache-size", str((space / "prog").stat().st_size), "./prog")
+    assert [path.name for path in cached(space)] == ["abcd", "notes"]
+
+
+@pytest.mark.parametrize("mode, is_embedded", [(0o600, False), (0o644, True)])
+def test_root_embeds_no_private_file_as_another_users_dwarf_package(space, mode, is_embedded):
+    need_root()
+    space.build(f"{BUILD_PROGRAM} -static -s; cp /bin/true roots; chmod {mode:o} roots; ln -s roots prog.dwp")
+    os.chown(space / "prog", NOBODY, NOBODY)
+    space.record("--embed", "./prog")
+    assert any(piece["name"].endswith(".dwp") for piece in records(space, "raw.bin", "file")) == is_embedded
+
+
+@pytest.mark.plain_build
+def test_a_large_file_is_embedded_in_little_memory(space):
+    space.build(f"{BUILD_PROGRAM} -static -DSHARE=7; truncate -s 80M prog")
+    need_perf_events()
+    # A child's peak starts at its parent's size, so the parent must be small.
+    need("time")
+    space.run("time", "-o", "peak", "-f", "%M", space.sp_rec, "--embed", "--rotate", "0.1", "./prog")
+    assert int((space / "peak").read_text()) < 50 << 10
+    (space / "prog").unlink()
+    assert leaves(space, min(space.path.glob("raw.bin*")))["leaf"] > 0
+
+
+def test_a_system_program_that_is_upgraded_is_in_the_later_segments(space):
+    need_mount_namespaces(space)
+    need_perf_events()
+    space.build(f"{BUILD_PROGRAM} -DSHARE=2; {BUILD_IMPOSTOR}")
+    upgrade = """/usr/sbin/prog & until grep -q sbin/prog /proc/$!/maps; do :; done
+                 sleep 0.1; mv /usr/sbin/impostor /usr/sbin/prog; wait"""
+    script = 'mount -t tmpfs none /usr/sbin; cp prog impostor /usr/sbin; exec "$@"'
+    record = [space.sp_rec, "--rotate", "0.1", "sh", "-c", upgrade]
+    space.run("unshare", "-Urm", "sh", "-ec", script, "sh", *record)
+    space.analyze(*sorted(space.path.glob("raw.bin.0*"))[3:])
+    assert "leaf" in space.open().column("SELECT function FROM samples")
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])

@@ -9,7 +9,7 @@ import stat
 import subprocess
 
 import pytest
-from harness import NOBODY, SP_REC, need, need_root
+from harness import BUILD, NOBODY, ROOT, SP_REC, need, need_root
 from recording import (
     analyzed,
     await_ready,
@@ -247,3 +247,20 @@ def test_it_stays_small(space):
         line.split("[")[1].split(".")[0] for line in dynamic if "NEEDED" in line and "ld-linux" not in line
     }
     assert needed == {"libc", "libz"}
+
+
+@pytest.mark.plain_build
+def test_the_static_recorder_needs_no_library(space):
+    """The option changes only the link, so that is done with the objects of this build."""
+    need("cmake", "ninja", "readelf")
+    space.build(f"cmake -S {ROOT} -B static -G Ninja -DSP_RECORDER_ONLY=ON -DSP_STATIC_RECORDER=ON")
+    link = space.run("ninja", "-C", "static", "-t", "commands", "-s", "bin/sp-rec").stdout
+    assert link.count("-o bin/sp-rec") == 1
+    space.build(
+        f"cd {BUILD}; " + link.replace("-o bin/sp-rec", f"-o {space / 'sp-rec'} -Wl,--fatal-warnings")
+    )
+    assert "no dynamic section" in space.run("readelf", "-d", "sp-rec").stdout
+    space.sp_rec = space / "sp-rec"
+    space.build("gcc -O2 -g -DMAIN $SRC/capture/work.c -o prog")
+    for backend in ("perf", "signal"):
+        assert samples_in(space.profile("--backend", backend, "./prog"), "leaf") > 5
