@@ -190,7 +190,7 @@ struct sp_region_record {
 };
 
 enum sp_file_role {
-    SP_FILE_BINARY = 1, /* named by sp_file_key; the vdso is one too */
+    SP_FILE_BINARY = 1, /* named by sp_file_exact_key; the vdso is one too */
     SP_FILE_DEBUG,      /* a binary's separate debug file, under the binary's key */
     SP_FILE_DEBUG_PART, /* a dwz or split-DWARF file, under a name that the analysis chooses */
     SP_FILE_PERF_MAP,   /* named by sp_process_key */
