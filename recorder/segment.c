@@ -1,5 +1,6 @@
 #include "recorder/segment.h"
 
+#include <malloc.h>
 #include <sys/random.h>
 #include <sys/utsname.h>
 
@@ -124,5 +125,10 @@ struct sp_error *sp_segment_end(struct sp_pipeline *pipeline, bool last)
     SP_TRY(sp_pipeline_write(pipeline, (struct sp_record){.type = SP_RECORD_END}));
     SP_TRY(sp_encoder_flush(pipeline->encoder));
     sp_encoder_destroy(SP_TAKE(pipeline->encoder));
+#ifdef M_TRIM_THRESHOLD
+    /* Each segment's buffers land elsewhere in the heap, whose free pages would stay resident. */
+    if (!last)
+        malloc_trim(0);
+#endif
     return NULL;
 }

@@ -38,7 +38,7 @@ static struct sp_error *make_directory(const char *path)
 }
 
 /* The path ends in a slash and one more name, which is ignored. */
-static struct sp_error *open_directory(char *path, DIR **directory)
+static struct sp_error *open_directory(char *path, int *directory)
 {
     for (char *end = path; (end = strchr(end + 1, '/'));) {
         *end = '\0';
@@ -56,8 +56,7 @@ static struct sp_error *open_directory(char *path, DIR **directory)
         return sp_error_os(errno, "cannot open %s", path);
     if (status.st_uid != geteuid())
         return sp_error_new("%s belongs to another user", path);
-    SP_TRY_ALLOC(*directory = fdopendir(fd));
-    fd = -1;
+    *directory = SP_TAKE_FD(fd);
     return NULL;
 }
 
@@ -176,8 +175,12 @@ struct sp_error *sp_cache_store(int fd, const struct sp_file_identity *identity,
     if (!sp_binary_cache_directory(path))
         return sp_error_new("neither XDG_CACHE_HOME nor HOME is set");
     memcpy(path + strlen(path), "/.", sizeof "/.");
-    SP_AUTO(closedir) DIR *directory = NULL;
-    SP_TRY(open_directory(path, &directory));
+    SP_AUTO_CLOSE int fd_of_directory = -1;
+    SP_TRY(open_directory(path, &fd_of_directory));
+    SP_AUTO(closedir) DIR *directory = fdopendir(fd_of_directory);
+    if (!directory)
+        return sp_error_os(errno, "cannot open %s", path);
+    fd_of_directory = -1;
 
     if (refresh(dirfd(directory), sp_file_key(identity).text, identity) ||
         refresh(dirfd(directory), sp_file_exact_key(identity).text, identity))

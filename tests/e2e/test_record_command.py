@@ -111,7 +111,12 @@ def test_closed_descriptors_stay_closed_and_get_no_spool(space):
 def test_ctrl_c_reaches_the_command_once(space):
     script = "trap 'echo got >>log' INT; test -t 0 && echo ready; read x; sleep 0.5; exit 3"
     terminal, line = pty.openpty()
-    options = {"stdin": line, "start_new_session": True, "preexec_fn": lambda: open(os.ttyname(0)).close()}
+
+    def take_terminal():
+        open(os.ttyname(0)).close()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # tests that run as a background job ignore it
+
+    options = {"stdin": line, "start_new_session": True, "preexec_fn": take_terminal}
     with recorder(space, "sh", "-c", script, **options) as process:
         await_ready(process)
         os.write(terminal, b"\x03")
