@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "recorder/agent/agent.h"
+#include "recorder/agent/heap.h"
 
 struct sp_agent sp_agent;
 __thread struct sp_agent_thread sp_thread __attribute__((tls_model("initial-exec")));
@@ -35,7 +35,9 @@ static bool attach(const char *address)
     const struct sp_channel_header *header = (void *)memory;
     long page =
         sp_syscall(mmap, NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (header->settings.cookie != cookie || !is_address(page)) {
+    /* Once the recording has ended, a new program must not keep the memory alive. */
+    if (header->settings.cookie != cookie || header->reader & FUTEX_OWNER_DIED ||
+        !is_address(page)) {
         sp_syscall(shmdt, memory);
         return false;
     }
@@ -154,10 +156,11 @@ static void start(char **environment)
     if (!attach(address))
         return;
     learn_identity();
-    if (!sp_channel_has_reader(&sp_agent.channel))
-        return;
     sp_agent.clock_gettime = sp_find_symbol("clock_gettime", SP_LAST_LOADED);
+    /* musl allocates for these, and that is not the program's doing. */
+    struct sp_heap_call call = sp_heap_enter();
     register_handlers();
+    sp_heap_leave(call, NULL, 0);
     sp_threads_start((uintptr_t)environment);
     sp_send_task(SP_MESSAGE_PROGRAM, sp_syscall(getppid), 0);
     if (sp_agent.settings.heap_interval && sp_find_symbol("malloc", SP_BEFORE_AGENT))

@@ -9,6 +9,8 @@ enum {
     MOST_TIMERS = 32768
 };
 
+#define TIMER_SIGNAL_BIT (UINT64_C(1) << (TIMER_SIGNAL - 1))
+
 /* Each entry is a timer's ID plus one, or one of these. */
 enum {
     TIMER_UNUSED = 0,
@@ -17,7 +19,7 @@ enum {
 static int timers[MOST_TIMERS];
 static unsigned timers_used; /* no entry past these has ever been used */
 
-static bool owns_signal;
+static bool owns_signal, has_small_signal_stack;
 static __typeof__(sigaction) *libc_sigaction;
 static struct sigaction programs_action; /* what the program believes is installed */
 
@@ -104,7 +106,7 @@ void sp_timer_arm(void)
     uint64_t period = sp_agent.settings.timer_period_ns;
     uint64_t phase = (sp_agent_clock_ns(CLOCK_MONOTONIC) * 0x9e3779b97f4a7c15 >> 16) % period;
     const struct itimerspec schedule = {timespec_of(period), timespec_of(phase + 1)};
-    const uint64_t unblocked = UINT64_C(1) << (TIMER_SIGNAL - 1);
+    const uint64_t unblocked = TIMER_SIGNAL_BIT;
     sp_syscall(rt_sigprocmask, SIG_UNBLOCK, &unblocked, NULL, sizeof unblocked);
     sp_thread.next_expiry_ns = sp_agent_clock_ns(CLOCK_THREAD_CPUTIME_ID) + phase + 1;
     sp_syscall(timer_settime, id, 0, &schedule);
@@ -131,18 +133,22 @@ static bool is_handler(__sighandler_t handler)
     return handler != SIG_DFL && handler != SIG_IGN;
 }
 
-void sp_timers_start(void)
+static bool install_handler(int flags)
 {
-    /* On the signal stack if there is one: some runtimes have very small stacks of their own. */
     struct sigaction action = {
         .sa_sigaction = take_sample,
-        .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK,
+        .sa_flags = SA_SIGINFO | SA_RESTART | flags,
     };
     memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
+    return libc_sigaction(TIMER_SIGNAL, &action, NULL) == 0;
+}
+
+void sp_timers_start(void)
+{
     libc_sigaction = sp_find_symbol("sigaction", SP_LAST_LOADED);
+    /* On the signal stack if there is one: some runtimes have very small stacks of their own. */
     owns_signal = libc_sigaction && libc_sigaction(TIMER_SIGNAL, NULL, &programs_action) == 0 &&
-                  !is_handler(programs_action.sa_handler) &&
-                  libc_sigaction(TIMER_SIGNAL, &action, NULL) == 0;
+                  !is_handler(programs_action.sa_handler) && install_handler(SA_ONSTACK);
     if (!owns_signal)
         sp_send_obstacle(SP_OBSTACLE_SIGNAL_TAKEN);
     sp_timer_arm();
@@ -185,14 +191,57 @@ static __sighandler_t set_handler(__typeof__(signal) *next, int number, __sighan
     return stand_in(number, &action, &old) ? old.sa_handler : next(number, handler);
 }
 
-/* Many programs block every signal in their worker threads. */
+/* Many programs block every signal in their worker threads. One that picks out the timer's signal
+ * means to wait for it. */
 static const sigset_t *without_timer_signal(int how, const sigset_t *set, sigset_t *copy)
 {
-    if (!owns_signal || !set || how == SIG_UNBLOCK)
+    enum {
+        MOST_PICKED_SIGNALS = 8
+    };
+    if (!owns_signal || !set || how == SIG_UNBLOCK || !(set->__val[0] & TIMER_SIGNAL_BIT))
         return set;
+    uint64_t others = set->__val[0];
+    for (unsigned i = 0; i < MOST_PICKED_SIGNALS; i++)
+        others &= others - 1;
+    if (how == SIG_BLOCK && !others && sp_is_own_process()) {
+        give_up_signal();
+        return set;
+    }
     *copy = *set;
-    copy->__val[0] &= ~(1ul << (TIMER_SIGNAL - 1));
+    copy->__val[0] &= ~TIMER_SIGNAL_BIT;
     return copy;
+}
+
+/* The program's handlers are sampled, or their time would go to the code that they interrupted. But
+ * a second signal frame may overflow a small signal stack. Handlers with SA_NODEFER keep their own
+ * mask there, as they may leave by a jump that restores none. */
+static void adjust_mask(struct sigaction *action)
+{
+    if (!has_small_signal_stack || !(action->sa_flags & SA_ONSTACK))
+        action->sa_mask.__val[0] &= ~TIMER_SIGNAL_BIT;
+    else if (!(action->sa_flags & SA_NODEFER))
+        action->sa_mask.__val[0] |= TIMER_SIGNAL_BIT;
+}
+
+static void allow_for_signal_stack(size_t size)
+{
+    enum {
+        ROOM_FOR_ONE_HANDLER = 8 << 10,
+        ROOM_FOR_TWO_HANDLERS = 32 << 10
+    };
+    if (size < ROOM_FOR_ONE_HANDLER)
+        install_handler(0);
+    if (size >= ROOM_FOR_TWO_HANDLERS ||
+        __atomic_exchange_n(&has_small_signal_stack, true, __ATOMIC_SEQ_CST))
+        return;
+    /* libc keeps some later numbers for itself, and asking about those would change errno. */
+    for (int number = 1; number <= SIGSYS; number++) {
+        struct sigaction action;
+        if (libc_sigaction(number, NULL, &action) == 0 && action.sa_flags & SA_ONSTACK) {
+            adjust_mask(&action);
+            libc_sigaction(number, &action, NULL);
+        }
+    }
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
@@ -200,14 +249,20 @@ SP_EXPORT int sigaction(int number, const struct sigaction *action, struct sigac
 {
     if (stand_in(number, action, old))
         return 0;
-    /* Or the time spent in the program's handler would go to the code that it interrupted. */
     struct sigaction copy;
     if (action && owns_signal) {
         copy = *action;
-        without_timer_signal(SIG_BLOCK, &action->sa_mask, &copy.sa_mask);
+        adjust_mask(&copy);
         action = &copy;
     }
     return SP_NEXT(sigaction)(number, action, old);
+}
+
+SP_EXPORT int sigaltstack(const stack_t *stack, stack_t *old)
+{
+    if (owns_signal && stack && !(stack->ss_flags & SS_DISABLE) && sp_is_own_process())
+        allow_for_signal_stack(stack->ss_size);
+    return SP_NEXT(sigaltstack)(stack, old);
 }
 
 SP_EXPORT __sighandler_t signal(int number, __sighandler_t handler)

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/statvfs.h>
 #include <zlib.h>
@@ -133,7 +134,7 @@ static struct sp_error *keep_in_memory(const char *name, const struct sp_buffer 
 
 struct sp_error *sp_agent_library_install(bool with_heap_hooks, struct sp_agent_library *library)
 {
-    *library = (struct sp_agent_library){.memory_fd = -1};
+    *library = (struct sp_agent_library){.memory_fd = -1, .directory_fd = -1};
     SP_AUTO_BUFFER struct sp_buffer image = {0};
     SP_TRY(unpack(&image));
     if (!with_heap_hooks)
@@ -150,6 +151,10 @@ struct sp_error *sp_agent_library_install(bool with_heap_hooks, struct sp_agent_
         SP_AUTO_CLOSE int directory = open_directory(parents[i], path);
         if (directory >= 0 && place_in(directory, name, &image)) {
             snprintf(path + length, sizeof path - length, "/%s", name);
+            /* systemd-tmpfiles spares a locked directory. If it went during a long recording,
+             * another user could take its name. */
+            flock(directory, LOCK_SH | LOCK_NB);
+            library->directory_fd = SP_TAKE_FD(directory);
             SP_TRY_ALLOC(library->path = strdup(path));
             return NULL;
         }
@@ -161,5 +166,7 @@ void sp_agent_library_close(struct sp_agent_library *library)
 {
     if (library->memory_fd >= 0)
         close(SP_TAKE_FD(library->memory_fd));
+    if (library->directory_fd >= 0)
+        close(SP_TAKE_FD(library->directory_fd));
     free(SP_TAKE(library->path));
 }

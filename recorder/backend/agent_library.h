@@ -10,7 +10,8 @@
 
 struct sp_agent_library {
     char *path;
-    int memory_fd; /* -1 unless no directory would do */
+    int memory_fd;    /* -1 unless no directory would do */
+    int directory_fd; /* locked, or -1 */
 };
 
 /* The file is named after its contents and stays for later runs: programs that outlive sp-rec still

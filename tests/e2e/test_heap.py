@@ -109,6 +109,16 @@ def test_rusts_default_allocator(space):
     assert totals(space.profile("--heap=1", "./boxes"), "boxes::make_boxes") == (51, 50400, 0)
 
 
+@pytest.mark.plain_build
+def test_the_agents_own_allocations_do_not_count(space):
+    need("musl-gcc")
+    space.build(
+        """echo '#include <stdlib.h>
+        int main(void) { return !malloc(123); }' | musl-gcc -xc - -o program"""
+    )
+    assert space.profile("--heap=1", "./program").rows(LEAF_SIZES) == [("main", 123)]
+
+
 def test_cxx_loaded_into_a_c_program(space):
     space.build(
         """g++ -O1 -w -shared -fPIC $SRC/agent/allocate.cpp -o library.so

@@ -70,7 +70,18 @@ def test_equal_threads_read_alike_and_match_their_clocks(space, programs):
     assert not database.rows("SELECT 1 FROM stack_frames WHERE module LIKE '%spoolprof-agent%'")
 
 
-@pytest.mark.parametrize("how", ["close", "reset-signals", "coroutine", "die"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "close",
+        "reset-signals",
+        "coroutine",
+        "die",
+        "tiny-signal-stack",
+        "handler-then-stack",
+        "stack-then-handler",
+    ],
+)
 def test_sampling_survives(space, programs, how):
     result, database = profile(space, programs / "behave", how, status=137 if how == "die" else 0)
     assert result.stdout == ("" if how == "close" else DONE)
@@ -178,13 +189,23 @@ def test_a_setuid_program_is_reported(space, programs):
 
 
 @pytest.mark.parametrize(
-    ("how", "kind"), [("take-signals", "signal_taken"), ("block-by-system-call", "unsampled_process")]
+    ("how", "kind"),
+    [
+        ("take-signals", "signal_taken"),
+        ("wait-for-signal", "signal_taken"),
+        ("block-by-system-call", "unsampled_process"),
+    ],
 )
 def test_losing_the_signal_is_reported(space, programs, how, kind):
     result, database = profile(space, programs / "behave", how)
     assert result.stdout == DONE
     assert "SIGURG" in result.stderr
     assert subjects(database, kind) == ["behave"]
+
+
+def test_the_agents_directory_is_locked_against_cleaners(space):
+    script = 'flock --nonblock --conflict-exit-code 9 "${LD_PRELOAD%%/spoolprof-agent-*}" true'
+    space.run(space.sp_rec, *SIGNAL, "sh", "-c", script, status=9)
 
 
 def test_the_agent_loads_where_every_temporary_directory_is_noexec(space, programs):

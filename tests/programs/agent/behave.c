@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -90,6 +91,54 @@ static void run_coroutine(void)
 #endif
 }
 
+/* What lies below it cannot be written, so an overflow is fatal. */
+static void set_signal_stack(size_t size)
+{
+    enum {
+        GUARD = 65536
+    };
+    char *guard = mmap(NULL, 2 * GUARD, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(guard + GUARD, GUARD, PROT_READ | PROT_WRITE);
+    sigaltstack(&(stack_t){.ss_sp = guard + GUARD, .ss_size = size}, NULL);
+}
+
+static char *signal_stack_low;
+
+/* Leaves too little of the stack for any signal frame. */
+static void fill_signal_stack(int number)
+{
+    volatile char filler[(char *)__builtin_frame_address(0) - signal_stack_low - 768];
+    filler[0] = (char)number;
+    burn(30);
+    (void)filler[0];
+}
+
+static void handle_on_a_full_stack(bool is_handler_first)
+{
+    const struct sigaction action = {.sa_handler = fill_signal_stack, .sa_flags = SA_ONSTACK};
+    stack_t stack;
+    if (is_handler_first)
+        sigaction(SIGUSR1, &action, NULL);
+    set_signal_stack(16384);
+    if (!is_handler_first)
+        sigaction(SIGUSR1, &action, NULL);
+    sigaltstack(NULL, &stack);
+    signal_stack_low = stack.ss_sp;
+    burn(1); /* lazy binding would need room too */
+    raise(SIGUSR1);
+}
+
+static void wait_for_urgent_signal(void)
+{
+    sigset_t urgent;
+    sigemptyset(&urgent);
+    sigaddset(&urgent, SIGURG);
+    sigprocmask(SIG_BLOCK, &urgent, NULL);
+    kill(getpid(), SIGURG);
+    if (sigtimedwait(&urgent, NULL, &(struct timespec){0}) != SIGURG)
+        abort();
+}
+
 static void spawn_without_environment(char **command)
 {
     pid_t child;
@@ -115,6 +164,12 @@ int main(int argc, char **argv)
     } else if (!strcmp(how, "block-by-system-call")) {
         syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(long long){-1}, NULL, 8);
         work(100);
+    } else if (!strcmp(how, "wait-for-signal")) {
+        wait_for_urgent_signal();
+    } else if (!strcmp(how, "tiny-signal-stack")) {
+        set_signal_stack(2048);
+    } else if (!strcmp(how, "handler-then-stack") || !strcmp(how, "stack-then-handler")) {
+        handle_on_a_full_stack(how[0] == 'h');
     } else if (!strcmp(how, "coroutine")) {
         run_coroutine();
     } else if (!strcmp(how, "spawn")) {
