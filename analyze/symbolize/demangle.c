@@ -31,7 +31,7 @@ static bool is_clone_suffix(const char *word)
 {
     static const char *const words[] = {"cold",  "part",        "isra", "constprop", "lto_priv",
                                         "clone", "localalias",  "llvm", "__uniq",    "__part",
-                                        "eh",    "specialized", "warm", "cfi"};
+                                        "eh",    "specialized", "warm", "cfi",       "ifunc"};
     size_t length = strcspn(word, ".@");
     for (size_t i = 0; i < SP_COUNT_OF(words); i++)
         if (strlen(words[i]) == length && sp_starts_with(word, words[i]))

@@ -1,6 +1,7 @@
 #include "analyze/symbolize/dwarf_names.h"
 
 #include "analyze/symbolize/demangle.h"
+#include "analyze/symbolize/instance.h"
 #include "analyze/symbolize/spelling.h"
 
 /* Newer than some versions of dwarf.h. */
@@ -117,6 +118,8 @@ static struct sp_error *name_in_scope(struct sp_dwarf_names *names,
     SP_TRY(sp_keep_name(&text, names->symbols->strings, &name->function));
     if (naming != LIKE_CXX)
         return NULL;
+    if (strchr(name->function, '<'))
+        SP_TRY(sp_mark_instance(&names->scopes, function, &name->place));
     sp_buffer_text(&text, name->function);
     SP_TRY(sp_spell_parameters(&names->scopes, &function->with_parameters, &text));
     return sp_keep_name(&text, names->symbols->strings, &name->signature);

@@ -163,7 +163,11 @@ struct sp_error *sp_name_symbol(struct sp_symbol_names *names, const struct sp_s
         symbol = public ? public : whole;
         SP_TRY(find_place(names, symbol, &name->place, &whole));
     }
-    return sp_demangle(symbol->name, names->strings, name);
+    SP_TRY(sp_demangle(symbol->name, names->strings, name));
+    /* In Rust's older symbols, only the hash tells the closures of a function apart. */
+    if (strstr(name->function, "{{closure}}"))
+        name->place = sp_hash(symbol->name, sp_symbol_stem_length(symbol->name));
+    return NULL;
 }
 
 struct sp_error *sp_find_public_alias(struct sp_symbol_names *names, const char *name,

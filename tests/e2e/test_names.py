@@ -1,6 +1,7 @@
 """One function has one name and one row, whatever the toolchain made of it."""
 
 import json
+import platform
 import re
 import subprocess
 from pathlib import Path
@@ -110,6 +111,36 @@ def test_cxx_functions(space, build):
     }.items():
         assert signatures(database, function) == [function + parameters]
         assert ways_met(database, function) == (BOTH_WAYS if "-g" in build else {"out of line"})
+
+
+@pytest.mark.parametrize("flags", ["", "-flto"])
+def test_templates_of_different_lambdas_are_different_functions(space, flags):
+    need("g++")
+    space.build(f"g++ -std=c++17 -g -O2 -fno-ipa-icf {flags} $SRC/names/lambdas.cpp -o prog")
+    database = survey(space)
+    for pattern, count in {
+        "apply<*": 2,
+        "apply_all<*": 2,
+        "Holder<*::operator()": 2,
+        "std::_Function_handler<*::_M_invoke": 2,
+        "both_ways<*": 1,
+    }.items():
+        assert database.value("SELECT count(*) FROM functions WHERE function GLOB ?", pattern) == count, (
+            pattern
+        )
+
+
+def test_target_clones_of_clang_have_the_name_in_the_source(space):
+    need("clang")
+    if platform.machine() != "x86_64":
+        cannot_run("needs x86-64")
+    space.build("clang -O2 -g $SRC/names/clones.c -o prog")
+    assert survey(space).column("SELECT function FROM functions WHERE function GLOB 'scaled*'") == ["scaled"]
+
+
+def test_rust_closures_without_dwarf_are_different_functions(space):
+    space.build("gcc $SRC/names/closures.c -o prog")
+    assert rows_named(survey(space), "r::main::{{closure}}") == 2
 
 
 def test_line_tables_alone_keep_qualified_names(space):
