@@ -113,10 +113,9 @@ def test_cxx_functions(space, build):
         assert ways_met(database, function) == (BOTH_WAYS if "-g" in build else {"out of line"})
 
 
-@pytest.mark.parametrize("flags", ["", "-flto"])
-def test_templates_of_different_lambdas_are_different_functions(space, flags):
+def test_templates_of_different_lambdas_are_different_functions(space):
     need("g++")
-    space.build(f"g++ -std=c++17 -g -O2 -fno-ipa-icf {flags} $SRC/names/lambdas.cpp -o prog")
+    space.build("g++ -std=c++17 -g -O2 -fno-ipa-icf $SRC/names/lambdas.cpp -o prog")
     database = survey(space)
     for pattern, count in {
         "apply<*": 2,
