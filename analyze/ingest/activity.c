@@ -79,13 +79,13 @@ static struct sp_error *open_region(struct sp_run *run, struct sp_activity *acti
 {
     if (++run->open_regions > MAX_OPEN_REGIONS)
         return sp_error_bad_data("more regions are open than the limit of %d", MAX_OPEN_REGIONS);
-    SP_TRY(sp_vector_reserve(&activity->regions, 1));
     size_t path_size = strlen(region.path) + 1, name_size = strlen(region.name) + 1;
-    char *texts = malloc(path_size + name_size);
+    SP_AUTO_FREE char *texts = malloc(path_size + name_size);
     SP_TRY_ALLOC(texts);
     region.name = memcpy(texts + path_size, region.name, name_size);
     region.path = memcpy(texts, region.path, path_size);
-    activity->regions.items[activity->regions.count++] = region;
+    SP_TRY(sp_vector_push(&activity->regions, region));
+    texts = NULL;
     return NULL;
 }
 

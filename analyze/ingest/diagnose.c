@@ -8,34 +8,42 @@ static const struct sp_note_record ending_notes[SP_ENDING_COUNT] = {
     [SP_END_STACK_SIZE] =
         {INFO, "truncated_stacks", "stack size",
          "The stack was deeper than its copy, so the outermost callers are missing. Raise "
-         "--stack-size if it is below the maximum; past that, build with -fno-omit-frame-pointer."},
+         "--stack-size if it is below the maximum; past that, build with -fno-omit-frame-pointer.",
+         0},
     [SP_END_UNTOUCHED_PAGE] =
         {INFO, "truncated_stacks", "untouched page",
          "The kernel's copy stops at a stack page that was never touched, such as part of a large "
-         "local buffer. Build with -fstack-clash-protection or -fno-omit-frame-pointer."},
+         "local buffer. Build with -fstack-clash-protection or -fno-omit-frame-pointer.",
+         0},
     [SP_END_OTHER_STACK] = {INFO, "truncated_stacks", "alternate signal stack",
                             "A signal handler ran on a stack of its own, and only that one is "
-                            "copied. Build with -fno-omit-frame-pointer to see past it."},
+                            "copied. Build with -fno-omit-frame-pointer to see past it.",
+                            0},
     [SP_END_DEPTH_LIMIT] = {INFO, "truncated_stacks", "depth limit",
-                            "The stack has more than the limit of 8,192 frames."},
+                            "The stack has more than the limit of 8,192 frames.", 0},
     [SP_END_NO_UNWIND_INFO] =
         {INFO, "no_unwind_info", NULL,
          "Stacks end here, in code with neither CFI nor a frame pointer to trust. Build it with "
          "-fasynchronous-unwind-tables, or install its debug file; have a JIT keep frame "
-         "pointers."},
+         "pointers.",
+         0},
     [SP_END_BROKEN] = {INFO, "broken_stacks", NULL,
                        "Unwinding led to no valid caller here, so the callers are left out. The "
-                       "code switches stacks, or its CFI is wrong."},
+                       "code switches stacks, or its CFI is wrong.",
+                       0},
     [SP_END_MAPPINGS_LOST] = {WARNING, "mappings_lost", "",
                               "What these processes had mapped was in records that are lost, so "
-                              "their frames have no names. Record again."},
+                              "their frames have no names. Record again.",
+                              0},
     [SP_END_UNSUPPORTED] = {WARNING, "unsupported_architecture", NULL,
                             "Only 64-bit x86 and Arm code is unwound, so these samples have their "
-                            "leaf frame and no callers. Profile a 64-bit build."},
+                            "leaf frame and no callers. Profile a 64-bit build.",
+                            0},
     [SP_END_NO_REGISTERS] =
         {INFO, "no_callers", "",
          "These samples have no stack copy, so their callers are missing, or follow frame pointers "
-         "unchecked. Record with sp-rec, or with perf record --call-graph dwarf."},
+         "unchecked. Record with sp-rec, or with perf record --call-graph dwarf.",
+         0},
 };
 
 static struct sp_error *add(struct sp_analysis *analysis, int64_t run_id,
@@ -65,16 +73,19 @@ struct sp_error *sp_diagnose_gap(struct sp_run *run, const struct sp_record *rec
         [SP_GAP_LOST] = {"lost",
                          {WARNING, "lost_samples", "",
                           "Samples came faster than they could be saved; the view gaps says when. "
-                          "Lower -F or --stack-size, raise ulimit -l, or write to a faster disk."}},
+                          "Lower -F or --stack-size, raise ulimit -l, or write to a faster disk.",
+                          0}},
         [SP_GAP_THROTTLED] = {"throttled",
                               {WARNING, "throttled", "",
                                "The kernel stopped sampling at times, as the rate was above "
-                               "kernel.perf_event_max_sample_rate. Lower -F."}},
+                               "kernel.perf_event_max_sample_rate. Lower -F.",
+                               0}},
         [SP_GAP_PAUSED] = {"paused", {0}},
         [SP_GAP_DAMAGED] = {"damaged",
                             {WARNING, "damaged_input", "",
                              "Part of the input is damaged and was left out; the view gaps says "
-                             "when. Analyze a fresh copy of the file by itself, or record again."}},
+                             "when. Analyze a fresh copy of the file by itself, or record again.",
+                             0}},
     };
     const struct sp_gap_record *gap = &record->gap;
     uint32_t reason = gap->reason && gap->reason < SP_COUNT_OF(reasons) ? gap->reason : SP_GAP_LOST;
@@ -103,13 +114,16 @@ struct sp_error *sp_diagnose_region(struct sp_run *run, enum sp_region_fault fau
     static const struct sp_note_record notes[] = {
         [SP_REGION_NOT_BEGUN] = {WARNING, "unbalanced_regions", "sp_region_end",
                                  "It was called with no region open, and was ignored. Pair each "
-                                 "call with an sp_region_begin in the same thread."},
+                                 "call with an sp_region_begin in the same thread.",
+                                 0},
         [SP_REGION_NOT_ENDED] = {WARNING, "unbalanced_regions", NULL,
                                  "This region was still open when its thread ended, and ends "
-                                 "there. Call sp_region_end on every path."},
+                                 "there. Call sp_region_end on every path.",
+                                 0},
         [SP_REGION_TOO_DEEP] = {WARNING, "unbalanced_regions", "sp_region_begin",
                                 "Regions nested more than 256 deep were ignored. Look for a "
-                                "missing sp_region_end."},
+                                "missing sp_region_end.",
+                                0},
     };
     struct sp_note_record note = notes[fault];
     note.subject = note.subject ? note.subject : name;

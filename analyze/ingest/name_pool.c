@@ -202,18 +202,19 @@ static struct sp_error *give_names(struct sp_catalog *catalog, const struct answ
 {
     SP_AUTO_VECTOR SP_VECTOR(struct sp_frame_names) names = {0};
     for (uint32_t id = 1; id <= catalog->spans.count; id++) {
-        SP_TRY(sp_vector_resize(&names, answers[id].count));
-        for (size_t i = 0; i < names.count; i++) {
+        names.count = 0;
+        for (size_t i = 0; i < answers[id].count; i++) {
             const struct sp_named_frame *frame = &answers[id].frames[i];
-            names.items[i] = (struct sp_frame_names){.function = frame->name.function,
-                                                     .signature = frame->name.signature,
-                                                     .function_file = frame->name.file,
-                                                     .function_line = frame->name.line,
-                                                     .place = frame->name.place,
-                                                     .symbol = frame->symbol,
-                                                     .file = frame->file,
-                                                     .line = frame->line,
-                                                     .unnamed = frame->unnamed};
+            const struct sp_frame_names given = {.function = frame->name.function,
+                                                 .signature = frame->name.signature,
+                                                 .function_file = frame->name.file,
+                                                 .function_line = frame->name.line,
+                                                 .place = frame->name.place,
+                                                 .symbol = frame->symbol,
+                                                 .file = frame->file,
+                                                 .line = frame->line,
+                                                 .unnamed = frame->unnamed};
+            SP_TRY(sp_vector_push(&names, given));
         }
         if (names.count)
             SP_TRY(sp_catalog_name(catalog, id, names.items, names.count));

@@ -11,13 +11,13 @@
         if (*object)                                                                               \
             destroy(*object);                                                                      \
     }
-#define SP_AUTO(destroy) __attribute__((cleanup(destroy##_at_scope_end)))
+#define SP_AUTO(destroy) __attribute__((cleanup(destroy##_at_scope_end), unused))
 
 static inline void sp_free_at_scope_end(void *variable)
 {
     free(*(void **)variable);
 }
-#define SP_AUTO_FREE __attribute__((cleanup(sp_free_at_scope_end)))
+#define SP_AUTO_FREE __attribute__((cleanup(sp_free_at_scope_end), unused))
 
 /* For descriptors that were only read: the result of close is dropped. */
 static inline void sp_close_at_scope_end(const int *fd)
@@ -25,7 +25,7 @@ static inline void sp_close_at_scope_end(const int *fd)
     if (*fd >= 0)
         close(*fd);
 }
-#define SP_AUTO_CLOSE __attribute__((cleanup(sp_close_at_scope_end)))
+#define SP_AUTO_CLOSE __attribute__((cleanup(sp_close_at_scope_end), unused))
 
 /* Moves a pointer, or a descriptor, out of a variable that would release it. */
 #define SP_TAKE(variable)                                                                          \

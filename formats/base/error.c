@@ -1,3 +1,4 @@
+#define SP_DEFINING_ERRORS
 #include "formats/base/error.h"
 
 #include <errno.h>

@@ -27,6 +27,16 @@ SP_MAKES_ERROR SP_PRINTF(1) struct sp_error *sp_error_bad_data(const char *forma
 SP_MAKES_ERROR SP_PRINTF(2) struct sp_error *sp_error_os(int errnum, const char *format, ...);
 SP_MAKES_ERROR struct sp_error *sp_error_no_memory(void);
 
+/* clang-tidy 14 ignores returns_nonnull, and would follow paths where a new error is NULL. */
+#if defined(__clang_analyzer__) && !defined(SP_DEFINING_ERRORS)
+#define sp_never_null(call) ((call) ?: (__builtin_unreachable(), (struct sp_error *)NULL))
+#define sp_error_new(...) sp_never_null(sp_error_new(__VA_ARGS__))
+#define sp_error_usage(...) sp_never_null(sp_error_usage(__VA_ARGS__))
+#define sp_error_bad_data(...) sp_never_null(sp_error_bad_data(__VA_ARGS__))
+#define sp_error_os(...) sp_never_null(sp_error_os(__VA_ARGS__))
+#define sp_error_no_memory() sp_never_null(sp_error_no_memory())
+#endif
+
 /* "CONTEXT: MESSAGE" and "MESSAGE; REMEDY". Both consume `error`, and pass NULL through. */
 SP_MUST_CHECK SP_PRINTF(2) struct sp_error *sp_error_context(struct sp_error *error,
                                                              const char *format, ...);

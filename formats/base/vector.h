@@ -19,7 +19,7 @@ SP_MUST_CHECK struct sp_error *sp_vector_extend(void *items_variable, size_t *ca
 
 /* Makes room for `extra` more items. */
 #define sp_vector_reserve(vector, extra)                                                           \
-    (SP_LIKELY((vector)->capacity - (vector)->count >= (size_t)(extra))                            \
+    (SP_LIKELY((vector)->items && (vector)->capacity - (vector)->count >= (size_t)(extra))         \
          ? (struct sp_error *)NULL                                                                 \
          : sp_vector_grow(&(vector)->items, &(vector)->capacity, (vector)->count, (extra),         \
                           sizeof *(vector)->items))

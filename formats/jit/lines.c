@@ -44,9 +44,12 @@ struct sp_bytes sp_jit_symbol_script(const struct sp_jit_symbol *symbol)
 {
     const char *name = symbol->name, *end = name + strlen(name);
     for (int number = 0; number < 2; number++) {
-        while (end > name && isdigit((unsigned char)end[-1]))
-            end--;
-        if (end == name || *--end != ':')
+        const char *digits = end;
+        while (digits > name && isdigit((unsigned char)digits[-1]))
+            digits--;
+        if (digits > name && digits < end && digits[-1] == ':')
+            end = digits - 1;
+        else if (!number) /* Node 18 gives the line, and no column */
             return (struct sp_bytes){0};
     }
     const char *space = memmem(name, (size_t)(end - name), " /", 2);

@@ -5,6 +5,7 @@
     {name, offsetof(struct sp_record, member),                                                     \
      _Generic(((struct sp_record *)0)->member, uint32_t: SP_FIELD_U32, uint64_t: SP_FIELD_U64,     \
               const char *: SP_FIELD_STRING, struct sp_bytes: SP_FIELD_BYTES)}
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a member designator takes none */
 #define FIELD(part, name) NAMED_FIELD(#name, part.name)
 #define FIELDS(...)                                                                                \
     SP_COUNT_OF(((const struct sp_field[]){__VA_ARGS__})), (const struct sp_field[]){__VA_ARGS__}

@@ -10,11 +10,11 @@
 #include <sys/sendfile.h>
 
 #include "formats/base/clock.h"
+#include "formats/base/safe_path.h"
 #include "formats/base/text.h"
 #include "formats/base/vector.h"
 #include "formats/spool/binary_cache.h"
 #include "recorder/capture/mapped_file.h"
-#include "recorder/output/safe_path.h"
 
 /* Each new copy costs a look at all the others. */
 enum {

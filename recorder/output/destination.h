@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "recorder/output/safe_path.h"
+#include "formats/base/safe_path.h"
 
 struct sp_destination {
     int fd;

@@ -1,3 +1,4 @@
+import signal
 import tempfile
 from pathlib import Path
 
@@ -6,6 +7,8 @@ from harness import Workspace
 
 
 def pytest_configure(config):
+    # A shell's background job ignores SIGINT, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line(
         "markers", "plain_build: not repeated under the sanitizers, where it cannot run or adds nothing"
     )

@@ -50,7 +50,8 @@ def do_the_main_job(space, prefix):
         assert database.column("SELECT backend FROM runs") == [backend]
         assert database.column("SELECT name FROM regions") == ["job"]
         stacks = database.user_stacks()
-        assert sum("main;work" in stack and end == "complete" for stack, end in stacks) > len(stacks) / 2 > 5
+        assert sum("main;work" in stack and end == "complete" for stack, end in stacks) > len(stacks) / 2
+        assert database.value("SELECT sum(ms) FROM cpu_samples") > 50
     assert '["work",' in space.analyze("export", "prof.sqlite", "--format", "html").stdout
 
 

@@ -11,7 +11,13 @@ from waiting import wait_until
 
 SOURCES = PROGRAMS / "capture"
 TOOLS = Path(os.environ.get("SP_TOOLS", BUILD / "tools")) / "bin"
-HOT_JS = ["--no-turbo-inlining", "--always-sparkplug", SOURCES / "hot.js"]
+HOT_JS = [
+    "--no-turbo-inlining",
+    "--sparkplug",
+    "--always-sparkplug",
+    "--interpreted-frames-native-stack",
+    SOURCES / "hot.js",
+]
 BUILD_JIT = "gcc -O2 $SRC/capture/generate.c -o prog"
 
 
@@ -89,7 +95,13 @@ def test_each_segment_of_an_attached_runtime_has_its_names(space):
     need_perf_events()
     script = "function spin() { let x = 1; for (let i = 0; i < 1e6; i++) x = x * 3 + i | 0; return x; }"
     script += "console.log(spin()); for (;;) spin();"
-    flags = ["--perf-basic-prof", "--always-sparkplug", "--no-turbo-inlining"]
+    flags = [
+        "--perf-basic-prof",
+        "--sparkplug",
+        "--always-sparkplug",
+        "--interpreted-frames-native-stack",
+        "--no-turbo-inlining",
+    ]
     with space.start(tool("node"), *flags, "-e", script, stdout=subprocess.PIPE) as node:
         try:
             node.stdout.readline()

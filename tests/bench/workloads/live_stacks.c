@@ -15,7 +15,7 @@ static unsigned long multiplier = 1;
 
 __attribute__((noinline)) static void *churn(void *seed)
 {
-    volatile unsigned long words[WORDS];
+    volatile unsigned long words[WORDS] = {0};
     unsigned long state = (unsigned long)seed;
     pthread_barrier_wait(&started);
     while (!stop)

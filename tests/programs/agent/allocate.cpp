@@ -39,11 +39,13 @@ CASE(not_grown, seen(realloc(seen(malloc(77)), too_much)))
 CASE(arrayed, free(seen(reallocarray(nullptr, 7, 9))))
 CASE(aligned, void *block; if (!posix_memalign(&block, 64, 100)) free(seen(block));
      free(seen(aligned_alloc(64, 128))); free(seen(memalign(64, 200))); free(seen(valloc(300))))
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the leaks are what is measured
 CASE(with_new, delete static_cast<long *>(seen(new long));
      delete[] static_cast<char *>(seen(new char[50]));
      delete static_cast<Aligned *>(seen(new Aligned)); seen(new (std::nothrow) int))
 CASE(
     refused, try { seen(new char[too_much]); } catch (const std::bad_alloc &) { seen(malloc(5)); })
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 CASE(for_another_thread, handed_over = malloc(4321))
 CASE(in_child, seen(malloc(606)))
 CASE(before_main, seen(malloc(99)))

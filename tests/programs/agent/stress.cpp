@@ -53,6 +53,7 @@ static void run(const char *library, int rounds)
 int main(int, char **argv)
 {
     std::vector<std::thread> threads;
+    threads.reserve(4);
     for (int i = 0; i < 4; i++)
         threads.emplace_back(run, argv[1], std::atoi(argv[2]));
     for (auto &thread : threads)

@@ -15,6 +15,7 @@ KEEP static void leaf(void)
 
 KEEP static void middle(void)
 {
+    /* NOLINTNEXTLINE(bugprone-signal-handler): clock only reads a clock */
     for (clock_t end = clock() + phase_length; clock() < end;)
         leaf();
 }
@@ -42,6 +43,7 @@ KEEP static void read_clock(void)
 
 KEEP static void clock_reader(void)
 {
+    /* NOLINTNEXTLINE(bugprone-signal-handler): clock only reads a clock */
     for (clock_t end = clock() + phase_length; clock() < end;)
         read_clock();
 }

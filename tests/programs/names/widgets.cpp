@@ -30,7 +30,7 @@ namespace
 struct Hidden {
     int count(const char *text) const
     {
-        return sink = text[0];
+        return sink = text[0] & 0x7f;
     }
 };
 } // namespace

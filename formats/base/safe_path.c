@@ -1,4 +1,4 @@
-#include "recorder/output/safe_path.h"
+#include "formats/base/safe_path.h"
 
 #include <errno.h>
 #include <fcntl.h>
