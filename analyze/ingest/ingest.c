@@ -125,6 +125,7 @@ static struct sp_error *finish(struct sp_analysis *analysis, const int64_t *run_
         analysis->progress->report(analysis->progress, analysis->bytes_total,
                                    analysis->bytes_total);
     SP_TRY(sp_store_end_samples(analysis->store));
+    sp_sites_free(&analysis->sites);
     SP_TRY(sp_name_pool_finish(analysis->locator.pool, &analysis->catalog));
     SP_TRY(sp_catalog_store_stacks(&analysis->catalog));
     SP_TRY(sp_tallies_store(&analysis->tallies, &analysis->catalog));

@@ -21,6 +21,7 @@ struct module_work {
     struct sp_symbolizer *symbolizer;
     requests answered;
     sp_named_frames frames;
+    char *problem; /* outlives the symbolizer */
 };
 
 struct sp_name_pool {
@@ -117,6 +118,16 @@ struct sp_error *sp_name_pool_create(unsigned thread_count, struct sp_name_pool 
     return NULL;
 }
 
+static void release_answers(struct module_work *work)
+{
+    if (work->symbolizer)
+        sp_symbolizer_destroy(SP_TAKE(work->symbolizer));
+    sp_vector_free(&work->undispatched);
+    sp_vector_free(&work->waiting);
+    sp_vector_free(&work->answered);
+    sp_vector_free(&work->frames);
+}
+
 void sp_name_pool_destroy(struct sp_name_pool *pool)
 {
     if (!pool)
@@ -127,12 +138,8 @@ void sp_name_pool_destroy(struct sp_name_pool *pool)
         struct module_work *work = *entry;
         if (!work)
             continue;
-        if (work->symbolizer)
-            sp_symbolizer_destroy(work->symbolizer);
-        sp_vector_free(&work->undispatched);
-        sp_vector_free(&work->waiting);
-        sp_vector_free(&work->answered);
-        sp_vector_free(&work->frames);
+        release_answers(work);
+        free(work->problem);
         free(work);
     }
     sp_vector_free(&pool->by_binary);
@@ -233,12 +240,19 @@ struct sp_error *sp_name_pool_finish(struct sp_name_pool *pool, struct sp_catalo
         SP_FOR_EACH (request, &(*work)->answered)
             answers[request->location_id] =
                 (struct answer){&(*work)->frames.items[request->first_frame], request->frame_count};
-    return give_names(catalog, answers);
+    SP_TRY(give_names(catalog, answers));
+    SP_FOR_EACH (entry, &pool->modules) {
+        struct module_work *work = *entry;
+        const char *problem = work->symbolizer ? sp_symbolizer_problem(work->symbolizer) : NULL;
+        SP_TRY_ALLOC(!problem || (work->problem = strdup(problem)));
+        release_answers(work);
+    }
+    return NULL;
 }
 
 const char *sp_name_pool_problem(const struct sp_name_pool *pool, const struct sp_binary *binary)
 {
     const struct module_work *work =
         binary->number < pool->by_binary.count ? pool->by_binary.items[binary->number] : NULL;
-    return work && work->symbolizer ? sp_symbolizer_problem(work->symbolizer) : NULL;
+    return work ? work->problem : NULL;
 }

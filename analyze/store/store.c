@@ -10,7 +10,7 @@
 enum {
     BATCH_ROWS = 2048,
     BATCH_TEXT_SIZE = 1 << 18,
-    BATCHES_AHEAD = SP_QUEUE_MAX_CAPACITY
+    BATCHES_AHEAD = 48
 };
 
 /* Rows of one table, or else statements to run. */

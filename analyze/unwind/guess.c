@@ -16,6 +16,7 @@ enum verdict {
     NO_RETURN_ADDRESS,
     CALLS_ANOTHER, /* a direct call of some other function, which may have jumped here */
     UNREADABLE,
+    IN_NAMED_GENERATED_CODE,
     MAY_CALL_THIS, /* through a pointer or the PLT */
     CALLS_THIS,
 };
@@ -34,7 +35,7 @@ struct guess {
     struct sp_machine *machine;
     struct shape shape;
     uint64_t pc, sp;
-    bool sp_known, stepped;
+    bool exact, sp_known, stepped;
 };
 
 static struct sp_error *read_shape(struct guess *guess)
@@ -101,7 +102,7 @@ static struct sp_error *judge(const struct guess *guess, uint64_t candidate, enu
     struct sp_site *caller;
     candidate &= guess->architecture->code_address_mask;
     SP_TRY(sp_site_at(guess->scene, candidate - 1, &caller));
-    *verdict = caller ? UNREADABLE : NO_RETURN_ADDRESS;
+    *verdict = !caller ? NO_RETURN_ADDRESS : caller->code ? IN_NAMED_GENERATED_CODE : UNREADABLE;
     if (!caller || sp_site_architecture(caller) != guess->architecture)
         return NULL;
     uint8_t buffer[2 * CODE_WINDOW];
@@ -214,8 +215,10 @@ static struct sp_error *try_frame_record(struct guess *guess)
         fp - floor > LARGEST_FRAME || !sp_machine_read(guess->machine, fp + WORD, WORD, &candidate))
         return NULL;
     SP_TRY(judge(guess, candidate, &verdict));
-    /* Generated code and aarch64's ABI keep frame records as a rule. */
-    bool usual = guess->site->is_jit || architecture->has_link_register;
+    /* Frame records are the rule in generated code, in the stubs that it calls on through, and in
+     * aarch64's ABI. */
+    bool usual = guess->site->is_jit || architecture->has_link_register ||
+                 (verdict == IN_NAMED_GENERATED_CODE && !guess->exact);
     bool trusted =
         (usual && verdict != CALLS_ANOTHER) || guess->shape.frame_set_up || verdict == CALLS_THIS;
     if (verdict == NO_RETURN_ADDRESS)
@@ -236,8 +239,11 @@ struct sp_error *sp_guess_step(const struct sp_scene *scene, struct sp_site *sit
                                struct sp_machine *machine, bool *stepped)
 {
     const struct sp_architecture *architecture = sp_architecture_of(scene->tasks->arch);
-    struct guess guess = {
-        .scene = scene, .architecture = architecture, .site = site, .machine = machine};
+    struct guess guess = {.scene = scene,
+                          .architecture = architecture,
+                          .site = site,
+                          .machine = machine,
+                          .exact = exact};
     guess.pc = machine->registers.values[architecture->pc];
     guess.sp_known = sp_machine_register(machine, architecture->sp, &guess.sp);
     SP_TRY(read_shape(&guess));

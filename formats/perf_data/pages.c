@@ -4,8 +4,8 @@
 
 enum {
     SPAN_BITS = 21, /* a huge page, which is cheapest to map and to drop whole */
-    /* Two rounds of a 32 MB ring. What waits beyond that is mapped a second time. */
-    MOST_RESIDENT_SPANS = 20,
+    /* What waits beyond these is mapped a second time. */
+    MOST_RESIDENT_SPANS = 4,
 };
 
 struct sp_perf_span {

@@ -133,25 +133,13 @@ static inline __attribute__((always_inline)) void take_literals(struct sp_word_m
 }
 
 /* Returns how many words the token stands for, or 0 if it is malformed. */
-static inline size_t run_token(struct sp_word_memory *memory, unsigned token, uint8_t *words,
-                               size_t most, struct sp_cursor *literals)
+static inline size_t run_literal_token(struct sp_word_memory *memory, unsigned token,
+                                       uint8_t *words, size_t most, struct sp_cursor *literals)
 {
-    if (token < TOKEN_PREFIX) {
-        store(words, 0, memory->dictionary[token]);
-        return 1;
-    }
-    unsigned kind = token & ~(unsigned)OPERAND_MASK, operand = token & OPERAND_MASK;
-    if (kind == TOKEN_PREFIX) {
-        uint64_t word = memory->prefixes[operand] << 16 | sp_cursor_u16(literals);
-        memory->dictionary[hash(word, SP_DICTIONARY_BITS)] = word;
-        store(words, 0, word);
-        return 1;
-    }
-    size_t run = operand + 1;
+    unsigned kind = token & ~(unsigned)OPERAND_MASK;
+    size_t run = (token & OPERAND_MASK) + 1;
     if (run > most)
         return 0;
-    if (kind == TOKEN_KEEP)
-        return run;
     if (kind == TOKEN_LITERALS_4)
         take_literals(memory, words, run, 4, literals);
     else if (kind == TOKEN_LITERALS_6)
@@ -161,6 +149,25 @@ static inline size_t run_token(struct sp_word_memory *memory, unsigned token, ui
     else
         return 0;
     return run;
+}
+
+static inline size_t run_token(struct sp_word_memory *memory, unsigned token, uint8_t *words,
+                               size_t most, struct sp_cursor *literals)
+{
+    /* Dictionary and keep tokens alternate at random, so they share a path without a branch. */
+    if (SP_LIKELY((uint16_t)(token - TOKEN_KEEP) < TOKEN_PREFIX + LONGEST_RUN)) {
+        uint64_t keeps = -(uint64_t)(token >> SP_DICTIONARY_BITS);
+        uint64_t known = memory->dictionary[token & ~keeps];
+        size_t run = (token & OPERAND_MASK & keeps) + 1;
+        store(words, 0, (load(words, 0) & keeps) | (known & ~keeps));
+        return run <= most ? run : 0;
+    }
+    if ((token & ~(unsigned)OPERAND_MASK) != TOKEN_PREFIX)
+        return run_literal_token(memory, token, words, most, literals);
+    uint64_t word = memory->prefixes[token & OPERAND_MASK] << 16 | sp_cursor_u16(literals);
+    memory->dictionary[hash(word, SP_DICTIONARY_BITS)] = word;
+    store(words, 0, word);
+    return 1;
 }
 
 void sp_words_decode(struct sp_word_memory *memory, void *words, size_t count,

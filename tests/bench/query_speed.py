@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections import defaultdict
 from contextlib import closing
 from functools import partial
 
@@ -46,7 +47,7 @@ def milliseconds(path, script):
     while not count or time.perf_counter() - started < 0.1:
         with closing(sqlite3.connect(path)) as connection:
             for statement in statements(script):
-                connection.execute(statement).fetchall()
+                connection.execute(statement, defaultdict(lambda: None)).fetchall()
         count += 1
     return 1000 * (time.perf_counter() - started) / count
 
