@@ -1,27 +1,18 @@
 /* Where functions start and end, by their call frame information, which stripping leaves. */
 #pragma once
 
+#include "analyze/dwarf/frames.h"
 #include "analyze/dwarf/spans.h"
-#include "formats/base/buffer.h"
 
-struct sp_frame_section {
-    struct sp_bytes bytes;
-    uint64_t address;
-};
-
-/* Set the sections that exist, and zero the rest. */
+/* Set `frames` and `code_start`, and zero the rest. */
 struct sp_frame_index {
-    struct sp_frame_section eh_frame_hdr, eh_frame, debug_frame;
-    uint8_t address_size;
+    struct sp_frames frames;
     uint64_t code_start; /* an entry below it was discarded by the linker */
     sp_spans scanned;    /* what .eh_frame_hdr does not list */
     bool has_scanned;
 };
 
 void sp_frame_index_free(struct sp_frame_index *index);
-
-/* The address of .eh_frame that .eh_frame_hdr states, or 0. */
-uint64_t sp_eh_frame_address(const struct sp_frame_index *index);
 
 /* The range of the entry that holds the address; an empty one if there is none. */
 SP_MUST_CHECK struct sp_error *sp_frame_index_find(struct sp_frame_index *index, uint64_t address,

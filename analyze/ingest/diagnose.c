@@ -23,8 +23,8 @@ static const struct sp_note_record ending_notes[SP_ENDING_COUNT] = {
                             "The stack has more than the limit of 8,192 frames.", 0},
     [SP_END_NO_UNWIND_INFO] =
         {INFO, "no_unwind_info", NULL,
-         "Stacks end here, in code with neither CFI nor a frame pointer to trust. Build it with "
-         "-fasynchronous-unwind-tables, or install its debug file; have a JIT keep frame "
+         "Stacks end here, in code with neither usable CFI nor a frame pointer to trust. Build it "
+         "with -fasynchronous-unwind-tables, or install its debug file; have a JIT keep frame "
          "pointers.",
          0},
     [SP_END_BROKEN] = {INFO, "broken_stacks", NULL,

@@ -25,7 +25,7 @@ const struct sp_jit_code *sp_jit_find(const struct sp_jit *jit, uint64_t address
 void sp_jit_source_line(const struct sp_jit_code *code, uint64_t address, const char **file,
                         uint32_t *line);
 
-/* Appends an ELF image, for elf_memory and dwarf_getcfi_elf, whose .eh_frame describes the code at
+/* Appends an ELF image, for sp_cfi_view_image, whose .eh_frame describes the code at
  * its runtime addresses. Appends nothing if the code has no unwind data. */
 SP_MUST_CHECK struct sp_error *sp_jit_unwind_image(const struct sp_jit *jit,
                                                    const struct sp_jit_code *code,

@@ -2,8 +2,6 @@
  * was mapped. Once open, a module does not change, and any thread may read it. */
 #pragma once
 
-#include <elfutils/libdw.h>
-
 #include "analyze/module/attachments.h"
 
 struct sp_module_search {
@@ -65,19 +63,3 @@ struct sp_module_file_visitor {
  * they give the same module on any machine. Two modules may share a file. */
 SP_MUST_CHECK struct sp_error *sp_module_each_file(const struct sp_module *module,
                                                    struct sp_module_file_visitor *visitor);
-
-/* elfutils' handles must not be shared between threads, so each user opens its own. */
-struct sp_elf_view {
-    Elf *elf;     /* NULL if there is no such file */
-    Dwarf *dwarf; /* NULL unless it was asked for and can be read */
-    struct sp_elf_view_storage *storage;
-};
-
-/* The binary itself, without DWARF. */
-SP_MUST_CHECK struct sp_error *sp_module_view_binary(const struct sp_module *module,
-                                                     struct sp_elf_view *view);
-/* Whichever file has .debug_frame, with a Dwarf that is good for dwarf_getcfi. */
-SP_MUST_CHECK struct sp_error *sp_module_view_debug_frame(const struct sp_module *module,
-                                                          struct sp_elf_view *view);
-/* Takes a zeroed view too. */
-void sp_elf_view_close(struct sp_elf_view *view);

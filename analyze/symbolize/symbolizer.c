@@ -6,6 +6,7 @@
 
 #include "analyze/dwarf/frame_index.h"
 #include "analyze/dwarf/lines.h"
+#include "analyze/module/cfi_view.h"
 #include "analyze/module/module_files.h"
 #include "analyze/symbolize/demangle.h"
 #include "analyze/symbolize/dwarf_names.h"
@@ -82,22 +83,14 @@ const char *sp_symbolizer_problem(const struct sp_symbolizer *self)
 static struct sp_error *open_frames(struct sp_symbolizer *self)
 {
     const struct sp_elf_file *binary = self->module->binary;
-    const struct sp_elf_segment *header = sp_elf_file_segment(binary, PT_GNU_EH_FRAME);
-    const struct sp_elf_section *eh_frame = sp_elf_file_section(binary, ".eh_frame");
-    struct sp_frame_index *frames = &self->frames;
+    struct sp_frame_index *index = &self->frames;
     uint64_t code_end;
     self->has_frames = true;
-    frames->address_size = binary->is_64_bit ? 8 : 4;
-    sp_elf_file_code_extent(binary, &frames->code_start, &code_end);
-    if (header)
-        frames->eh_frame_hdr = (struct sp_frame_section){header->stored, header->address};
-    frames->eh_frame.address = eh_frame ? eh_frame->address : sp_eh_frame_address(frames);
-    if (frames->eh_frame.address)
-        frames->eh_frame.bytes =
-            eh_frame ? eh_frame->stored : sp_elf_file_bytes_at(binary, frames->eh_frame.address);
+    index->frames = sp_eh_frames_of(binary);
+    sp_elf_file_code_extent(binary, &index->code_start, &code_end);
     const struct sp_elf_file *file = sp_module_file_with(self->module, ".debug_frame");
     return sp_section_contents(file, sp_elf_file_section(file, ".debug_frame"), &self->copies,
-                               &frames->debug_frame.bytes);
+                               &index->frames.debug_frame.bytes);
 }
 
 static struct sp_error *find_frame_range(struct sp_symbolizer *self, uint64_t address,

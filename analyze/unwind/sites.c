@@ -1,7 +1,6 @@
 #include "analyze/unwind/sites.h"
 
-#include <errno.h>
-
+#include "analyze/module/cfi_view.h"
 #include "analyze/unwind/cfi.h"
 
 enum {
@@ -12,8 +11,7 @@ enum {
 
 struct sp_site_table {
     struct sp_map by_offset;
-    struct sp_elf_view binary, debug;
-    Dwarf_CFI *eh_frame;
+    struct sp_cfi_view eh_frame, debug_frame;
     bool debug_opened;
     struct sp_symbol_table *symbols;
 };
@@ -25,9 +23,8 @@ void sp_sites_free(struct sp_sites *sites)
         if (!table)
             continue;
         sp_map_free(&table->by_offset);
-        dwarf_cfi_end(table->eh_frame);
-        sp_elf_view_close(&table->binary);
-        sp_elf_view_close(&table->debug);
+        sp_cfi_view_close(&table->eh_frame);
+        sp_cfi_view_close(&table->debug_frame);
         if (table->symbols)
             sp_symbol_table_destroy(table->symbols);
     }
@@ -99,12 +96,8 @@ static struct sp_error *table_of(const struct sp_scene *scene, struct sp_binary 
     SP_TRY(sp_binaries_open(scene->tasks->context->binaries, binary));
     SP_TRY_ALLOC(*table = sp_arena_allocate(&sites->storage, sizeof **table));
     sites->tables.items[binary->number] = *table;
-    if (!binary_architecture(binary))
-        return NULL;
-    SP_TRY(sp_module_view_binary(binary->module, &(*table)->binary));
-    errno = 0;
-    (*table)->eh_frame = (*table)->binary.elf ? dwarf_getcfi_elf((*table)->binary.elf) : NULL;
-    return errno == ENOMEM ? sp_error_no_memory() : NULL;
+    return binary_architecture(binary) ? sp_cfi_view_eh_frame(binary->module, &(*table)->eh_frame)
+                                       : NULL;
 }
 
 struct sp_error *sp_site_symbol(struct sp_sites *sites, const struct sp_site *site,
@@ -151,15 +144,15 @@ static struct sp_error *find_rule(struct sp_sites *sites, struct sp_site_table *
                                   const struct sp_architecture *architecture, struct sp_site *site)
 {
     const struct sp_module_info *info = sp_module_info(site->binary->module);
-    SP_TRY(
-        sp_cfi_compile(table->eh_frame, site->address, architecture, &sites->storage, &site->rule));
+    SP_TRY(sp_cfi_compile(table->eh_frame.cfi, site->address, architecture, &sites->storage,
+                          &site->rule));
     bool in_eh_frame = site->rule.kind != SP_RULE_NONE;
     if (!in_eh_frame && info->has_debug_frame) {
         if (!table->debug_opened)
-            SP_TRY(sp_module_view_debug_frame(site->binary->module, &table->debug));
+            SP_TRY(sp_cfi_view_debug_frame(site->binary->module, &table->debug_frame));
         table->debug_opened = true;
-        SP_TRY(sp_cfi_compile(dwarf_getcfi(table->debug.dwarf), site->address, architecture,
-                              &sites->storage, &site->rule));
+        SP_TRY(sp_cfi_compile(table->debug_frame.cfi, site->address, architecture, &sites->storage,
+                              &site->rule));
     }
     if (!in_eh_frame)
         SP_TRY(correct_go_rule(sites, site));
@@ -173,7 +166,7 @@ static struct sp_error *find_rule(struct sp_sites *sites, struct sp_site_table *
         site->address - info->entry_address >= ENTRY_CODE_SIZE)
         return NULL;
     struct sp_rule at_entry;
-    SP_TRY(sp_cfi_compile(table->eh_frame, info->entry_address, architecture, &sites->storage,
+    SP_TRY(sp_cfi_compile(table->eh_frame.cfi, info->entry_address, architecture, &sites->storage,
                           &at_entry));
     site->near_entry = at_entry.kind == SP_RULE_NONE;
     return NULL;
@@ -198,20 +191,13 @@ static struct sp_error *find_generated_rule(const struct sp_scene *scene, const 
                                             struct sp_site *site)
 {
     const struct sp_architecture *architecture = sp_architecture_of(scene->tasks->arch);
-    SP_AUTO_BUFFER struct sp_buffer image = {0};
-    SP_TRY(sp_jit_unwind_image(jit, site->code, &image));
-    if (!image.size || !architecture)
+    SP_AUTO_CFI_VIEW struct sp_cfi_view view = {0};
+    SP_TRY(sp_jit_unwind_image(jit, site->code, &view.image));
+    if (!view.image.size || !architecture)
         return NULL;
-    elf_version(EV_CURRENT);
-    errno = 0;
-    Elf *elf = elf_memory((char *)image.data, image.size);
-    Dwarf_CFI *cfi = elf ? dwarf_getcfi_elf(elf) : NULL;
-    struct sp_error *error = errno == ENOMEM ? sp_error_no_memory()
-                                             : sp_cfi_compile(cfi, site->address, architecture,
-                                                              &scene->sites->storage, &site->rule);
-    dwarf_cfi_end(cfi);
-    elf_end(elf);
-    return error;
+    SP_TRY(sp_cfi_view_image(&view));
+    return sp_cfi_compile(view.cfi, site->address, architecture, &scene->sites->storage,
+                          &site->rule);
 }
 
 static struct sp_error *generated_site(const struct sp_scene *scene, const struct sp_range *mapping,

@@ -1,7 +1,8 @@
-/* The input is the CFI instructions of one function. libdw parses them, and we compile and run the
- * rows, with their expressions, for both architectures. */
+/* The input is the CFI instructions of one function. We check their limits, libdw parses them, and
+ * we compile and run the rows, with their expressions, for both architectures. */
 #include <elf.h>
 
+#include "analyze/module/cfi_view.h"
 #include "analyze/unwind/cfi.h"
 #include "tests/fuzz/support.h"
 
@@ -13,14 +14,6 @@ enum {
 };
 
 #define SECTION_NAMES "\0.eh_frame"
-
-/* libdw sizes its table by the largest register number that it meets, up to gigabytes. Here that
- * fails at once, as under a memory cap, so that the run can go on to our own code. */
-const char *__asan_default_options(void);
-const char *__asan_default_options(void)
-{
-    return "max_allocation_size_mb=32:allocator_may_return_null=1";
-}
 
 struct image_start {
     Elf64_Ehdr header;
@@ -94,26 +87,21 @@ static void run_rule(const struct sp_rule *rule, const struct sp_architecture *a
 
 static void try_architecture(const struct sp_architecture *architecture, struct sp_bytes input)
 {
-    SP_AUTO_BUFFER struct sp_buffer image = {0};
+    SP_AUTO_CFI_VIEW struct sp_cfi_view view = {0};
     SP_AUTO_ARENA struct sp_arena storage = {0};
-    make_image(architecture, input, &image);
-    Elf *elf = elf_memory((char *)image.data, image.size);
-    Dwarf_CFI *cfi = dwarf_getcfi_elf(elf);
-    sp_fuzz_require(cfi, "libdw takes the image");
+    make_image(architecture, input, &view.image);
+    sp_fuzz_must(sp_cfi_view_image(&view));
+    sp_fuzz_require(view.cfi || input.size, "a function without instructions has CFI");
     for (uint64_t address = CODE_START; address < CODE_START + CODE_SIZE; address++) {
         struct sp_rule rule;
-        SP_AUTO(sp_error_destroy)
-        struct sp_error *error = sp_cfi_compile(cfi, address, architecture, &storage, &rule);
-        if (!error && (rule.kind == SP_RULE_SIMPLE || rule.kind == SP_RULE_GENERAL))
+        sp_fuzz_must(sp_cfi_compile(view.cfi, address, architecture, &storage, &rule));
+        if (rule.kind == SP_RULE_SIMPLE || rule.kind == SP_RULE_GENERAL)
             run_rule(&rule, architecture);
     }
-    dwarf_cfi_end(cfi);
-    elf_end(elf);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    elf_version(EV_CURRENT);
     try_architecture(&sp_x86_64, (struct sp_bytes){data, size});
     try_architecture(&sp_aarch64, (struct sp_bytes){data, size});
     return 0;

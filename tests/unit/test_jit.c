@@ -4,8 +4,8 @@
 #include <stdint.h>
 
 #include <cmocka.h>
-#include <elfutils/libdw.h>
 
+#include "analyze/module/cfi_view.h"
 #include "analyze/module/jit.h"
 #include "formats/jit/layout.h"
 #include "formats/jit/symbols.h"
@@ -190,26 +190,22 @@ static void gives_unwind_data_at_the_runtime_address(void **state)
 {
     (void)state;
     SP_AUTO_BUFFER struct sp_buffer dump = {0};
-    SP_AUTO_BUFFER struct sp_buffer image = {0};
+    SP_AUTO_CFI_VIEW struct sp_cfi_view view = {0};
     make_jitdump(&dump, false);
     SP_AUTO(sp_jit_destroy)
     struct sp_jit *jit = open_file(SP_FILE_JITDUMP, (struct sp_bytes){dump.data, dump.size});
-    assert_null(sp_jit_unwind_image(jit, sp_jit_find(jit, 0x1000, 30), &image));
-    assert_int_equal(image.size, 0);
-    assert_null(sp_jit_unwind_image(jit, sp_jit_find(jit, 0x2000, 30), &image));
+    assert_null(sp_jit_unwind_image(jit, sp_jit_find(jit, 0x1000, 30), &view.image));
+    assert_int_equal(view.image.size, 0);
+    assert_null(sp_jit_unwind_image(jit, sp_jit_find(jit, 0x2000, 30), &view.image));
 
-    elf_version(EV_CURRENT);
-    Elf *elf = elf_memory((char *)image.data, image.size);
-    Dwarf_CFI *cfi = dwarf_getcfi_elf(elf);
+    assert_null(sp_cfi_view_image(&view));
     SP_AUTO_FREE Dwarf_Frame *frame = NULL;
     Dwarf_Op *operations;
     size_t count;
-    assert_int_not_equal(dwarf_cfi_addrframe(cfi, 0x2010, &frame), 0);
-    assert_int_equal(dwarf_cfi_addrframe(cfi, 0x2004, &frame), 0);
+    assert_int_not_equal(dwarf_cfi_addrframe(view.cfi, 0x2010, &frame), 0);
+    assert_int_equal(dwarf_cfi_addrframe(view.cfi, 0x2004, &frame), 0);
     assert_int_equal(dwarf_frame_cfa(frame, &operations, &count), 0);
     assert_int_equal(operations[0].number2, 16);
-    dwarf_cfi_end(cfi);
-    elf_end(elf);
 }
 
 static size_t count_symbols(const uint8_t *dump, size_t size)
