@@ -91,7 +91,11 @@ _sp_rec() {
         _spoolprof_offer -W "$("$program" --help | sed -n '/^Software events:/,$ { s/.*://; s/,//g; p; }')"
         ;;
     -p | --pid) _spoolprof_offer -W "$(cd /proc && echo [0-9]*)" ;;
-    *) _spoolprof_complete_option || _spoolprof_offer_paths -c ;;
+    *)
+        # What follows the = of --heap=BYTES or --label KEY=VALUE is no command.
+        _spoolprof_complete_option || [[ ${COMP_WORDS[COMP_CWORD]} == = || ${COMP_WORDS[COMP_CWORD - 1]} == = ]] ||
+            _spoolprof_offer_paths -c
+        ;;
     esac
 }
 
