@@ -44,7 +44,8 @@ SELECT ?1, 'unsampled_cpu_time', '',
     CASE WHEN paused THEN 'Recording was paused for some of it. ' ELSE '' END ||
     CASE WHEN user_only THEN 'Time in the kernel is not sampled: record as root, or with ' ||
         'CAP_PERFMON, to see it. ' ELSE '' END ||
-    'A task that ends within one sampling period is never sampled: raise -F, or record its cgroup.'
+    'A task that ends within one sampling period is never sampled: raise -F, or record its cgroup. ' ||
+    'In a virtual machine, time that the host takes away cannot be sampled either.'
 FROM (SELECT counted, period, counted - covered - lost * period AS missed, paused, user_only
     FROM (SELECT
         (SELECT total(cpu_time_ns) FROM _segments WHERE run_id = ?1) AS counted,
