@@ -44,4 +44,3 @@ struct sp_comparison {
 /* Set `sides` and `options`, and zero the rest. It needs freeing after a failure too. */
 SP_MUST_CHECK struct sp_error *sp_compare(struct sp_comparison *comparison);
 void sp_comparison_free(struct sp_comparison *comparison);
-#define SP_AUTO_COMPARISON __attribute__((cleanup(sp_comparison_free)))

@@ -21,15 +21,10 @@ void sp_print_overview(struct sp_printer *printer, const struct sp_profile *prof
 /* The last line of a report that --limit cut short. */
 void sp_print_left_out(struct sp_printer *printer, size_t count, const char *what);
 
-/* Each is NULL where unknown. */
+/* NULL where unknown. */
 static inline const char *sp_module_name_of(const struct sp_profile *profile, uint32_t function_id)
 {
     return profile->modules.items[profile->functions.items[function_id].module_id].name;
-}
-
-static inline const char *sp_file_name_of(const struct sp_profile *profile, uint32_t function_id)
-{
-    return profile->files.items[profile->functions.items[function_id].file_id];
 }
 
 /* "name.c:12", without the directory. */

@@ -57,7 +57,6 @@ SP_MUST_CHECK struct sp_error *sp_table_add(struct sp_table *table, struct sp_ro
 /* Writes what is left, and flushes. */
 SP_MUST_CHECK struct sp_error *sp_table_finish(struct sp_table *table);
 void sp_table_free(struct sp_table *table);
-#define SP_AUTO_TABLE __attribute__((cleanup(sp_table_free)))
 
 /* A percentage for a cell: more digits would be noise. */
 struct sp_value sp_percent_value(double part, double whole);

@@ -107,7 +107,6 @@ enum sp_obstacle {
     SP_OBSTACLE_SIGNAL_TAKEN,
     SP_OBSTACLE_NO_TIMER,
     SP_OBSTACLE_OWN_MALLOC,
-    SP_OBSTACLE_COUNT,
 };
 
 struct sp_message {

@@ -61,13 +61,6 @@ const struct sp_recording *sp_spool_reader_recording(const struct sp_spool_reade
     return &reader->index.recording;
 }
 
-const struct sp_chunk_place *sp_spool_reader_chunks(const struct sp_spool_reader *reader,
-                                                    size_t *count)
-{
-    *count = reader->index.places.count;
-    return reader->index.places.items;
-}
-
 const struct sp_chunk_place *sp_spool_reader_position(const struct sp_spool_reader *reader)
 {
     return reader->place;

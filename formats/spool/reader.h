@@ -13,8 +13,6 @@ void sp_spool_reader_destroy(struct sp_spool_reader *reader);
 SP_DEFINE_AUTO(struct sp_spool_reader, sp_spool_reader_destroy)
 
 const struct sp_recording *sp_spool_reader_recording(const struct sp_spool_reader *reader);
-const struct sp_chunk_place *sp_spool_reader_chunks(const struct sp_spool_reader *reader,
-                                                    size_t *count);
 
 /* Passes on every attachment. Call it before the timeline is read. */
 SP_MUST_CHECK struct sp_error *sp_spool_reader_attachments(struct sp_spool_reader *reader,

@@ -2,11 +2,11 @@
 
 #include "formats/base/file.h"
 #include "formats/base/interner.h"
+#include "formats/spool/encoder.h"
 #include "formats/spool/layout.h"
 #include "formats/spool/reader.h"
 #include "formats/spool/repeats.h"
 #include "formats/spool/same_words.h"
-#include "formats/spool/writer.h"
 
 static const struct sp_recording recording = {.id = {7}, .arch = SP_ARCH_X86_64};
 
@@ -97,13 +97,29 @@ static void make_sample(struct plan *plan, struct sp_sample_record *sample)
         sample->registers[SP_X86_64_SP] = 0x7ffc00000000 - size;
 }
 
+struct spool_file {
+    struct sp_chunk_sink sink;
+    int fd;
+};
+
+static struct sp_error *write_chunk(struct sp_chunk_sink *sink, struct sp_chunk *chunk)
+{
+    const struct spool_file *file = SP_CONTAINER_OF(sink, struct spool_file, sink);
+    SP_AUTO(sp_chunk_destroy) struct sp_chunk *owned = chunk;
+    SP_AUTO_BUFFER struct sp_buffer sealed = {0};
+    SP_TRY(sp_chunk_seal(owned, &recording, true, &sealed));
+    return sp_write_all(file->fd, sealed.data, sealed.size, "spool");
+}
+
 static int write_spool(struct plan plan, struct sp_interner *written)
 {
-    int fd;
-    SP_AUTO(sp_spool_writer_destroy) struct sp_spool_writer *writer = NULL;
-    REQUIRE_OK(sp_open_scratch(&fd));
-    REQUIRE_OK(sp_spool_writer_create(fd, "spool", &recording, &writer));
-    struct sp_encoder *encoder = sp_spool_writer_encoder(writer);
+    struct spool_file file = {.sink = {write_chunk}};
+    REQUIRE_OK(sp_open_scratch(&file.fd));
+    uint8_t header[SP_SPOOL_HEADER_SIZE];
+    sp_spool_header_encode(&recording, header);
+    REQUIRE_OK(sp_write_all(file.fd, header, sizeof header, "spool"));
+    SP_AUTO(sp_encoder_destroy) struct sp_encoder *encoder = NULL;
+    REQUIRE_OK(sp_encoder_create(&recording, &file.sink, &encoder));
     for (size_t i = 1; i <= plan.samples; i++) {
         struct sp_record record = {.type = SP_RECORD_MAP,
                                    .pid = 1,
@@ -121,7 +137,7 @@ static int write_spool(struct plan plan, struct sp_interner *written)
     add(encoder, &(struct sp_record){.type = SP_RECORD_END, .time_ns = plan.samples * 1000},
         written);
     REQUIRE_OK(sp_encoder_flush(encoder));
-    return fd;
+    return file.fd;
 }
 
 struct reading {
@@ -232,13 +248,12 @@ static void two_lost_chunks_in_a_row_lose_state(void **state)
 {
     SP_AUTO_INTERNER struct sp_interner written = {0};
     SP_AUTO_CLOSE int fd = write_spool(small, &written);
-    SP_AUTO(sp_spool_reader_destroy) struct sp_spool_reader *reader = NULL;
-    size_t count;
+    struct sp_chunk_index index = {.fd = fd, .name = "spool"};
     (void)state;
-    REQUIRE_OK(sp_spool_reader_create(fd, "spool", false, &reader));
-    const struct sp_chunk_place *chunks = sp_spool_reader_chunks(reader, &count);
-    flip(fd, (off_t)chunks[1].payload_offset - 1);
-    flip(fd, (off_t)chunks[2].payload_offset);
+    REQUIRE_OK(sp_chunk_index_build(&index));
+    flip(fd, (off_t)index.places.items[1].payload_offset - 1);
+    flip(fd, (off_t)index.places.items[2].payload_offset);
+    sp_vector_free(&index.places);
     struct reading reading = read_spool(fd, true, &written);
     assert_true(reading.state_lost);
     assert_int_equal(reading.lost_samples, 2 * SMALL_CHUNK);
