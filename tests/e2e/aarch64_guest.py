@@ -108,6 +108,9 @@ def boot(root, script, results):
     initrd = root.parent / "initrd"
     initrd.write_bytes(run("sh", "-c", "find . | cpio --quiet -o -H newc -R 0:0", cwd=root))
     machine = "-M virt -cpu max,pauth-impdef=on -smp 2 -m 512 -nic none -nographic -no-reboot".split()
+    # The guest's clock counts instructions, so a busy host costs it no samples. This also puts both
+    # CPUs on one thread: on two, QEMU 7.2 can miss a patch to the kernel, and events stop counting.
+    machine += ["-icount", "shift=3,sleep=off"]
     kernel = next(arm64_packages().glob("boot/vmlinuz-*"))
     files = ["-kernel", kernel, "-initrd", initrd, "-append", "console=ttyAMA0 quiet panic=-1"]
     console = run("qemu-system-aarch64", *machine, *files, stdin=subprocess.DEVNULL, timeout=300)
