@@ -19,7 +19,7 @@ RECORDINGS = {
     "agent": "sp-rec --backend signal -o agent.bin signed",
     "heap": "sp-rec --heap -o heap.bin signed",
     "allocations": "sp-rec --backend signal --heap=1 -o allocations.bin signed",
-    "everything": "sp-rec -a -o everything.bin signed",
+    "everything": "sp-rec -a -F 199 -o everything.bin signed",
     "ordinary": "su nobody -c '/opt/bin/sp-rec -o ordinary.bin /opt/bin/signed'",
 }
 
