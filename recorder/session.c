@@ -254,6 +254,15 @@ static struct sp_error *note_survivors(struct session *session)
     return NULL;
 }
 
+static struct sp_error *state_exit_status(struct session *session)
+{
+    if (!session->options->command || session->child.is_running)
+        return NULL;
+    struct sp_record record = {.type = SP_RECORD_EXIT_STATUS,
+                               .exit_status.status = (uint32_t)session->child.exit_status};
+    return sp_pipeline_write(&session->pipeline, record);
+}
+
 static struct sp_error *record_to_the_end(struct session *session)
 {
     uint64_t end_ns;
@@ -264,6 +273,7 @@ static struct sp_error *record_to_the_end(struct session *session)
         session->backends.all[i]->operations->stop(session->backends.all[i]);
     SP_TRY(sp_pipeline_round(&session->pipeline, end_ns, true));
     SP_TRY(note_survivors(session));
+    SP_TRY(state_exit_status(session));
     return end_segment(session, true);
 }
 

@@ -7,7 +7,8 @@ CREATE TABLE _runs (
     source TEXT, command TEXT, started_at TEXT,
     host TEXT, kernel TEXT, arch TEXT, backend TEXT,
     stack_size INTEGER,
-    scrubbed INTEGER NOT NULL
+    scrubbed INTEGER NOT NULL,
+    exit_status INTEGER
 );
 
 -- One for each file of a run. `position` is how far it has been stored, so that a file which has
@@ -38,7 +39,9 @@ CREATE TABLE _events (
     weight INTEGER NOT NULL,
     complete_samples INTEGER NOT NULL,
     guessed_samples INTEGER NOT NULL,
-    unnamed_samples INTEGER NOT NULL
+    unnamed_samples INTEGER NOT NULL,
+    unsampled_rows INTEGER NOT NULL DEFAULT 0,
+    unsampled_weight INTEGER NOT NULL DEFAULT 0
 );
 
 -- In these two, end_ns is NULL for what was still running at the end.
@@ -60,6 +63,14 @@ CREATE TABLE _threads (
     start_ns INTEGER NOT NULL,
     end_ns INTEGER
 );
+
+-- What a thread was called before the name in _threads. Each name holds until its end_ns.
+CREATE TABLE _former_thread_names (
+    thread_id INTEGER NOT NULL,
+    end_ns INTEGER NOT NULL,
+    thread TEXT NOT NULL,
+    PRIMARY KEY (thread_id, end_ns)
+) WITHOUT ROWID;
 
 CREATE TABLE _modules (
     module_id INTEGER PRIMARY KEY,

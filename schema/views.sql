@@ -8,13 +8,15 @@ SELECT run_id, recording_id, source, command, started_at,
     (SELECT coalesce(sum(samples), 0) FROM _gaps g WHERE g.run_id = r.run_id) AS lost_samples,
     (SELECT sum(cpu_time_ns) FROM _segments s WHERE s.run_id = r.run_id) AS cpu_time_ns,
     (SELECT min(ended AND NOT damaged) AND count(*) = max(segment) - min(segment) + 1
-        FROM _segments s WHERE s.run_id = r.run_id) AS intact
+        FROM _segments s WHERE s.run_id = r.run_id) AS intact,
+    exit_status
 FROM _runs r;
 
 CREATE VIEW labels AS SELECT run_id, key, value FROM _labels;
 
 CREATE VIEW events AS
-SELECT run_id, event, unit, samples, weight, complete_samples, guessed_samples, unnamed_samples
+SELECT run_id, event, unit, samples, weight, complete_samples, guessed_samples, unnamed_samples,
+    unsampled_rows, unsampled_weight
 FROM _events;
 
 CREATE VIEW processes AS
@@ -60,12 +62,15 @@ SELECT sample_id, run_id, time_ns,
     (SELECT tid FROM _threads t WHERE t.thread_id = s.thread_id) AS tid,
     (SELECT process FROM _threads t CROSS JOIN _processes p USING (process_id)
         WHERE t.thread_id = s.thread_id) AS process,
-    (SELECT thread FROM _threads t WHERE t.thread_id = s.thread_id) AS thread,
+    coalesce((SELECT thread FROM _former_thread_names n
+            WHERE n.thread_id = s.thread_id AND n.end_ns > s.time_ns ORDER BY n.end_ns LIMIT 1),
+        (SELECT thread FROM _threads t WHERE t.thread_id = s.thread_id)) AS thread,
     cpu,
     (SELECT event FROM _events e WHERE e.event_id = s.event_id) AS event,
     weight, stack_id,
     CASE outcome / 2 WHEN 0 THEN 'complete' WHEN 1 THEN 'truncated' WHEN 2 THEN 'missing_binary'
-        WHEN 3 THEN 'no_unwind_info' WHEN 4 THEN 'broken' ELSE 'unknown' END AS unwind,
+        WHEN 3 THEN 'no_unwind_info' WHEN 4 THEN 'broken' WHEN 6 THEN 'unsampled'
+        ELSE 'unknown' END AS unwind,
     outcome % 2 AS guessed,
     region_id,
     (SELECT name FROM _regions r WHERE r.region_id = s.region_id) AS region,

@@ -75,6 +75,9 @@ static struct sp_error *take_record(struct sp_run *run, const struct sp_record *
     case SP_RECORD_CPU_TIME:
         run->segment.cpu_time_ns = (int64_t)SP_MIN(record->cpu_time.total_ns, INT64_MAX >> 8);
         return NULL;
+    case SP_RECORD_EXIT_STATUS:
+        run->row.exit_status = record->exit_status.status;
+        return NULL;
     case SP_RECORD_NOTE:
         return run->replaying ? NULL : sp_diagnose(run, &record->note);
     case SP_RECORD_END:

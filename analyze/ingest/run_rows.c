@@ -43,6 +43,7 @@ static struct sp_error *recall_run(void *context, const void *row)
     run->row.run_id = stored->run_id;
     run->row.stack_size = stored->stack_size;
     run->row.scrubbed = stored->scrubbed == 1;
+    run->row.exit_status = stored->exit_status;
     SP_TRY(keep(run, &run->row.source, stored->source));
     SP_TRY(keep(run, &run->row.command, stored->command));
     SP_TRY(keep(run, &run->row.host, stored->host));
@@ -123,6 +124,7 @@ static struct sp_error *start_row(struct sp_run *run, const struct sp_source *fi
     const struct sp_recording *recording = &first->recording;
     char text[64];
     run->row.stack_size = SP_NULL;
+    run->row.exit_status = SP_NULL;
     run->row.arch = sp_arch_name(recording->arch);
     sp_format_hex(text, recording->id, sizeof recording->id);
     SP_TRY(keep(run, &run->row.recording_id, text));

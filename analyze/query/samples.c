@@ -24,7 +24,7 @@ static struct sp_error *read_sample(void *context, sqlite3_stmt *statement)
     sample.weight = sp_row_amount(&row);
     sample.cpu = sp_row_integer(&row, SP_UNKNOWN);
     int64_t outcome = sp_row_amount(&row);
-    sample.unwind = SP_MIN(outcome / 2, SP_PROFILE_UNWIND_UNKNOWN);
+    sample.unwind = SP_MIN(outcome / 2, SP_PROFILE_UNSAMPLED);
     sample.guessed = outcome % 2;
     bool with_allocations = row.column < sqlite3_column_count(statement);
     sample.size = with_allocations ? sp_row_integer(&row, SP_UNKNOWN) : SP_UNKNOWN;

@@ -37,6 +37,10 @@ static struct sp_error *count_sample(void *context, const struct sp_profile_samp
     shown->weight += sample.weight;
     shown->complete_samples += sample.unwind == SP_PROFILE_COMPLETE;
     shown->guessed_samples += sample.guessed;
+    if (sample.unwind == SP_PROFILE_UNSAMPLED) {
+        shown->unsampled_rows++;
+        shown->unsampled_weight += sample.weight;
+    }
     shown->unnamed_samples += !!(selection->stack_marks.items[sample.stack_id] & SP_STACK_UNNAMED);
     return NULL;
 }

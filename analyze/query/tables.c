@@ -15,6 +15,7 @@ static struct sp_error *read_run(struct sp_row *row, struct sp_profile *profile)
     run.cpu_time_ns = sp_row_integer(row, SP_UNKNOWN);
     run.scrubbed = sp_row_amount(row);
     run.intact = sp_row_amount(row);
+    run.exit_status = sp_row_integer(row, SP_UNKNOWN);
     profile->runs.items[run.id] = run;
     return NULL;
 }
@@ -34,6 +35,8 @@ static struct sp_error *read_event(struct sp_row *row, struct sp_profile *profil
     event.recorded.complete_samples = sp_row_amount(row);
     event.recorded.guessed_samples = sp_row_amount(row);
     event.recorded.unnamed_samples = sp_row_amount(row);
+    event.recorded.unsampled_rows = sp_row_amount(row);
+    event.recorded.unsampled_weight = sp_row_amount(row);
     profile->events.items[event.id] = event;
     return NULL;
 }
@@ -114,11 +117,12 @@ struct sp_error *sp_load_tables(struct sp_selection *selection)
     SP_TRY(sp_read_table(selection, &profile->runs, "_runs",
                          "SELECT run_id, recording_id, source, command, started_at, host, kernel, "
                          "arch, backend, duration_ns, samples, lost_samples, stack_size, "
-                         "cpu_time_ns, scrubbed, intact FROM runs",
+                         "cpu_time_ns, scrubbed, intact, exit_status FROM runs",
                          read_run));
     SP_TRY(sp_read_table(selection, &profile->events, "_events",
                          "SELECT event_id, run_id, event, unit, samples, weight, complete_samples, "
-                         "guessed_samples, unnamed_samples FROM _events",
+                         "guessed_samples, unnamed_samples, unsampled_rows, unsampled_weight "
+                         "FROM _events",
                          read_event));
     SP_TRY(sp_read_table(selection, &profile->processes, "_processes",
                          "SELECT process_id, run_id, parent_process_id, pid, start_ns, end_ns, "

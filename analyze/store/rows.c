@@ -13,19 +13,21 @@ _Static_assert(sizeof(const char *) == sizeof(int64_t), "a row is read as an arr
 
 /* clang-format off */
 const struct sp_table_definition sp_tables[SP_TABLE_COUNT] = {
-    [SP_TABLE_RUNS] = {"_runs", "ittttttttii", REPLACE, "", "SELECT * FROM _runs"},
+    [SP_TABLE_RUNS] = {"_runs", "ittttttttiii", REPLACE, "", "SELECT * FROM _runs"},
     [SP_TABLE_SEGMENTS] = {"_segments", "iiiiiiii", REPLACE, "",
         "SELECT * FROM _segments WHERE run_id = ?1"},
     [SP_TABLE_LABELS] = {"_labels", "itt", REPLACE, "", NULL},
-    [SP_TABLE_EVENTS] = {"_events", "iittiiiii", INSERT,
+    [SP_TABLE_EVENTS] = {"_events", "iittiiiiiii", INSERT,
         UPDATE ADD("samples") "," ADD("weight") "," ADD("complete_samples") ","
-            ADD("guessed_samples") "," ADD("unnamed_samples"),
+            ADD("guessed_samples") "," ADD("unnamed_samples") "," ADD("unsampled_rows") ","
+            ADD("unsampled_weight"),
         "SELECT * FROM _events WHERE run_id = ?1"},
     [SP_TABLE_PROCESSES] = {"_processes", "iiiittii", REPLACE, "",
         "SELECT * FROM _processes WHERE run_id = ?1 ORDER BY process_id"},
     [SP_TABLE_THREADS] = {"_threads", "iiitii", REPLACE, "",
         "SELECT t.* FROM _threads t JOIN _processes USING (process_id) WHERE run_id = ?1"
         " ORDER BY thread_id"},
+    [SP_TABLE_FORMER_THREAD_NAMES] = {"_former_thread_names", "iit", REPLACE, "", NULL},
     [SP_TABLE_MODULES] = {"_modules", "ittttti", INSERT, UPDATE "mtime_ns = excluded.mtime_ns",
         "SELECT * FROM _modules ORDER BY 1"},
     [SP_TABLE_FILES] = {"_files", "it", INSERT, "", "SELECT * FROM _files ORDER BY 1"},

@@ -18,6 +18,7 @@ enum sp_table {
     SP_TABLE_EVENTS,
     SP_TABLE_PROCESSES,
     SP_TABLE_THREADS,
+    SP_TABLE_FORMER_THREAD_NAMES,
     SP_TABLE_MODULES,
     SP_TABLE_FILES,
     SP_TABLE_FUNCTIONS,
@@ -49,7 +50,7 @@ extern const struct sp_table_definition sp_tables[SP_TABLE_COUNT];
 struct sp_run_row {
     int64_t run_id;
     const char *recording_id, *source, *command, *started_at, *host, *kernel, *arch, *backend;
-    int64_t stack_size, scrubbed;
+    int64_t stack_size, scrubbed, exit_status;
 };
 
 struct sp_segment_row {
@@ -66,6 +67,7 @@ struct sp_event_row {
     int64_t event_id, run_id;
     const char *event, *unit;
     int64_t samples, weight, complete_samples, guessed_samples, unnamed_samples;
+    int64_t unsampled_rows, unsampled_weight;
 };
 
 struct sp_process_row {
@@ -78,6 +80,11 @@ struct sp_thread_row {
     int64_t thread_id, process_id, tid;
     const char *thread;
     int64_t start_ns, end_ns;
+};
+
+struct sp_former_thread_name_row {
+    int64_t thread_id, end_ns;
+    const char *thread;
 };
 
 struct sp_module_row {

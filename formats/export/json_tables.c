@@ -12,7 +12,7 @@ struct sp_error *sp_json_runs(struct sp_json_export *json)
         if (!run->selected)
             continue;
         SP_TRY(sp_json_next_row(json));
-        sp_append_json(json->out, "{sI ss? ss? ss? ss? sI ss? ss? ss? ss? so si sI sI so si}",
+        sp_append_json(json->out, "{sI ss? ss? ss? ss? sI ss? ss? ss? ss? so si sI sI so si so}",
                        "run_id", INTEGER(run->id),
                        "recording_id", run->recording_id,
                        "source", run->source,
@@ -28,7 +28,8 @@ struct sp_error *sp_json_runs(struct sp_json_export *json)
                        "samples", INTEGER(run->samples),
                        "lost_samples", INTEGER(run->lost_samples),
                        "cpu_time_ns", sp_json_if_known(run->cpu_time_ns),
-                       "intact", run->intact);
+                       "intact", run->intact,
+                       "exit_status", sp_json_if_known(run->exit_status));
     }
     return NULL;
 }
@@ -51,7 +52,7 @@ struct sp_error *sp_json_events(struct sp_json_export *json)
         if (!event->selected)
             continue;
         SP_TRY(sp_json_next_row(json));
-        sp_append_json(json->out, "{sI ss ss sI sI sI sI sI}",
+        sp_append_json(json->out, "{sI ss ss sI sI sI sI sI sI sI}",
                        "run_id", INTEGER(event->run_id),
                        "event", event->name,
                        "unit", event->unit_name,
@@ -59,7 +60,9 @@ struct sp_error *sp_json_events(struct sp_json_export *json)
                        "weight", INTEGER(event->shown.weight),
                        "complete_samples", INTEGER(event->shown.complete_samples),
                        "guessed_samples", INTEGER(event->shown.guessed_samples),
-                       "unnamed_samples", INTEGER(event->shown.unnamed_samples));
+                       "unnamed_samples", INTEGER(event->shown.unnamed_samples),
+                       "unsampled_rows", INTEGER(event->shown.unsampled_rows),
+                       "unsampled_weight", INTEGER(event->shown.unsampled_weight));
     }
     return NULL;
 }

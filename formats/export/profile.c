@@ -51,8 +51,8 @@ int64_t sp_profile_start_ns(const struct sp_profile_run *run)
 
 const char *sp_profile_unwind_name(enum sp_profile_unwind unwind)
 {
-    static const char *const names[] = {"complete",       "truncated", "missing_binary",
-                                        "no_unwind_info", "broken",    "unknown"};
+    static const char *const names[] = {"complete", "truncated", "missing_binary", "no_unwind_info",
+                                        "broken",   "unknown",   "unsampled"};
     return names[unwind];
 }
 

@@ -19,7 +19,7 @@ struct sp_profile_run {
     bool selected, scrubbed, intact;
     const char *recording_id, *source, *command, *started_at, *host, *kernel, *arch, *backend;
     int64_t duration_ns, samples, lost_samples;
-    int64_t stack_size, cpu_time_ns; /* may be SP_UNKNOWN */
+    int64_t stack_size, cpu_time_ns, exit_status; /* may be SP_UNKNOWN */
 };
 
 struct sp_profile_label {
@@ -29,6 +29,8 @@ struct sp_profile_label {
 
 struct sp_profile_figures {
     int64_t samples, weight, complete_samples, guessed_samples, unnamed_samples;
+    /* The part of `samples` and `weight` that is counted time, and not samples that were taken. */
+    int64_t unsampled_rows, unsampled_weight;
 };
 
 enum sp_profile_unit {
@@ -124,6 +126,7 @@ enum sp_profile_unwind {
     SP_PROFILE_NO_UNWIND_INFO,
     SP_PROFILE_BROKEN,
     SP_PROFILE_UNWIND_UNKNOWN,
+    SP_PROFILE_UNSAMPLED, /* counted CPU time that no sample covers */
 };
 
 struct sp_profile_sample {

@@ -51,6 +51,9 @@ static const struct sp_record_layout layouts[SP_RECORD_TYPE_COUNT] = {
     [SP_RECORD_KERNEL_SYMBOL] = {"kernel_symbol", false,
         FIELDS(FIELD(kernel_symbol, start), FIELD(kernel_symbol, size),
                FIELD(kernel_symbol, name))},
+    [SP_RECORD_UNSAMPLED] = {"unsampled", false,
+        FIELDS(FIELD(unsampled, cause), FIELD(unsampled, start_ns), FIELD(unsampled, weight))},
+    [SP_RECORD_EXIT_STATUS] = {"exit_status", true, FIELDS(FIELD(exit_status, status))},
 };
 /* clang-format on */
 

@@ -52,6 +52,9 @@ enum sp_record_type {
     /* Attachments have no place in time: the analysis reads them first. */
     SP_RECORD_FILE,
     SP_RECORD_KERNEL_SYMBOL,
+    /* These belong to the timeline again. */
+    SP_RECORD_UNSAMPLED,
+    SP_RECORD_EXIT_STATUS,
     SP_RECORD_TYPE_COUNT,
 };
 
@@ -169,6 +172,33 @@ struct sp_cpu_time_record {
     uint64_t total_ns;
 };
 
+/* Why no sample covers some CPU time. */
+enum sp_unsampled_cause {
+    SP_UNSAMPLED_UNKNOWN,
+    SP_UNSAMPLED_KERNEL,        /* it was spent in the kernel, which this user may not sample */
+    SP_UNSAMPLED_SHORT_TASKS,   /* the thread ended before its next sample was due */
+    SP_UNSAMPLED_LOST,          /* the samples were taken, and a buffer was full */
+    SP_UNSAMPLED_THROTTLED,     /* the kernel limited the rate */
+    SP_UNSAMPLED_MISSED_TICKS,  /* the kernel's timer was late */
+    SP_UNSAMPLED_BETWEEN_TICKS, /* signal backend: the thread ran only between the kernel's ticks */
+    SP_UNSAMPLED_NO_TIMER, /* signal backend: the task had no timer, or could not be given one */
+    SP_UNSAMPLED_EXIT,     /* the kernel took a process apart, after its events had ended */
+    SP_UNSAMPLED_CAUSE_COUNT,
+};
+
+/* CPU time that the record's thread used between `start_ns` and the record's time, and that no
+ * sample stands for. It comes before that thread's EXIT or EXEC. With a tid of 0 only the process
+ * is known, and with a pid of 0 not even that. */
+struct sp_unsampled_record {
+    uint32_t cause;
+    uint64_t start_ns, weight;
+};
+
+/* How the command ended, as sp-rec returns it. */
+struct sp_exit_status_record {
+    uint32_t status;
+};
+
 enum sp_severity {
     SP_SEVERITY_INFO,
     SP_SEVERITY_WARNING,
@@ -236,6 +266,8 @@ struct sp_record {
         struct sp_region_record region;
         struct sp_file_record file;
         struct sp_kernel_symbol_record kernel_symbol;
+        struct sp_unsampled_record unsampled;
+        struct sp_exit_status_record exit_status;
     };
 };
 
