@@ -9,7 +9,7 @@ sp_library(sp_symbolize FOLDER symbolize LINKS sp_module ${SP_LIBIBERTY})
 sp_library(sp_store FOLDER store LINKS sp_schema sp_spool PkgConfig::sqlite3)
 sp_library(sp_ingest FOLDER ingest
            LINKS sp_source sp_unwind sp_symbolize sp_store)
-sp_library(sp_query FOLDER query LINKS sp_schema sp_base sp_export PkgConfig::sqlite3)
+sp_library(sp_query FOLDER query LINKS sp_store sp_export)
 sp_library(sp_report FOLDER report LINKS sp_query PkgConfig::jansson m)
 sp_library(sp_cli FOLDER cli LINKS sp_ingest sp_report)
 

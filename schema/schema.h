@@ -2,7 +2,7 @@
 #pragma once
 
 #define SP_APPLICATION_ID 0x53505246 /* "SPRF" */
-#define SP_SCHEMA_VERSION 1
+#define SP_SCHEMA_VERSION 2
 
 extern const char sp_schema_tables[], sp_schema_views[];
 /* Run after the rows are in, which is faster. */

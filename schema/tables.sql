@@ -176,6 +176,17 @@ CREATE TABLE _diagnostics (
     PRIMARY KEY (run_id, kind, subject)
 ) WITHOUT ROWID;
 
+-- What a diagnostic affects of each event, where that is known.
+CREATE TABLE _diagnostic_events (
+    run_id INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    event_id INTEGER NOT NULL,
+    samples INTEGER NOT NULL,
+    weight INTEGER NOT NULL,
+    PRIMARY KEY (run_id, kind, subject, event_id)
+) WITHOUT ROWID;
+
 CREATE TABLE _gaps (
     run_id INTEGER NOT NULL,
     start_ns INTEGER NOT NULL,

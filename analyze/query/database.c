@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "analyze/store/migrate.h"
 #include "formats/base/file.h"
 #include "schema/schema.h"
 
@@ -125,7 +126,7 @@ static struct sp_error *distrust(const struct sp_database *database)
     return NULL;
 }
 
-static struct sp_error *check_marks(const struct sp_database *database)
+static struct sp_error *check_marks(const struct sp_database *database, int *known_version)
 {
     int64_t application_id, version;
     SP_TRY(sp_database_integer(database, "PRAGMA application_id", &application_id));
@@ -137,17 +138,20 @@ static struct sp_error *check_marks(const struct sp_database *database)
         return sp_error_bad_data("%s is a newer database (version %lld; this sp-analyze reads up "
                                  "to %d); upgrade spoolprof",
                                  database->name, (long long)version, SP_SCHEMA_VERSION);
+    *known_version = (int)version;
     return NULL;
 }
 
 /* A view in a table's place could compute for ever. */
-static struct sp_error *check_tables(const struct sp_database *database)
+static struct sp_error *check_tables(const struct sp_database *database, int version)
 {
     static const char opening[] = "CREATE TABLE ";
     for (const char *next = sp_schema_tables; (next = strstr(next, opening));) {
         next += strlen(opening);
         char table[64];
         snprintf(table, sizeof table, "%.*s", (int)strcspn(next, " ("), next);
+        if (!sp_version_has_table(version, table))
+            continue;
         int result = sqlite3_table_column_metadata(database->connection, "main", table, NULL, NULL,
                                                    NULL, NULL, NULL, NULL);
         if (result == SQLITE_ERROR)
@@ -183,8 +187,12 @@ struct sp_error *sp_database_open(const char *path, const char *name, struct sp_
     SP_TRY_ALLOC(new->name = strdup(name));
     SP_TRY(connect_to(new, path));
     SP_TRY(distrust(new));
-    SP_TRY(check_marks(new));
-    SP_TRY(check_tables(new));
+    int version;
+    SP_TRY(check_marks(new, &version));
+    SP_TRY(check_tables(new, version));
+    int result = sp_migrate_for_reading(new->connection, version);
+    if (result != SQLITE_OK)
+        return result == SQLITE_NOMEM ? sp_error_no_memory() : sp_database_error(new);
     SP_TRY(hide_views(new));
     *database = SP_TAKE(new);
     return NULL;

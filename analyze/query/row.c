@@ -38,7 +38,8 @@ struct sp_error *sp_table_size(const struct sp_selection *selection, const char 
     int64_t rows, last_id;
     snprintf(sql, sizeof sql, "SELECT count(*) FROM %s", table);
     SP_TRY(sp_database_integer(selection->database, sql, &rows));
-    snprintf(sql, sizeof sql, "SELECT max(rowid) FROM %s", table);
+    /* In an older database it may be a view, which has no rowid. */
+    snprintf(sql, sizeof sql, "SELECT * FROM %s ORDER BY 1 DESC LIMIT 1", table);
     SP_TRY(sp_database_integer(selection->database, sql, &last_id));
     if (last_id < 0 || last_id >= UINT32_MAX - 1 || last_id > rows * MOST_IDS_FOR_A_ROW + SPARE_IDS)
         return sp_database_damaged(selection->database, "an id is out of range");

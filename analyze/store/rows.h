@@ -32,6 +32,7 @@ enum sp_table {
     SP_TABLE_LINE_TOTALS,
     SP_TABLE_CALL_EDGES,
     SP_TABLE_DIAGNOSTICS,
+    SP_TABLE_DIAGNOSTIC_EVENTS,
     SP_TABLE_GAPS,
     SP_TABLE_ALLOCATIONS,
     SP_TABLE_REGIONS,
@@ -144,6 +145,12 @@ struct sp_diagnostic_row {
     const char *kind, *subject, *severity;
     int64_t samples;
     const char *advice;
+};
+
+struct sp_diagnostic_event_row {
+    int64_t run_id;
+    const char *kind, *subject;
+    int64_t event_id, samples, weight;
 };
 
 struct sp_gap_row {

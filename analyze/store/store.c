@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "analyze/store/migrate.h"
 #include "formats/base/arena.h"
 #include "formats/base/queue.h"
 #include "formats/base/text.h"
@@ -116,6 +117,17 @@ static struct sp_error *catch_up(struct sp_store *store)
 #define TEXT_OF(number) #number
 #define SET_PRAGMA(name, number) "PRAGMA " name " = " TEXT_OF(number) ";"
 
+static struct sp_error *upgrade(struct sp_connection *connection)
+{
+    int64_t version;
+    SP_TRY(sp_connection_run(connection, "PRAGMA user_version", 0, &version));
+    if (version < 1 || version > SP_SCHEMA_VERSION)
+        return sp_error_bad_data("the database has the unknown version %d", (int)version);
+    return sp_error_context(
+        sp_connection_check(connection, sp_migrate_file(connection->handle, (int)version)),
+        "cannot upgrade the database from version %d", (int)version);
+}
+
 struct sp_error *sp_store_open(const char *path, bool threaded, struct sp_store **store)
 {
     SP_AUTO(sp_store_destroy) struct sp_store *new = calloc(1, sizeof *new);
@@ -140,6 +152,8 @@ struct sp_error *sp_store_open(const char *path, bool threaded, struct sp_store 
                           0));
         SP_TRY(submit_sql(new, sp_schema_tables, 0));
         SP_TRY(submit_sql(new, sp_schema_views, 0));
+    } else {
+        SP_TRY(upgrade(&new->connection));
     }
     *store = SP_TAKE(new);
     return NULL;

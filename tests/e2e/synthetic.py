@@ -10,13 +10,16 @@
 Stacks are given root first.
 """
 
+import re
 import sqlite3
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from harness import ROOT
 
 APPLICATION_ID = 0x53505246
+VERSION = int(re.search(r"SP_SCHEMA_VERSION (\d+)", (ROOT / "schema" / "schema.h").read_text())[1])
 MS = 1_000_000
 UNWIND = ["complete", "truncated", "missing_binary", "no_unwind_info", "broken", "unknown"]
 KINDS = ["user", "kernel", "jit"]
@@ -216,7 +219,8 @@ class Synthetic:
         path.unlink(missing_ok=True)
         connection = sqlite3.connect(path)
         connection.executescript(
-            f"PRAGMA synchronous = OFF; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = 1;"
+            f"PRAGMA synchronous = OFF; PRAGMA application_id = {APPLICATION_ID};"
+            + f"PRAGMA user_version = {VERSION};"
             + "".join(
                 (ROOT / "schema" / f"{part}.sql").read_text() for part in ("tables", "views", "indexes")
             )
@@ -244,6 +248,9 @@ class Synthetic:
 
 
 def _fill(connection, tables):
+    """Columns that a row leaves out at its end get their defaults."""
     for table, rows in tables.items():
-        if rows:
-            connection.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows)
+        columns = [column[1] for column in connection.execute(f"PRAGMA table_info({table})")]
+        for size, alike in groupby(rows, len):
+            sql = f"INSERT INTO {table} ({','.join(columns[:size])}) VALUES ({','.join('?' * size)})"
+            connection.executemany(sql, alike)

@@ -189,7 +189,7 @@ def test_what_would_be_lost_needs_force(small, reason):
         (small / "prof.sqlite").write_text("my notes")
     elif reason != "2 runs":
         connection = sqlite3.connect(small / "prof.sqlite")
-        connection.execute("PRAGMA user_version = 2" if reason == "newer" else "CREATE TABLE _mine (note)")
+        connection.execute("PRAGMA user_version = 99" if reason == "newer" else "CREATE TABLE _mine (note)")
         connection.close()
     before = (small / "prof.sqlite").read_bytes()
     message = small.analyze("raw.bin", status=1).stderr

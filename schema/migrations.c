@@ -1,0 +1,32 @@
+#include "schema/migrations.h"
+
+#include <stddef.h>
+
+/* clang-format off */
+static const char *const views_of_1[] = {
+    "runs", "labels", "events", "processes", "threads", "modules", "functions", "_named_frames",
+    "_leaves", "samples", "cpu_samples", "stack_frames", "stacks", "function_totals",
+    "outer_function_totals", "line_totals", "call_edges", "diagnostics", "gaps", "allocations",
+    "regions", NULL,
+};
+
+static const struct sp_migration_step steps_to_2[] = {
+    {SP_STEP_ADD_COLUMN, "_runs", "exit_status", .definition = "INTEGER", .value = "NULL"},
+    {SP_STEP_ADD_COLUMN, "_events", "unsampled_rows",
+     .definition = "INTEGER NOT NULL DEFAULT 0", .value = "0"},
+    {SP_STEP_ADD_COLUMN, "_events", "unsampled_weight",
+     .definition = "INTEGER NOT NULL DEFAULT 0", .value = "0"},
+    {SP_STEP_ADD_TABLE, "_former_thread_names",
+     .definition = "(thread_id INTEGER NOT NULL, end_ns INTEGER NOT NULL, thread TEXT NOT NULL,"
+                   " PRIMARY KEY (thread_id, end_ns)) WITHOUT ROWID"},
+    {SP_STEP_ADD_TABLE, "_diagnostic_events",
+     .definition = "(run_id INTEGER NOT NULL, kind TEXT NOT NULL, subject TEXT NOT NULL,"
+                   " event_id INTEGER NOT NULL, samples INTEGER NOT NULL, weight INTEGER NOT NULL,"
+                   " PRIMARY KEY (run_id, kind, subject, event_id)) WITHOUT ROWID"},
+    {0},
+};
+/* clang-format on */
+
+const struct sp_migration sp_migrations[] = {
+    {views_of_1, steps_to_2},
+};
