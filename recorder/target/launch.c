@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "formats/base/clock.h"
+
 void sp_inheritance_save(struct sp_inheritance *inheritance)
 {
     sigprocmask(SIG_SETMASK, NULL, &inheritance->blocked_signals);
@@ -45,10 +47,17 @@ struct sp_error *sp_child_fork(char *const *command, char *const *environment,
     return NULL;
 }
 
+static uint64_t timeval_ns(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * SP_NS_PER_SECOND + (uint64_t)time.tv_usec * 1000;
+}
+
 static void reap(struct sp_child *child, int flags)
 {
     int status;
-    pid_t pid = TEMP_FAILURE_RETRY(waitpid(child->pid, &status, flags));
+    struct rusage usage = {0};
+    pid_t pid = TEMP_FAILURE_RETRY(wait4(child->pid, &status, flags, &usage));
+    child->cpu_time_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
     if (pid < 0)
         child->exit_status = SP_EXIT_OWN_FAILURE;
     else if (pid > 0)

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/resource.h>
 
 #include "formats/base/error.h"
@@ -27,7 +28,9 @@ struct sp_child {
     pid_t pid;
     bool is_held, is_running;
     int gate_fd;
-    int exit_status; /* as a shell reports it */
+    /* Once it has ended: */
+    int exit_status;      /* as a shell reports it */
+    uint64_t cpu_time_ns; /* user and system, with the descendants that were waited for */
 };
 
 SP_MUST_CHECK struct sp_error *sp_child_fork(char *const *command, char *const *environment,
