@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "formats/base/text.h"
+#include "formats/export/redacted.h"
 
 const struct sp_exporter sp_exporters[] = {
     {
@@ -31,11 +32,13 @@ const struct sp_exporter sp_exporters[] = {
      .file_names = {"*.json"},
      .summary = "one object that holds every view",
      .scope = SP_SCOPE_EVERYTHING,
+     .is_data = true,
      .write = sp_export_json},
     {.name = "jsonl",
      .file_names = {"*.jsonl", "*.ndjson"},
      .summary = "a self-contained line for each sample",
      .scope = SP_SCOPE_EVERYTHING,
+     .is_data = true,
      .write = sp_export_jsonl},
     {.name = "folded",
      .file_names = {"*.folded", "*.collapsed"},
@@ -71,4 +74,14 @@ const struct sp_exporter *sp_exporter_for_file(const char *path)
         }
     }
     return NULL;
+}
+
+struct sp_error *sp_export(const struct sp_exporter *exporter, const struct sp_profile *profile,
+                           bool with_command_lines, struct sp_output *output)
+{
+    if (exporter->is_data || with_command_lines)
+        return exporter->write(profile, output);
+    SP_AUTO_REDACTED struct sp_redacted_profile redacted = {0};
+    SP_TRY(sp_redact_profile(profile, &redacted));
+    return exporter->write(&redacted.profile, output);
 }

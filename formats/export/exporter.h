@@ -22,6 +22,7 @@ struct sp_exporter {
     const char *summary;       /* for --help */
     enum sp_scope scope;
     bool binary;
+    bool is_data; /* for programs to read; the other formats are made to be passed around */
     sp_export_function *write;
 };
 
@@ -31,6 +32,12 @@ extern const struct sp_exporter sp_exporters[];
 /* Each returns NULL if there is none. */
 const struct sp_exporter *sp_exporter_named(const char *name);
 const struct sp_exporter *sp_exporter_for_file(const char *path);
+
+/* Writes the profile in the exporter's format. Arguments can hold secrets, so a format that is not
+ * data gets them only `with_command_lines`. */
+SP_MUST_CHECK struct sp_error *sp_export(const struct sp_exporter *exporter,
+                                         const struct sp_profile *profile, bool with_command_lines,
+                                         struct sp_output *output);
 
 sp_export_function sp_export_callgrind, sp_export_firefox, sp_export_folded, sp_export_html,
     sp_export_json, sp_export_jsonl, sp_export_pprof, sp_export_speedscope, sp_export_svg;

@@ -9,6 +9,7 @@
 #include "formats/export/html_numbers.h"
 #include "formats/export/html_run.h"
 #include "formats/export/html_tables.h"
+#include "formats/export/redacted.h"
 
 SP_EMBED(sp_page_html, SP_BINARY_DIR "/page.html");
 
@@ -196,8 +197,14 @@ struct sp_error *sp_export_html(const struct sp_profile *profile, struct sp_outp
 struct sp_error *sp_export_html_comparison(const struct sp_html_comparison *comparison,
                                            struct sp_output *output)
 {
+    struct sp_html_side before = comparison->before, after = comparison->after;
+    SP_AUTO_REDACTED struct sp_redacted_profile redacted_before = {0}, redacted_after = {0};
+    SP_TRY(sp_redact_profile(before.profile, &redacted_before));
+    SP_TRY(sp_redact_profile(after.profile, &redacted_after));
+    before.profile = &redacted_before.profile;
+    after.profile = &redacted_after.profile;
     __attribute__((cleanup(page_free))) struct page page = {
-        .sides = {&comparison->before, &comparison->after},
+        .sides = {&before, &after},
         .side_count = 2,
         .per_second = comparison->per_second,
         .notes = comparison->notes,

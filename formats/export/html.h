@@ -16,6 +16,7 @@ struct sp_html_comparison {
     const char *notes; /* lines to show above the graph, such as the verdict; may be NULL */
 };
 
-/* The caller flushes `output`, and discards it after an error. */
+/* Programs are named without their arguments. The caller flushes `output`, and discards it after
+ * an error. */
 SP_MUST_CHECK struct sp_error *
 sp_export_html_comparison(const struct sp_html_comparison *comparison, struct sp_output *output);
