@@ -75,6 +75,20 @@ struct sp_error *sp_pipeline_report_dropped(struct sp_pipeline *pipeline)
                : NULL;
 }
 
+static struct sp_error *report_as_unsampled(struct sp_pipeline *pipeline,
+                                            const struct sp_record *dropped)
+{
+    const struct sp_rec_options *options = pipeline->options;
+    const struct sp_sample_record *sample = &dropped->sample;
+    if (sample->event >= options->event_count || !sp_event_is_cpu(&options->events[sample->event]))
+        return NULL;
+    struct sp_record record = {.type = SP_RECORD_UNSAMPLED,
+                               .pid = dropped->pid,
+                               .tid = dropped->tid,
+                               .unsampled = {SP_UNSAMPLED_LOST, dropped->time_ns, sample->weight}};
+    return sp_pipeline_write(pipeline, record);
+}
+
 static struct sp_error *take_sample(struct sp_pipeline *pipeline, struct sp_record *record)
 {
     /* An allocation is never dropped: its program waits instead, once the rounds stop. */
@@ -83,7 +97,7 @@ static struct sp_error *take_sample(struct sp_pipeline *pipeline, struct sp_reco
         if (!pipeline->dropped.samples)
             pipeline->dropped = (struct sp_gap_record){SP_GAP_LOST, .start_ns = record->time_ns};
         pipeline->dropped.samples++;
-        return NULL;
+        return report_as_unsampled(pipeline, record);
     }
     SP_TRY(sp_pipeline_report_dropped(pipeline));
     struct sp_tracked_process *process = sp_tracker_process(&pipeline->tracker, record->pid);
@@ -175,6 +189,11 @@ static struct sp_error *take(struct sp_pipeline *pipeline, struct sp_record *rec
         return NULL;
     if (record->type == SP_RECORD_SAMPLE)
         return take_sample(pipeline, record);
+    if (record->type == SP_RECORD_UNSAMPLED) {
+        record->unsampled.start_ns =
+            SP_MAX(record->unsampled.start_ns, pipeline->recording.start_ns);
+        return encode(pipeline, record);
+    }
     return record->type == SP_RECORD_FORK ? take_fork(pipeline, record)
                                           : take_state(pipeline, record);
 }

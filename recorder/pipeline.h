@@ -28,6 +28,7 @@ struct sp_pipeline {
     uint64_t time_ns;      /* no later record is older */
     uint64_t round_end_ns; /* no record of this round is newer */
     uint64_t cpu_time_before_segment_ns, cpu_time_ns;
+    uint64_t command_cpu_time_ns; /* as wait4 gave it, once the command has ended */
     struct sp_gap_record dropped; /* samples that the output had no room for, not yet reported */
 
     uint64_t samples, lost_samples, dropped_samples, segments;

@@ -105,6 +105,10 @@ static struct sp_error *write_counts(struct sp_pipeline *pipeline)
     uint64_t total_ns;
     if (!sp_backends_cpu_time(pipeline->backends, &total_ns))
         return NULL;
+    /* The backends stop counting before a process is taken apart. With several segments, it is not
+     * known which of them that time belongs to. */
+    if (pipeline->segments == 1)
+        total_ns = SP_MAX(total_ns, pipeline->command_cpu_time_ns);
     pipeline->cpu_time_ns = SP_MAX(total_ns, pipeline->cpu_time_before_segment_ns);
     return sp_pipeline_write(
         pipeline, (struct sp_record){.type = SP_RECORD_CPU_TIME,

@@ -55,6 +55,7 @@ enum sp_record_type {
     /* These belong to the timeline again. */
     SP_RECORD_UNSAMPLED,
     SP_RECORD_EXIT_STATUS,
+    SP_RECORD_SWITCH_COST,
     SP_RECORD_TYPE_COUNT,
 };
 
@@ -148,6 +149,11 @@ struct sp_switch_record {
     uint32_t cpu, flags;
 };
 
+/* From now on, this much of each wait is CPU time, which the samples cover. */
+struct sp_switch_cost_record {
+    uint64_t cpu_ns;
+};
+
 enum sp_gap_reason {
     SP_GAP_LOST = 1,
     SP_GAP_THROTTLED,
@@ -188,7 +194,8 @@ enum sp_unsampled_cause {
 
 /* CPU time that the record's thread used between `start_ns` and the record's time, and that no
  * sample stands for. It comes before that thread's EXIT or EXEC. With a tid of 0 only the process
- * is known, and with a pid of 0 not even that. */
+ * is known, and with a pid of 0 not even that. One with SP_UNSAMPLED_EXIT follows the EXIT, and its
+ * weight is an upper bound: it counts as far as CPU_TIME leaves room. */
 struct sp_unsampled_record {
     uint32_t cause;
     uint64_t start_ns, weight;
@@ -268,6 +275,7 @@ struct sp_record {
         struct sp_kernel_symbol_record kernel_symbol;
         struct sp_unsampled_record unsampled;
         struct sp_exit_status_record exit_status;
+        struct sp_switch_cost_record switch_cost;
     };
 };
 

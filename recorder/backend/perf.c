@@ -7,7 +7,6 @@
 
 #include "formats/base/clock.h"
 #include "recorder/backend/perf_backend.h"
-#include "recorder/target/proc.h"
 
 SP_PRINTF(4)
 static struct sp_error *note(struct sp_sink *sink, enum sp_severity severity, const char *kind,
@@ -53,7 +52,7 @@ static struct sp_error *describe_limits(struct sp_perf_backend *perf, struct sp_
 static struct sp_error *describe(struct sp_backend *backend, struct sp_sink *sink)
 {
     struct sp_perf_backend *perf = sp_perf_backend_of(backend);
-    for (uint32_t id = 0; id + 1 < perf->counters.slot_count; id++) {
+    for (uint32_t id = 0; id + 1 < perf->counters.needed_slots; id++) {
         const struct sp_slot *slot = &perf->counters.slots[id + 1];
         bool is_wait = id == perf->options.event_count;
         bool is_time = is_wait || sp_perf_counts_cpu_time(&slot->attributes);
@@ -73,40 +72,14 @@ static struct sp_error *follow_command(struct sp_backend *backend, pid_t pid)
     if (perf->options.target->kind != SP_TARGET_COMMAND)
         return NULL;
     perf->started_ns = sp_clock_ns(CLOCK_MONOTONIC);
+    sp_cpu_clock_start(&perf->cpu_clock, &perf->counters);
     return sp_counters_open(&perf->counters, pid);
-}
-
-/* A CPU's own counter runs while it idles too. */
-static uint64_t busy_time_of_all_cpus(void)
-{
-    enum {
-        IDLE = 3,
-        IOWAIT,
-        STEAL = 7
-    };
-    char text[256], *field = text + strlen("cpu");
-    uint64_t ticks = 0;
-    if (!sp_read_small_file("/proc/stat", text, sizeof text))
-        return 0;
-    for (int column = 0; column < STEAL; column++) {
-        uint64_t value = strtoull(field, &field, 10);
-        ticks += column == IDLE || column == IOWAIT ? 0 : value;
-    }
-    return ticks * (SP_NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
-}
-
-static uint64_t read_cpu_time(struct sp_perf_backend *perf, bool exact)
-{
-    return perf->options.target->kind == SP_TARGET_ALL
-               ? busy_time_of_all_cpus()
-               : sp_counters_running_ns(&perf->counters, exact);
 }
 
 static bool cpu_time(struct sp_backend *backend, uint64_t *total_ns)
 {
     struct sp_perf_backend *perf = sp_perf_backend_of(backend);
-    uint64_t now_ns = read_cpu_time(perf, perf->is_stopped);
-    *total_ns = now_ns - SP_MIN(now_ns, perf->cpu_time_at_start_ns);
+    *total_ns = sp_cpu_clock_read(&perf->cpu_clock, &perf->counters, perf->is_stopped);
     return true;
 }
 
@@ -123,6 +96,7 @@ static void destroy(struct sp_backend *backend)
     sp_close_at_scope_end(&backend->wake_fd);
     sp_close_at_scope_end(&perf->sideband_fd);
     sp_attachment_free(&perf->attachment);
+    sp_coverage_free(&perf->coverage);
     sp_counters_free(&perf->counters);
     sp_perf_host_free(&perf->host);
     free(perf->heap);
@@ -148,8 +122,8 @@ static struct sp_error *watch_rings(struct sp_perf_backend *perf)
         epoll_ctl(perf->backend.wake_fd, EPOLL_CTL_ADD, perf->sideband_fd, &readable))
         return sp_error_os(errno, "cannot watch the rings with epoll");
     SP_FOR_EACH (ring, &perf->host.rings)
-        if (epoll_ctl(ring->is_sideband ? perf->sideband_fd : perf->backend.wake_fd, EPOLL_CTL_ADD,
-                      ring->fd, &readable))
+        if (epoll_ctl(ring->kind == SP_RING_SIDEBAND ? perf->sideband_fd : perf->backend.wake_fd,
+                      EPOLL_CTL_ADD, ring->fd, &readable))
             return sp_error_os(errno, "cannot watch the rings with epoll");
     return NULL;
 }
@@ -161,6 +135,9 @@ static struct sp_error *set_up(struct sp_perf_backend *perf, bool *refused)
     SP_TRY(error);
     SP_TRY(sp_perf_host_map_rings(&perf->host, &perf->options));
     SP_TRY(sp_counters_init(&perf->counters, &perf->host, &perf->options));
+    SP_TRY(sp_coverage_init(&perf->coverage, perf->host.cpus.count,
+                            sp_perf_thread_period_ns(&perf->options)));
+    perf->shedding.ring_ns = perf->host.plan.ring_ns;
     SP_TRY_ALLOC(perf->heap = calloc(perf->host.rings.count, sizeof *perf->heap));
     return watch_rings(perf);
 }
@@ -212,7 +189,7 @@ struct sp_error *sp_perf_attach(struct sp_backend *backend)
 struct sp_error *sp_perf_start(struct sp_backend *backend)
 {
     struct sp_perf_backend *perf = sp_perf_backend_of(backend);
-    perf->cpu_time_at_start_ns = read_cpu_time(perf, true);
+    sp_cpu_clock_start(&perf->cpu_clock, &perf->counters);
     perf->started_ns = sp_clock_ns(CLOCK_MONOTONIC);
     return sp_counters_connect(&perf->counters);
 }

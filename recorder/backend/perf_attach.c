@@ -83,6 +83,9 @@ struct sp_error *sp_attachment_begin(struct sp_attachment *attachment,
     uint64_t threads = attachment->listed.count, events = counters->slot_count - 1;
     /* Each thread's first child may be attached to as well. */
     uint64_t limit = sp_raise_descriptor_limit(sp_plan_descriptors(cpus, 2 * threads, events));
+    while (sp_plan_descriptors(cpus, 2 * threads, events) > limit &&
+           sp_counters_drop_optional_slot(counters))
+        events--;
     SP_TRY(sp_check_descriptors(cpus, threads, events, limit));
     SP_FOR_EACH (pid, &target->pids)
         SP_TRY(attach_named_process(attachment, *pid));
@@ -119,7 +122,7 @@ struct sp_error *sp_attachment_observe(struct sp_attachment *attachment, size_t 
     /* The counter of a thread's FORK is its creator's, and of a rename the renamer's. */
     uint32_t tid = record->type == SP_RECORD_FORK ? record->task.parent_tid : record->tid;
     struct sp_last_record *last =
-        &attachment->last_records[counter->ring / 2 * counters->slot_count + counter->slot];
+        &attachment->last_records[counter->ring->cpu_place * counters->slot_count + counter->slot];
     if (record->type != SP_RECORD_THREAD_NAME && last->type == record->type && last->tid == tid &&
         last->counter != index && record->time_ns - last->time_ns < SP_NS_PER_SECOND &&
         counters->open.items[SP_MIN(index, last->counter)].fd >= 0) {

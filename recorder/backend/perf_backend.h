@@ -2,6 +2,10 @@
 #pragma once
 
 #include "recorder/backend/perf_attach.h"
+#include "recorder/backend/perf_coverage.h"
+#include "recorder/backend/perf_cpu_time.h"
+#include "recorder/backend/perf_shedding.h"
+#include "recorder/backend/perf_switch_cost.h"
 
 struct sp_perf_backend {
     struct sp_backend backend;
@@ -11,15 +15,21 @@ struct sp_perf_backend {
     struct sp_attachment attachment; /* with SP_TARGET_PIDS */
     int sideband_fd;                 /* an epoll of the sideband rings, inside backend.wake_fd */
     bool is_polling_sideband, is_stopped;
-    uint64_t cpu_time_at_start_ns;
+    struct sp_cpu_clock cpu_clock;
+    struct sp_coverage coverage; /* its period is 0 unless each thread has its own timer */
+    struct sp_switch_meter switch_meter;
+    struct sp_shedding shedding;
 
     /* The round. `heap` has the rings with a record in it, the oldest record first. */
     struct sp_ring **heap;
     size_t heap_count;
     uint64_t before_ns, started_ns;
-    bool is_last, holds_record, saw_sideband;
+    bool is_last, saw_sideband;
+    bool holds_record; /* `record` is from the oldest ring, which still has it */
+    bool owes_record;  /* it has yet to be passed on */
+    bool has_advanced;
     uint64_t reported_losses;
-    struct sp_record record;
+    struct sp_record record, unsampled;
     uint64_t scratch[SP_RING_LARGEST_RECORD / sizeof(uint64_t)];
 };
 

@@ -6,6 +6,9 @@
 #include "formats/base/clock.h"
 #include "recorder/target/proc.h"
 
+#define SHORTEST_SCALING_INTERVAL_NS (100 * SP_NS_PER_MS)
+#define SCALING_INTERVAL_NS_PER_COUNTER 200000
+
 enum {
     MOST_READS_AT_ONCE = 1024
 };
@@ -61,11 +64,39 @@ static struct perf_event_attr sample_attributes(const struct sp_counters *counte
 }
 
 static void add_slot(struct sp_counters *counters, const char *name,
-                     struct perf_event_attr attributes)
+                     struct perf_event_attr attributes, enum sp_ring_kind ring, uint32_t event)
 {
-    uint32_t slot = counters->slot_count++;
-    counters->slots[slot] = (struct sp_slot){
-        name, attributes, sp_perf_layout_of(&attributes, SP_ARCH_HOST, slot ? slot - 1 : 0)};
+    counters->slots[counters->slot_count++] =
+        (struct sp_slot){.name = name,
+                         .attributes = attributes,
+                         .layout = sp_perf_layout_of(&attributes, SP_ARCH_HOST, event),
+                         .ring = ring};
+}
+
+static void add_event_slot(struct sp_counters *counters, const char *name,
+                           const struct sp_event_choice *event)
+{
+    add_slot(counters, name, sample_attributes(counters, event), SP_RING_SAMPLES,
+             counters->slot_count - 1);
+}
+
+static void add_optional_slots(struct sp_counters *counters, const struct sp_perf_options *options)
+{
+    const struct sp_perf_host *host = counters->host;
+    if (host->plan.switch_ring) {
+        struct perf_event_attr attributes = common_attributes(counters);
+        attributes.context_switch = 1;
+        add_slot(counters, "context switches", attributes, SP_RING_SWITCHES, 0);
+    }
+    if (host->may_starve && host->plan.shed_stack_size && sp_perf_thread_period_ns(options)) {
+        const struct sp_slot *whole = &counters->slots[counters->cpu_slot];
+        struct perf_event_attr attributes = whole->attributes;
+        attributes.sample_stack_user = host->plan.shed_stack_size;
+        attributes.disabled = 1;
+        attributes.enable_on_exec = 0;
+        counters->shed_slot = counters->slot_count;
+        add_slot(counters, whole->name, attributes, SP_RING_SAMPLES, whole->layout.event);
+    }
 }
 
 struct sp_error *sp_counters_init(struct sp_counters *counters, const struct sp_perf_host *host,
@@ -74,21 +105,35 @@ struct sp_error *sp_counters_init(struct sp_counters *counters, const struct sp_
     *counters = (struct sp_counters){.host = host,
                                      .target_kind = options->target->kind,
                                      .is_sampling = options->target->kind == SP_TARGET_COMMAND};
-    add_slot(counters, "dummy", sideband_attributes(counters, options->off_cpu));
+    add_slot(counters, "dummy", sideband_attributes(counters, options->off_cpu), SP_RING_SIDEBAND,
+             0);
     for (const struct sp_event_choice *event = options->events;
          event < options->events + options->event_count; event++) {
         if (sp_event_is_only_in_kernel(event) && !host->sees_kernel)
             return sp_error_new("%s happen in the kernel, which this user may not sample; run as "
                                 "root or with CAP_PERFMON",
                                 event->name);
-        add_slot(counters, event->name, sample_attributes(counters, event));
+        if (sp_event_is_cpu(event))
+            counters->cpu_slot = counters->slot_count;
+        add_event_slot(counters, event->name, event);
     }
     if (options->off_cpu && host->sees_kernel) {
         struct sp_event_choice switches = {
             .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CONTEXT_SWITCHES, .period = 1};
-        add_slot(counters, "off-cpu", sample_attributes(counters, &switches));
+        add_event_slot(counters, "off-cpu", &switches);
     }
+    counters->needed_slots = counters->slot_count;
+    add_optional_slots(counters, options);
     return NULL;
+}
+
+bool sp_counters_drop_optional_slot(struct sp_counters *counters)
+{
+    if (counters->slot_count == counters->needed_slots)
+        return false;
+    counters->slot_count--;
+    counters->shed_slot = 0;
+    return true;
 }
 
 static void close_from(struct sp_counters *counters, size_t first)
@@ -131,11 +176,9 @@ static struct sp_error *explain_failure(const struct sp_counters *counters,
                            sp_kernel_setting("perf_event_paranoid", 2));
 }
 
-static struct sp_error *connect_counter(const struct sp_counters *counters,
-                                        const struct sp_counter *counter)
+static struct sp_error *connect_counter(const struct sp_counter *counter)
 {
-    if (ioctl(counter->fd, PERF_EVENT_IOC_SET_OUTPUT,
-              counters->host->rings.items[counter->ring].fd))
+    if (ioctl(counter->fd, PERF_EVENT_IOC_SET_OUTPUT, counter->ring->fd))
         return sp_error_os(errno, "cannot direct an event to its ring");
     return NULL;
 }
@@ -146,7 +189,7 @@ static struct sp_error *open_counter(struct sp_counters *counters, int target,
     const struct sp_slot *slot = &counters->slots[counter.slot];
     SP_TRY(sp_vector_reserve(&counters->open, 1));
     counter.fd =
-        sp_perf_event_open(&slot->attributes, target, counters->host->rings.items[counter.ring].cpu,
+        sp_perf_event_open(&slot->attributes, target, counter.ring->cpu,
                            counters->target_kind == SP_TARGET_CGROUP ? PERF_FLAG_PID_CGROUP : 0);
     if (counter.fd < 0)
         return explain_failure(counters, slot, errno);
@@ -156,7 +199,7 @@ static struct sp_error *open_counter(struct sp_counters *counters, int target,
     if (ioctl(counter.fd, PERF_EVENT_IOC_ID, &id))
         return sp_error_os(errno, "cannot read an event's ID");
     SP_TRY(sp_map_set(&counters->by_id, id, index));
-    return !counter.slot || counters->is_sampling ? connect_counter(counters, &counter) : NULL;
+    return !counter.slot || counters->is_sampling ? connect_counter(&counter) : NULL;
 }
 
 struct sp_error *sp_counters_open(struct sp_counters *counters, int target)
@@ -165,7 +208,9 @@ struct sp_error *sp_counters_open(struct sp_counters *counters, int target)
     for (size_t cpu = 0; cpu < counters->host->cpus.count; cpu++)
         for (uint32_t slot = 0; slot < counters->slot_count; slot++) {
             struct sp_counter counter = {
-                .slot = slot, .ring = 2 * cpu + !slot, .first_of_target = first};
+                .slot = slot,
+                .ring = sp_perf_ring(counters->host, cpu, counters->slots[slot].ring),
+                .first_of_target = first};
             struct sp_error *error = open_counter(counters, target, counter);
             if (!error)
                 continue;
@@ -182,7 +227,7 @@ struct sp_error *sp_counters_connect(struct sp_counters *counters)
     counters->is_sampling = true;
     SP_FOR_EACH (counter, &counters->open)
         if (counter->slot && counter->fd >= 0)
-            SP_TRY(connect_counter(counters, counter));
+            SP_TRY(connect_counter(counter));
     return NULL;
 }
 
@@ -191,6 +236,18 @@ void sp_counters_disable(struct sp_counters *counters)
     SP_FOR_EACH (counter, &counters->open)
         if (counter->fd >= 0)
             ioctl(counter->fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void sp_counters_shed(struct sp_counters *counters, bool shed)
+{
+    uint32_t on = shed ? counters->shed_slot : counters->cpu_slot;
+    uint32_t off = shed ? counters->cpu_slot : counters->shed_slot;
+    SP_FOR_EACH (counter, &counters->open) {
+        if (counter->fd >= 0 && counter->slot == on)
+            ioctl(counter->fd, PERF_EVENT_IOC_ENABLE, 0);
+        else if (counter->fd >= 0 && counter->slot == off)
+            ioctl(counter->fd, PERF_EVENT_IOC_DISABLE, 0);
+    }
 }
 
 void sp_counters_close_through(struct sp_counters *counters, size_t index)
@@ -232,11 +289,42 @@ uint64_t sp_counters_running_ns(struct sp_counters *counters, bool exact)
     return total_ns;
 }
 
+static uint64_t read_running_ns(struct sp_counters *counters, uint32_t slot)
+{
+    uint64_t total_ns = 0;
+    SP_FOR_EACH (counter, &counters->open) {
+        if (counter->slot == slot) {
+            read_counter(counter);
+            total_ns += counter->running_ns;
+        }
+    }
+    return total_ns;
+}
+
+/* A counter's own "time enabled" goes on while its task runs on other CPUs, so the sideband's
+ * running time stands in for it. */
+void sp_counters_update_scales(struct sp_counters *counters, uint64_t now_ns)
+{
+    if (now_ns < counters->next_scaling_ns)
+        return;
+    counters->next_scaling_ns = UINT64_MAX;
+    for (uint32_t number = 1; number < counters->needed_slots; number++) {
+        struct sp_slot *slot = &counters->slots[number];
+        if (slot->attributes.type == PERF_TYPE_SOFTWARE)
+            continue;
+        uint64_t counted_ns = read_running_ns(counters, number);
+        sp_multiplexing_update(&slot->multiplexing, read_running_ns(counters, 0), counted_ns);
+        uint64_t interval_ns = SP_MAX(SHORTEST_SCALING_INTERVAL_NS,
+                                      counters->open.count * SCALING_INTERVAL_NS_PER_COUNTER);
+        counters->next_scaling_ns = slot->multiplexing.counted_ns ? now_ns + interval_ns : now_ns;
+    }
+}
+
 uint64_t sp_counters_lost(struct sp_counters *counters)
 {
     uint64_t lost = 0;
     SP_FOR_EACH (counter, &counters->open)
-        if (counter->slot) {
+        if (counters->slots[counter->slot].ring == SP_RING_SAMPLES) {
             read_counter(counter);
             lost += counter->lost;
         }

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 
 #include "formats/base/clock.h"
+#include "recorder/backend/perf_build_ids.h"
 #include "recorder/target/proc.h"
 
 enum {
@@ -133,16 +134,18 @@ struct sp_error *sp_perf_host_probe(struct sp_perf_host *host)
     if (errnum)
         return explain_refusal(errnum);
 
-    struct perf_event_attr with_kernel = base, with_build_ids = base, with_losses = base;
+    struct perf_event_attr with_kernel = base, with_losses = base;
     with_kernel.exclude_kernel = 0;
-    with_build_ids.build_id = 1;
     with_losses.read_format = SP_PERF_FORMAT_LOST;
     host->sees_kernel = !try_event(host, with_kernel);
-    host->has_build_ids = !try_event(host, with_build_ids);
+    host->has_build_ids = sp_perf_build_ids_are_safe();
     host->counts_losses = !try_event(host, with_losses);
     host->highest_frequency =
         (uint64_t)sp_kernel_setting("perf_event_max_sample_rate", SP_MAX_FREQUENCY);
     host->clock_offset_ns = read_clock_offset();
+    struct rlimit real_time = {0};
+    getrlimit(RLIMIT_RTPRIO, &real_time);
+    host->may_starve = !has_capability(CAP_SYS_NICE) && !real_time.rlim_cur;
     return NULL;
 }
 
@@ -156,19 +159,22 @@ static void unmap_rings(struct sp_perf_host *host)
     host->rings.count = 0;
 }
 
-static struct sp_error *map_ring(struct sp_perf_host *host, uint32_t cpu, bool is_sideband)
+static struct sp_error *map_ring(struct sp_perf_host *host, size_t cpu_place,
+                                 enum sp_ring_kind kind, size_t size)
 {
-    size_t size = is_sideband ? host->plan.sideband_ring : host->plan.sample_ring;
+    uint32_t cpu = host->cpus.items[cpu_place];
+    bool wakes_at_once = kind == SP_RING_SIDEBAND && host->sideband_wakes_at_once;
     struct perf_event_attr attributes = sp_perf_base_attributes();
     attributes.disabled = 1;
     attributes.watermark = 1;
-    attributes.wakeup_watermark = is_sideband && host->sideband_wakes_at_once ? 1 : size / 4;
+    attributes.wakeup_watermark = wakes_at_once ? 1 : size / 4;
     SP_TRY(sp_vector_reserve(&host->rings, 1));
     int fd = sp_perf_event_open(&attributes, 0, cpu, 0);
     if (fd < 0)
         return explain_refusal(errno);
     struct sp_ring *ring = &host->rings.items[host->rings.count++];
-    *ring = (struct sp_ring){.fd = fd, .cpu = cpu, .is_sideband = is_sideband, .size = size};
+    *ring =
+        (struct sp_ring){.fd = fd, .cpu = cpu, .cpu_place = cpu_place, .kind = kind, .size = size};
 
     size_t page_size = (size_t)getpagesize();
     uint8_t *pages = mmap(NULL, page_size + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -181,11 +187,27 @@ static struct sp_error *map_ring(struct sp_perf_host *host, uint32_t cpu, bool i
 
 static struct sp_error *map_planned_rings(struct sp_perf_host *host)
 {
-    SP_FOR_EACH (cpu, &host->cpus) {
-        SP_TRY(map_ring(host, *cpu, false));
-        SP_TRY(map_ring(host, *cpu, true));
+    const struct sp_ring_plan *plan = &host->plan;
+    for (size_t place = 0; place < host->cpus.count; place++) {
+        SP_TRY(map_ring(host, place, SP_RING_SAMPLES, plan->sample_ring));
+        SP_TRY(map_ring(host, place, SP_RING_SIDEBAND, plan->sideband_ring));
+        if (plan->switch_ring)
+            SP_TRY(map_ring(host, place, SP_RING_SWITCHES, plan->switch_ring));
     }
     return NULL;
+}
+
+uint64_t sp_perf_thread_period_ns(const struct sp_perf_options *options)
+{
+    enum sp_target_kind kind = options->target->kind;
+    if (kind != SP_TARGET_COMMAND && kind != SP_TARGET_PIDS)
+        return 0;
+    for (const struct sp_event_choice *event = options->events;
+         event < options->events + options->event_count; event++) {
+        if (sp_event_is_cpu(event))
+            return event->period ? event->period : SP_NS_PER_SECOND / event->frequency;
+    }
+    return 0;
 }
 
 static uint64_t expected_rate(const struct sp_perf_options *options, bool wait_stacks)
@@ -219,12 +241,13 @@ struct sp_error *sp_perf_host_map_rings(struct sp_perf_host *host,
         .budget = (uint64_t)sysconf(_SC_PHYS_PAGES) * page_size / SHARE_OF_MEMORY,
         .samples_per_second = expected_rate(options, options->off_cpu && host->sees_kernel),
         .stack_size = options->stack_size,
-        .switches = options->off_cpu,
+        .waits = options->off_cpu,
+        .switch_ring = !options->off_cpu && sp_perf_thread_period_ns(options),
     };
     if (!has_capability(CAP_IPC_LOCK) && sp_kernel_setting("perf_event_paranoid", 0) >= 0)
         request.budget = SP_MIN(request.budget, allowed);
     host->sideband_wakes_at_once = !options->off_cpu;
-    sp_raise_descriptor_limit(sp_plan_descriptors(cpus, 1, options->event_count + 1));
+    sp_raise_descriptor_limit(sp_plan_descriptors(cpus, 1, options->event_count + 3));
 
     while (sp_plan_rings(&request, &host->plan)) {
         struct sp_error *error = map_planned_rings(host);

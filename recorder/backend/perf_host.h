@@ -12,14 +12,25 @@ struct sp_perf_host {
     struct sp_cpus cpus; /* those that are online */
     char offline_cpus[128];
     bool sees_kernel, has_build_ids, counts_losses;
+    bool may_starve;             /* we cannot take a CPU from the targets when we need it */
     bool sideband_wakes_at_once; /* else its rings wake us only when they fill */
     uint64_t highest_frequency;
     int64_t clock_offset_ns; /* of our time namespace, which the kernel's records ignore */
     struct sp_ring_plan plan;
-    /* Each CPU's samples, then its sideband. A ring belongs to an idle event on sp-rec itself, so
-     * it outlives any target. */
+    /* By CPU, then by kind. A ring belongs to an idle event on sp-rec itself, so it outlives any
+     * target. */
     SP_VECTOR(struct sp_ring) rings;
 };
+
+static inline struct sp_ring *sp_perf_ring(const struct sp_perf_host *host, size_t cpu_place,
+                                           enum sp_ring_kind kind)
+{
+    size_t rings_per_cpu = host->plan.switch_ring ? 3 : 2;
+    return &host->rings.items[cpu_place * rings_per_cpu + kind];
+}
+
+/* The period of the event cpu, if each thread has a timer of its own for it. Else 0. */
+uint64_t sp_perf_thread_period_ns(const struct sp_perf_options *options);
 
 /* Fills all but the plan and the rings. An error means that perf events are refused, and why. */
 SP_MUST_CHECK struct sp_error *sp_perf_host_probe(struct sp_perf_host *host);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "formats/base/clock.h"
+
 enum {
     KIB = 1 << 10,
     MIB = 1 << 20,
@@ -13,6 +15,10 @@ enum {
     LARGEST_RING = 64 * MIB,
     SIDEBAND_RING = 256 * KIB,
     SIDEBAND_RING_WITH_SWITCHES = 2 * MIB,
+    SWITCH_RING = 256 * KIB,
+    SHED_BUFFERED_MS = 1500, /* as long as a turn among 500 threads may take to come */
+    SHORTEST_SHED_COPY = 1 * KIB,
+    LONGEST_SHED_COPY = 8 * KIB,
     SPARE_DESCRIPTORS = 32,
     MOST_CPUS = 1 << 16,
 };
@@ -32,6 +38,34 @@ static uint64_t wanted_ring(const struct sp_ring_request *request, uint32_t stac
     return ring;
 }
 
+/* It gets what the sample ring leaves, and at most half of the sideband's place. */
+static void plan_switch_ring(const struct sp_ring_request *request, uint64_t room,
+                             struct sp_ring_plan *plan)
+{
+    uint64_t smallest = SP_MAX(SMALLEST_RING, request->page_size);
+    uint64_t least_room = smallest + request->page_size;
+    if (room - plan->sideband_ring < least_room && plan->sideband_ring >= 4 * smallest)
+        plan->sideband_ring /= 2;
+    room -= plan->sideband_ring;
+    if (room < least_room)
+        return;
+    plan->switch_ring = SWITCH_RING;
+    while (plan->switch_ring + request->page_size > room)
+        plan->switch_ring /= 2;
+}
+
+static void plan_shedding(const struct sp_ring_request *request, struct sp_ring_plan *plan)
+{
+    uint64_t rate = SP_MAX(request->samples_per_second, 1);
+    plan->ring_ns = plan->sample_ring / slot_size(plan->stack_size) * SP_NS_PER_SECOND / rate;
+    uint64_t slot = plan->sample_ring * 1000 / (rate * SHED_BUFFERED_MS);
+    uint32_t size = LONGEST_SHED_COPY;
+    while (size > SHORTEST_SHED_COPY && slot_size(size) > slot)
+        size /= 2;
+    if (size <= plan->stack_size / 4)
+        plan->shed_stack_size = size;
+}
+
 bool sp_plan_rings(const struct sp_ring_request *request, struct sp_ring_plan *plan)
 {
     uint64_t smallest = SP_MAX(SMALLEST_RING, request->page_size);
@@ -42,7 +76,7 @@ bool sp_plan_rings(const struct sp_ring_request *request, struct sp_ring_plan *p
 
     uint32_t stack_size = request->stack_size ? request->stack_size : SP_LARGEST_STACK_COPY;
     uint64_t wanted = wanted_ring(request, stack_size), ring = wanted;
-    uint64_t sideband = request->switches ? SIDEBAND_RING_WITH_SWITCHES : SIDEBAND_RING;
+    uint64_t sideband = request->waits ? SIDEBAND_RING_WITH_SWITCHES : SIDEBAND_RING;
     while (ring > smallest && ring + SP_MAX(smallest, SP_MIN(ring / 16, sideband)) > share)
         ring /= 2;
     while (ring + sideband > share)
@@ -51,7 +85,6 @@ bool sp_plan_rings(const struct sp_ring_request *request, struct sp_ring_plan *p
     *plan = (struct sp_ring_plan){
         .sample_ring = ring,
         .sideband_ring = sideband,
-        .locked = (ring + sideband + 2 * request->page_size) * request->cpus,
         .stack_size = stack_size,
         .ring_is_short = ring * 4 <= wanted,
     };
@@ -59,12 +92,18 @@ bool sp_plan_rings(const struct sp_ring_request *request, struct sp_ring_plan *p
     for (uint32_t lower = 32 * KIB; ring / slot_size(plan->stack_size) < fewest; lower /= 2)
         plan->stack_size = SP_MIN(plan->stack_size, lower);
     plan->stack_is_short = plan->stack_size < stack_size;
+    plan_shedding(request, plan);
+    if (request->switch_ring)
+        plan_switch_ring(request, share - ring, plan);
+    uint64_t control_pages = plan->switch_ring ? 3 : 2;
+    plan->locked = request->cpus * (ring + plan->sideband_ring + plan->switch_ring +
+                                    control_pages * request->page_size);
     return true;
 }
 
 uint64_t sp_plan_descriptors(uint64_t cpus, uint64_t targets, uint64_t events)
 {
-    return cpus * (2 + targets * (events + 1)) + SPARE_DESCRIPTORS;
+    return cpus * (3 + targets * (events + 1)) + SPARE_DESCRIPTORS;
 }
 
 struct sp_error *sp_check_descriptors(uint64_t cpus, uint64_t targets, uint64_t events,

@@ -1,6 +1,7 @@
 /* How large the rings and the stack copy are, and how many descriptors it all takes. Each CPU has
- * two rings: one for samples, and a small one for the sideband (mappings, tasks and context
- * switches), so that a flood of samples costs no mapping. */
+ * a ring for samples, and a small one for the sideband (mappings and tasks), so that a flood of
+ * samples costs no mapping. Context switches that become waits go with the sideband. Those that
+ * only measure CPU time have a third ring, as losing them does little harm. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,20 +19,24 @@ struct sp_ring_request {
     uint64_t budget;             /* bytes that may be locked, in all */
     uint64_t samples_per_second; /* on one busy CPU */
     uint32_t stack_size;         /* 0 for the largest that the rings have room for */
-    bool switches;
+    bool waits;
+    bool switch_ring; /* wanted, if there is room */
 };
 
 struct sp_ring_plan {
-    uint64_t sample_ring, sideband_ring; /* without the control page */
-    uint64_t locked;                     /* for all CPUs, with the control pages */
+    uint64_t sample_ring, sideband_ring, switch_ring; /* without the control page; 0 for none */
+    uint64_t locked;                                  /* for all CPUs, with the control pages */
+    uint64_t ring_ns; /* how long a busy CPU takes to fill its sample ring */
     uint32_t stack_size;
+    uint32_t shed_stack_size;           /* the copy under overload; 0 if that would not help */
     bool ring_is_short, stack_is_short; /* the budget made them smaller than they should be */
 };
 
 /* False if the budget holds not even the smallest rings. */
 bool sp_plan_rings(const struct sp_ring_request *request, struct sp_ring_plan *plan);
 
-/* `targets` is the number of threads that are attached to one by one, else 1. */
+/* `targets` is the number of threads that are attached to one by one, else 1. `events` counts
+ * all but the sideband. */
 uint64_t sp_plan_descriptors(uint64_t cpus, uint64_t targets, uint64_t events);
 
 /* Refuses what needs more than `limit`. */

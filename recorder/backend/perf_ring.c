@@ -4,6 +4,7 @@
 
 enum {
     LARGEST_SIDEBAND_RECORD = PATH_MAX + 256,
+    LARGEST_SWITCH_RECORD = 128, /* with the LOST record that may precede it */
     SAMPLE_ID_OFFSET = 8,
     SAMPLE_TIME_OFFSET = 32,
     TRAILER_TIME_FROM_END = 16,
@@ -19,11 +20,15 @@ static uint64_t load_head(const struct sp_ring *ring)
  * samples would be named from stale mappings, so a ring that was nearly full counts as a loss. */
 static void check_fullness(struct sp_ring *ring, uint64_t head, uint64_t tail)
 {
-    if (!ring->is_sideband) {
-        ring->was_full |= head - tail + SP_MIN(SP_RING_LARGEST_RECORD, ring->size / 2) > ring->size;
+    uint64_t room = ring->size - (head - tail);
+    if (ring->kind == SP_RING_SAMPLES) {
+        if (room < SP_MIN(SP_RING_LARGEST_RECORD, ring->size / 2)) {
+            ring->was_full = true;
+            ring->overflow_at = head;
+        }
         return;
     }
-    if (head - tail + LARGEST_SIDEBAND_RECORD <= ring->size)
+    if (room >= (ring->kind == SP_RING_SIDEBAND ? LARGEST_SIDEBAND_RECORD : LARGEST_SWITCH_RECORD))
         return;
     if (!ring->first_full_at)
         ring->first_full_at = head;

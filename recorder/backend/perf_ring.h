@@ -13,22 +13,32 @@ enum {
     SP_RING_LARGEST_RECORD = 1 << 16
 };
 
+/* In the order in which records of one moment are read: a wait's sample precedes its switch. */
+enum sp_ring_kind {
+    SP_RING_SAMPLES,
+    SP_RING_SIDEBAND, /* mappings and tasks */
+    SP_RING_SWITCHES,
+};
+
 struct sp_ring {
     int fd;
     uint32_t cpu;
-    bool is_sideband;
+    size_t cpu_place; /* among the CPUs that are recorded */
+    enum sp_ring_kind kind;
     struct perf_event_mmap_page *control;
     const uint8_t *data;
     uint64_t size;
     uint64_t head, tail;
 
-    /* The oldest record, after sp_ring_peek. Type 0 is no record, but the point at which a sideband
-     * ring was so full that records may be missing. */
+    /* The oldest record, after sp_ring_peek. Type 0 is no record, but the point at which a ring
+     * other than that of the samples was so full that records may be missing. */
     struct perf_event_header header;
     uint64_t time_ns, event_id;
 
     uint64_t first_full_at, last_full_at; /* such points that lie ahead, or 0 */
-    bool was_full;                        /* of a sample ring; the reader clears it */
+    /* Of a sample ring: the last such point, and whether there was one. The reader clears that. */
+    uint64_t overflow_at;
+    bool was_full;
 
     /* For the reader's use. */
     uint64_t previous_ns, throttled_ns;

@@ -13,8 +13,7 @@
 
 static bool comes_before(const struct sp_ring *a, const struct sp_ring *b)
 {
-    /* A wait's sample precedes its SWITCH even where the clock is coarse. */
-    return a->time_ns != b->time_ns ? a->time_ns < b->time_ns : a->is_sideband < b->is_sideband;
+    return a->time_ns != b->time_ns ? a->time_ns < b->time_ns : a->kind < b->kind;
 }
 
 static void sift_down(struct sp_perf_backend *perf, size_t place)
@@ -39,21 +38,41 @@ static bool has_due_record(const struct sp_perf_backend *perf, struct sp_ring *r
     return sp_ring_peek(ring) && time_of(perf, ring) < perf->before_ns;
 }
 
+static void consider_shedding(struct sp_perf_backend *perf)
+{
+    uint64_t backlog_ns = 0;
+    bool overflowed = false;
+    for (size_t i = 0; i < perf->heap_count; i++) {
+        const struct sp_ring *ring = perf->heap[i];
+        if (ring->kind != SP_RING_SAMPLES)
+            continue;
+        backlog_ns = SP_MAX(backlog_ns, perf->before_ns - time_of(perf, ring));
+        overflowed |= ring->overflow_at > ring->tail;
+    }
+    if (sp_shedding_update(&perf->shedding, perf->before_ns, backlog_ns, overflowed))
+        sp_counters_shed(&perf->counters, perf->shedding.is_on);
+}
+
 struct sp_error *sp_perf_begin_round(struct sp_backend *backend, uint64_t before_ns, bool last)
 {
     struct sp_perf_backend *perf = sp_perf_backend_of(backend);
     perf->before_ns = before_ns;
     perf->is_last = last;
     perf->saw_sideband = false;
+    perf->has_advanced = false;
     perf->heap_count = 0;
+    sp_switch_meter_begin(&perf->switch_meter, &perf->counters, &perf->coverage, before_ns);
     SP_FOR_EACH (ring, &perf->host.rings) {
         sp_ring_refresh(ring);
-        perf->saw_sideband |= ring->is_sideband && ring->head != ring->tail;
+        perf->saw_sideband |= ring->kind == SP_RING_SIDEBAND && ring->head != ring->tail;
         if (has_due_record(perf, ring))
             perf->heap[perf->heap_count++] = ring;
     }
     for (size_t place = perf->heap_count / 2; place--;)
         sift_down(perf, place);
+    if (perf->counters.shed_slot && !perf->is_stopped)
+        consider_shedding(perf);
+    sp_counters_update_scales(&perf->counters, before_ns);
     return NULL;
 }
 
@@ -81,7 +100,7 @@ static void complete_gap(struct sp_perf_backend *perf, struct sp_ring *ring)
     }
     gap->start_ns = SP_MAX(ring->previous_ns, perf->started_ns);
     gap->flags = 0; /* the ring's fullness has told that already */
-    if (ring->is_sideband)
+    if (ring->kind != SP_RING_SAMPLES)
         gap->samples = 0;
     perf->reported_losses += gap->samples;
     if (ring->head - ring->tail < ring->size / 2) /* else it may have overflowed again since */
@@ -89,9 +108,8 @@ static void complete_gap(struct sp_perf_backend *perf, struct sp_ring *ring)
 }
 
 /* Sets the record's type to 0 if there is nothing to pass on. */
-static struct sp_error *read_oldest(struct sp_perf_backend *perf)
+static struct sp_error *parse_oldest(struct sp_perf_backend *perf, struct sp_ring *ring)
 {
-    struct sp_ring *ring = perf->heap[0];
     struct sp_record *record = &perf->record;
     uint64_t time_ns = time_of(perf, ring);
     if (!ring->header.type) {
@@ -109,12 +127,14 @@ static struct sp_error *read_oldest(struct sp_perf_backend *perf)
         &perf->counters.slots[perf->counters.open.items[entry->value].slot];
     SP_TRY(sp_perf_record_parse(&slot->layout, sp_ring_record(ring, perf->scratch), record));
     record->time_ns = time_ns;
-    if (record->type == SP_RECORD_SAMPLE)
+    if (record->type == SP_RECORD_SAMPLE) {
         record->sample.cpu = ring->cpu;
-    else if (record->type == SP_RECORD_SWITCH)
+        record->sample.weight = sp_multiplexing_scale(&slot->multiplexing, record->sample.weight);
+    } else if (record->type == SP_RECORD_SWITCH) {
         record->context_switch.cpu = ring->cpu;
-    else if (record->type == SP_RECORD_GAP)
+    } else if (record->type == SP_RECORD_GAP) {
         complete_gap(perf, ring);
+    }
 
     bool is_wait =
         record->type == SP_RECORD_SWITCH ||
@@ -124,6 +144,66 @@ static struct sp_error *read_oldest(struct sp_perf_backend *perf)
         SP_TRY(sp_attachment_observe(&perf->attachment, entry->value, record, &leave_out));
     if (leave_out)
         record->type = 0;
+    return NULL;
+}
+
+/* Why a period would pass on the CPU without a sample, at the point that has been read. */
+static void update_cause(struct sp_perf_backend *perf, size_t cpu_place)
+{
+    const struct sp_ring *ring = sp_perf_ring(&perf->host, cpu_place, SP_RING_SAMPLES);
+    bool loss_comes_next = ring->tail < ring->head && ring->header.type == PERF_RECORD_LOST;
+    uint32_t *cause = &perf->coverage.cpus.items[cpu_place].cause;
+    if (loss_comes_next || (ring->was_full && ring->tail == ring->overflow_at))
+        *cause = SP_UNSAMPLED_LOST;
+    else if (ring->throttled_ns)
+        *cause = SP_UNSAMPLED_THROTTLED;
+    else if (!perf->host.sees_kernel)
+        *cause = SP_UNSAMPLED_KERNEL;
+    else
+        *cause = SP_UNSAMPLED_MISSED_TICKS;
+}
+
+static struct sp_error *update_coverage(struct sp_perf_backend *perf, const struct sp_ring *ring)
+{
+    struct sp_record *record = &perf->record;
+    if (record->type == SP_RECORD_SAMPLE && record->sample.event + 1 != perf->counters.cpu_slot)
+        return NULL;
+    /* A switch may be among what is lost, or an exit. */
+    if (record->type == SP_RECORD_GAP && ring->kind != SP_RING_SAMPLES)
+        sp_coverage_forget_cpu(&perf->coverage, ring->cpu_place);
+    return sp_coverage_observe(&perf->coverage, ring->cpu_place, record);
+}
+
+static bool sees_switches(const struct sp_perf_backend *perf)
+{
+    const struct sp_counters *counters = &perf->counters;
+    return perf->options.off_cpu ||
+           (perf->host.plan.switch_ring && counters->slot_count > counters->needed_slots);
+}
+
+static struct sp_error *read_oldest(struct sp_perf_backend *perf)
+{
+    struct sp_ring *ring = perf->heap[0];
+    update_cause(perf, ring->cpu_place);
+    SP_TRY(parse_oldest(perf, ring));
+    if (perf->coverage.period_ns && sees_switches(perf))
+        SP_TRY(update_coverage(perf, ring));
+    perf->owes_record = perf->record.type && ring->kind != SP_RING_SWITCHES;
+    return NULL;
+}
+
+static struct sp_error *advance_coverage(struct sp_perf_backend *perf)
+{
+    perf->has_advanced = true;
+    for (size_t place = 0; place < perf->host.cpus.count; place++)
+        update_cause(perf, place);
+    SP_TRY(sp_coverage_advance(&perf->coverage, perf->before_ns, perf->is_last));
+    if (sp_switch_meter_end(&perf->switch_meter, &perf->coverage) && perf->options.off_cpu) {
+        perf->record = (struct sp_record){.type = SP_RECORD_SWITCH_COST,
+                                          .time_ns = perf->before_ns,
+                                          .switch_cost.cpu_ns = perf->coverage.switch_cost_ns};
+        perf->owes_record = true;
+    }
     return NULL;
 }
 
@@ -164,6 +244,9 @@ static struct sp_error *plan_next_round(struct sp_perf_backend *perf)
     uint64_t interval_ns = poll                                ? POLLING_INTERVAL_NS
                            : perf->host.sideband_wakes_at_once ? IDLE_INTERVAL_NS
                                                                : INTERVAL_WITH_SWITCHES_NS;
+    /* The rings fill slowly then, and only the age of their samples tells how late we are. */
+    if (perf->shedding.is_on)
+        interval_ns = SP_MIN(interval_ns, perf->shedding.ring_ns / 2);
     SP_TRY(sp_attachment_sweep(&perf->attachment));
     uint64_t sweep_ns = perf->attachment.next_sweep_ns;
     if (sweep_ns)
@@ -175,16 +258,24 @@ static struct sp_error *plan_next_round(struct sp_perf_backend *perf)
 struct sp_error *sp_perf_next(struct sp_backend *backend, struct sp_record **record)
 {
     struct sp_perf_backend *perf = sp_perf_backend_of(backend);
-    *record = &perf->record;
     for (;;) {
+        *record = &perf->unsampled;
+        if (sp_coverage_next(&perf->coverage, *record))
+            return NULL;
+        *record = &perf->record;
+        if (perf->owes_record) {
+            perf->owes_record = false;
+            return NULL;
+        }
         if (perf->holds_record)
             release_oldest(perf);
         perf->holds_record = perf->heap_count;
-        if (!perf->holds_record)
+        if (perf->holds_record)
+            SP_TRY(read_oldest(perf));
+        else if (!perf->has_advanced)
+            SP_TRY(advance_coverage(perf));
+        else
             break;
-        SP_TRY(read_oldest(perf));
-        if (perf->record.type)
-            return NULL;
     }
     if (perf->is_last && read_unreported_losses(perf))
         return NULL;

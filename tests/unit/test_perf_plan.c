@@ -11,8 +11,8 @@ enum {
 static struct sp_ring_plan plan_for(uint64_t cpus, uint64_t budget, uint64_t rate, uint32_t stack)
 {
     struct sp_ring_plan plan;
-    assert_true(
-        sp_plan_rings(&(struct sp_ring_request){cpus, 4096, budget, rate, stack, false}, &plan));
+    assert_true(sp_plan_rings(
+        &(struct sp_ring_request){cpus, 4096, budget, rate, stack, false, true}, &plan));
     return plan;
 }
 
@@ -23,6 +23,9 @@ static void an_ordinary_user_of_a_small_machine_gets_the_whole_copy(void **state
     assert_int_equal(plan.stack_size, 65528);
     assert_int_equal(plan.sample_ring, 4 * MIB);
     assert_false(plan.stack_is_short || plan.ring_is_short);
+    assert_int_equal(plan.sideband_ring, 256 * KIB);
+    assert_int_equal(plan.switch_ring, 128 * KIB);
+    assert_int_equal(plan.shed_stack_size, 2 * KIB);
 }
 
 static void on_64_and_256_cpus_the_copy_shrinks_to_fit(void **state)
@@ -41,6 +44,7 @@ static void on_64_and_256_cpus_the_copy_shrinks_to_fit(void **state)
         assert_int_equal(plan.sample_ring, cases[i].ring);
         assert_int_equal(plan.stack_size, cases[i].stack_size);
         assert_true(plan.stack_is_short);
+        assert_true(plan.switch_ring >= 16 * KIB);
     }
 }
 
@@ -65,7 +69,8 @@ static void every_plan_is_one_that_the_kernel_takes(void **state)
     for (uint64_t page = 4096; page <= 65536; page *= 4)
         for (uint64_t cpus = 1; cpus <= 256; cpus *= 4)
             for (uint64_t budget = 1; budget < UINT64_C(1) << 36; budget += budget / 7 + 1) {
-                struct sp_ring_request request = {cpus, page, budget, 4000, 0, budget % 2};
+                struct sp_ring_request request = {cpus, page,       budget,         4000,
+                                                  0,    budget % 2, budget % 2 == 0};
                 struct sp_ring_plan plan;
                 if (!sp_plan_rings(&request, &plan)) {
                     assert_true(budget / cpus < 2 * (page + SP_MAX(page, 16384)));
@@ -74,6 +79,8 @@ static void every_plan_is_one_that_the_kernel_takes(void **state)
                 assert_true(plan.locked <= budget);
                 assert_int_equal(__builtin_popcountll(plan.sample_ring), 1);
                 assert_int_equal(__builtin_popcountll(plan.sideband_ring), 1);
+                assert_true(__builtin_popcountll(plan.switch_ring) <= 1);
+                assert_int_equal(plan.switch_ring % page, 0);
                 assert_true(plan.sample_ring >= page && plan.sideband_ring >= page);
                 assert_true(plan.stack_size && plan.stack_size % 8 == 0);
                 assert_true(plan.sample_ring >= 15 * (uint64_t)plan.stack_size);
@@ -86,10 +93,10 @@ static void descriptors_follow_threads_cpus_and_events(void **state)
     assert_null(sp_check_descriptors(64, 1, 1, 1024));
     assert_null(sp_check_descriptors(64, 500, 1, 65536));
     assert_null(sp_check_descriptors(256, 500, 2, 524288));
-    assert_in_range(sp_plan_descriptors(256, 1, 1), 4 * 256, 5 * 256);
+    assert_in_range(sp_plan_descriptors(256, 1, 1), 5 * 256, 6 * 256);
     SP_AUTO(sp_error_destroy) struct sp_error *error = sp_check_descriptors(256, 500, 1, 65536);
     assert_non_null(error);
-    assert_non_null(strstr(error->message, "500 threads on 256 CPUs needs 256544 descriptors"));
+    assert_non_null(strstr(error->message, "500 threads on 256 CPUs needs 256800 descriptors"));
     assert_non_null(strstr(error->message, "--cgroup"));
 }
 

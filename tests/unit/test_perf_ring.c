@@ -16,7 +16,7 @@ struct kernel {
 static struct kernel *start_kernel(bool is_sideband)
 {
     static struct kernel kernel;
-    kernel = (struct kernel){.ring = {.is_sideband = is_sideband,
+    kernel = (struct kernel){.ring = {.kind = is_sideband ? SP_RING_SIDEBAND : SP_RING_SAMPLES,
                                       .control = &kernel.control,
                                       .data = (const uint8_t *)kernel.words,
                                       .size = sizeof kernel.words}};
