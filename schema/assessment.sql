@@ -3,6 +3,7 @@
 DELETE FROM _gaps WHERE run_id = ?1 AND reason = 'missing';
 DELETE FROM _diagnostics WHERE run_id = ?1
     AND kind IN ('cut_input', 'missing_segments', 'no_samples', 'unsampled_cpu_time');
+DELETE FROM _diagnostic_events WHERE run_id = ?1 AND kind = 'unsampled_cpu_time';
 
 -- The time before the first segment that was given, and between those that do not follow on.
 INSERT INTO _gaps
@@ -16,51 +17,87 @@ WHERE start_ns > coalesce(previous_end_ns, 0)
     AND CASE WHEN previous IS NULL THEN segment > 1 ELSE previous < segment - 1 OR NOT previous_ended END;
 
 INSERT INTO _diagnostics
-SELECT ?1, 'missing_segments', '', CASE WHEN max(start_ns) > 0 THEN 'warning' ELSE 'info' END, NULL,
+SELECT ?1, 'missing_segments', '', CASE WHEN last_start_ns > 0 THEN 'warning' ELSE 'info' END, NULL,
     'Some files of this rotated recording were not given. The view gaps has their time. ' ||
     'Give them too, or add them with --append.'
-FROM _gaps WHERE run_id = ?1 AND reason = 'missing' HAVING count(*);
+FROM (SELECT max(start_ns) AS last_start_ns FROM _gaps WHERE run_id = ?1 AND reason = 'missing')
+WHERE last_start_ns IS NOT NULL;
 
 INSERT INTO _diagnostics
 SELECT ?1, 'cut_input', '', 'warning', NULL,
     printf('The input is cut short after %.3f s: it is still being written, or the recorder was ' ||
-        'killed or ran out of disk. All before that was read.', min(end_ns) / 1e9)
-FROM _segments WHERE run_id = ?1 AND NOT ended HAVING count(*);
+        'killed or ran out of disk. All before that was read.', cut_ns / 1e9)
+FROM (SELECT min(end_ns) AS cut_ns FROM _segments WHERE run_id = ?1 AND NOT ended)
+WHERE cut_ns IS NOT NULL;
 
 INSERT INTO _diagnostics
 SELECT ?1, 'no_samples', '', 'warning', 0,
     'There are no samples. The program may have been idle, or too short: run it for longer, ' ||
-    'raise the rate with -F, or see its waits with --off-cpu.'
-WHERE NOT EXISTS (SELECT 1 FROM _events WHERE run_id = ?1 AND samples);
+    'or raise the rate with -F.' ||
+    (SELECT CASE backend WHEN 'perf' THEN ' --off-cpu shows its waits.' ELSE '' END
+        FROM _runs WHERE run_id = ?1)
+WHERE NOT EXISTS (SELECT 1 FROM _events WHERE run_id = ?1 AND samples > unsampled_rows);
 
--- CPU time that the kernel counted, less what the samples cover and the lost ones would have.
+-- The advice has a sentence for each cause, the largest first. A short task leaves about half a
+-- period unsampled, which gives the rate at which they would all leave a twentieth of the time.
+WITH cpu AS (
+    SELECT event_id, weight, unsampled_weight, unsampled_rows, backend,
+        coalesce(1e9 * (samples - unsampled_rows) / nullif(weight - unsampled_weight, 0), 999) AS hz
+    FROM _events JOIN _runs USING (run_id)
+    WHERE run_id = ?1 AND event = 'cpu' AND unsampled_weight),
+causes AS (
+    SELECT cpu.*, function, self,
+        CASE WHEN max(1e10 * self_samples / weight, 2 * hz) <= 4999 THEN 4999
+            WHEN max(1e10 * self_samples / weight, 2 * hz) <= 9999 THEN 9999
+            WHEN hz < 15000 THEN 19999 END AS higher_hz,
+        max(CAST(hz / 4 AS INTEGER), 1) AS lower_hz
+    FROM cpu CROSS JOIN _functions f CROSS JOIN _function_totals t USING (event_id, function_id)
+    WHERE function GLOB '[[]unsampled*' AND module_id IS NULL),
+sentences AS (
+    SELECT printf(' %.0f%% ', 100.0 * self / weight) || CASE function
+        WHEN '[unsampled: kernel]' THEN
+            'was in the kernel: record as root, or with kernel.perf_event_paranoid at 1.'
+        WHEN '[unsampled: short tasks]' THEN 'was in tasks too short for the timer: ' || CASE
+            WHEN backend = 'signal' THEN printf('only perf events see those, with --backend perf ' ||
+                '-F %d, as root where others may not.', coalesce(higher_hz, 19999))
+            WHEN higher_hz THEN printf('record with -F %d, or as root with --cgroup.', higher_hz)
+            ELSE 'record their cgroup, as root with --cgroup.' END
+        WHEN '[unsampled: exit]' THEN
+            'went to ending processes: record their cgroup, as root with --cgroup.'
+        WHEN '[unsampled: lost]' THEN printf('had samples that were lost: try -F %d.', lower_hz)
+        WHEN '[unsampled: throttled]' THEN
+            printf('passed while the kernel limited the rate: try -F %d.', lower_hz)
+        WHEN '[unsampled: missed ticks]' THEN
+            'passed while the kernel''s timer was late, as it is on a busy host.'
+        WHEN '[unsampled: between ticks]' THEN 'was between the kernel''s ticks: only perf ' ||
+            'events see that, with --backend perf, as root where others may not.'
+        WHEN '[unsampled: no timer]' THEN 'was in tasks that the agent could not sample: use ' ||
+            '--backend perf, as root where others may not.'
+        ELSE 'has no known cause. Recording its cgroup, as root with --cgroup, sees the most.'
+        END AS sentence
+    FROM causes ORDER BY self DESC, function)
 INSERT INTO _diagnostics
 SELECT ?1, 'unsampled_cpu_time', '',
-    CASE WHEN missed > 0.1 * counted AND missed > 10 * period AND NOT paused
+    CASE WHEN unsampled_weight > 0.1 * weight AND unsampled_weight > 10 * 1e9 / hz
         THEN 'warning' ELSE 'info' END,
-    CAST(round(missed / period) AS INTEGER),
-    printf('No sample covers %.0f ms of the %.0f ms of CPU time (%.0f%%). ',
-        missed / 1e6, counted / 1e6, 100 * missed / counted) ||
-    CASE WHEN paused THEN 'Recording was paused for some of it. ' ELSE '' END ||
-    CASE WHEN user_only THEN 'Time in the kernel is not sampled: record as root, or with ' ||
-        'CAP_PERFMON, to see it. ' ELSE '' END ||
-    'A task that ends within one sampling period is never sampled: raise -F, or record its cgroup. ' ||
-    'In a virtual machine, time that the host takes away cannot be sampled either.'
-FROM (SELECT counted, period, counted - covered - lost * period AS missed, paused, user_only
-    FROM (SELECT
-        (SELECT total(cpu_time_ns) FROM _segments WHERE run_id = ?1) AS counted,
-        1.0 * weight AS covered,
-        coalesce(1.0 * weight / nullif(samples, 0), 1e6) AS period,
-        (SELECT total(samples) FROM _gaps WHERE run_id = ?1) AS lost,
-        EXISTS (SELECT 1 FROM _gaps WHERE run_id = ?1 AND reason = 'paused') AS paused,
-        EXISTS (SELECT 1 FROM _diagnostics WHERE run_id = ?1 AND kind = 'kernel_excluded') AS user_only
-    FROM _events WHERE run_id = ?1 AND event = 'cpu'))
-WHERE missed > 0.01 * counted AND missed > 2 * period;
+    -- The lost ones are counted by a diagnostic of their own.
+    (SELECT nullif(CAST(round(total(self) * cpu.hz / 1e9) AS INTEGER), 0) FROM causes
+        WHERE function <> '[unsampled: lost]'),
+    printf('No sample covers %.0f ms of the %.0f ms of CPU time, which shows as [unsampled].',
+        unsampled_weight / 1e6, weight / 1e6) ||
+    (SELECT coalesce(group_concat(sentence, ''), '') FROM sentences)
+FROM cpu;
 
--- A few imperfect stacks occur in every recording. From one in twenty, they bend the totals.
-UPDATE _diagnostics
-SET severity = CASE WHEN samples > 2 AND samples >= 0.05 * coalesce(
-    (SELECT samples FROM _events WHERE run_id = ?1 AND event = 'cpu' AND samples),
-    (SELECT total(samples) FROM _events WHERE run_id = ?1)) THEN 'warning' ELSE 'info' END
+INSERT INTO _diagnostic_events
+SELECT ?1, 'unsampled_cpu_time', '', event_id, unsampled_rows, unsampled_weight
+FROM _events WHERE run_id = ?1 AND event = 'cpu' AND unsampled_weight;
+
+-- A few imperfect stacks occur in every recording. From a twentieth of an event, they bend its totals.
+UPDATE _diagnostics AS d
+SET severity = CASE WHEN EXISTS (
+    SELECT 1 FROM _diagnostic_events a JOIN _events e USING (event_id)
+    WHERE (a.run_id, a.kind, a.subject) = (d.run_id, d.kind, d.subject)
+        AND a.samples > 2 AND a.weight >= 0.05 * e.weight) THEN 'warning' ELSE 'info' END
 WHERE run_id = ?1
-    AND kind IN ('truncated_stacks', 'broken_stacks', 'no_unwind_info', 'no_symbols', 'no_callers');
+    AND kind IN ('truncated_stacks', 'broken_stacks', 'no_unwind_info', 'no_symbols', 'no_callers')
+    AND (run_id, kind, subject) IN (SELECT run_id, kind, subject FROM _diagnostic_events);

@@ -136,8 +136,21 @@ SELECT e.run_id, e.event, caller_id, callee_id,
     t.weight, t.samples
 FROM _events e JOIN _call_edges t USING (event_id);
 
+-- A sample or two say little of an event.
+CREATE VIEW _diagnostic_shares AS
+SELECT a.run_id, kind, subject, event, round(1.0 * a.weight / e.weight, 4) AS share,
+    a.samples > 2 AS is_telling
+FROM _diagnostic_events a JOIN _events e USING (event_id) WHERE e.weight;
+
 CREATE VIEW diagnostics AS
-SELECT run_id, severity, kind, nullif(subject, '') AS subject, samples, advice FROM _diagnostics;
+SELECT run_id, severity, kind, nullif(subject, '') AS subject, samples, advice,
+    (SELECT event FROM _diagnostic_shares a
+        WHERE (a.run_id, a.kind, a.subject) = (d.run_id, d.kind, d.subject)
+        ORDER BY is_telling DESC, share DESC, event LIMIT 1) AS event,
+    (SELECT share FROM _diagnostic_shares a
+        WHERE (a.run_id, a.kind, a.subject) = (d.run_id, d.kind, d.subject)
+        ORDER BY is_telling DESC, share DESC, event LIMIT 1) AS share
+FROM _diagnostics d;
 
 CREATE VIEW gaps AS SELECT run_id, start_ns, end_ns, reason, samples FROM _gaps;
 

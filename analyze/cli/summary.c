@@ -31,7 +31,7 @@ struct sp_error *sp_cli_print_doubts(const struct sp_profile *profile, const cha
         text.size = 0;
         if (profile->runs.count > 2)
             sp_buffer_printf(&text, "run %u: ", diagnostic->run_id);
-        sp_append_diagnostic_subject(&text, profile, diagnostic);
+        sp_append_diagnostic_subject(&text, diagnostic);
         sp_buffer_text(&text, ": ");
         sp_append_printable(&text, diagnostic->advice);
         SP_TRY_ALLOC(sp_buffer_string(&text));

@@ -36,6 +36,15 @@ void sp_run_free_activity(struct sp_run *run)
     run->open_regions = 0;
 }
 
+int64_t sp_run_open_region(const struct sp_run *run, const struct sp_thread *thread)
+{
+    const struct sp_activity *activity =
+        sp_map_pointer(&run->activity_by_thread, (uint64_t)thread->id);
+    if (!activity || !activity->regions.count)
+        return SP_NULL;
+    return activity->regions.items[activity->regions.count - 1].region_id;
+}
+
 static struct sp_error *end_wait(struct sp_run *run, struct sp_activity *activity, uint64_t end_ns)
 {
     uint64_t start_ns =
@@ -50,8 +59,12 @@ static struct sp_error *end_wait(struct sp_run *run, struct sp_activity *activit
         SP_TRY(sp_locate_no_stack(&run->analysis->locator, &stack.stack_id));
     SP_TRY(sp_tally_of(&run->analysis->tallies, run->row.run_id,
                        activity->preempted ? "runnable" : "off-cpu", "nanoseconds", 0, &tally));
-    return sp_run_add_sample(run, tally, activity->thread, start_ns, activity->wait_cpu,
-                             end_ns - start_ns, stack);
+    const struct sp_measurement wait = {.thread = activity->thread,
+                                        .time_ns = start_ns,
+                                        .weight = end_ns - start_ns,
+                                        .cpu = activity->wait_cpu,
+                                        .region_id = sp_run_open_region(run, activity->thread)};
+    return sp_run_add_sample(run, tally, &wait, stack);
 }
 
 static struct sp_error *take_switch(struct sp_run *run, struct sp_activity *activity,
@@ -59,7 +72,8 @@ static struct sp_error *take_switch(struct sp_run *run, struct sp_activity *acti
 {
     if (!(record->context_switch.flags & SP_SWITCH_OUT)) {
         activity->has_next_stack = false;
-        return end_wait(run, activity, record->time_ns);
+        return end_wait(run, activity,
+                        record->time_ns - SP_MIN(run->switch_cost_ns, record->time_ns));
     }
     /* If it was waiting already, the end of that wait was lost, and its length is unknown. */
     activity->waiting = true;
@@ -165,6 +179,10 @@ struct sp_error *sp_run_take_activity(struct sp_run *run, const struct sp_record
         activity = thread ? sp_map_pointer(&run->activity_by_thread, (uint64_t)thread->id) : NULL;
         return activity ? end_activity(run, activity, record->time_ns) : NULL;
     }
+    /* Switches begin before an attach has read a process, or has read it again after a loss. The
+     * reading states its waits. */
+    if (record->type == SP_RECORD_SWITCH && !sp_tasks_knows_process(&run->tasks, record->pid))
+        return NULL;
     SP_TRY(sp_tasks_thread(&run->tasks, record, &thread));
     /* A thread leaves its CPU once more after its EXIT, and never comes back. */
     if (thread->end_ns != SP_STILL_RUNNING && record->type == SP_RECORD_SWITCH)

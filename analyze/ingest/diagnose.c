@@ -3,49 +3,6 @@
 #define INFO SP_SEVERITY_INFO
 #define WARNING SP_SEVERITY_WARNING
 
-/* Where the subject is NULL, it is the module in which the stack ends. */
-static const struct sp_note_record ending_notes[SP_ENDING_COUNT] = {
-    [SP_END_STACK_SIZE] =
-        {INFO, "truncated_stacks", "stack size",
-         "The stack was deeper than its copy, so the outermost callers are missing. Raise "
-         "--stack-size if it is below the maximum; past that, build with -fno-omit-frame-pointer.",
-         0},
-    [SP_END_UNTOUCHED_PAGE] =
-        {INFO, "truncated_stacks", "untouched page",
-         "The kernel's copy stops at a stack page that was never touched, such as part of a large "
-         "local buffer. Build with -fstack-clash-protection or -fno-omit-frame-pointer.",
-         0},
-    [SP_END_OTHER_STACK] = {INFO, "truncated_stacks", "alternate signal stack",
-                            "A signal handler ran on a stack of its own, and only that one is "
-                            "copied. Build with -fno-omit-frame-pointer to see past it.",
-                            0},
-    [SP_END_DEPTH_LIMIT] = {INFO, "truncated_stacks", "depth limit",
-                            "The stack has more than the limit of 8,192 frames.", 0},
-    [SP_END_NO_UNWIND_INFO] =
-        {INFO, "no_unwind_info", NULL,
-         "Stacks end here, in code with neither usable CFI nor a frame pointer to trust. Build it "
-         "with -fasynchronous-unwind-tables, or install its debug file; have a JIT keep frame "
-         "pointers.",
-         0},
-    [SP_END_BROKEN] = {INFO, "broken_stacks", NULL,
-                       "Unwinding led to no valid caller here, so the callers are left out. The "
-                       "code switches stacks, or its CFI is wrong.",
-                       0},
-    [SP_END_MAPPINGS_LOST] = {WARNING, "mappings_lost", "",
-                              "What these processes had mapped was in records that are lost, so "
-                              "their frames have no names. Record again.",
-                              0},
-    [SP_END_UNSUPPORTED] = {WARNING, "unsupported_architecture", NULL,
-                            "Only 64-bit x86 and Arm code is unwound, so these samples have their "
-                            "leaf frame and no callers. Profile a 64-bit build.",
-                            0},
-    [SP_END_NO_REGISTERS] =
-        {INFO, "no_callers", "",
-         "These samples have no stack copy, so their callers are missing, or follow frame pointers "
-         "unchecked. Record with sp-rec, or with perf record --call-graph dwarf.",
-         0},
-};
-
 static struct sp_error *add(struct sp_analysis *analysis, int64_t run_id,
                             const struct sp_note_record *note)
 {
@@ -64,6 +21,19 @@ struct sp_error *sp_diagnose(struct sp_run *run, const struct sp_note_record *no
     return add(run->analysis, run->row.run_id, note);
 }
 
+struct sp_error *sp_diagnose_event(struct sp_analysis *analysis, const struct sp_tally *tally,
+                                   const struct sp_note_record *note, uint64_t weight)
+{
+    SP_TRY(add(analysis, tally->row.run_id, note));
+    const struct sp_diagnostic_event_row row = {.run_id = tally->row.run_id,
+                                                .kind = note->kind,
+                                                .subject = note->subject ? note->subject : "",
+                                                .event_id = tally->row.event_id,
+                                                .samples = (int64_t)note->samples,
+                                                .weight = (int64_t)weight};
+    return sp_store_add(analysis->store, SP_TABLE_DIAGNOSTIC_EVENTS, &row);
+}
+
 struct sp_error *sp_diagnose_gap(struct sp_run *run, const struct sp_record *record)
 {
     static const struct {
@@ -73,7 +43,7 @@ struct sp_error *sp_diagnose_gap(struct sp_run *run, const struct sp_record *rec
         [SP_GAP_LOST] = {"lost",
                          {WARNING, "lost_samples", "",
                           "Samples came faster than they could be saved; the view gaps says when. "
-                          "Lower -F or --stack-size, raise ulimit -l, or write to a faster disk.",
+                          "Lower -F or --stack-size, or write to a faster disk.",
                           0}},
         [SP_GAP_THROTTLED] = {"throttled",
                               {WARNING, "throttled", "",
@@ -102,10 +72,11 @@ struct sp_error *sp_diagnose_gap(struct sp_run *run, const struct sp_record *rec
 
 struct sp_error *sp_diagnose_kernel_excluded(struct sp_run *run)
 {
-    return sp_diagnose(run, &(struct sp_note_record){INFO, "kernel_excluded", "",
-                                                     "Time in the kernel was not sampled. Record "
-                                                     "as root, or with CAP_PERFMON, to see it.",
-                                                     0});
+    return sp_diagnose(
+        run, &(struct sp_note_record){INFO, "kernel_excluded", "",
+                                      "Time in the kernel was not sampled. Record as root, or with "
+                                      "kernel.perf_event_paranoid at 1, to see it.",
+                                      0});
 }
 
 struct sp_error *sp_diagnose_region(struct sp_run *run, enum sp_region_fault fault,
@@ -130,45 +101,8 @@ struct sp_error *sp_diagnose_region(struct sp_run *run, enum sp_region_fault fau
     return sp_diagnose(run, &note);
 }
 
-static const struct sp_module_origin *origin_of(const struct sp_analysis *analysis,
-                                                uint32_t module_id)
-{
-    const struct sp_locator *locator = &analysis->locator;
-    return module_id < locator->origins.count && locator->origins.items[module_id].name
-               ? &locator->origins.items[module_id]
-               : NULL;
-}
-
-/* The key is the id of the module in which the stack ends, then the ending. */
-struct sp_error *sp_diagnose_count_ending(struct sp_run *run, struct sp_stack_finding stack)
-{
-    const struct sp_catalog *catalog = &run->analysis->catalog;
-    size_t count;
-    const uint32_t *locations = sp_catalog_stack_locations(catalog, stack.stack_id, &count);
-    uint64_t module_id = sp_catalog_location_of(catalog, locations[count - 1])->module_id;
-    struct sp_map_entry *entry =
-        sp_map_insert(&run->samples_by_ending, module_id << 32 | stack.ending);
-    SP_TRY_ALLOC(entry);
-    entry->value++;
-    return NULL;
-}
-
-struct sp_error *sp_diagnose_endings(struct sp_run *run)
-{
-    SP_MAP_FOR_EACH (entry, &run->samples_by_ending) {
-        struct sp_note_record note = ending_notes[(uint32_t)entry->key];
-        const struct sp_module_origin *origin = origin_of(run->analysis, entry->key >> 32);
-        note.samples = entry->value;
-        if (!note.subject && origin)
-            note.subject = origin->name;
-        if (note.kind)
-            SP_TRY(sp_diagnose(run, &note));
-    }
-    return NULL;
-}
-
 struct module_count {
-    uint64_t samples, nameless_leaves;
+    uint64_t samples, weight, nameless_leaves, nameless_weight;
     const struct sp_stack_weight *last_stack;
 };
 
@@ -180,11 +114,17 @@ static void count_by_module(const struct sp_catalog *catalog, const struct sp_ta
         const uint32_t *locations = sp_catalog_stack_locations(catalog, stack->stack_id, &depth);
         for (size_t i = 0; module_of_location && i < depth; i++) {
             struct module_count *count = &counts[module_of_location[locations[i]]];
-            count->samples += count->last_stack == stack ? 0 : stack->samples;
+            if (count->last_stack == stack)
+                continue;
+            count->samples += stack->samples;
+            count->weight += stack->weight;
             count->last_stack = stack;
         }
         const struct sp_catalog_function *leaf = sp_leaf_function(catalog, stack->stack_id);
-        counts[leaf->module_id].nameless_leaves += leaf->unnamed ? stack->samples : 0;
+        if (leaf->unnamed) {
+            counts[leaf->module_id].nameless_leaves += stack->samples;
+            counts[leaf->module_id].nameless_weight += stack->weight;
+        }
     }
 }
 
@@ -204,28 +144,42 @@ static struct sp_note_record trouble_with(const struct sp_analysis *analysis,
                                    problem, 0};
 }
 
-static struct sp_error *report_module(struct sp_analysis *analysis, int64_t run_id,
+#define NO_SYMBOLS "Samples fell in code without symbols, shown as module+0xSTART. "
+
+static const char *advice_on_symbols(const struct sp_analysis *analysis,
+                                     const struct sp_module_origin *origin)
+{
+    if (origin->kind == SP_FRAME_KERNEL)
+        return "These addresses are not among the kernel's symbols, or the recorder could not read "
+               "those. Reading them needs CAP_SYSLOG, and kernel.kptr_restrict below 2.";
+    const char *source =
+        origin->binary ? sp_module_info(origin->binary->module)->symbols_from : NULL;
+    if (source && (strcmp(source, "dwarf") == 0 || strcmp(source, "symtab") == 0))
+        return NO_SYMBOLS "The module's symbols were read, and do not cover this code.";
+    if (analysis->binaries.search.debuginfod)
+        return NO_SYMBOLS
+            "No debuginfod server has its debug file. Install that, or do not strip it.";
+    return NO_SYMBOLS
+        "Install its debug file, give --debuginfod or the --debug-dir that has it, or "
+        "do not strip it.";
+}
+
+static struct sp_error *report_module(struct sp_analysis *analysis, const struct sp_tally *tally,
                                       const struct sp_module_origin *origin,
                                       const struct module_count *count)
 {
-    static const char *const advice_by_kind[] = {
-        [SP_FRAME_USER] = "Samples fell in code without symbols, shown as module+0xSTART. Install "
-                          "its debug file, give --debug-dir or --debuginfod, or do not strip it.",
-        [SP_FRAME_KERNEL] = "The kernel's symbols could not be read. Record as root, or lower "
-                            "kernel.kptr_restrict.",
-        [SP_FRAME_JIT] = "Samples fell in generated code without names. Have the runtime write a "
-                         "perf map or a jitdump, as node --perf-basic-prof does.",
-    };
     struct sp_note_record trouble = trouble_with(analysis, origin);
     trouble.samples = count->samples;
     if (trouble.kind && count->samples)
-        SP_TRY(add(analysis, run_id, &trouble));
-    if (!origin || !count->nameless_leaves ||
+        SP_TRY(sp_diagnose_event(analysis, tally, &trouble, count->weight));
+    /* What generated code lacks depends on its process, so that is among the run's flaws. */
+    if (!origin || origin->kind == SP_FRAME_JIT || !count->nameless_leaves ||
         (origin->binary && !sp_binary_is_readable(origin->binary)))
         return NULL;
-    return add(analysis, run_id,
-               &(struct sp_note_record){INFO, "no_symbols", origin->name,
-                                        advice_by_kind[origin->kind], count->nameless_leaves});
+    const struct sp_note_record note = {INFO, "no_symbols", origin->name,
+                                        advice_on_symbols(analysis, origin),
+                                        count->nameless_leaves};
+    return sp_diagnose_event(analysis, tally, &note, count->nameless_weight);
 }
 
 /* Left NULL if no module has trouble, which spares a walk over every frame. */
@@ -235,7 +189,7 @@ static struct sp_error *index_modules(const struct sp_analysis *analysis,
     const struct sp_catalog *catalog = &analysis->catalog;
     bool any = false;
     for (uint32_t id = 1; id <= catalog->modules.keys.count; id++)
-        any |= trouble_with(analysis, origin_of(analysis, id)).kind != NULL;
+        any |= trouble_with(analysis, sp_locator_origin(&analysis->locator, id)).kind != NULL;
     if (!any)
         return NULL;
     SP_TRY_ALLOC(*module_of_location = calloc(catalog->spans.count + 1, sizeof(uint32_t)));
@@ -254,7 +208,7 @@ struct sp_error *sp_diagnose_modules(struct sp_analysis *analysis)
         SP_TRY_ALLOC(counts);
         count_by_module(&analysis->catalog, *tally, module_of_location, counts);
         for (uint32_t id = 1; id <= module_count; id++)
-            SP_TRY(report_module(analysis, (*tally)->row.run_id, origin_of(analysis, id),
+            SP_TRY(report_module(analysis, *tally, sp_locator_origin(&analysis->locator, id),
                                  &counts[id]));
     }
     return NULL;

@@ -18,10 +18,11 @@ enum sp_region_fault {
 SP_MUST_CHECK struct sp_error *sp_diagnose_region(struct sp_run *run, enum sp_region_fault fault,
                                                   const char *name);
 
-/* Stacks that are not complete are counted, and reported when the run ends. */
-SP_MUST_CHECK struct sp_error *sp_diagnose_count_ending(struct sp_run *run,
-                                                        struct sp_stack_finding stack);
-SP_MUST_CHECK struct sp_error *sp_diagnose_endings(struct sp_run *run);
+/* A diagnostic that affects `note->samples` samples of one event, with this weight in all. */
+SP_MUST_CHECK struct sp_error *sp_diagnose_event(struct sp_analysis *analysis,
+                                                 const struct sp_tally *tally,
+                                                 const struct sp_note_record *note,
+                                                 uint64_t weight);
 
 /* Reports, for every run, the modules that lack names. Every location is named by now. */
 SP_MUST_CHECK struct sp_error *sp_diagnose_modules(struct sp_analysis *analysis);

@@ -1,15 +1,26 @@
 #include "analyze/ingest/locator.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 #define JIT_MODULE "[jit]"
 #define KERNEL_MODULE "[kernel]"
 
 /* Locations in no module. */
 enum placeholder {
     NO_STACK,
-    UNKNOWN_CODE
+    UNKNOWN_CODE,
+    FIRST_UNSAMPLED /* one for each cause */
+};
+
+/* schema/assessment.sql has the advice for each. */
+static const char *const unsampled_names[SP_UNSAMPLED_CAUSE_COUNT] = {
+    [SP_UNSAMPLED_UNKNOWN] = "[unsampled]",
+    [SP_UNSAMPLED_KERNEL] = "[unsampled: kernel]",
+    [SP_UNSAMPLED_SHORT_TASKS] = "[unsampled: short tasks]",
+    [SP_UNSAMPLED_LOST] = "[unsampled: lost]",
+    [SP_UNSAMPLED_THROTTLED] = "[unsampled: throttled]",
+    [SP_UNSAMPLED_MISSED_TICKS] = "[unsampled: missed ticks]",
+    [SP_UNSAMPLED_BETWEEN_TICKS] = "[unsampled: between ticks]",
+    [SP_UNSAMPLED_NO_TIMER] = "[unsampled: no timer]",
+    [SP_UNSAMPLED_EXIT] = "[unsampled: exit]",
 };
 
 void sp_locator_free(struct sp_locator *locator)
@@ -88,14 +99,11 @@ static struct sp_error *locate_generated(struct sp_locator *locator, struct sp_s
                                           .mtime_ns = SP_NULL};
         SP_TRY(add_module(locator, row, NULL, SP_FRAME_JIT, &locator->jit_module_id));
     }
-    char nameless[sizeof JIT_MODULE "+0xffffffffffffffff"];
-    struct sp_frame_names names = {.function = nameless, .unnamed = !site->code};
+    struct sp_frame_names names = {.function = "[unnamed generated code]", .unnamed = !site->code};
     if (site->code) {
         names.function = names.symbol = site->code->name;
         sp_jit_source_line(site->code, site->address, &names.file, &names.line);
         names.function_file = names.file;
-    } else {
-        snprintf(nameless, sizeof nameless, JIT_MODULE "+0x%" PRIx64, site->mapping_start);
     }
     uint64_t variant = sp_hash(names.function, strlen(names.function)) + names.line;
     if (names.file)
@@ -107,11 +115,14 @@ static struct sp_error *locate_generated(struct sp_locator *locator, struct sp_s
     return is_new ? sp_catalog_name(locator->catalog, site->tag, &names, 1) : NULL;
 }
 
-static struct sp_error *locate_placeholder(struct sp_locator *locator, enum placeholder placeholder,
+static struct sp_error *locate_placeholder(struct sp_locator *locator, uint32_t placeholder,
                                            uint32_t *id)
 {
-    const struct sp_frame_names names = {
-        .function = placeholder == NO_STACK ? "[no stack]" : "[unknown]", .unnamed = true};
+    struct sp_frame_names names = {.function = "[no stack]", .unnamed = true};
+    if (placeholder == UNKNOWN_CODE)
+        names.function = "[unknown]";
+    else if (placeholder >= FIRST_UNSAMPLED)
+        names = (struct sp_frame_names){.function = unsampled_names[placeholder - FIRST_UNSAMPLED]};
     bool is_new;
     SP_TRY(sp_catalog_location(locator->catalog, &(struct sp_location){.variant = placeholder}, id,
                                &is_new));
@@ -170,4 +181,20 @@ struct sp_error *sp_locate_no_stack(struct sp_locator *locator, uint32_t *stack_
     uint32_t location_id;
     SP_TRY(locate_placeholder(locator, NO_STACK, &location_id));
     return sp_catalog_stack(locator->catalog, &location_id, 1, stack_id);
+}
+
+struct sp_error *sp_locate_unsampled(struct sp_locator *locator, enum sp_unsampled_cause cause,
+                                     uint32_t *stack_id)
+{
+    uint32_t location_id;
+    SP_TRY(locate_placeholder(locator, FIRST_UNSAMPLED + cause, &location_id));
+    return sp_catalog_stack(locator->catalog, &location_id, 1, stack_id);
+}
+
+const struct sp_module_origin *sp_locator_origin(const struct sp_locator *locator,
+                                                 uint32_t module_id)
+{
+    if (module_id >= locator->origins.count || !locator->origins.items[module_id].name)
+        return NULL;
+    return &locator->origins.items[module_id];
 }

@@ -33,3 +33,11 @@ SP_MUST_CHECK struct sp_error *sp_locate_stack(struct sp_locator *locator,
 
 /* The stack of one frame, "[no stack]". */
 SP_MUST_CHECK struct sp_error *sp_locate_no_stack(struct sp_locator *locator, uint32_t *stack_id);
+
+/* The stack of one frame, such as "[unsampled: kernel]". */
+SP_MUST_CHECK struct sp_error *
+sp_locate_unsampled(struct sp_locator *locator, enum sp_unsampled_cause cause, uint32_t *stack_id);
+
+/* NULL for a module that this analysis has not met. */
+const struct sp_module_origin *sp_locator_origin(const struct sp_locator *locator,
+                                                 uint32_t module_id);

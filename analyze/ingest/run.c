@@ -13,9 +13,10 @@ static void free_run(struct sp_run *run)
     sp_kernel_names_free(&run->kernel);
     sp_run_free_activity(run);
     sp_run_free_allocations(run);
+    sp_unsampled_free(&run->unsampled);
     sp_tasks_free(&run->tasks);
     sp_vector_free(&run->segments);
-    sp_map_free(&run->samples_by_ending);
+    sp_flaws_free(&run->flaws);
     sp_arena_free(&run->storage);
 }
 
@@ -43,7 +44,17 @@ static struct sp_error *take_gap(struct sp_run *run, const struct sp_record *rec
     if (gap->flags & SP_GAP_STATE_LOST || (damaged && start_ns < record->time_ns))
         SP_TRY(sp_run_interrupt_activity(run, start_ns, damaged));
     run->segment.damaged |= damaged;
+    SP_TRY(sp_unsampled_take(run, record));
     return run->replaying ? NULL : sp_diagnose_gap(run, record);
+}
+
+static struct sp_error *take_thread_name(struct sp_run *run, const struct sp_record *record)
+{
+    SP_TRY(sp_tasks_apply(&run->tasks, record));
+    if (!run->replaying)
+        SP_TRY(sp_run_store_former_names(run));
+    run->tasks.former_names.count = 0;
+    return NULL;
 }
 
 static struct sp_error *take_record(struct sp_run *run, const struct sp_record *record)
@@ -74,7 +85,15 @@ static struct sp_error *take_record(struct sp_run *run, const struct sp_record *
         return take_gap(run, record);
     case SP_RECORD_CPU_TIME:
         run->segment.cpu_time_ns = (int64_t)SP_MIN(record->cpu_time.total_ns, INT64_MAX >> 8);
+        return sp_unsampled_take(run, record);
+    case SP_RECORD_UNSAMPLED:
+        return sp_unsampled_take(run, record);
+    case SP_RECORD_SWITCH_COST:
+        run->switch_cost_ns = record->switch_cost.cpu_ns;
         return NULL;
+    case SP_RECORD_THREAD_NAME:
+    case SP_RECORD_LIVE_THREAD:
+        return take_thread_name(run, record);
     case SP_RECORD_EXIT_STATUS:
         run->row.exit_status = record->exit_status.status;
         return NULL;
@@ -156,6 +175,10 @@ static struct sp_error *read_segment(struct sp_run *run, struct sp_source *sourc
     if (out_of_order)
         SP_TRY(set_aside_what_is_open(run));
     memset(run->events, 0, sizeof run->events);
+    run->cpu_tally = NULL;
+    run->switch_cost_ns = 0;
+    sp_unsampled_free(&run->unsampled);
+    run->unsampled = (struct sp_unsampled){.interval_start_ns = recording->start_ns};
     sp_tasks_doubt_all(&run->tasks, recording->start_ns, false);
     uint64_t losses_at_start = run->tasks.losses;
     run->kernel.source = source;
@@ -165,6 +188,7 @@ static struct sp_error *read_segment(struct sp_run *run, struct sp_source *sourc
 
     SP_TRY(read_records(run, source, stored));
     SP_TRY(sp_run_interrupt_activity(run, run->latest_ns, out_of_order));
+    SP_TRY(sp_unsampled_settle(run));
     SP_TRY(sp_kernel_end_input(&run->kernel));
     if (run->replaying) {
         ++*repeated;
@@ -204,6 +228,6 @@ struct sp_error *sp_run_ingest(struct sp_analysis *analysis, struct sp_source **
     }
     SP_TRY(set_aside_what_is_open(&run));
     sp_tallies_end_run(&analysis->tallies);
-    SP_TRY(sp_diagnose_endings(&run));
+    SP_TRY(sp_flaws_report(&run));
     return sp_run_store(&run);
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "analyze/ingest/analysis.h"
+#include "analyze/ingest/flaws.h"
+#include "analyze/ingest/unsampled.h"
 
 /* What is open in a thread. */
 struct sp_activity {
@@ -34,11 +36,14 @@ struct sp_run {
         struct sp_tally *tally; /* NULL for wait stacks */
         bool declared;
     } events[SP_MAX_EVENTS];
+    struct sp_tally *cpu_tally; /* NULL if the input has no event cpu */
+    struct sp_unsampled unsampled;
+    uint64_t switch_cost_ns;
 
     struct sp_map activity_by_thread;
     size_t open_regions;
     struct sp_map allocations_by_process;
-    struct sp_map samples_by_ending; /* see diagnose.c */
+    struct sp_flaws flaws;
 };
 
 /* Reads the sources, which are of one recording and in order, into a new or an earlier run.
@@ -58,16 +63,24 @@ SP_MUST_CHECK struct sp_error *sp_run_recall(struct sp_run *run, const struct sp
 SP_MUST_CHECK struct sp_error *sp_run_describe(struct sp_run *run,
                                                const struct sp_run_record *description);
 SP_MUST_CHECK struct sp_error *sp_run_store(struct sp_run *run);
+SP_MUST_CHECK struct sp_error *sp_run_store_former_names(struct sp_run *run);
 
 /* samples.c */
 SP_MUST_CHECK struct sp_error *sp_run_declare_event(struct sp_run *run,
                                                     const struct sp_event_record *event);
 SP_MUST_CHECK struct sp_error *sp_run_take_sample(struct sp_run *run,
                                                   const struct sp_record *record);
+
+struct sp_measurement {
+    const struct sp_thread *thread;
+    uint64_t time_ns, weight;
+    uint32_t cpu;
+    int64_t region_id;
+};
+
 /* Stores a sample, as `analysis->last_sample_id`. */
 SP_MUST_CHECK struct sp_error *sp_run_add_sample(struct sp_run *run, struct sp_tally *tally,
-                                                 const struct sp_thread *thread, uint64_t time_ns,
-                                                 uint32_t cpu, uint64_t weight,
+                                                 const struct sp_measurement *measurement,
                                                  struct sp_stack_finding stack);
 
 /* activity.c: waits and regions. */
@@ -75,6 +88,8 @@ SP_MUST_CHECK struct sp_error *sp_activity_of(struct sp_run *run, struct sp_thre
                                               struct sp_activity **activity);
 SP_MUST_CHECK struct sp_error *sp_run_take_activity(struct sp_run *run,
                                                     const struct sp_record *record);
+/* The id of the thread's innermost open region, or SP_NULL. */
+int64_t sp_run_open_region(const struct sp_run *run, const struct sp_thread *thread);
 /* Counts every open wait up to the time. With `regions_too`, open regions end there as well. */
 SP_MUST_CHECK struct sp_error *sp_run_interrupt_activity(struct sp_run *run, uint64_t time_ns,
                                                          bool regions_too);

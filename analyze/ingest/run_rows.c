@@ -171,6 +171,16 @@ struct sp_error *sp_run_describe(struct sp_run *run, const struct sp_run_record 
     return keep(run, &run->row.backend, description->backend);
 }
 
+struct sp_error *sp_run_store_former_names(struct sp_run *run)
+{
+    SP_FOR_EACH (former, &run->tasks.former_names) {
+        const struct sp_former_thread_name_row row = {
+            former->thread->id, sp_run_time(run, former->end_ns), former->name};
+        SP_TRY(sp_store_add(run->analysis->store, SP_TABLE_FORMER_THREAD_NAMES, &row));
+    }
+    return NULL;
+}
+
 struct sp_error *sp_run_store(struct sp_run *run)
 {
     struct sp_store *store = run->analysis->store;

@@ -8,7 +8,8 @@ enum unwind {
     MISSING_BINARY,
     NO_UNWIND_INFO,
     BROKEN,
-    UNKNOWN
+    UNKNOWN,
+    UNSAMPLED
 };
 
 static const uint8_t unwind_by_ending[SP_ENDING_COUNT] = {
@@ -24,6 +25,8 @@ static const uint8_t unwind_by_ending[SP_ENDING_COUNT] = {
     [SP_END_UNSUPPORTED] = UNKNOWN,
     [SP_END_NO_REGISTERS] = UNKNOWN,
     [SP_END_UNKNOWN] = UNKNOWN,
+    [SP_END_SHED] = TRUNCATED,
+    [SP_END_UNSAMPLED] = UNSAMPLED,
 };
 
 struct sp_error *sp_run_declare_event(struct sp_run *run, const struct sp_event_record *event)
@@ -33,35 +36,42 @@ struct sp_error *sp_run_declare_event(struct sp_run *run, const struct sp_event_
     run->events[event->id].declared = true;
     if (event->flags & SP_EVENT_WAIT_STACKS)
         return NULL;
-    if (event->flags & SP_EVENT_USER_ONLY && strcmp(event->name, "cpu") == 0)
-        SP_TRY(sp_diagnose_kernel_excluded(run));
-    return sp_tally_of(&run->analysis->tallies, run->row.run_id, event->name, event->unit, 0,
-                       &run->events[event->id].tally);
+    SP_TRY(sp_tally_of(&run->analysis->tallies, run->row.run_id, event->name, event->unit, 0,
+                       &run->events[event->id].tally));
+    if (strcmp(event->name, "cpu") != 0)
+        return NULL;
+    run->cpu_tally = run->events[event->id].tally;
+    run->unsampled.user_only = event->flags & SP_EVENT_USER_ONLY;
+    return run->unsampled.user_only ? sp_diagnose_kernel_excluded(run) : NULL;
 }
 
 struct sp_error *sp_run_add_sample(struct sp_run *run, struct sp_tally *tally,
-                                   const struct sp_thread *thread, uint64_t time_ns, uint32_t cpu,
-                                   uint64_t weight, struct sp_stack_finding stack)
+                                   const struct sp_measurement *measurement,
+                                   struct sp_stack_finding stack)
 {
-    SP_TRY(sp_tally_add(tally, stack, weight));
-    if (stack.ending != SP_END_COMPLETE)
-        SP_TRY(sp_diagnose_count_ending(run, stack));
-    const struct sp_activity *activity =
-        sp_map_pointer(&run->activity_by_thread, (uint64_t)thread->id);
-    size_t open_regions = activity ? activity->regions.count : 0;
+    SP_TRY(sp_tally_add(tally, stack, measurement->weight));
+    if (stack.ending != SP_END_COMPLETE || stack.in_unnamed_generated_code)
+        SP_TRY(sp_flaws_count(run, tally, measurement, stack));
     const struct sp_sample_row row = {
         .sample_id = ++run->analysis->last_sample_id,
         .run_id = run->row.run_id,
         .event_id = tally->row.event_id,
-        .time_ns = sp_run_time(run, time_ns),
-        .thread_id = thread->id,
-        .cpu = cpu == SP_UNKNOWN_CPU ? SP_NULL : cpu,
-        .weight = (int64_t)weight,
+        .time_ns = sp_run_time(run, measurement->time_ns),
+        .thread_id = measurement->thread->id,
+        .cpu = measurement->cpu == SP_UNKNOWN_CPU ? SP_NULL : measurement->cpu,
+        .weight = (int64_t)measurement->weight,
         .stack_id = stack.stack_id,
         .outcome = 2 * unwind_by_ending[stack.ending] + stack.guessed,
-        .region_id = open_regions ? activity->regions.items[open_regions - 1].region_id : SP_NULL,
+        .region_id = measurement->region_id,
     };
     return sp_store_add(run->analysis->store, SP_TABLE_SAMPLES, &row);
+}
+
+/* The kernel takes a little off any copy, to fit the record. A shed one is a quarter at most. */
+static bool is_shed(const struct sp_run *run, const struct sp_sample_record *sample)
+{
+    return run->row.backend && strcmp(run->row.backend, "perf") == 0 &&
+           (int64_t)sample->stack.size * 4 <= run->row.stack_size + 64;
 }
 
 static struct sp_error *find_stack(struct sp_run *run, const struct sp_record *record,
@@ -72,10 +82,15 @@ static struct sp_error *find_stack(struct sp_run *run, const struct sp_record *r
     struct sp_walk *walk = &analysis->walk;
     SP_TRY(sp_unwind(&scene, &record->sample, walk));
     stack->guessed = walk->guessed;
+    const struct sp_site *leaf = walk->depth ? walk->sites[0] : NULL;
+    stack->in_unnamed_generated_code =
+        leaf && leaf->is_jit && !leaf->code && !(record->sample.flags & SP_SAMPLE_IN_KERNEL);
     /* A kernel thread, or a task inside exec or exit, has no user frames to miss. */
     bool kernel_only = !walk->depth && walk->ending == SP_END_NO_REGISTERS &&
                        record->sample.kernel_chain_length > 1 && run->row.stack_size != SP_NULL;
     stack->ending = kernel_only ? SP_END_COMPLETE : walk->ending;
+    if (stack->ending == SP_END_STACK_SIZE && is_shed(run, &record->sample))
+        stack->ending = SP_END_SHED;
     return sp_locate_stack(&analysis->locator, &run->kernel, &record->sample, walk,
                            &stack->stack_id);
 }
@@ -88,7 +103,12 @@ struct sp_error *sp_run_take_sample(struct sp_run *run, const struct sp_record *
     struct sp_tally *tally = run->events[sample->event].tally;
     struct sp_thread *thread;
     struct sp_stack_finding stack;
+    /* The switch that a wait's stack is for will be left out too. */
+    if (!tally && !sp_tasks_knows_process(&run->tasks, record->pid))
+        return NULL;
     SP_TRY(sp_tasks_thread(&run->tasks, record, &thread));
+    if (tally && tally == run->cpu_tally)
+        sp_unsampled_note_sample(&run->unsampled, sample->weight, run->replaying);
     if (run->replaying && tally)
         return NULL;
     SP_TRY(find_stack(run, record, thread->process, &stack));
@@ -99,8 +119,12 @@ struct sp_error *sp_run_take_sample(struct sp_run *run, const struct sp_record *
         activity->next_stack = stack;
         return NULL;
     }
-    SP_TRY(
-        sp_run_add_sample(run, tally, thread, record->time_ns, sample->cpu, sample->weight, stack));
+    const struct sp_measurement measurement = {.thread = thread,
+                                               .time_ns = record->time_ns,
+                                               .weight = sample->weight,
+                                               .cpu = sample->cpu,
+                                               .region_id = sp_run_open_region(run, thread)};
+    SP_TRY(sp_run_add_sample(run, tally, &measurement, stack));
     if (!sample->heap_address)
         return NULL;
     const struct sp_allocation_row allocation = {run->analysis->last_sample_id, thread->process->id,

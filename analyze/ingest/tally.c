@@ -42,6 +42,10 @@ struct sp_error *sp_tally_add(struct sp_tally *tally, struct sp_stack_finding st
     tally->row.samples++;
     tally->row.complete_samples += stack.ending == SP_END_COMPLETE;
     tally->row.guessed_samples += stack.guessed;
+    if (stack.ending == SP_END_UNSAMPLED) {
+        tally->row.unsampled_rows++;
+        tally->row.unsampled_weight += (int64_t)weight;
+    }
     if (stack.stack_id >= tally->place_by_stack.count)
         SP_TRY(sp_vector_resize(&tally->place_by_stack, stack.stack_id + 1));
     uint32_t *place = &tally->place_by_stack.items[stack.stack_id];

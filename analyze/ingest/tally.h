@@ -8,7 +8,7 @@
 struct sp_stack_finding {
     uint32_t stack_id;
     enum sp_ending ending;
-    bool guessed;
+    bool guessed, in_unnamed_generated_code;
 };
 
 struct sp_tally {

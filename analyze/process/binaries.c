@@ -20,6 +20,7 @@ static struct sp_error *add(struct sp_binaries *binaries, const struct sp_map_re
     SP_TRY_ALLOC(binary);
     binary->number = (uint32_t)binaries->all.count;
     binary->anonymous = is_anonymous(mapping->path);
+    binary->runtime = sp_runtime_in(mapping->path);
     binary->mapping = *mapping;
     SP_TRY_ALLOC(binary->mapping.path = sp_arena_string(storage, mapping->path));
     SP_TRY_ALLOC(binary->mapping.file.build_id.data =

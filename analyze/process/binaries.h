@@ -2,13 +2,15 @@
 #pragma once
 
 #include "analyze/module/module.h"
+#include "analyze/process/runtime.h"
 #include "formats/base/interner.h"
 
 struct sp_binary {
     uint32_t number;              /* dense, from 0 */
     struct sp_map_record mapping; /* its path, identity and flags */
     bool anonymous;               /* memory that no file backs */
-    struct sp_module *module;     /* NULL until it is opened, and for anonymous memory */
+    enum sp_runtime runtime;
+    struct sp_module *module; /* NULL until it is opened, and for anonymous memory */
 };
 
 /* Zeroed but for `search`, it is empty. */

@@ -1,5 +1,7 @@
 #include "analyze/process/tasks.h"
 
+#define UNKNOWN_NAME "[unknown]"
+
 enum {
     MOST_GENERATIONS = 16,
     /* Later than this after a process's end, its pid is some other process's. */
@@ -21,6 +23,7 @@ void sp_tasks_free(struct sp_tasks *tasks)
         release_code(tasks, *process);
     sp_vector_free(&tasks->processes);
     sp_vector_free(&tasks->threads);
+    sp_vector_free(&tasks->former_names);
     sp_map_free(&tasks->process_by_pid);
     sp_map_free(&tasks->thread_by_tid);
     sp_map_free(&tasks->process_by_start);
@@ -105,7 +108,12 @@ static struct sp_error *add_thread(struct sp_tasks *tasks, int64_t id, struct sp
 {
     SP_TRY(check_limit(tasks->threads.count + 1, SP_MAX_TASKS, "threads in one run"));
     SP_TRY_ALLOC(*thread = sp_arena_allocate(&tasks->storage, sizeof **thread));
-    **thread = (struct sp_thread){id, tid, process, NULL, start_ns, start_ns, process->threads, 0};
+    **thread = (struct sp_thread){.id = id,
+                                  .tid = tid,
+                                  .process = process,
+                                  .start_ns = start_ns,
+                                  .end_ns = start_ns,
+                                  .next_in_process = process->threads};
     process->threads = *thread;
     SP_TRY(sp_vector_push(&tasks->threads, *thread));
     return sp_map_set_pointer(&tasks->thread_by_start,
@@ -186,6 +194,63 @@ struct sp_error *sp_tasks_thread(struct sp_tasks *tasks, const struct sp_record 
     return start_thread(tasks, process, record->tid, record->time_ns, thread);
 }
 
+struct sp_thread *sp_tasks_last_thread(const struct sp_tasks *tasks, const struct sp_record *record)
+{
+    struct sp_thread *thread = sp_map_pointer(&tasks->thread_by_tid, record->tid);
+    return record->tid && thread && thread->process->pid == record->pid ? thread : NULL;
+}
+
+bool sp_tasks_knows_process(const struct sp_tasks *tasks, uint32_t pid)
+{
+    return known_process(tasks, pid) != NULL;
+}
+
+/* It never counts as running, and holds no tid. */
+struct sp_error *sp_tasks_unknown_thread(struct sp_tasks *tasks, struct sp_process *process,
+                                         uint64_t end_ns, struct sp_thread **thread)
+{
+    uint64_t key = start_key((uint64_t)process->id, 0, process->start_ns);
+    *thread = sp_map_pointer(&tasks->thread_by_start, key);
+    if (!*thread) {
+        int64_t id = ++tasks->context->last_thread_id;
+        SP_TRY(add_thread(tasks, id, process, 0, process->start_ns, thread));
+        (*thread)->name = UNKNOWN_NAME;
+    }
+    (*thread)->end_ns = SP_MAX((*thread)->end_ns, SP_MIN(end_ns, process->end_ns));
+    return NULL;
+}
+
+struct sp_error *sp_tasks_stand_in(struct sp_tasks *tasks, uint64_t origin_ns, uint64_t end_ns,
+                                   struct sp_thread **thread)
+{
+    if (tasks->threads.count == 1) {
+        *thread = tasks->threads.items[0];
+        return NULL;
+    }
+    if (tasks->processes.count == 1 && tasks->processes.items[0]->pid)
+        return sp_tasks_unknown_thread(tasks, tasks->processes.items[0], end_ns, thread);
+    struct sp_process *process =
+        sp_map_pointer(&tasks->process_by_start, start_key(0, 0, origin_ns));
+    if (!process) {
+        SP_TRY(add_process(tasks, ++tasks->context->last_process_id, 0, origin_ns, &process));
+        process->name = UNKNOWN_NAME;
+    }
+    process->end_ns = SP_MAX(process->end_ns, end_ns);
+    return sp_tasks_unknown_thread(tasks, process, end_ns, thread);
+}
+
+static struct sp_error *rename_thread(struct sp_tasks *tasks, struct sp_thread *thread,
+                                      const struct sp_record *record)
+{
+    struct sp_former_name former = {thread, thread->name, record->time_ns};
+    SP_TRY(set_name(tasks, &thread->name, record->task.name));
+    if (!former.name || former.name == thread->name)
+        return NULL;
+    bool was_in_force = record->time_ns > SP_MAX(thread->start_ns, thread->named_ns);
+    thread->named_ns = record->time_ns;
+    return was_in_force ? sp_vector_push(&tasks->former_names, former) : NULL;
+}
+
 static struct sp_error *apply_fork(struct sp_tasks *tasks, const struct sp_record *record)
 {
     const struct sp_task_record *task = &record->task;
@@ -202,6 +267,7 @@ static struct sp_error *apply_fork(struct sp_tasks *tasks, const struct sp_recor
             process->forked_from = parent;
             process->name = parent->name;
             process->command = parent->command;
+            process->runtime = parent->runtime;
             SP_TRY(sp_range_map_copy(&process->mappings, &parent->mappings));
             SP_TRY(count_mappings(tasks, process, 0));
         }
@@ -231,7 +297,7 @@ static struct sp_error *apply_name(struct sp_tasks *tasks, const struct sp_recor
 {
     struct sp_thread *thread;
     SP_TRY(sp_tasks_thread(tasks, record, &thread));
-    SP_TRY(set_name(tasks, &thread->name, record->task.name));
+    SP_TRY(rename_thread(tasks, thread, record));
     if (!thread->process->name && record->pid == record->tid)
         thread->process->name = thread->name;
     return NULL;
@@ -262,6 +328,7 @@ static struct sp_error *apply_map(struct sp_tasks *tasks, struct sp_process *pro
 {
     struct sp_binary *binary;
     SP_TRY(sp_binaries_intern(tasks->context->binaries, map, &binary));
+    process->runtime = SP_MAX(process->runtime, binary->runtime);
     change_layout(tasks, process);
     uint64_t end = map->size > UINT64_MAX - map->start ? UINT64_MAX : map->start + map->size;
     size_t before = process->mappings.ranges.count;
@@ -289,7 +356,7 @@ struct sp_error *sp_tasks_apply(struct sp_tasks *tasks, const struct sp_record *
     case SP_RECORD_LIVE_THREAD:
         SP_TRY(need_process(tasks, record->pid, record->task.start_ns, &process));
         SP_TRY(start_thread(tasks, process, record->tid, record->task.start_ns, &thread));
-        return set_name(tasks, &thread->name, record->task.name);
+        return rename_thread(tasks, thread, record);
     case SP_RECORD_COMMAND:
         SP_TRY(need_process(tasks, record->pid, record->time_ns, &process));
         return set_name(tasks, &process->command, record->task.name);

@@ -23,9 +23,17 @@ struct sp_process {
     bool mappings_lost;
     bool inside_exec;               /* its registers may still be those of the program before */
     struct sp_process *forked_from; /* NULL if it began with an exec */
+    enum sp_runtime runtime;
     bool jit_opened;
     struct sp_jit *jit;
 };
+
+/* A JVM uses the frame pointer as any other register, unless it is told not to. */
+static inline bool sp_process_may_omit_frame_pointers(const struct sp_process *process)
+{
+    return process->runtime == SP_RUNTIME_JVM &&
+           !(process->command && strstr(process->command, "-XX:+PreserveFramePointer"));
+}
 
 struct sp_thread {
     int64_t id;
@@ -35,6 +43,14 @@ struct sp_thread {
     uint64_t start_ns, end_ns;
     struct sp_thread *next_in_process;
     uint64_t recalled_end_ns;
+    uint64_t named_ns; /* when it took its name, if that is known */
+};
+
+/* A name that a thread had until it took another. */
+struct sp_former_name {
+    const struct sp_thread *thread;
+    const char *name;
+    uint64_t end_ns;
 };
 
 /* What the runs of one analysis share. */
@@ -57,6 +73,7 @@ struct sp_tasks {
     enum sp_arch arch;
     SP_VECTOR(struct sp_process *) processes;
     SP_VECTOR(struct sp_thread *) threads;
+    SP_VECTOR(struct sp_former_name) former_names; /* the caller takes them away */
 
     struct sp_map process_by_pid, thread_by_tid;
     struct sp_map process_by_start, thread_by_start; /* to know one again when it is restated */
@@ -90,6 +107,24 @@ void sp_tasks_end_before_later(struct sp_tasks *tasks, uint64_t end_ns);
 /* The record's thread, which is added without a name if it is not known. */
 SP_MUST_CHECK struct sp_error *
 sp_tasks_thread(struct sp_tasks *tasks, const struct sp_record *record, struct sp_thread **thread);
+
+/* The thread that last had the record's pid and tid, even if it has ended. NULL if none is known.
+ */
+struct sp_thread *sp_tasks_last_thread(const struct sp_tasks *tasks,
+                                       const struct sp_record *record);
+
+/* Whether the process is known for sure, and so has a name. */
+bool sp_tasks_knows_process(const struct sp_tasks *tasks, uint32_t pid);
+
+/* For time until `end_ns` of which only the process is known: a thread "[unknown]" with tid 0. */
+SP_MUST_CHECK struct sp_error *sp_tasks_unknown_thread(struct sp_tasks *tasks,
+                                                       struct sp_process *process, uint64_t end_ns,
+                                                       struct sp_thread **thread);
+
+/* For time of which not even that is known: the only thread, an unknown one of the only process, or
+ * one of a process "[unknown]" with pid 0. */
+SP_MUST_CHECK struct sp_error *sp_tasks_stand_in(struct sp_tasks *tasks, uint64_t origin_ns,
+                                                 uint64_t end_ns, struct sp_thread **thread);
 
 /* Adds what an earlier analysis stored, so that it keeps its id. Only the public columns of the
  * model count, and the thread's `process`. */

@@ -27,12 +27,14 @@ void sp_match_threads(struct sp_selection *selection)
 {
     const struct sp_filter *filter = selection->filter;
     struct sp_profile *profile = &selection->profile;
-    SP_FOR_EACH (thread, &profile->threads) {
+    SP_FOR_EACH (named, &profile->named_threads) {
+        struct sp_profile_thread *thread = &profile->threads.items[named->thread_id];
         const struct sp_profile_process *process = &profile->processes.items[thread->process_id];
-        thread->selected = sp_run_is_selected(profile, process->run_id) &&
-                           sp_process_matches(filter, process) &&
-                           number_matches(&filter->tids, thread->tid) &&
-                           name_matches(&filter->threads, thread->name);
+        named->selected = sp_run_is_selected(profile, process->run_id) &&
+                          sp_process_matches(filter, process) &&
+                          number_matches(&filter->tids, thread->tid) &&
+                          name_matches(&filter->threads, named->name);
+        thread->selected |= named->selected;
     }
 }
 

@@ -126,15 +126,17 @@ struct survey {
     struct sp_buffer name;
 };
 
-static void name_thread(struct survey *survey, uint32_t thread_id)
+static void name_thread(struct survey *survey, const struct sp_profile_sample *sample)
 {
+    uint32_t thread_id = sample->thread_id;
     const struct sp_filter *filter = survey->selection->filter;
     const struct sp_profile *profile = &survey->selection->profile;
     const struct sp_profile_thread *thread = &profile->threads.items[thread_id];
     const struct sp_profile_process *process = sp_profile_process_of(profile, thread_id);
     bool by_thread = filter->tids.numbers.count || filter->threads.words.count;
     if (by_thread)
-        sp_buffer_printf(&survey->name, "%s (tid %lld)", thread->name ?: "?",
+        sp_buffer_printf(&survey->name, "%s (tid %lld)",
+                         profile->named_threads.items[sample->named_thread_id].name ?: "?",
                          (long long)thread->tid);
     if (filter->pids.numbers.count || filter->processes.words.count)
         sp_buffer_printf(&survey->name, "%s%s (pid %lld)", by_thread ? " of " : "",
@@ -153,7 +155,7 @@ static struct sp_error *survey_sample(void *context, const struct sp_profile_sam
     survey->last_ns = SP_MAX(survey->last_ns, stored->time_ns);
     survey->name.size = 0;
     if (survey->stage == SP_STAGE_THREAD)
-        name_thread(survey, sample.thread_id);
+        name_thread(survey, &sample);
     if (survey->stage == SP_STAGE_REGION)
         sp_buffer_text(&survey->name, profile->regions.items[sample.region_id].path ?: "");
     if (survey->stage == SP_STAGE_FOCUS) {

@@ -8,6 +8,23 @@ struct visit {
     int64_t weight; /* so far; bounding it bounds every sum that a visitor makes */
 };
 
+static uint32_t named_thread_at(const struct sp_profile *profile, uint32_t thread_id,
+                                int64_t time_ns)
+{
+    const struct sp_profile_thread *thread = &profile->threads.items[thread_id];
+    const struct sp_profile_named_thread *names = profile->named_threads.items;
+    uint32_t past = thread->first_former_name + thread->former_names;
+    uint32_t low = thread->first_former_name, high = past;
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        if (names[middle].end_ns > time_ns)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low < past ? names[low].first_id : thread_id;
+}
+
 static struct sp_error *read_sample(void *context, sqlite3_stmt *statement)
 {
     struct visit *visit = context;
@@ -36,6 +53,7 @@ static struct sp_error *read_sample(void *context, sqlite3_stmt *statement)
         !profile->threads.items[sample.thread_id].id ||
         (selection->has_stacks && !profile->stacks.items[sample.stack_id].depth))
         return sp_database_damaged(selection->database, "a sample is malformed");
+    sample.named_thread_id = named_thread_at(profile, sample.thread_id, sample.time_ns);
     return visit->visitor(visit->context, &sample);
 }
 
@@ -81,7 +99,7 @@ static bool cut_to_window(const struct sp_selection *selection, struct sp_profil
 
 enum sp_stage sp_sift_sample(const struct sp_selection *selection, struct sp_profile_sample *sample)
 {
-    if (!selection->profile.threads.items[sample->thread_id].selected)
+    if (!selection->profile.named_threads.items[sample->named_thread_id].selected)
         return SP_STAGE_THREAD;
     if (!cut_to_window(selection, sample))
         return SP_STAGE_TIME;

@@ -132,6 +132,7 @@ void sp_selection_destroy(struct sp_selection *selection)
     sp_vector_free(&profile->events);
     sp_vector_free(&profile->processes);
     sp_vector_free(&profile->threads);
+    sp_vector_free(&profile->named_threads);
     sp_vector_free(&profile->modules);
     sp_vector_free(&profile->files);
     sp_vector_free(&profile->functions);

@@ -1,5 +1,6 @@
 /* Loads the tables whose size does not follow the number of samples. */
 #include "analyze/query/row.h"
+#include "formats/base/map.h"
 
 static struct sp_error *read_run(struct sp_row *row, struct sp_profile *profile)
 {
@@ -67,6 +68,56 @@ static struct sp_error *read_thread(struct sp_row *row, struct sp_profile *profi
     return NULL;
 }
 
+static struct sp_error *read_former_name(struct sp_row *row, struct sp_profile *profile)
+{
+    struct sp_profile_named_thread named = {.thread_id = sp_row_id(row, profile->threads.count)};
+    named.end_ns = sp_row_integer(row, 0);
+    named.name = sp_row_text(row);
+    struct sp_profile_thread *thread = &profile->threads.items[named.thread_id];
+    if (!thread->former_names)
+        thread->first_former_name = (uint32_t)profile->named_threads.count;
+    thread->former_names++;
+    return sp_vector_push(&profile->named_threads, named);
+}
+
+/* Equal texts of a selection have one address. */
+static struct sp_error *join_equal_names(struct sp_profile *profile)
+{
+    SP_AUTO_MAP struct sp_map first_ids = {0};
+    SP_FOR_EACH (thread, &profile->threads) {
+        if (!thread->former_names)
+            continue;
+        sp_map_free(&first_ids);
+        SP_TRY(sp_map_set(&first_ids, (uintptr_t)thread->name, thread->id));
+        for (uint32_t i = 0; i < thread->former_names; i++) {
+            uint32_t id = thread->first_former_name + i;
+            struct sp_profile_named_thread *named = &profile->named_threads.items[id];
+            struct sp_map_entry *first = sp_map_insert(&first_ids, (uintptr_t)named->name);
+            SP_TRY_ALLOC(first);
+            if (!first->value)
+                first->value = id;
+            named->first_id = (uint32_t)first->value;
+        }
+    }
+    return NULL;
+}
+
+static struct sp_error *load_thread_names(struct sp_selection *selection)
+{
+    struct sp_profile *profile = &selection->profile;
+    SP_FOR_EACH (thread, &profile->threads) {
+        struct sp_profile_named_thread last = {.thread_id = thread->id,
+                                               .end_ns = INT64_MAX,
+                                               .name = thread->name,
+                                               .first_id = thread->id};
+        SP_TRY(sp_vector_push(&profile->named_threads, last));
+    }
+    SP_TRY(sp_read_rows(selection,
+                        "SELECT thread_id, end_ns, thread FROM _former_thread_names ORDER BY 1, 2",
+                        read_former_name));
+    return join_equal_names(profile);
+}
+
 static struct sp_error *read_module(struct sp_row *row, struct sp_profile *profile)
 {
     struct sp_profile_module module = {.id = sp_row_id(row, profile->modules.count)};
@@ -131,6 +182,7 @@ struct sp_error *sp_load_tables(struct sp_selection *selection)
     SP_TRY(sp_read_table(
         selection, &profile->threads, "_threads",
         "SELECT thread_id, process_id, tid, start_ns, end_ns, thread FROM _threads", read_thread));
+    SP_TRY(load_thread_names(selection));
     SP_TRY(sp_read_table(selection, &profile->modules, "_modules",
                          "SELECT module_id, module, path, build_id, symbols_from, "
                          "coalesce(mtime_ns, -1) FROM _modules",
@@ -162,6 +214,8 @@ static struct sp_error *read_diagnostic(struct sp_row *row, struct sp_profile *p
     doubt.advice = sp_row_text(row);
     doubt.subject = sp_row_optional_text(row);
     doubt.samples = sp_row_integer(row, SP_UNKNOWN);
+    doubt.event = sp_row_optional_text(row);
+    doubt.share = SP_MIN(SP_MAX(sqlite3_column_double(row->statement, row->column), 0), 1);
     return sp_run_is_selected(profile, doubt.run_id) ? sp_vector_push(&profile->diagnostics, doubt)
                                                      : NULL;
 }
@@ -181,7 +235,8 @@ struct sp_error *sp_load_run_notes(struct sp_selection *selection)
     SP_TRY(
         sp_read_rows(selection, "SELECT run_id, key, value FROM labels ORDER BY 1, 2", read_label));
     SP_TRY(sp_read_rows(selection,
-                        "SELECT run_id, severity, kind, advice, subject, samples FROM diagnostics "
+                        "SELECT run_id, severity, kind, advice, subject, samples, event, share "
+                        "FROM diagnostics "
                         "ORDER BY severity <> 'warning', samples DESC, run_id, kind, subject",
                         read_diagnostic));
     return sp_read_rows(selection,

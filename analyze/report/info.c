@@ -54,16 +54,21 @@ static void put_event(struct sp_cells *cells, const struct sp_profile_event *eve
     const struct sp_profile_figures *shown = &event->shown;
     SP_PUT(cells, sp_text_value(event->name), .heading = "Event");
     sp_put_event(cells, event);
-    SP_PUT(cells, sp_integer_value(shown->samples), "samples", "Samples",
-           .kind = SP_COLUMN_QUANTITY);
+    int64_t taken = sp_samples_taken(shown);
+    SP_PUT(cells, sp_integer_value(shown->samples), .key = "samples");
+    SP_PUT(cells, sp_integer_value(taken), NULL, "Samples", .kind = SP_COLUMN_QUANTITY);
     SP_PUT(cells, sp_integer_value(shown->weight), "weight", "Total", SP_COLUMN_QUANTITY,
            .measure = sp_measure_of(event));
-    put_count_and_share(cells, shown->complete_samples, shown->samples, "complete_samples",
-                        "Whole stacks");
-    put_count_and_share(cells, shown->guessed_samples, shown->samples, "guessed_samples",
-                        "Guessed");
-    put_count_and_share(cells, shown->unnamed_samples, shown->samples, "unnamed_samples",
-                        "Unnamed");
+    put_count_and_share(cells, shown->complete_samples, taken, "complete_samples", "Whole stacks");
+    put_count_and_share(cells, shown->guessed_samples, taken, "guessed_samples", "Guessed");
+    put_count_and_share(cells, shown->unnamed_samples, taken, "unnamed_samples", "Unnamed");
+    SP_PUT(cells, sp_integer_value(shown->unsampled_rows), .key = "unsampled_rows");
+    SP_PUT(cells, sp_integer_value(shown->unsampled_weight), .key = "unsampled_weight");
+}
+
+static void put_exit_status(struct sp_cells *cells, const struct sp_profile_run *run)
+{
+    SP_PUT(cells, known(run->exit_status), .key = "exit_status");
 }
 
 /* A row for each run and event, and one for a run that has no event. */
@@ -81,11 +86,13 @@ static struct sp_error *write_csv(const struct sp_report *report)
                 continue;
             put_run(&cells, profile, run);
             put_event(&cells, event);
+            put_exit_status(&cells, run);
             SP_TRY(sp_cells_end_row(&cells));
         }
     }
     put_run(&cells, profile, profile->run);
     put_event(&cells, profile->event);
+    put_exit_status(&cells, profile->run);
     return sp_cells_finish(&cells);
 }
 
@@ -98,6 +105,7 @@ static struct sp_error *add_runs(struct sp_cells *cells, const struct sp_profile
             continue;
         put_run(cells, profile, run);
         SP_PUT(cells, sp_integer_value(run->samples), .key = "samples");
+        put_exit_status(cells, run);
         SP_TRY(sp_cells_end_row(cells));
     }
     return NULL;
@@ -142,6 +150,7 @@ static struct sp_error *add_diagnostics(struct sp_cells *cells, const struct sp_
         SP_PUT(cells, sp_text_value(diagnostic->subject), .key = "subject");
         SP_PUT(cells, known(diagnostic->samples), .key = "samples");
         SP_PUT(cells, sp_text_value(diagnostic->advice), .key = "advice");
+        SP_PUT(cells, sp_text_value(diagnostic->event), .key = "event");
         SP_TRY(sp_cells_end_row(cells));
     }
     return NULL;
@@ -209,10 +218,21 @@ static void print_cpu_time(struct sp_printer *printer, const struct sp_profile *
     double counted = (double)run->cpu_time_ns;
     SP_FOR_EACH (event, &profile->events)
         if (counted > 0 && event->run_id == run->id && strcmp(event->name, "cpu") == 0)
-            PRINT_FACT(printer, "CPU time",
-                       "%s by the kernel's count; the samples add up to %.1f%% of it",
-                       sp_quantity(SP_MEASURE_TIME, counted).text,
-                       sp_percent((double)event->recorded.weight, counted));
+            PRINT_FACT(
+                printer, "CPU time", "%s by the kernel's count; the samples add up to %.1f%% of it",
+                sp_quantity(SP_MEASURE_TIME, counted).text,
+                sp_percent((double)(event->recorded.weight - event->recorded.unsampled_weight),
+                           counted));
+}
+
+static int64_t samples_taken(const struct sp_profile *profile, const struct sp_profile_run *run)
+{
+    int64_t samples = 0;
+    SP_FOR_EACH (event, &profile->events) {
+        if (event->run_id == run->id)
+            samples = sp_saturating_sum(samples, sp_samples_taken(&event->recorded));
+    }
+    return samples;
 }
 
 static void print_facts(struct sp_printer *printer, const struct sp_profile *profile,
@@ -223,6 +243,8 @@ static void print_facts(struct sp_printer *printer, const struct sp_profile *pro
                        run->command ?: run->source ?: "");
     PRINT_FACT(printer, "Recorded", "%s for %s", run->started_at ?: "at an unknown time",
                sp_quantity(SP_MEASURE_DURATION, (double)run->duration_ns).text);
+    if (run->exit_status != SP_UNKNOWN)
+        PRINT_FACT(printer, "Ended", "with exit status %lld", (long long)run->exit_status);
     PRINT_FACT(printer, "Host", "%s (%s, Linux %s)", run->host ?: "unknown", run->arch ?: "unknown",
                run->kernel ?: "unknown");
     PRINT_FACT(printer, "Input", "%s, %s%s", run->source ?: "unknown",
@@ -237,7 +259,7 @@ static void print_facts(struct sp_printer *printer, const struct sp_profile *pro
     print_task_counts(printer, profile, run->id);
     print_cpu_time(printer, profile, run);
     PRINT_FACT(printer, "Lost", "%s sample%s (%.1f%%)", sp_quantity(SP_MEASURE_COUNT, lost).text,
-               sp_plural(lost), sp_percent(lost, lost + (double)run->samples));
+               sp_plural(lost), sp_percent(lost, lost + (double)samples_taken(profile, run)));
     if (profile->narrowed)
         PRINT_FACT(printer, "Filters", "%s (they apply to the events below)", profile->filters);
     sp_print_blank_line(printer);
@@ -293,17 +315,18 @@ static struct sp_error *print_doubts(struct sp_printer *printer, const struct sp
     for (size_t i = 0; i < doubts.count; i++) {
         const struct sp_profile_diagnostic *diagnostic = doubts.items[i].diagnostic;
         SP_AUTO_BUFFER struct sp_buffer subject = {0};
-        sp_append_diagnostic_subject(&subject, profile, diagnostic);
+        sp_append_diagnostic_subject(&subject, diagnostic);
         SP_TRY_ALLOC(sp_buffer_string(&subject));
         sp_print_paragraph(printer, sp_is_warning(diagnostic) ? SP_STYLE_YELLOW : SP_STYLE_PLAIN, 0,
                            "%s: %s", diagnostic->severity, subject.data);
         if (i + 1 == doubts.count || doubts.items[i + 1].advice != doubts.items[i].advice)
             sp_print_paragraph(printer, SP_STYLE_DIM, 2, "%s", diagnostic->advice);
     }
-    if (run->samples < FEW_SAMPLES)
+    int64_t samples = samples_taken(profile, run);
+    if (samples < FEW_SAMPLES)
         sp_print_paragraph(printer, SP_STYLE_YELLOW, 0,
-                           run->samples ? "With so few samples, shares are rough."
-                                        : "Nothing was sampled.");
+                           samples ? "With so few samples, shares are rough."
+                                   : "Nothing was sampled.");
     else if (!count_warnings(profile, run->id) && run->intact && !run->lost_samples)
         sp_print_paragraph(printer, SP_STYLE_GREEN, 0, "No warnings.");
     return sp_printer_flush(printer);

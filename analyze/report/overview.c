@@ -15,6 +15,8 @@ static void add_figures(struct sp_profile_figures *sum, const struct sp_profile_
     sum->weight = sp_saturating_sum(sum->weight, figures->weight);
     sum->complete_samples = sp_saturating_sum(sum->complete_samples, figures->complete_samples);
     sum->unnamed_samples = sp_saturating_sum(sum->unnamed_samples, figures->unnamed_samples);
+    sum->unsampled_rows = sp_saturating_sum(sum->unsampled_rows, figures->unsampled_rows);
+    sum->unsampled_weight = sp_saturating_sum(sum->unsampled_weight, figures->unsampled_weight);
 }
 
 struct sp_overview sp_overview_of(const struct sp_profile *profile)
@@ -43,10 +45,16 @@ void sp_print_overview(struct sp_printer *printer, const struct sp_profile *prof
         snprintf(runs, sizeof runs, ", the sum of %zu runs", overview.runs);
     else if (profile->runs.count > 2)
         snprintf(runs, sizeof runs, ", run %u", profile->run->id);
-    double weight = (double)overview.shown.weight, samples = (double)overview.shown.samples;
-    sp_print_paragraph(printer, SP_STYLE_BOLD, 0, "%s: %s in %s sample%s%s", profile->event->name,
+    double weight = (double)overview.shown.weight;
+    double samples = (double)sp_samples_taken(&overview.shown);
+    char unsampled[48] = "";
+    if (overview.shown.unsampled_rows)
+        snprintf(unsampled, sizeof unsampled, " (%.1f%% unsampled)",
+                 sp_percent((double)overview.shown.unsampled_weight, weight));
+    sp_print_paragraph(printer, SP_STYLE_BOLD, 0, "%s: %s in %s sample%s%s%s", profile->event->name,
                        sp_quantity(overview.measure, weight).text,
-                       sp_quantity(SP_MEASURE_COUNT, samples).text, sp_plural(samples), runs);
+                       sp_quantity(SP_MEASURE_COUNT, samples).text, sp_plural(samples), unsampled,
+                       runs);
     if (profile->narrowed)
         sp_print_paragraph(printer, SP_STYLE_DIM, 0, "%.1f%% of all, with %s",
                            sp_percent(weight, (double)overview.recorded.weight), profile->filters);
@@ -75,11 +83,10 @@ bool sp_is_warning(const struct sp_profile_diagnostic *diagnostic)
     return strcmp(diagnostic->severity, "info") != 0;
 }
 
-void sp_append_diagnostic_subject(struct sp_buffer *buffer, const struct sp_profile *profile,
+void sp_append_diagnostic_subject(struct sp_buffer *buffer,
                                   const struct sp_profile_diagnostic *diagnostic)
 {
     double samples = (double)diagnostic->samples;
-    double all = (double)profile->runs.items[diagnostic->run_id].samples;
     sp_append_printable(buffer, diagnostic->kind);
     if (diagnostic->subject) {
         sp_buffer_byte(buffer, ' ');
@@ -87,13 +94,13 @@ void sp_append_diagnostic_subject(struct sp_buffer *buffer, const struct sp_prof
     }
     if (samples <= 0)
         return;
-    sp_buffer_printf(buffer, " (%s", sp_quantity(SP_MEASURE_COUNT, samples).text);
-    /* Samples that were lost, or never taken, are not among the run's. */
-    if (samples <= all && !strstr(diagnostic->kind, "lost") &&
-        !strstr(diagnostic->kind, "unsampled"))
-        sp_buffer_printf(buffer, " of %s samples)", sp_quantity(SP_MEASURE_COUNT, all).text);
-    else
-        sp_buffer_printf(buffer, " sample%s)", sp_plural(samples));
+    sp_buffer_printf(buffer, " (%s sample%s", sp_quantity(SP_MEASURE_COUNT, samples).text,
+                     sp_plural(samples));
+    if (diagnostic->event) {
+        sp_buffer_printf(buffer, "; %.1f%% of ", 100 * diagnostic->share);
+        sp_append_printable(buffer, diagnostic->event);
+    }
+    sp_buffer_byte(buffer, ')');
 }
 
 void sp_put_share(struct sp_cells *cells, const struct sp_overview *overview, const char *heading,

@@ -34,7 +34,7 @@ struct sp_place {
 struct sp_place sp_place_of(const char *file, uint32_t line);
 
 /* Appends what a diagnostic is about, and how many samples. */
-void sp_append_diagnostic_subject(struct sp_buffer *buffer, const struct sp_profile *profile,
+void sp_append_diagnostic_subject(struct sp_buffer *buffer,
                                   const struct sp_profile_diagnostic *diagnostic);
 bool sp_is_warning(const struct sp_profile_diagnostic *diagnostic);
 

@@ -1,7 +1,7 @@
 #include "analyze/report/overview.h"
 #include "analyze/report/report.h"
 
-/* `id` is a function's, file's, module's, thread's or process's, by what is being ranked. */
+/* `id` is a function's, file's, module's, named thread's or process's, by what is being ranked. */
 struct entry {
     uint32_t id;
     const char *name;
@@ -71,12 +71,16 @@ static struct sp_error *rank_by_stacks(struct ranking *ranking, struct sp_select
 static struct sp_error *charge_task(void *context, const struct sp_profile_sample *sample)
 {
     struct ranking *ranking = context;
-    const struct sp_profile_thread *thread = &ranking->profile->threads.items[sample->thread_id];
-    bool by_thread = ranking->by == SP_TOP_THREAD;
-    uint32_t id = by_thread ? sample->thread_id : thread->process_id;
+    const struct sp_profile *profile = ranking->profile;
+    uint32_t id = sample->named_thread_id;
+    const char *name = profile->named_threads.items[id].name;
+    if (ranking->by == SP_TOP_PROCESS) {
+        id = profile->threads.items[sample->thread_id].process_id;
+        name = profile->processes.items[id].name;
+    }
     struct entry *entry = &ranking->entries.items[id];
     entry->id = id;
-    entry->name = by_thread ? thread->name : ranking->profile->processes.items[id].name;
+    entry->name = name;
     charge(entry, (struct sp_stack_weight){sample->weight, 1}, true);
     return NULL;
 }
@@ -86,7 +90,7 @@ static struct sp_error *rank_by_samples(struct ranking *ranking)
     const struct sp_profile *profile = ranking->profile;
     bool by_thread = ranking->by == SP_TOP_THREAD;
     SP_TRY(sp_vector_resize(&ranking->entries,
-                            by_thread ? profile->threads.count : profile->processes.count));
+                            by_thread ? profile->named_threads.count : profile->processes.count));
     return profile->for_each_sample(profile, SP_ORDER_STORED, charge_task, ranking);
 }
 
@@ -142,12 +146,15 @@ static void put_function(struct sp_cells *cells, const struct sp_profile *profil
 static void put_task(struct sp_cells *cells, const struct sp_profile *profile,
                      const struct entry *entry, bool by_thread)
 {
-    const struct sp_profile_process *process = by_thread ? sp_profile_process_of(profile, entry->id)
-                                                         : &profile->processes.items[entry->id];
+    const struct sp_profile_process *process;
     if (by_thread) {
+        uint32_t thread_id = profile->named_threads.items[entry->id].thread_id;
+        process = sp_profile_process_of(profile, thread_id);
         SP_PUT(cells, sp_text_value(entry->name), .key = "thread", .heading = "Thread");
-        SP_PUT(cells, sp_integer_value(profile->threads.items[entry->id].tid), "tid",
+        SP_PUT(cells, sp_integer_value(profile->threads.items[thread_id].tid), "tid",
                .heading = "TID");
+    } else {
+        process = &profile->processes.items[entry->id];
     }
     SP_PUT(cells, sp_text_value(process->name), .key = "process", .heading = "Process");
     SP_PUT(cells, sp_integer_value(process->pid), .key = "pid", .heading = "PID");

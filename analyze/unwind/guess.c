@@ -205,6 +205,25 @@ static struct sp_error *hides_no_frame(const struct guess *guess, uint64_t fp, b
     return NULL;
 }
 
+/* Compiled Java code saves the frame pointer beside its return address, but need not set its own.
+ * Such a pair below the frame record is a frame that following the record would skip. */
+static struct sp_error *skips_java_frame(const struct guess *guess, uint64_t fp, bool *skips)
+{
+    const struct sp_machine *machine = guess->machine;
+    uint64_t floor = SP_MAX(machine->last_record_end, machine->stack.start);
+    *skips = false;
+    for (uint64_t slot = guess->sp_known ? guess->sp : floor; !*skips && slot < fp; slot += WORD) {
+        uint64_t saved_fp, candidate;
+        enum verdict verdict;
+        if (!sp_stack_word(&machine->stack, slot, &saved_fp) || saved_fp != fp ||
+            !sp_stack_word(&machine->stack, slot + WORD, &candidate))
+            continue;
+        SP_TRY(judge(guess, candidate, &verdict));
+        *skips = verdict != NO_RETURN_ADDRESS;
+    }
+    return NULL;
+}
+
 static struct sp_error *try_frame_record(struct guess *guess)
 {
     const struct sp_architecture *architecture = guess->architecture;
@@ -227,6 +246,13 @@ static struct sp_error *try_frame_record(struct guess *guess)
         SP_TRY(hides_no_frame(guess, fp, &trusted));
     if (!trusted)
         return NULL;
+    if (guess->site->is_jit && sp_process_may_omit_frame_pointers(guess->scene->process)) {
+        bool skips;
+        SP_TRY(skips_java_frame(guess, fp, &skips));
+        if (skips)
+            return NULL;
+    }
+    guess->machine->last_record_end = fp + RECORD_SIZE;
     /* A frame that is only its record has saved no other register, so it has changed none. */
     bool bare = guess->sp_known && fp == guess->sp && !architecture->has_link_register;
     take_step(guess, bare ? architecture->callee_saved : 0, candidate,

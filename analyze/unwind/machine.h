@@ -53,7 +53,8 @@ static inline void sp_register_set_saved(struct sp_registers *registers, unsigne
 struct sp_machine {
     struct sp_registers registers;
     struct sp_stack_copy stack;
-    bool read_failed; /* the last failure was a read outside the copy, at this address: */
+    uint64_t last_record_end; /* of the last frame record that was followed, or 0 */
+    bool read_failed;         /* the last failure was a read outside the copy, at this address: */
     uint64_t failed_address;
 };
 

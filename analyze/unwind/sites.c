@@ -217,8 +217,7 @@ static struct sp_error *generated_site(const struct sp_scene *scene, const struc
                               .is_jit = true,
                               .address = address,
                               .binary = mapping->value,
-                              .code = code,
-                              .mapping_start = mapping->start};
+                              .code = code};
     if (code && code->from_jitdump)
         SP_TRY(find_generated_rule(scene, found->jit, *site));
     return sp_map_set_pointer(&scene->sites->generated, key, *site);

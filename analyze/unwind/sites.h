@@ -26,7 +26,6 @@ struct sp_site {
     struct sp_binary *binary;
     /* Generated code only. `code` is NULL without a name, and lives as long as the process. */
     const struct sp_jit_code *code;
-    uint64_t mapping_start;
 };
 
 enum {

@@ -124,9 +124,10 @@ static size_t place_in_chain(struct unwinder *unwinder)
 
 static bool has_frame_record(const struct unwinder *unwinder, const struct sp_site *site)
 {
-    return site->rule.kind == SP_RULE_NONE
-               ? site->is_jit && !unwinder->exact
-               : sp_rule_has_frame_record(&site->rule, unwinder->architecture);
+    if (site->rule.kind != SP_RULE_NONE)
+        return sp_rule_has_frame_record(&site->rule, unwinder->architecture);
+    return site->is_jit && !unwinder->exact &&
+           !sp_process_may_omit_frame_pointers(unwinder->scene->process);
 }
 
 /* The chain holds as far as each frame keeps a frame record. */

@@ -22,6 +22,9 @@ enum sp_ending {
     SP_END_UNSUPPORTED,  /* a 32-bit process, or another architecture */
     SP_END_NO_REGISTERS, /* a flat or frame-pointer recording, or a task with no user side */
     SP_END_UNKNOWN,
+    /* The unwinder itself gives none of these. */
+    SP_END_SHED,      /* the copy was shortened, as the recorder could not keep up */
+    SP_END_UNSAMPLED, /* there was no sample */
     SP_ENDING_COUNT,
 };
 

@@ -43,10 +43,11 @@ void sp_members_cache_free(struct sp_members_cache *cache)
 
 void sp_encode_thread(const struct sp_profile *profile, uint32_t id, struct sp_buffer *members)
 {
-    const struct sp_profile_thread *thread = &profile->threads.items[id];
-    const struct sp_profile_process *process = sp_profile_process_of(profile, id);
+    const struct sp_profile_named_thread *named = &profile->named_threads.items[id];
+    const struct sp_profile_thread *thread = &profile->threads.items[named->thread_id];
+    const struct sp_profile_process *process = sp_profile_process_of(profile, thread->id);
     sp_append_json(members, "{sI sI ss? ss?}", "pid", (json_int_t)process->pid, "tid",
-                   (json_int_t)thread->tid, "process", process->name, "thread", thread->name);
+                   (json_int_t)thread->tid, "process", process->name, "thread", named->name);
 }
 
 void sp_append_address(struct sp_buffer *buffer, const struct sp_profile_frame *frame)

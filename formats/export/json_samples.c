@@ -84,7 +84,7 @@ static struct sp_error *put_sample(void *context, const struct sp_profile_sample
     SP_TRY(open_sample(json, sample));
     put_cached(json, &rows->events, sample->event_id);
     sp_append_member(json->out, "thread_id", sample->thread_id);
-    put_cached(json, &rows->threads, sample->thread_id);
+    put_cached(json, &rows->threads, sample->named_thread_id);
     sp_append_measurement(json->out, sample);
     if (sample->region_id) {
         sp_append_member(json->out, "region_id", sample->region_id);

@@ -141,13 +141,15 @@ struct sp_error *sp_json_diagnostics(struct sp_json_export *json)
 {
     SP_FOR_EACH (diagnostic, &json->profile->diagnostics) {
         SP_TRY(sp_json_next_row(json));
-        sp_append_json(json->out, "{sI ss ss ss? so ss}",
+        sp_append_json(json->out, "{sI ss ss ss? so ss ss? so}",
                        "run_id", INTEGER(diagnostic->run_id),
                        "severity", diagnostic->severity,
                        "kind", diagnostic->kind,
                        "subject", diagnostic->subject,
                        "samples", sp_json_if_known(diagnostic->samples),
-                       "advice", diagnostic->advice);
+                       "advice", diagnostic->advice,
+                       "event", diagnostic->event,
+                       "share", diagnostic->event ? json_real(diagnostic->share) : json_null());
     }
     return NULL;
 }

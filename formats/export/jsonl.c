@@ -75,7 +75,7 @@ static struct sp_error *put_sample(void *context, const struct sp_profile_sample
     put_timestamp(out, jsonl->run_starts_ns.items[run_id], sample->time_ns);
     sp_append_member(out, "time_ns", sample->time_ns);
     sp_buffer_byte(out, ',');
-    sp_append_cached(out, &jsonl->threads, profile, sample->thread_id);
+    sp_append_cached(out, &jsonl->threads, profile, sample->named_thread_id);
     sp_append_measurement(out, sample);
     sp_append_member_if_known(out, "size", sample->size);
     sp_append_member_if_known(out, "freed_ns", sample->freed_ns);

@@ -33,6 +33,11 @@ struct sp_profile_figures {
     int64_t unsampled_rows, unsampled_weight;
 };
 
+static inline int64_t sp_samples_taken(const struct sp_profile_figures *figures)
+{
+    return figures->samples - figures->unsampled_rows;
+}
+
 enum sp_profile_unit {
     SP_PROFILE_COUNT,
     SP_PROFILE_NANOSECONDS,
@@ -54,7 +59,9 @@ struct sp_profile_diagnostic {
     uint32_t run_id;
     const char *severity, *kind, *advice; /* never NULL */
     const char *subject;
-    int64_t samples; /* may be SP_UNKNOWN */
+    int64_t samples;   /* may be SP_UNKNOWN */
+    const char *event; /* the one that it affects most, if that is known */
+    double share;      /* of that event's weight */
 };
 
 struct sp_profile_gap {
@@ -72,9 +79,19 @@ struct sp_profile_process {
 
 struct sp_profile_thread {
     uint32_t id, process_id;
-    bool selected; /* by its run, --pid, --tid, --process and --thread */
+    bool selected; /* under any of its names */
     int64_t tid, start_ns, end_ns;
+    const char *name; /* the last one */
+    uint32_t first_former_name, former_names;
+};
+
+/* A thread under one of its names. */
+struct sp_profile_named_thread {
+    uint32_t thread_id;
+    bool selected;  /* by its run, --pid, --tid, --process and --thread */
+    int64_t end_ns; /* when it took another name */
     const char *name;
+    uint32_t first_id; /* of the entries that have this thread and this name */
 };
 
 struct sp_profile_module {
@@ -133,6 +150,7 @@ struct sp_profile_sample {
     int64_t id, time_ns, weight; /* a wait is cut to --from and --to */
     int64_t cpu;                 /* may be SP_UNKNOWN */
     uint32_t event_id, thread_id, stack_id, region_id;
+    uint32_t named_thread_id; /* the thread, with the name that it had at the time */
     enum sp_profile_unwind unwind;
     bool guessed;
     int64_t size, freed_ns; /* of an allocation; else SP_UNKNOWN, as is a free that never came */
@@ -161,6 +179,8 @@ struct sp_profile {
     SP_VECTOR(struct sp_profile_event) events;
     SP_VECTOR(struct sp_profile_process) processes;
     SP_VECTOR(struct sp_profile_thread) threads;
+    /* Each thread's last name has the thread's own id. Former names follow, by thread and time. */
+    SP_VECTOR(struct sp_profile_named_thread) named_threads;
     SP_VECTOR(struct sp_profile_module) modules;
     SP_VECTOR(const char *) files;
     SP_VECTOR(struct sp_profile_function) functions;

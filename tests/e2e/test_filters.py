@@ -206,7 +206,7 @@ def test_deeply_nested_regions_and_stacks(space):
     "change, message",
     [
         ("PRAGMA application_id = 7", "not one that sp-analyze wrote"),
-        ("PRAGMA user_version = 2", "newer database (version 2"),
+        ("PRAGMA user_version = 99", "newer database (version 99"),
         ("DROP TABLE _gaps", "tables is missing"),
         ("DROP TABLE _files; CREATE VIEW _files AS SELECT 1 AS file_id, 'x' AS file", "tables is missing"),
         ("UPDATE _samples SET stack_id = 999", "damaged"),

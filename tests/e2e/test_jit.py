@@ -74,6 +74,32 @@ def test_the_jvm_writes_its_map_at_exit(space):
     assert len(matching(database, r"JavaMain;.*Hot\.leaf[^;]*$")) > 50
 
 
+@pytest.mark.plain_build
+def test_a_jvm_without_frame_pointers_skips_no_caller(space):
+    need("java", "javac")
+    space.build("javac -J-XX:TieredStopAtLevel=1 -d . $SRC/capture/Chain.java")
+    flags = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-XX:-Inline"]
+    database = profile(space, "java", *flags, "-XX:TieredStopAtLevel=1", "Chain")
+    in_leaf = [row for row in database.user_stacks() if re.search(r"Chain\.leaf[^;]*$", row[0])]
+    assert len(in_leaf) > 50
+    # Its callers are middle, outer and main, each compiled or in the interpreter.
+    whole = r"(;[^;]*(Interpreter|Chain\.)[^;]*){3};[^;]*Chain\.leaf[^;]*$"
+    skipping = [stack for stack, unwind in in_leaf if unwind == "complete" and not re.search(whole, stack)]
+    assert not skipping
+    query = "SELECT advice FROM diagnostics WHERE kind = 'no_unwind_info' AND subject = '[jit]'"
+    assert "-XX:+PreserveFramePointer" in database.value(query)
+
+
+def test_nameless_generated_code_is_called_that_and_the_advice_fits_the_runtime(space):
+    need("node")
+    database = profile(space, "node", "--no-turbo-inlining", SOURCES / "hot.js")
+    assert database.column("SELECT function FROM functions WHERE module = '[jit]'") == [
+        "[unnamed generated code]"
+    ]
+    advice = database.value("SELECT advice FROM diagnostics WHERE kind = 'no_symbols' AND subject = '[jit]'")
+    assert advice.endswith("Run node with --perf-basic-prof.")
+
+
 @pytest.mark.parametrize("ordinary_user", [False, True])
 def test_a_map_is_found_in_the_namespaces_of_its_process(space, ordinary_user):
     need("unshare", "mount")
@@ -126,7 +152,7 @@ def test_a_symbolic_link_is_not_followed(space):
     space.build(BUILD_JIT)
     database = profile(space, "./prog", "link", space / "private")
     assert database.value("SELECT count(*) FROM samples") > 20
-    assert not matching(database, "generated")
+    assert not matching(database, "(?<!unnamed )generated")
 
 
 def test_a_fifo_is_not_opened(space):

@@ -1,0 +1,155 @@
+#include "analyze/ingest/diagnose.h"
+#include "analyze/ingest/runtime_advice.h"
+
+#define INFO SP_SEVERITY_INFO
+#define WARNING SP_SEVERITY_WARNING
+#define DEEPER "The stack was deeper than its copy, so the outermost callers are missing. "
+
+enum {
+    LARGEST_STACK_COPY = 65528
+};
+
+/* Where the subject is NULL, it is the module in which the stack ends. */
+static const struct sp_note_record ending_notes[SP_ENDING_COUNT] = {
+    [SP_END_STACK_SIZE] = {INFO, "truncated_stacks", "stack size",
+                           DEEPER "Build with -fno-omit-frame-pointer.", 0},
+    [SP_END_SHED] =
+        {INFO, "truncated_stacks", "overload",
+         "The recorder got too little of a CPU, and shortened the stack copies so as to keep the "
+         "samples. Lower -F, or allow it a real-time priority with `ulimit -r 1`.",
+         0},
+    [SP_END_UNTOUCHED_PAGE] =
+        {INFO, "truncated_stacks", "untouched page",
+         "The kernel's copy stops at a stack page that was never touched, such as part of a large "
+         "local buffer. Build with -fstack-clash-protection or -fno-omit-frame-pointer.",
+         0},
+    [SP_END_OTHER_STACK] = {INFO, "truncated_stacks", "alternate signal stack",
+                            "A signal handler ran on a stack of its own, and only that one is "
+                            "copied. Build with -fno-omit-frame-pointer to see past it.",
+                            0},
+    [SP_END_DEPTH_LIMIT] = {INFO, "truncated_stacks", "depth limit",
+                            "The stack has more than the limit of 8,192 frames.", 0},
+    [SP_END_NO_UNWIND_INFO] =
+        {INFO, "no_unwind_info", NULL,
+         "Stacks end here, in code with neither usable CFI nor a frame pointer to trust. Build it "
+         "with -fasynchronous-unwind-tables, or install its debug file.",
+         0},
+    [SP_END_BROKEN] = {INFO, "broken_stacks", NULL,
+                       "Unwinding led to no valid caller here, so the callers are left out. The "
+                       "code switches stacks, or its CFI is wrong.",
+                       0},
+    [SP_END_MAPPINGS_LOST] = {WARNING, "mappings_lost", "",
+                              "What these processes had mapped was in records that are lost, so "
+                              "their frames have no names. Record again.",
+                              0},
+    [SP_END_UNSUPPORTED] = {WARNING, "unsupported_architecture", NULL,
+                            "Only 64-bit x86 and Arm code is unwound, so these samples have their "
+                            "leaf frame and no callers. Profile a 64-bit build.",
+                            0},
+    [SP_END_NO_REGISTERS] =
+        {INFO, "no_callers", "",
+         "These samples have no stack copy, so their callers are missing, or follow frame pointers "
+         "unchecked. Record with sp-rec, or with perf record --call-graph dwarf.",
+         0},
+};
+
+static const struct sp_note_record unnamed_code_note = {INFO, "no_symbols", NULL, NULL, 0};
+
+/* Samples are counted together if all of this is equal. It has no padding. */
+struct kind {
+    const struct sp_tally *tally;
+    const struct sp_note_record *note;
+    const char *advice;
+    uint64_t module_id;
+};
+
+void sp_flaws_free(struct sp_flaws *flaws)
+{
+    sp_interner_free(&flaws->kinds);
+    sp_vector_free(&flaws->counts);
+}
+
+static struct sp_error *count(struct sp_flaws *flaws, struct kind kind, uint64_t weight)
+{
+    uint32_t number;
+    SP_TRY(sp_intern(&flaws->kinds, &kind, sizeof kind, &number));
+    if (number == flaws->counts.count)
+        SP_TRY(sp_vector_resize(&flaws->counts, number + 1));
+    flaws->counts.items[number].samples++;
+    flaws->counts.items[number].weight += weight;
+    return NULL;
+}
+
+static const char *advice_on_ending(const struct sp_run *run, const struct sp_process *process,
+                                    enum sp_ending ending, const struct sp_location *outermost)
+{
+    bool stops_in_code = ending == SP_END_NO_UNWIND_INFO || ending == SP_END_BROKEN;
+    if (stops_in_code && outermost->kind == SP_FRAME_JIT)
+        return sp_advice_on_missing_callers(process);
+    if (ending == SP_END_STACK_SIZE && run->row.stack_size < LARGEST_STACK_COPY) {
+        if (run->row.backend && strcmp(run->row.backend, "perf.data") == 0)
+            return DEEPER "Record with --call-graph dwarf,65528, or with sp-rec.";
+        return DEEPER "Record with --stack-size 65528.";
+    }
+    return ending_notes[ending].advice;
+}
+
+struct sp_error *sp_flaws_count(struct sp_run *run, const struct sp_tally *tally,
+                                const struct sp_measurement *measurement,
+                                struct sp_stack_finding stack)
+{
+    const struct sp_process *process = measurement->thread->process;
+    if (stack.in_unnamed_generated_code) {
+        struct kind kind = {tally, &unnamed_code_note, sp_advice_on_unnamed_code(process),
+                            run->analysis->locator.jit_module_id};
+        SP_TRY(count(&run->flaws, kind, measurement->weight));
+    }
+    if (!ending_notes[stack.ending].kind)
+        return NULL;
+    const struct sp_catalog *catalog = &run->analysis->catalog;
+    size_t depth;
+    const uint32_t *locations = sp_catalog_stack_locations(catalog, stack.stack_id, &depth);
+    const struct sp_location *outermost = sp_catalog_location_of(catalog, locations[depth - 1]);
+    struct kind kind = {tally, &ending_notes[stack.ending],
+                        advice_on_ending(run, process, stack.ending, outermost),
+                        outermost->module_id};
+    return count(&run->flaws, kind, measurement->weight);
+}
+
+struct flaw {
+    struct kind kind;
+    struct sp_flaw_count count;
+    size_t number;
+};
+
+static int compare_flaws(const void *first, const void *second)
+{
+    const struct flaw *a = first, *b = second;
+    if (a->count.samples != b->count.samples)
+        return SP_COMPARE(a->count.samples, b->count.samples);
+    return SP_COMPARE(a->number, b->number);
+}
+
+/* Those of one kind and subject become one row with the last advice, so the commonest comes last.
+ */
+struct sp_error *sp_flaws_report(struct sp_run *run)
+{
+    SP_AUTO_VECTOR SP_VECTOR(struct flaw) flaws = {0};
+    for (size_t number = 0; number < run->flaws.counts.count; number++) {
+        struct flaw flaw = {.count = run->flaws.counts.items[number], .number = number};
+        memcpy(&flaw.kind, run->flaws.kinds.keys.items[number].data, sizeof flaw.kind);
+        SP_TRY(sp_vector_push(&flaws, flaw));
+    }
+    sp_vector_sort(&flaws, compare_flaws);
+    SP_FOR_EACH (flaw, &flaws) {
+        const struct sp_module_origin *origin =
+            sp_locator_origin(&run->analysis->locator, (uint32_t)flaw->kind.module_id);
+        struct sp_note_record note = *flaw->kind.note;
+        note.advice = flaw->kind.advice;
+        note.samples = flaw->count.samples;
+        if (!note.subject && origin)
+            note.subject = origin->name;
+        SP_TRY(sp_diagnose_event(run->analysis, flaw->kind.tally, &note, flaw->count.weight));
+    }
+    return NULL;
+}
