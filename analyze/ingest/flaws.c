@@ -18,6 +18,11 @@ static const struct sp_note_record ending_notes[SP_ENDING_COUNT] = {
          "The recorder got too little of a CPU, and shortened the stack copies so as to keep the "
          "samples. Lower -F, or allow it a real-time priority with `ulimit -r 1`.",
          0},
+    [SP_END_ATTACH] =
+        {INFO, "truncated_stacks", "earlier wait",
+         "These threads were waiting before the recording began. Only their stack pointer and PC "
+         "can be read, and unwinding needed another register. Their next waits are whole.",
+         0},
     [SP_END_UNTOUCHED_PAGE] =
         {INFO, "truncated_stacks", "untouched page",
          "The kernel's copy stops at a stack page that was never touched, such as part of a large "

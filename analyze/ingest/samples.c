@@ -26,6 +26,7 @@ static const uint8_t unwind_by_ending[SP_ENDING_COUNT] = {
     [SP_END_NO_REGISTERS] = UNKNOWN,
     [SP_END_UNKNOWN] = UNKNOWN,
     [SP_END_SHED] = TRUNCATED,
+    [SP_END_ATTACH] = TRUNCATED,
     [SP_END_UNSAMPLED] = UNSAMPLED,
 };
 
@@ -115,6 +116,8 @@ struct sp_error *sp_run_take_sample(struct sp_run *run, const struct sp_record *
     if (!tally) {
         struct sp_activity *activity;
         SP_TRY(sp_activity_of(run, thread, &activity));
+        if (stack.ending == SP_END_BROKEN && __builtin_popcountll(sample->register_mask) == 2)
+            stack.ending = SP_END_ATTACH;
         activity->has_next_stack = true;
         activity->next_stack = stack;
         return NULL;

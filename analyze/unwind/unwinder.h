@@ -24,6 +24,7 @@ enum sp_ending {
     SP_END_UNKNOWN,
     /* The unwinder itself gives none of these. */
     SP_END_SHED,      /* the copy was shortened, as the recorder could not keep up */
+    SP_END_ATTACH,    /* a wait that began before the attach, so most registers are unknown */
     SP_END_UNSAMPLED, /* there was no sample */
     SP_ENDING_COUNT,
 };

@@ -71,9 +71,10 @@ static struct sp_error *charge(struct sp_coverage *coverage, struct sp_covered_c
     if (!account)
         return NULL;
     time_ns = SP_MAX(time_ns, cpu->charged_until_ns);
-    adjust(coverage, account, (int64_t)(time_ns - cpu->charged_until_ns - covered_ns));
-    account->total_ns += time_ns - cpu->charged_until_ns;
-    coverage->between_switches_ns += time_ns - cpu->charged_until_ns;
+    int64_t ran_ns = (int64_t)(time_ns - cpu->charged_until_ns);
+    adjust(coverage, account, ran_ns - (int64_t)covered_ns);
+    account->total_ns += (uint64_t)ran_ns;
+    coverage->between_switches_ns += (uint64_t)ran_ns;
     cpu->charged_until_ns = time_ns;
     account->last_ran_ns = time_ns;
 
@@ -81,9 +82,11 @@ static struct sp_error *charge(struct sp_coverage *coverage, struct sp_covered_c
     struct balance *balance = &account->balances.items[0];
     int64_t uncovered = SP_MIN(balance->uncovered_ns, coverage->uncovered_ns);
     int64_t overdue = covered_ns ? uncovered + period / 2 : uncovered - period / 2;
-    if (overdue >= period) {
-        bool is_short = balance->timer_is_gone && cpu->cause != SP_UNSAMPLED_LOST;
-        uint32_t cause = is_short ? SP_UNSAMPLED_SHORT_TASKS : cpu->cause;
+    if (cpu->cause == SP_UNSAMPLED_LOST && uncovered >= period / 4) {
+        /* A part of a period that was left for later would be put down to another cause. */
+        SP_TRY(report(coverage, account, SP_UNSAMPLED_LOST, uncovered, time_ns));
+    } else if (overdue >= period) {
+        uint32_t cause = balance->timer_is_gone ? SP_UNSAMPLED_SHORT_TASKS : cpu->cause;
         balance->timer_is_gone = false;
         SP_TRY(report(coverage, account, cause, overdue / period * period, time_ns));
     }

@@ -150,7 +150,12 @@ static struct sp_error *parse_oldest(struct sp_perf_backend *perf, struct sp_rin
 /* Why a period would pass on the CPU without a sample, at the point that has been read. */
 static void update_cause(struct sp_perf_backend *perf, size_t cpu_place)
 {
-    const struct sp_ring *ring = sp_perf_ring(&perf->host, cpu_place, SP_RING_SAMPLES);
+    struct sp_ring *ring = sp_perf_ring(&perf->host, cpu_place, SP_RING_SAMPLES);
+    /* The word of a loss comes after it, and so may lie beyond this round. */
+    if (ring->was_full && ring->tail == ring->head) {
+        sp_ring_refresh(ring);
+        sp_ring_peek(ring);
+    }
     bool loss_comes_next = ring->tail < ring->head && ring->header.type == PERF_RECORD_LOST;
     uint32_t *cause = &perf->coverage.cpus.items[cpu_place].cause;
     if (loss_comes_next || (ring->was_full && ring->tail == ring->overflow_at))
