@@ -10,6 +10,7 @@
 struct balance {
     size_t cpu;
     int64_t uncovered_ns;
+    bool shares_timer;  /* it may have been handed another thread's, in another phase */
     bool timer_is_gone; /* it may have been handed to a thread that ended */
 };
 
@@ -82,6 +83,8 @@ static struct sp_error *charge(struct sp_coverage *coverage, struct sp_covered_c
     struct balance *balance = &account->balances.items[0];
     int64_t uncovered = SP_MIN(balance->uncovered_ns, coverage->uncovered_ns);
     int64_t overdue = covered_ns ? uncovered + period / 2 : uncovered - period / 2;
+    if (balance->shares_timer)
+        overdue -= period;
     if (cpu->cause == SP_UNSAMPLED_LOST && uncovered >= period / 4) {
         /* A part of a period that was left for later would be put down to another cause. */
         SP_TRY(report(coverage, account, SP_UNSAMPLED_LOST, uncovered, time_ns));
@@ -235,7 +238,10 @@ static struct sp_error *follow_arrival(struct sp_coverage *coverage, size_t plac
     }
     SP_TRY(start_running(coverage, place, record));
     coverage->arrivals++;
-    adjust(coverage, coverage->cpus.items[place].running, (int64_t)coverage->switch_cost_ns);
+    const struct sp_covered_cpu *cpu = &coverage->cpus.items[place];
+    if (cpu->previous_tid && cpu->previous_tid != record->tid)
+        cpu->running->balances.items[0].shares_timer = true;
+    adjust(coverage, cpu->running, (int64_t)coverage->switch_cost_ns);
     return NULL;
 }
 
