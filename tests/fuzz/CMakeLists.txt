@@ -1,7 +1,7 @@
 # One program for each fuzz_NAME.c. ctest replays corpus/NAME through it; ./run fuzzes it.
 option(SP_FUZZ "Link the fuzz targets with libFuzzer, which needs clang" OFF)
 
-add_library(sp_fuzz_support STATIC support.c repair_spool.c)
+add_library(sp_fuzz_support STATIC support.c repair_spool.c sections.c)
 target_link_libraries(sp_fuzz_support PUBLIC sp_ingest sp_recorder)
 
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
