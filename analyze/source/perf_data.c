@@ -68,6 +68,14 @@ static void align_chains(struct sp_perf_source *self, struct sp_sample_record *s
                                     sample->user_chain_length * sizeof(uint64_t));
 }
 
+static void make_up_for_multiplexing(const struct sp_perf_source *self,
+                                     struct sp_sample_record *sample)
+{
+    double scale = self->multiplexing.scales[sample->event];
+    if (scale > 1)
+        sample->weight = (uint64_t)SP_MIN((double)sample->weight * scale + 0.5, 0x1p63);
+}
+
 /* With -e '{a,b}:S' one event samples for its group: each member gets what it has counted since. */
 static struct sp_error *send_group(struct sp_perf_source *self, struct sp_perf_counters counters,
                                    bool per_thread)
@@ -82,9 +90,10 @@ static struct sp_error *send_group(struct sp_perf_source *self, struct sp_perf_c
         struct sp_map_entry *last =
             sp_map_insert(&self->counters, id ^ (per_thread ? (uint64_t)record.tid << 40 : 0));
         SP_TRY_ALLOC(last);
-        record.sample.event = (uint32_t)event->value;
+        record.sample.event = self->file->events.items[event->value].layout.event;
         record.sample.weight = *counter >= last->value ? *counter - last->value : *counter;
         last->value = *counter;
+        make_up_for_multiplexing(self, &record.sample);
         if (record.sample.weight)
             SP_TRY(sp_perf_send(self, record));
     }
@@ -108,6 +117,7 @@ static struct sp_error *take_sample(struct sp_perf_source *self, const struct sp
         if (counters.count > 1)
             return send_group(self, counters, entry->event->attr.inherit);
     }
+    make_up_for_multiplexing(self, &record->sample);
     *ready = record;
     return NULL;
 }
@@ -136,7 +146,7 @@ static struct sp_error *take_entry(struct sp_perf_source *self, const struct sp_
         self->has_sample = true;
         return take_sample(self, entry, ready);
     case SP_RECORD_MAP:
-        return sp_perf_send_map(self, self->record, made_up);
+        return sp_perf_send_map(self, entry, self->record, made_up);
     case SP_RECORD_GAP:
         return take_loss(self, entry, header);
     case SP_RECORD_EXIT:
@@ -220,6 +230,7 @@ static struct sp_error *start(struct sp_perf_source *self, bool threads)
 {
     struct sp_recording *recording = &self->source.recording;
     SP_TRY(sp_perf_file_open(self->source.fd, self->source.size, &self->file));
+    SP_TRY(sp_perf_measure_multiplexing(self->file, &self->multiplexing));
     SP_TRY(sp_perf_reader_create(self->file, threads, &self->reader));
     uint64_t first_ns = sp_perf_reader_first_time(self->reader);
     SP_TRY(sp_perf_origin_find(self->file, self->source.fd, first_ns, &self->origin));

@@ -4,6 +4,7 @@
 
 #include "analyze/source/perf_data_origin.h"
 #include "analyze/source/source.h"
+#include "formats/perf_data/multiplexing.h"
 #include "formats/perf_data/reader.h"
 
 struct sp_perf_outgoing {
@@ -18,6 +19,7 @@ struct sp_perf_source {
     struct sp_perf_origin origin;
 
     struct sp_perf_reader *reader;
+    struct sp_perf_multiplexing multiplexing;
     struct sp_record record;
     uint64_t now_ns;
     bool has_sample, ended;
@@ -53,7 +55,7 @@ SP_MUST_CHECK struct sp_error *sp_perf_take_outgoing(struct sp_perf_source *self
                                                      const struct sp_record **record);
 void sp_perf_clear_outbox(struct sp_perf_source *self);
 
-/* RUN and the EVENTs. */
+/* RUN, the EVENTs, and NOTEs on their multiplexing. */
 SP_MUST_CHECK struct sp_error *sp_perf_send_description(struct sp_perf_source *self);
 /* False for an event that only carries mappings and tasks. */
 bool sp_perf_event_is_counted(const struct sp_perf_event *event);
@@ -62,6 +64,7 @@ bool sp_perf_event_is_counted(const struct sp_perf_event *event);
 SP_MUST_CHECK struct sp_error *sp_perf_send_task(struct sp_perf_source *self,
                                                  struct sp_record record, bool made_up);
 SP_MUST_CHECK struct sp_error *sp_perf_send_map(struct sp_perf_source *self,
+                                                const struct sp_perf_entry *entry,
                                                 struct sp_record record, bool made_up);
 /* The perf map or jitdump that this mapping announces, if it is provably that process's. */
 SP_MUST_CHECK struct sp_error *sp_perf_send_jit_files(struct sp_perf_source *self,

@@ -113,7 +113,15 @@ static bool is_id_of_other_file(const struct sp_perf_source *self, enum file_sta
            (state == FILE_CHANGED || (state == FILE_OTHER && file_has_id(path, id)));
 }
 
-static void identify(const struct sp_perf_source *self, struct sp_map_record *map)
+static bool starts_alike(struct sp_bytes a, struct sp_bytes b)
+{
+    size_t size = SP_MIN(a.size, b.size);
+    return size && memcmp(a.data, b.data, size) == 0;
+}
+
+/* `false_id` is what a leaked flag made of the device and inode. perf lists that too. */
+static void identify(const struct sp_perf_source *self, struct sp_map_record *map,
+                     struct sp_bytes false_id)
 {
     if (strcmp(map->path, "[vdso]") == 0) {
         map->offset = 0; /* old kernels give its address */
@@ -126,7 +134,7 @@ static void identify(const struct sp_perf_source *self, struct sp_map_record *ma
     struct sp_file_identity found;
     enum file_state state = look_at_file(self, map, &found);
     struct sp_bytes id = listed_build_id(self, map->path);
-    if (id.size && !is_id_of_other_file(self, state, map->path, id))
+    if (id.size && !starts_alike(id, false_id) && !is_id_of_other_file(self, state, map->path, id))
         map->file = (struct sp_file_identity){.build_id = id};
     else if (state == FILE_UNCHANGED)
         map->file = found;
@@ -134,14 +142,20 @@ static void identify(const struct sp_perf_source *self, struct sp_map_record *ma
         map->flags |= SP_MAP_UNVERIFIED;
 }
 
-struct sp_error *sp_perf_send_map(struct sp_perf_source *self, struct sp_record record,
-                                  bool made_up)
+struct sp_error *sp_perf_send_map(struct sp_perf_source *self, const struct sp_perf_entry *entry,
+                                  struct sp_record record, bool made_up)
 {
     if (!record.pid)
         return NULL;
     if (made_up)
         SP_TRY(send_live_process(self, record.pid, "perf"));
-    identify(self, &record.map);
+    struct sp_bytes false_id = {0};
+    uint64_t inode;
+    if (!made_up && sp_perf_map_has_leaked_flag(entry->event, entry->raw.bytes, &inode)) {
+        false_id = record.map.file.build_id;
+        record.map.file = (struct sp_file_identity){.inode = inode};
+    }
+    identify(self, &record.map, false_id);
     SP_TRY(sp_perf_send_jit_files(self, &record));
     return sp_perf_send(self, record);
 }

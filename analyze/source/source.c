@@ -77,6 +77,21 @@ static struct sp_error *copy_to_scratch(int *fd, const char *name, const char *m
     return error;
 }
 
+/* perf writes a directory with --threads, and with --kcore. */
+static struct sp_error *refuse_directory(int directory, const char *name)
+{
+    char magic[SP_MARKER_SIZE];
+    SP_AUTO_CLOSE int header = sp_open_regular(directory, "data", NULL);
+    if (header < 0 || read(header, magic, sizeof magic) != sizeof magic || !starts_perf_data(magic))
+        return sp_error_os(EISDIR, "cannot read %s", name);
+    if (faccessat(directory, "data.0", F_OK, 0) == 0)
+        return sp_error_bad_data("%s is a directory from perf record --threads, which cannot be "
+                                 "read; record without that option",
+                                 name);
+    return sp_error_bad_data("%s is a directory from perf record; give its file %s/data", name,
+                             name);
+}
+
 struct sp_error *sp_source_open(const char *path, bool threads, struct sp_source **source)
 {
     bool is_stdin = strcmp(path, "-") == 0;
@@ -84,8 +99,14 @@ struct sp_error *sp_source_open(const char *path, bool threads, struct sp_source
     SP_AUTO_CLOSE int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
                                     : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     struct stat status;
+    if (fd < 0 && errno == EMFILE)
+        return sp_error_remedy(sp_error_os(errno, "cannot open %s", name),
+                               "each input needs a descriptor: raise `ulimit -Hn`, or add a few "
+                               "at a time with --append");
     if (fd < 0 || fstat(fd, &status) != 0)
         return sp_error_os(errno, "cannot open %s", name);
+    if (S_ISDIR(status.st_mode))
+        return refuse_directory(fd, name);
     if (isatty(fd))
         return sp_error_usage("%s is a terminal, not a recording", name);
 

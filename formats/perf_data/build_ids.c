@@ -2,7 +2,13 @@
 
 enum {
     MISC_BUILD_ID_SIZE = 1 << 15,
+    MISC_MMAP_BUILD_ID = 1 << 14,
     ID_ROOM = 20,
+    MD5_SIZE = 16,
+    MMAP2_IDENTITY_OFFSET = 32,
+    DEVICE_MAJOR_LIMIT = 1 << 12,
+    DEVICE_MINOR_LIMIT = 1 << 20,
+    ATTR_FLAG_BUILD_ID = 34, /* newer than some kernel headers that we build with */
 };
 
 /* Before perf 5.10 the size was not stored, and the shorter kinds were padded with zeros. */
@@ -14,6 +20,31 @@ static size_t size_without_padding(const uint8_t *id)
         if (memcmp(id + sizes[i], zeros, ID_ROOM - sizes[i]) == 0)
             return sizes[i];
     return ID_ROOM;
+}
+
+static bool asks_for_build_ids(const struct perf_event_attr *attr)
+{
+    uint64_t flags;
+    memcpy(&flags, (const uint8_t *)&attr->read_format + sizeof attr->read_format, sizeof flags);
+    return flags >> ATTR_FLAG_BUILD_ID & 1;
+}
+
+bool sp_perf_map_has_leaked_flag(const struct sp_perf_event *event, struct sp_bytes record,
+                                 uint64_t *inode)
+{
+    struct sp_cursor body = sp_cursor_over(record.data, record.size);
+    struct perf_event_header header = sp_perf_take_header(&body);
+    if (header.type != PERF_RECORD_MMAP2 || !(header.misc & MISC_MMAP_BUILD_ID) ||
+        asks_for_build_ids(&event->attr))
+        return false;
+    sp_cursor_take(&body, MMAP2_IDENTITY_OFFSET);
+    uint32_t major = sp_cursor_u32(&body);
+    uint32_t minor = sp_cursor_u32(&body);
+    *inode = sp_cursor_u64(&body);
+    /* perf itself adds true IDs that no event asked for. There the major number is the ID's size,
+     * and the minor its first bytes. No file system is on the majors 16 and 20. */
+    return major != ID_ROOM && major != MD5_SIZE && major < DEVICE_MAJOR_LIMIT &&
+           minor < DEVICE_MINOR_LIMIT;
 }
 
 struct sp_error *sp_perf_build_ids_add(struct sp_perf_build_ids *table, struct sp_bytes record)

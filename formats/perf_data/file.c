@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "formats/base/text.h"
+#include "formats/perf_data/core_kinds.h"
 #include "formats/perf_data/features.h"
 #include "formats/perf_data/stream.h"
 
@@ -172,6 +173,10 @@ static struct sp_error *take_early_record(struct sp_perf_file *file, struct sp_b
         uint64_t feature = sp_cursor_u64(&body);
         return sp_perf_feature_take(file, feature, sp_cursor_slice(&body, sp_cursor_left(&body)));
     }
+    case SP_PERF_RECORD_THREAD_MAP:
+        sp_cursor_take(&body, sizeof(uint64_t)); /* their number */
+        file->is_by_cpu = sp_cursor_u32(&body) == UINT32_MAX;
+        return NULL;
     case SP_PERF_RECORD_EVENT_UPDATE:
         return sp_perf_event_update_take(file, body);
     case SP_PERF_RECORD_BUILD_ID:
@@ -238,6 +243,7 @@ static struct sp_error *describe(struct sp_perf_file *file)
     SP_FOR_EACH (event, &file->events)
         event->layout =
             sp_perf_layout_of(&event->attr, file->arch, (uint32_t)(event - file->events.items));
+    SP_TRY(sp_perf_join_core_kinds(file));
     if (!file->kernel.build_id.size)
         file->kernel.build_id = sp_perf_build_ids_find(&file->build_ids, "[kernel.kallsyms]");
     return NULL;

@@ -14,6 +14,7 @@ enum sp_perf_user_record {
     SP_PERF_RECORD_BUILD_ID = 67,
     SP_PERF_RECORD_FINISHED_ROUND = 68,
     SP_PERF_RECORD_AUXTRACE = 71,
+    SP_PERF_RECORD_THREAD_MAP = 73,
     SP_PERF_RECORD_EVENT_UPDATE = 78,
     SP_PERF_RECORD_FEATURE = 80,
     SP_PERF_RECORD_COMPRESSED = 81,
@@ -22,8 +23,9 @@ enum sp_perf_user_record {
 
 struct sp_perf_event {
     struct perf_event_attr attr;
-    struct sp_perf_layout layout;
-    const char *name; /* as perf wrote it, or NULL */
+    struct sp_perf_layout layout;        /* its `event` is the index here, but see core_kinds.h */
+    const char *name;                    /* as perf wrote it, or NULL */
+    bool has_parts, on_one_kind_of_core; /* on a hybrid CPU */
 };
 
 /* Build IDs by path. A zeroed table is empty. It borrows the IDs from the file. */
@@ -48,6 +50,7 @@ struct sp_perf_file {
     SP_VECTOR(struct sp_perf_event) events; /* at least one */
     struct sp_map event_by_id;
     enum sp_arch arch;
+    bool is_by_cpu; /* the events count whatever runs on their CPU, as with -a */
 
     const char *host, *release, *arch_name; /* "" if unknown */
     SP_VECTOR(const char *) perf_arguments;
@@ -70,6 +73,11 @@ SP_DEFINE_AUTO(struct sp_perf_file, sp_perf_file_destroy)
 /* The event that wrote a kernel record. NULL for a sample of an event that the file lacks. */
 const struct sp_perf_event *sp_perf_file_event_of(const struct sp_perf_file *file,
                                                   struct sp_bytes record);
+
+/* Some kernels leave the build-ID flag on an MMAP2 record after they wrote it for another
+ * recorder's event, though this one holds a device and an inode. Gives that inode, if so. */
+bool sp_perf_map_has_leaked_flag(const struct sp_perf_event *event, struct sp_bytes record,
+                                 uint64_t *inode);
 
 /* Takes a record of the build-ID feature, or an SP_PERF_RECORD_BUILD_ID. */
 SP_MUST_CHECK struct sp_error *sp_perf_build_ids_add(struct sp_perf_build_ids *table,

@@ -15,8 +15,8 @@ static const sp_perf_word *take_words(struct sp_cursor *body, uint64_t count)
     return (const sp_perf_word *)(const void *)bytes;
 }
 
-static void take_counters(uint64_t format, struct sp_cursor *body,
-                          struct sp_perf_counters *counters)
+void sp_perf_take_counters(uint64_t format, struct sp_cursor *body,
+                           struct sp_perf_counters *counters)
 {
     unsigned times =
         !!(format & PERF_FORMAT_TOTAL_TIME_ENABLED) + !!(format & PERF_FORMAT_TOTAL_TIME_RUNNING);
@@ -142,7 +142,7 @@ void sp_perf_sample_parse(const struct sp_perf_layout *layout, uint16_t misc,
     sample->cpu = sp_perf_take_cpu(layout, body);
     sample->weight = type & PERF_SAMPLE_PERIOD ? sp_cursor_u64(body) : layout->period;
     if (type & PERF_SAMPLE_READ)
-        take_counters(layout->read_format, body, counters);
+        sp_perf_take_counters(layout->read_format, body, counters);
     if (type & PERF_SAMPLE_CALLCHAIN)
         take_chain(body, sample);
     if (type & PERF_SAMPLE_RAW)

@@ -9,6 +9,10 @@ void sp_perf_sample_parse(const struct sp_perf_layout *layout, uint16_t misc,
                           struct sp_cursor *body, struct sp_record *record,
                           struct sp_perf_counters *counters);
 
+/* Counts in an event's read_format. `counters` may be NULL, and is left alone if they lack IDs. */
+void sp_perf_take_counters(uint64_t format, struct sp_cursor *body,
+                           struct sp_perf_counters *counters);
+
 /* The field if the layout has it, else 0. */
 static inline uint64_t sp_perf_field(const struct sp_perf_layout *layout, uint64_t field,
                                      struct sp_cursor *cursor)

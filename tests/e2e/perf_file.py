@@ -7,6 +7,7 @@ REGS_USER, STACK_USER, IDENTIFIER = 1 << 12, 1 << 13, 1 << 16
 HARDWARE, SOFTWARE = 0, 1
 CPU_CLOCK, TASK_CLOCK, PAGE_FAULTS, DUMMY = 0, 1, 2, 9
 KERNEL, USER = 1, 2
+EXCLUDE_USER, EXCLUDE_KERNEL = 1 << 4, 1 << 5
 PID = 100
 
 
@@ -29,10 +30,10 @@ def record(kind, body=b"", misc=0):
 ROUND = record(68)
 
 
-def event(kind=SOFTWARE, config=CPU_CLOCK, extra=0, read_format=0, registers=0, monotonic=False):
+def event(kind=SOFTWARE, config=CPU_CLOCK, extra=0, read_format=0, registers=0, monotonic=False, flags=0):
     """Its records have the fields that the functions below write, and `extra` ones after those."""
     sample_type = IDENTIFIER | IP | TID | TIME | CPU | PERIOD | extra
-    flags = 1 << 12 | 1 << 18 | monotonic << 25
+    flags |= 1 << 12 | 1 << 18 | monotonic << 25
     attr = struct.pack("<IIQQQQQ", kind, 128, config, 1000, sample_type, read_format, flags)
     return (attr + bytes(32) + struct.pack("<QIi", registers, 64, 1)).ljust(128, b"\0")
 
@@ -57,6 +58,17 @@ def mmap(time, path, start=0x1000, size=0x1000, offset=0, *, pid=PID, inode=0, b
     identity = struct.pack("<I20s", len(build_id), build_id) if build_id else words(0, inode, 0)
     body = struct.pack("<IIQQQ", pid, pid, start, size, offset) + identity + words(5) + padded(path)
     return side_record(10, body, time, misc=mode | bool(build_id) << 14)
+
+
+def mmap_with_leaked_flag(time, path, major, minor, inode):
+    body = struct.pack("<IIQQQIIQQ", PID, PID, 0x1000, 0x1000, 0, major, minor, inode, 0)
+    return side_record(10, body + words(5) + padded(path), time, misc=USER | 1 << 14)
+
+
+def event_names(*names):
+    """The feature that names the events."""
+    described = (bytes(128) + struct.pack("<I", 0) + string(name) for name in names)
+    return {12: struct.pack("<II", len(names), 128) + b"".join(described)}
 
 
 def lost(time, count, cpu=0):

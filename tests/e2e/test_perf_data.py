@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import struct
 import subprocess
 import time
 
@@ -129,3 +130,25 @@ def test_an_attached_process_has_its_name_and_mappings(space):
     database = analyze(space)
     assert_leaves(database, WHOLE_STACK.replace("main", "main;once"))
     assert database.rows("SELECT pid, process FROM processes") == [(target.pid, "prog")]
+
+
+def test_a_directory_from_threads_is_called_that(space, program):
+    space.run(*RECORD, "--threads", program, "50")
+    for path in ("perf.data", "perf.data/data"):
+        assert "perf record --threads" in space.analyze(path, status=1).stderr
+    (space / "other").mkdir()
+    assert "Is a directory" in space.analyze("other", status=1).stderr
+
+
+def test_moving_between_cpus_is_not_taken_for_multiplexing(space):
+    """perf's real times, with the event rewritten to one that needs a counter."""
+    need("taskset")
+    loop = "i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done"
+    script = "; ".join(f"taskset -pc {cpu} $$; {loop}" for cpu in sorted(os.sched_getaffinity(0))[:2])
+    command = [word.replace("cpu-clock", "cpu-clock:S") for word in RECORD]
+    space.run(*command, "--running-time", "sh", "-c", script)
+    as_recorded = analyze(space).value("SELECT weight FROM events")
+    data = bytearray((space / "perf.data").read_bytes())
+    struct.pack_into("<I", data, struct.unpack_from("<Q", data, 24)[0], 0)
+    (space / "perf.data").write_bytes(data)
+    assert analyze(space).rows("SELECT event, weight FROM events") == [("cycles", as_recorded)]

@@ -90,6 +90,105 @@ def test_a_leader_samples_for_its_group(space):
     assert weights == [(0, 100), (1, 7), (0, 150), (0, 50), (1, 3)]
 
 
+ATOM, CORE, CACHE = 10, 4, 3
+
+
+def events_and_samples(space, events, names):
+    features = perf.machine() | perf.event_names(*names)
+    samples = [perf.sample(id, id=id) for id in range(1, len(events) + 1)]
+    records = dump(space, perf.file_mode(samples, events, features))
+    name_of = dict(fields(records, "event", "id", "name"))
+    assert len(name_of) == len(set(name_of.values()))
+    return [name_of[event] for event in fields(records, "sample", "event")]
+
+
+def test_the_kinds_of_core_of_a_hybrid_cpu_are_one_event(space):
+    def generic(pmu, config=0, kind=perf.HARDWARE, flags=0):
+        return perf.event(kind, pmu << 32 | config, flags=flags)
+
+    events = [
+        (generic(ATOM, flags=perf.EXCLUDE_KERNEL), "cpu_atom/cycles/Pu", "cycles"),
+        (generic(ATOM, flags=perf.EXCLUDE_USER), "cpu_atom/cycles/k", "cycles:k"),
+        (generic(CORE, flags=perf.EXCLUDE_USER), "cpu_core/cycles/k", "cycles:k"),
+        (generic(CORE, flags=perf.EXCLUDE_KERNEL), "cpu_core/cycles/Pu", "cycles"),
+        (generic(CORE, 1), "cpu_core/instructions:p/", "instructions"),
+        (generic(ATOM, 1), "cpu_atom/instructions:p/", "instructions"),
+        (generic(CORE, 1), "cpu_core/instructions/", "cpu_core/instructions/"),
+        (generic(ATOM, 2, CACHE), "cpu_atom/LLC-loads/", "LLC-loads"),
+        (generic(CORE, 2, CACHE), "cpu_core/LLC-loads/", "LLC-loads"),
+        (perf.event(ATOM, 0x5D0), "cpu_atom/mem-stores/P", "mem-stores:P"),
+        (perf.event(CORE, 0x2CD), "cpu_core/mem-stores/P", "mem-stores:P"),
+        (perf.event(ATOM, 0xC5), "cpu_atom/branch-misses/P", "branch-misses"),
+        (perf.event(CORE, 0xC5), "cpu_core/branch-misses/P", "branch-misses"),
+        (perf.event(CORE, 0x400), "cpu_core/slots/", "cpu_core/slots/"),
+        (perf.event(20, 1), "uncore_imc_0/reads/", "uncore_imc_0/reads/"),
+        (perf.event(21, 1), "uncore_imc_1/reads/", "uncore_imc_1/reads/"),
+    ]
+    attributes, names, wanted = zip(*events, strict=True)
+    assert events_and_samples(space, attributes, names) == list(wanted)
+    assert events_and_samples(space, [generic(ATOM), generic(CORE)], []) == ["cycles", "cycles"]
+
+
+TIMES_AND_ID = 1 | 2 | 4
+
+
+def weights_and_notes(space, records, events):
+    records = dump(space, perf.file_mode(records, events))
+    return fields(records, "sample", "weight"), fields(records, "note", "kind", "subject", "severity")
+
+
+def test_multiplexed_counters_are_scaled(space):
+    def reading(time, id, enabled, running):
+        return perf.sample(time, id=id, rest=perf.words(1000, enabled, running, id))
+
+    events = [perf.event(perf.HARDWARE, config, perf.READ, TIMES_AND_ID) for config in (0, 1)]
+    samples = [reading(1, 1, 100, 100), reading(2, 2, 200, 90), reading(3, 2, 400, 100)]
+    assert weights_and_notes(space, samples, events) == (
+        [1000, 4000, 4000],
+        [("multiplexed", "instructions", 0)],
+    )
+
+    # A thread that moves between the kinds of core misses nothing. CPUs that are half counted do.
+    hybrid = [perf.event(perf.HARDWARE, pmu << 32, perf.READ, TIMES_AND_ID) for pmu in (ATOM, CORE)]
+    samples = [reading(1, 1, 100, 100), reading(2, 2, 400, 300), reading(3, 1, 600, 300)]
+    assert weights_and_notes(space, samples, hybrid) == ([1000] * 3, [])
+    all_tasks = perf.record(73, perf.words(1, 2**64 - 1) + bytes(16))
+    samples[1] = reading(2, 2, 600, 300)
+    assert weights_and_notes(space, [all_tasks, *samples], hybrid)[0] == [2000] * 3
+
+
+def test_groups_and_counts_at_exit_tell_of_multiplexing_too(space):
+    group = [perf.event(perf.HARDWARE, config, perf.READ, TIMES_AND_ID | 8) for config in (0, 1)]
+    sample = perf.sample(1, rest=perf.words(2, 300, 100, 50, 1, 7, 2))
+    assert weights_and_notes(space, [sample], group)[0] == [150, 21]
+
+    at_exit = perf.side_record(8, perf.words(perf.PID << 32 | perf.PID, 1000, 500, 200, 1), 2)
+    event = perf.event(perf.HARDWARE, 0, read_format=TIMES_AND_ID)
+    assert weights_and_notes(space, [perf.sample(1), at_exit], [event])[0] == [2500]
+
+
+@pytest.mark.parametrize(("count", "severities"), [(1, []), (2, [0] * 2), (5, [1] * 5)])
+def test_a_file_that_cannot_tell_of_multiplexing_says_so(space, count, severities):
+    events = [perf.event(perf.HARDWARE, config) for config in range(count)] + [perf.event()]
+    weights, notes = weights_and_notes(space, [perf.sample(1)], events)
+    assert weights == [1000]
+    assert [(kind, severity) for kind, _, severity in notes] == [
+        ("multiplexing_unknown", severity) for severity in severities
+    ]
+
+
+@pytest.mark.parametrize("major", [0, 8, 253, 259])
+def test_a_leaked_build_id_flag_is_no_build_id(space, major):
+    true_id, short_id = bytes(range(1, 21)), bytes(range(101, 109))
+    false_id = struct.pack("<IQQ", 1, 1234, 0)[: major % 256]
+    listed = perf.build_id("/listed", true_id) + perf.build_id("/spoiled", false_id)
+    maps = [perf.mmap_with_leaked_flag(2, path, major, 1, 1234) for path in ("/listed", "/spoiled")]
+    maps += [perf.mmap(3, "/injected", build_id=true_id), perf.mmap(4, "/short", build_id=short_id)]
+    records = dump(space, perf.file_mode([*maps, perf.sample(5)], features=perf.machine() | {2: listed}))
+    assert fields(records, "map", "build_id") == [true_id.hex(), "", true_id.hex(), short_id.hex()]
+    assert fields(records, "map", "inode")[1] == 1234
+
+
 def test_losses_are_counted_once_and_have_spans(space):
     timeline = [perf.sample(10), perf.sample(20, cpu=1), perf.lost(30, 5), perf.throttle(40, True)]
     timeline += [perf.throttle(45, False), perf.sample(50), perf.lost_in_all(7)]
