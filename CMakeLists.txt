@@ -18,11 +18,22 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
-find_package(ZLIB REQUIRED)
+find_package(ZLIB 1.2.9 REQUIRED)
+include(CheckSourceCompiles)
+check_source_compiles(C "#include <linux/perf_event.h>
+                         int main(void) { return (struct perf_event_attr){0}.build_id; }"
+                      SP_KERNEL_HEADERS_SUFFICE)
+if(NOT SP_KERNEL_HEADERS_SUFFICE)
+  unset(SP_KERNEL_HEADERS_SUFFICE CACHE)
+  message(FATAL_ERROR "The kernel headers (linux-libc-dev) must be those of Linux 5.12 or later. "
+                      "The programs then also run on older kernels.")
+endif()
 if(NOT SP_RECORDER_ONLY)
   find_package(PkgConfig REQUIRED)
-  foreach(library libdw libelf sqlite3 jansson libzstd liblzma libdeflate)
-    pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
+  foreach(requirement libdw>=0.165 libelf>=0.165 sqlite3>=3.34 jansson>=2.11 libzstd>=1.3
+                      liblzma>=5.0 libdeflate>=1.0)
+    string(REGEX REPLACE ">=.*" "" library ${requirement})
+    pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${requirement})
   endforeach()
   find_library(SP_LIBIBERTY iberty REQUIRED)
 endif()

@@ -23,6 +23,13 @@ static const struct sp_migration_step steps_to_2[] = {
      .definition = "(run_id INTEGER NOT NULL, kind TEXT NOT NULL, subject TEXT NOT NULL,"
                    " event_id INTEGER NOT NULL, samples INTEGER NOT NULL, weight INTEGER NOT NULL,"
                    " PRIMARY KEY (run_id, kind, subject, event_id)) WITHOUT ROWID"},
+    /* The kernel's addresses go. Where its symbols start was not stored, so each frame gets what
+     * analyze/ingest/kernel_names.h gives a nameless one. */
+    {SP_STEP_CHANGE_COLUMN, "_frames", "address",
+     .value = "(frame_id << 12) | (address & 4095)", .condition = "kind = 1"},
+    {SP_STEP_CHANGE_COLUMN, "_functions", "function",
+     .value = "printf('[kernel]+0x%x%s', function_id, substr(function, -3))",
+     .condition = "unnamed AND substr(function, 1, 11) = '[kernel]+0x'"},
     {0},
 };
 /* clang-format on */

@@ -71,7 +71,7 @@ static void draw(struct sp_progress *progress, uint64_t done, uint64_t total)
 }
 
 struct sp_error *sp_cli_ingest(const struct sp_analysis_options *options, const char *const *inputs,
-                               size_t input_count, const char *database_path,
+                               size_t input_count, struct sp_connection *connection,
                                struct sp_ingest_result *result)
 {
     struct progress_bar bar = {.progress = {draw}};
@@ -79,7 +79,7 @@ struct sp_error *sp_cli_ingest(const struct sp_analysis_options *options, const 
     ingest.inputs = inputs;
     ingest.input_count = input_count;
     ingest.progress = isatty(STDERR_FILENO) ? &bar.progress : NULL;
-    struct sp_error *error = sp_ingest(&ingest, database_path, result);
+    struct sp_error *error = sp_ingest_into(&ingest, connection, result);
     if (bar.drawn_ns)
         fputs("\r\033[K", stderr);
     return error;

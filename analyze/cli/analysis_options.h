@@ -38,8 +38,8 @@ SP_MUST_CHECK struct sp_error *sp_analysis_option(struct sp_analysis_options *op
 void sp_analysis_options_free(struct sp_analysis_options *options);
 #define SP_AUTO_ANALYSIS_OPTIONS __attribute__((cleanup(sp_analysis_options_free)))
 
-/* sp_ingest, with a progress bar where stderr is a terminal. */
+/* sp_ingest_into, with a progress bar where stderr is a terminal. */
 SP_MUST_CHECK struct sp_error *sp_cli_ingest(const struct sp_analysis_options *options,
                                              const char *const *inputs, size_t input_count,
-                                             const char *database_path,
+                                             struct sp_connection *connection,
                                              struct sp_ingest_result *result);

@@ -1,16 +1,14 @@
 /* The main command: recordings in, a database and JSON out. */
 #include <errno.h>
-#include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "analyze/cli/commands.h"
+#include "analyze/cli/output_file.h"
 #include "analyze/cli/profile_options.h"
 #include "analyze/cli/summary.h"
-#include "analyze/source/source.h"
 #include "analyze/store/earlier.h"
 #include "formats/base/file.h"
-#include "formats/base/staged_file.h"
-#include "formats/spool/chunk.h"
 
 #define DEFAULT_DATABASE "prof.sqlite"
 
@@ -25,7 +23,7 @@ static const char help[] =
     "  --json FILE          write all of it as JSON; - is standard output\n"
     "  --append             add to the database, or extend a run that it holds\n"
     "  --force              replace a database with several runs or tables of your own,\n"
-    "                       or a file that is not a database of ours\n"
+    "                       or a file of another kind than the output\n"
     "  --strict             exit with 3 if `diagnostics` has a warning\n" SP_ANALYSIS_OPTIONS_HELP
     "  -q, --quiet          print only warnings and errors\n"
     "  -h, --help           show this help\n"
@@ -100,26 +98,6 @@ static struct sp_error *read_options(int argc, char **argv, struct request *requ
     return NULL;
 }
 
-static bool same_file(const char *a, const char *b)
-{
-    struct stat first, second;
-    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&
-           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
-/* As happens when --json is taken for a switch: sp-analyze --json *.bin */
-static struct sp_error *check_json_replaces_no_profile(const char *path)
-{
-    char magic[SP_MARKER_SIZE];
-    SP_AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? -1 : sp_open_regular(AT_FDCWD, path, NULL);
-    if (fd >= 0 && read(fd, magic, sizeof magic) == sizeof magic &&
-        (sp_starts_recording(magic) || sp_is_sqlite_file(path)))
-        return sp_error_new("--json %s: that is a recording or a database; name another file, or "
-                            "replace it with --force",
-                            path);
-    return NULL;
-}
-
 static bool is_stdout(const struct sp_staged_file *file)
 {
     struct stat own, out;
@@ -139,47 +117,90 @@ static struct sp_error *check_request(const struct request *request)
     for (size_t i = 0; i < request->input_count; i++) {
         const char *input = request->inputs[i];
         from_stdin += strcmp(input, "-") == 0;
-        if (same_file(input, request->database) || same_file(input, request->json))
+        if ((request->database && sp_input_is_file(input, request->database)) ||
+            (request->json && sp_input_is_file(input, request->json)))
             return sp_error_usage("%s is both an input and an output", input);
     }
     if (from_stdin > 1)
         return sp_error_usage("standard input can be read only once");
-    return request->json && !request->force ? check_json_replaces_no_profile(request->json) : NULL;
+    return request->json && !request->force ? sp_check_output_kind(request->json, "json") : NULL;
+}
+
+struct outputs {
+    mode_t mode; /* for those that are new */
+    /* Its lock makes the analyses of one database take turns, so it is held also when in place. */
+    struct sp_staged_file *database;
+    bool in_place;
+    struct sp_connection connection;
+    struct sp_staged_file *json;
+};
+
+static void free_outputs(struct outputs *outputs)
+{
+    sp_connection_close(&outputs->connection);
+    sp_staged_file_destroy(outputs->json);
+    sp_staged_file_destroy(outputs->database);
+}
+
+static enum sp_replace_policy policy_of(const struct request *request)
+{
+    if (request->append)
+        return SP_REPLACE_NOTHING;
+    return request->force ? SP_REPLACE_ANYTHING : SP_REPLACE_UNLESS_LOSS;
 }
 
 /* Without --db, the database is only a step towards the JSON, and is never published. */
-static struct sp_error *stage_database(const struct request *request, struct sp_staged_file **file)
+static struct sp_error *stage_scratch_database(struct sp_staged_file **file)
 {
-    if (!request->database) {
-        SP_AUTO_BUFFER struct sp_buffer path = {0};
-        sp_buffer_printf(&path, "%s/spoolprof-%d-%d", sp_temporary_directory(), (int)getuid(),
-                         (int)getpid());
-        SP_TRY_ALLOC(sp_buffer_string(&path));
-        SP_TRY(sp_staged_file_create(sp_buffer_string(&path), 0600, file));
-        return (*file)->staging_path ? NULL
-                                     : sp_error_os(EEXIST, "cannot create %s", (*file)->path);
-    }
+    SP_AUTO_BUFFER struct sp_buffer path = {0};
+    sp_buffer_printf(&path, "%s/spoolprof-%d-%d", sp_temporary_directory(), (int)getuid(),
+                     (int)getpid());
+    SP_TRY_ALLOC(sp_buffer_string(&path));
+    SP_TRY(sp_staged_file_create(sp_buffer_string(&path), 0600, file));
+    if (!(*file)->staging_path || access((*file)->path, F_OK) == 0)
+        return sp_error_os(EEXIST, "cannot create %s", (*file)->path);
+    return NULL;
+}
+
+static struct sp_error *stage_database(const struct request *request, struct outputs *outputs)
+{
     struct stat earlier;
     bool exists = stat(request->database, &earlier) == 0;
     if (strcmp(request->database, "-") == 0 || (exists && !S_ISREG(earlier.st_mode)))
         return sp_error_new("--db %s: a database must be a regular file", request->database);
-    SP_TRY(sp_staged_file_create(request->database, 0666, file));
-    const struct sp_staged_file *staged = *file;
-    if (!staged->staging_path)
+    SP_TRY(sp_staged_file_create(request->database, outputs->mode, &outputs->database));
+    if (!outputs->database->staging_path)
         return sp_error_new("--db %s: a database must be a regular file", request->database);
-    SP_TRY(sp_earlier_check_closed(staged->path));
-    if (exists && fchmod(staged->fd, (earlier.st_mode & 0777) | S_IRUSR | S_IWUSR) != 0)
-        return sp_error_os(errno, "cannot create %s", staged->path);
-    if (!request->append)
-        return request->force ? NULL : sp_earlier_check_replaceable(staged->path);
-    return sp_earlier_copy(staged->path, staged->staging_path);
+    const char *path = outputs->database->path;
+    outputs->in_place = request->append && !sp_holds_nothing(path);
+    if (outputs->in_place)
+        return sp_error_context(sp_earlier_check_appendable(path), "cannot append");
+    SP_TRY(sp_earlier_check_replaceable(path, policy_of(request)));
+    return sp_check_backup(path, "database", request->inputs, request->input_count, request->force);
 }
 
-static struct sp_error *count_warnings(const char *path, const struct sp_ingest_result *result,
-                                       int64_t *warnings)
+static struct sp_error *open_outputs(const struct request *request, struct outputs *outputs)
 {
-    SP_AUTO(sp_database_close) struct sp_database *database = NULL;
-    SP_TRY(sp_database_open(path, "the new database", &database));
+    outputs->mode = sp_mode_for_inputs(request->inputs, request->input_count);
+    if (request->database)
+        SP_TRY(stage_database(request, outputs));
+    else
+        SP_TRY(stage_scratch_database(&outputs->database));
+    const char *path = outputs->database->path;
+    /* The JSON holds the earlier runs too. */
+    mode_t json_mode = outputs->mode;
+    if (outputs->in_place)
+        json_mode &= sp_mode_for_inputs(&path, 1);
+    if (request->json)
+        SP_TRY(sp_staged_file_create(request->json, json_mode, &outputs->json));
+    if (outputs->in_place)
+        return sp_error_context(sp_connection_open(&outputs->connection, path), "%s", path);
+    return sp_connection_open_staged(&outputs->connection, outputs->database->staging_path);
+}
+
+static struct sp_error *count_warnings(const struct sp_database *database,
+                                       const struct sp_ingest_result *result, int64_t *warnings)
+{
     SP_AUTO_BUFFER struct sp_buffer sql = {0};
     sp_buffer_text(&sql,
                    "SELECT count(*) FROM _diagnostics WHERE severity = 'warning' AND run_id IN (0");
@@ -190,15 +211,14 @@ static struct sp_error *count_warnings(const char *path, const struct sp_ingest_
     return sp_database_integer(database, sp_buffer_string(&sql), warnings);
 }
 
-/* All that can fail comes before anything is published, so that an error changes nothing. */
-static struct sp_error *report(const struct request *request, const char *path,
+static struct sp_error *report(const struct request *request, struct sp_database *database,
                                bool stdout_is_taken, const struct sp_ingest_result *result,
                                enum sp_exit_status *status)
 {
     if (result->repeated_inputs)
         sp_cli_notice("%zu of the inputs had been stored already, and are not counted again",
                       result->repeated_inputs);
-    struct sp_error *error = sp_cli_print_summary(path, result->run_ids, result->run_count,
+    struct sp_error *error = sp_cli_print_summary(database, result->run_ids, result->run_count,
                                                   request->quiet || stdout_is_taken);
     if (!error)
         error = sp_cli_flush_stdout();
@@ -207,7 +227,7 @@ static struct sp_error *report(const struct request *request, const char *path,
     SP_TRY(error);
     int64_t warnings = 0;
     if (request->strict)
-        SP_TRY(count_warnings(path, result, &warnings));
+        SP_TRY(count_warnings(database, result, &warnings));
     if (warnings) {
         sp_cli_notice("--strict: the profile has warnings");
         *status = SP_EXIT_CHECK_FAILED;
@@ -220,29 +240,132 @@ static void free_result(struct sp_ingest_result *result)
     free(result->run_ids);
 }
 
+static struct sp_error *write_json_and_report(const struct request *request,
+                                              const struct outputs *outputs,
+                                              const struct sp_ingest_result *result,
+                                              enum sp_exit_status *status)
+{
+    SP_AUTO(sp_database_close) struct sp_database *database = NULL;
+    const char *name = request->database ? request->database : "the temporary database";
+    SP_TRY(sp_database_borrow(outputs->connection.handle, name, &database));
+    if (outputs->json) {
+        struct sp_error *error = sp_cli_write_json(database, outputs->json->fd, request->json);
+        if (error && error->errnum == EPIPE)
+            sp_error_destroy(SP_TAKE(error));
+        SP_TRY(error);
+    }
+    return report(request, database, is_stdout(outputs->json), result, status);
+}
+
+static struct sp_error *publish_json(const struct outputs *outputs)
+{
+    if (!outputs->json)
+        return NULL;
+    SP_TRY(sp_staged_file_publish(outputs->json, false));
+    sp_notice_if_exposed(outputs->json->path, outputs->mode);
+    return NULL;
+}
+
+/* A database that anyone may read is so by the umask, and a private input makes it private. Access
+ * for a group alone was somebody's choice, and stays. */
+static struct sp_error *keep_input_private(const char *path, mode_t input_mode)
+{
+    static const char *const suffixes[] = {"", "-wal"};
+    for (size_t i = 0; i < SP_COUNT_OF(suffixes) && !(input_mode & S_IROTH); i++) {
+        SP_AUTO_BUFFER struct sp_buffer name = {0};
+        sp_buffer_printf(&name, "%s%s", path, suffixes[i]);
+        const char *file = sp_buffer_string(&name);
+        SP_TRY_ALLOC(file);
+        struct stat status;
+        if (stat(file, &status) != 0 || !(status.st_mode & S_IROTH))
+            continue;
+        /* A group that may write it shares it on purpose. */
+        mode_t kept = status.st_mode & S_IWGRP ? S_IRWXU | S_IRWXG : S_IRWXU;
+        if (chmod(file, status.st_mode & kept) != 0)
+            return sp_error_remedy(
+                sp_error_os(errno, "anyone may read %s but not the input, and chmod fails", file),
+                "have its owner run chmod o= on it, or run chmod a+r on the input");
+        if (i == 0)
+            sp_cli_notice("%s is no longer readable by everyone, as the input is not", path);
+    }
+    return NULL;
+}
+
+static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP};
+
+/* Returns the mask to restore. */
+static sigset_t defer_ending_signals(void)
+{
+    sigset_t deferred, usual;
+    sigemptyset(&deferred);
+    for (size_t i = 0; i < SP_COUNT_OF(ending_signals); i++) {
+        struct sigaction action;
+        if (sigaction(ending_signals[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&deferred, ending_signals[i]);
+    }
+    sigprocmask(SIG_BLOCK, &deferred, &usual);
+    return usual;
+}
+
+static struct sp_error *check_not_interrupted(void)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    for (size_t i = 0; i < SP_COUNT_OF(ending_signals); i++) {
+        if (sigismember(&pending, ending_signals[i]))
+            return sp_error_new("interrupted");
+    }
+    return NULL;
+}
+
+static struct sp_error *commit_with_json(struct outputs *outputs)
+{
+    const char *path = outputs->database->path;
+    SP_TRY(sp_error_context(sp_connection_prepare_commit(&outputs->connection), "%s", path));
+    SP_TRY(check_not_interrupted());
+    SP_TRY(publish_json(outputs));
+    return sp_error_context(sp_connection_commit(&outputs->connection), "%s", path);
+}
+
+/* Death while the file is written would leave a journal that a read-only client cannot apply. So
+ * Ctrl-C waits until the change is undone, or complete. */
+static struct sp_error *commit_in_place(struct outputs *outputs)
+{
+    sigset_t usual = defer_ending_signals();
+    struct sp_error *error = commit_with_json(outputs);
+    sp_connection_close(&outputs->connection);
+    sigprocmask(SIG_SETMASK, &usual, NULL);
+    return error;
+}
+
+static struct sp_error *publish_new(const struct request *request, struct outputs *outputs)
+{
+    SP_TRY(sp_connection_commit(&outputs->connection));
+    sp_connection_close(&outputs->connection);
+    SP_AUTO_REPLACEMENT struct sp_replacement replacement = SP_NO_REPLACEMENT;
+    SP_TRY(sp_replacement_begin(&replacement, outputs->database->path, policy_of(request)));
+    SP_TRY(publish_json(outputs));
+    SP_TRY(sp_replacement_finish(&replacement, outputs->database));
+    sp_notice_if_exposed(outputs->database->path, outputs->mode);
+    return NULL;
+}
+
+/* All that can fail comes before anything is published, so that an error changes nothing. */
 static struct sp_error *analyze(const struct request *request, enum sp_exit_status *status)
 {
-    SP_AUTO(sp_staged_file_destroy) struct sp_staged_file *database = NULL;
-    SP_AUTO(sp_staged_file_destroy) struct sp_staged_file *json = NULL;
+    __attribute__((cleanup(free_outputs))) struct outputs outputs = {0};
     __attribute__((cleanup(free_result))) struct sp_ingest_result result = {0};
-    SP_TRY(stage_database(request, &database));
-    if (request->json)
-        SP_TRY(sp_staged_file_create(request->json, 0666, &json));
+    SP_TRY(open_outputs(request, &outputs));
     SP_TRY(sp_cli_ingest(&request->analysis, request->inputs, request->input_count,
-                         database->staging_path, &result));
-    struct sp_error *json_error =
-        json ? sp_cli_write_json(database->staging_path, json->fd, request->json) : NULL;
-    if (json_error && json_error->errnum == EPIPE)
-        sp_error_destroy(SP_TAKE(json_error));
-    SP_TRY(json_error);
-    SP_TRY(report(request, database->staging_path, is_stdout(json), &result, status));
-
-    /* The earlier runs may exist nowhere else, so they reach the disk before the old file goes. */
-    if (request->append && fdatasync(database->fd) != 0)
-        return sp_error_os(errno, "cannot write %s", database->path);
-    if (json)
-        SP_TRY(sp_staged_file_publish(json, false));
-    return request->database ? sp_staged_file_publish(database, !request->append) : NULL;
+                         &outputs.connection, &result));
+    SP_TRY(write_json_and_report(request, &outputs, &result, status));
+    if (!request->database)
+        return publish_json(&outputs);
+    if (!outputs.in_place)
+        return publish_new(request, &outputs);
+    if (result.repeated_inputs < request->input_count)
+        SP_TRY(keep_input_private(outputs.database->path, outputs.mode));
+    return commit_in_place(&outputs);
 }
 
 struct sp_error *sp_command_analyze(int argc, char **argv, enum sp_exit_status *status)

@@ -1,18 +1,21 @@
 #include <stdio.h>
 
 #include "analyze/cli/commands.h"
+#include "analyze/cli/output_file.h"
 #include "analyze/cli/profile_options.h"
 #include "analyze/cli/report_options.h"
 #include "formats/base/staged_file.h"
 
 enum {
-    OPTION_FORMAT = 0x100
+    OPTION_FORMAT = 0x100,
+    OPTION_COMMAND_LINES,
+    OPTION_FORCE,
 };
 
 struct request {
     const char *input, *output;
     const struct sp_exporter *exporter;
-    bool help;
+    bool command_lines, force, help;
 };
 
 static void print_help(void)
@@ -27,7 +30,10 @@ static void print_help(void)
     for (const struct sp_exporter *exporter = sp_exporters; exporter->name; exporter++)
         printf("      %-11s %-18s %s\n", exporter->name, exporter->file_names[0],
                exporter->summary);
-    fputs("  -h, --help           show this\n\n" SP_PROFILE_OPTIONS_HELP, stdout);
+    fputs("  --command-lines      include programs' arguments, as json and jsonl always do\n"
+          "  --force              replace a FILE that is not an earlier export of this format\n"
+          "  -h, --help           show this\n\n" SP_PROFILE_OPTIONS_HELP,
+          stdout);
 }
 
 static struct sp_error *unknown_format(const char *problem, const char *word)
@@ -42,14 +48,19 @@ static struct sp_error *unknown_format(const char *problem, const char *word)
 static struct sp_error *parse(int argc, char **argv, struct sp_profile_options *options,
                               struct request *request)
 {
-    static const struct option long_options[] = {{"format", required_argument, NULL, OPTION_FORMAT},
-                                                 {"output", required_argument, NULL, 'o'},
-                                                 {"help", no_argument, NULL, 'h'},
-                                                 SP_PROFILE_LONG_OPTIONS,
-                                                 {0}};
+    static const struct option long_options[] = {
+        {"format", required_argument, NULL, OPTION_FORMAT},
+        {"output", required_argument, NULL, 'o'},
+        {"command-lines", no_argument, NULL, OPTION_COMMAND_LINES},
+        {"force", no_argument, NULL, OPTION_FORCE},
+        {"help", no_argument, NULL, 'h'},
+        SP_PROFILE_LONG_OPTIONS,
+        {0}};
     for (int option = 0; option != -1 && !request->help;) {
         SP_TRY(sp_next_option(argc, argv, ":ho:", long_options, &option));
         request->help = option == 'h';
+        request->command_lines |= option == OPTION_COMMAND_LINES;
+        request->force |= option == OPTION_FORCE;
         if (option == 'o')
             request->output = optarg;
         if (option == OPTION_FORMAT && !(request->exporter = sp_exporter_named(optarg)))
@@ -64,17 +75,28 @@ static struct sp_error *check_output(const struct request *request)
     if (strcmp(request->output, "-") == 0 && request->exporter->binary && isatty(STDOUT_FILENO))
         return sp_error_usage("%s is binary, and unfit for a terminal; give -o FILE",
                               request->exporter->name);
-    return sp_check_output_name(request->output, request->input);
+    SP_TRY(sp_check_output_name(request->output, request->input));
+    return request->force ? NULL : sp_check_output_kind(request->output, request->exporter->name);
 }
 
-static struct sp_error *write_export(struct sp_selection *selection, sp_export_function *write,
-                                     int fd, const char *name)
+/* An export without command lines is made to be passed around. */
+static mode_t mode_of_output(const struct request *request)
+{
+    if (request->command_lines || request->exporter->scope == SP_SCOPE_EVERYTHING)
+        return sp_mode_for_inputs(&request->input, 1);
+    return 0666;
+}
+
+static struct sp_error *write_export(struct sp_selection *selection,
+                                     const struct sp_exporter *exporter, bool command_lines, int fd,
+                                     const char *name)
 {
     SP_TRY(sp_selection_load_stacks(selection));
     SP_TRY(sp_selection_load_regions(selection));
     struct sp_output output = {.fd = fd, .name = name};
     struct sp_error *error =
-        write(sp_selection_profile(selection), &output) ?: sp_output_flush(&output);
+        sp_export(exporter, sp_selection_profile(selection), command_lines, &output)
+            ?: sp_output_flush(&output);
     sp_buffer_free(&output.buffer);
     return error;
 }
@@ -96,19 +118,21 @@ struct sp_error *sp_command_export(int argc, char **argv, enum sp_exit_status *s
         return unknown_format("cannot tell the format from the output's name", request.output);
     SP_TRY(check_output(&request));
     SP_AUTO(sp_staged_file_destroy) struct sp_staged_file *file = NULL;
-    SP_TRY(sp_staged_file_create(request.output, 0666, &file));
+    mode_t mode = mode_of_output(&request);
+    SP_TRY(sp_staged_file_create(request.output, mode, &file));
     SP_AUTO_OPEN_PROFILE struct sp_open_profile opened = {0};
     SP_TRY(sp_cli_open_profile(&options, request.input, request.exporter->scope, &opened));
     const char *name = strcmp(request.output, "-") == 0 ? "standard output" : request.output;
-    SP_TRY(write_export(opened.selection, request.exporter->write, file->fd, name));
-    return sp_staged_file_publish(file, false);
+    SP_TRY(write_export(opened.selection, request.exporter, request.command_lines, file->fd, name));
+    SP_TRY(sp_staged_file_publish(file, false));
+    sp_notice_if_exposed(request.output, mode);
+    return NULL;
 }
 
-struct sp_error *sp_cli_write_json(const char *database_path, int fd, const char *output_name)
+struct sp_error *sp_cli_write_json(struct sp_database *database, int fd, const char *output_name)
 {
     const struct sp_filter everything = {0};
-    SP_AUTO_OPEN_PROFILE struct sp_open_profile opened = {0};
-    SP_TRY(sp_database_open(database_path, database_path, &opened.database));
-    SP_TRY(sp_select(opened.database, &everything, SP_SCOPE_EVERYTHING, &opened.selection));
-    return write_export(opened.selection, sp_export_json, fd, output_name);
+    SP_AUTO(sp_selection_destroy) struct sp_selection *selection = NULL;
+    SP_TRY(sp_select(database, &everything, SP_SCOPE_EVERYTHING, &selection));
+    return write_export(selection, sp_exporter_named("json"), true, fd, output_name);
 }

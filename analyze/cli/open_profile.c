@@ -2,14 +2,17 @@
 
 #include "analyze/cli/commands.h"
 #include "analyze/cli/profile_options.h"
+#include "analyze/store/connection.h"
+#include "analyze/store/sqlite_file.h"
 #include "formats/base/clock.h"
 #include "formats/base/file.h"
 #include "formats/base/staged_file.h"
 
 /* The database is a staged file that is never published: a signal removes it, and so does leaving
  * this function, after which only the open connection holds it. */
-static struct sp_error *analyze_on_the_fly(const struct sp_analysis_options *options,
-                                           const char *input, struct sp_database **database)
+struct sp_error *sp_cli_open_recordings(const struct sp_analysis_options *options,
+                                        const char *const *inputs, size_t input_count,
+                                        const char *name, struct sp_database **database)
 {
     uint64_t unguessable;
     if (getrandom(&unguessable, sizeof unguessable, GRND_NONBLOCK) != sizeof unguessable)
@@ -23,9 +26,11 @@ static struct sp_error *analyze_on_the_fly(const struct sp_analysis_options *opt
                            "set TMPDIR to a directory that you can write"));
     if (!file->staging_path)
         return sp_error_new("%s is in the way of a temporary file", file->path);
-    SP_TRY(sp_cli_ingest(options, &input, 1, file->staging_path, NULL));
-    return sp_database_open(file->staging_path, strcmp(input, "-") == 0 ? "standard input" : input,
-                            database);
+    SP_AUTO_CONNECTION struct sp_connection connection = {0};
+    SP_TRY(sp_connection_open_staged(&connection, file->staging_path));
+    SP_TRY(sp_cli_ingest(options, inputs, input_count, &connection, NULL));
+    SP_TRY(sp_connection_commit(&connection));
+    return sp_database_open(file->staging_path, name, database);
 }
 
 struct sp_error *sp_cli_open_database(const struct sp_analysis_options *options, const char *path,
@@ -33,7 +38,8 @@ struct sp_error *sp_cli_open_database(const struct sp_analysis_options *options,
 {
     if (strcmp(path, "-") != 0 && sp_is_sqlite_file(path))
         return sp_database_open(path, path, database);
-    return analyze_on_the_fly(options, path, database);
+    const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
+    return sp_cli_open_recordings(options, &path, 1, name, database);
 }
 
 struct sp_error *sp_cli_open_profile(const struct sp_profile_options *options, const char *path,

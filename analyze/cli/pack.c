@@ -2,6 +2,7 @@
 
 #include "analyze/cli/analysis_options.h"
 #include "analyze/cli/commands.h"
+#include "analyze/cli/output_file.h"
 #include "analyze/ingest/bundle.h"
 #include "formats/base/staged_file.h"
 
@@ -11,6 +12,7 @@ static const char help[] =
     "same database on a machine with none of them. INPUT is a spool, a perf.data file, or -.\n"
     "\n"
     "  -o, --output BUNDLE  the file to write, or -; an earlier one becomes BUNDLE.old\n"
+    "  --force              replace a BUNDLE or BUNDLE.old that is not a spool\n"
     "  --strict             exit with 3 if a binary is missing, or INPUT is cut or damaged\n"
     "  -q, --quiet          print only warnings and errors\n" SP_ANALYSIS_OPTIONS_HELP
     "  -h, --help           show this help\n";
@@ -18,7 +20,7 @@ static const char help[] =
 struct request {
     struct sp_bundle_options bundle;
     const char *output;
-    bool strict, quiet;
+    bool force, strict, quiet;
 };
 
 static void report_missing(const struct sp_module_info *module)
@@ -31,6 +33,10 @@ static struct sp_error *pack(struct request *request, enum sp_exit_status *statu
 {
     SP_AUTO(sp_staged_file_destroy) struct sp_staged_file *file = NULL;
     SP_TRY(sp_staged_file_create(request->output, 0600, &file));
+    if (!request->force)
+        SP_TRY(sp_check_output_kind(request->output, "spool"));
+    if (file->staging_path)
+        SP_TRY(sp_check_backup(file->path, "spool", &request->bundle.input, 1, request->force));
     if (isatty(file->fd))
         return sp_error_usage("a bundle is not text; give -o a file, or redirect the output");
     request->bundle.fd = file->fd;
@@ -39,6 +45,7 @@ static struct sp_error *pack(struct request *request, enum sp_exit_status *statu
     struct sp_bundle_result result;
     SP_TRY(sp_bundle_write(&request->bundle, &result));
     SP_TRY(sp_staged_file_publish(file, true));
+    sp_notice_if_exposed(request->output, sp_mode_for_inputs(&request->bundle.input, 1));
 
     if (!result.intact)
         sp_cli_notice("warning: %s is cut short or damaged, and so is the bundle",
@@ -55,6 +62,7 @@ static struct sp_error *pack(struct request *request, enum sp_exit_status *statu
 struct sp_error *sp_command_pack(int argc, char **argv, enum sp_exit_status *status)
 {
     static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"force", no_argument, NULL, 'f'},
                                             {"strict", no_argument, NULL, 's'},
                                             {"quiet", no_argument, NULL, 'q'},
                                             {"help", no_argument, NULL, 'h'},
@@ -70,6 +78,7 @@ struct sp_error *sp_command_pack(int argc, char **argv, enum sp_exit_status *sta
         }
         if (option == 'o')
             request.output = optarg;
+        request.force |= option == 'f';
         request.strict |= option == 's';
         request.quiet |= option == 'q';
         SP_TRY(sp_analysis_option(&analysis, option, optarg));

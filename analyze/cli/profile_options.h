@@ -77,6 +77,12 @@ SP_MUST_CHECK struct sp_error *sp_cli_open_database(const struct sp_analysis_opt
                                                     const char *path,
                                                     struct sp_database **database);
 
+/* The same for any number of recordings. `name` is what messages call them. */
+SP_MUST_CHECK struct sp_error *sp_cli_open_recordings(const struct sp_analysis_options *options,
+                                                      const char *const *inputs, size_t input_count,
+                                                      const char *name,
+                                                      struct sp_database **database);
+
 /* Zeroed, it is closed. */
 struct sp_open_profile {
     struct sp_database *database;
@@ -92,6 +98,6 @@ SP_MUST_CHECK struct sp_error *sp_cli_open_profile(const struct sp_profile_optio
 void sp_cli_close_profile(struct sp_open_profile *opened);
 #define SP_AUTO_OPEN_PROFILE __attribute__((cleanup(sp_cli_close_profile)))
 
-/* Writes all of the finished database at `database_path` to `fd`, as JSON. */
-SP_MUST_CHECK struct sp_error *sp_cli_write_json(const char *database_path, int fd,
+/* Writes all of the database to `fd`, as JSON. */
+SP_MUST_CHECK struct sp_error *sp_cli_write_json(struct sp_database *database, int fd,
                                                  const char *output_name);

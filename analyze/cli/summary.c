@@ -43,7 +43,7 @@ struct sp_error *sp_cli_print_doubts(const struct sp_profile *profile, const cha
     return NULL;
 }
 
-struct sp_error *sp_cli_print_summary(const char *database_path, const int64_t *run_ids,
+struct sp_error *sp_cli_print_summary(struct sp_database *database, const int64_t *run_ids,
                                       size_t run_count, bool doubts_only)
 {
     if (!run_count)
@@ -55,9 +55,7 @@ struct sp_error *sp_cli_print_summary(const char *database_path, const int64_t *
     SP_AUTO_FILTER struct sp_filter filter = {0};
     SP_TRY(sp_vector_push(&filter.runs.words, (const char *)runs.data));
 
-    SP_AUTO(sp_database_close) struct sp_database *database = NULL;
     SP_AUTO(sp_selection_destroy) struct sp_selection *selection = NULL;
-    SP_TRY(sp_database_open(database_path, database_path, &database));
     SP_TRY(sp_select(database, &filter, SP_SCOPE_ONE_EVENT, &selection));
     SP_AUTO_PRINTER struct sp_printer printer = sp_printer_standard();
     const struct sp_report_options options = {.limit = HOTTEST_FUNCTIONS, .brief = true};

@@ -1,11 +1,12 @@
 /* What the main command ends with, and the doubts that every report repeats. */
 #pragma once
 
+#include "analyze/query/database.h"
 #include "formats/export/profile.h"
 
 /* Prints the ten hottest functions of these runs on stdout, unless `doubts_only`, and their
  * warnings on stderr. Without runs it prints nothing. */
-SP_MUST_CHECK struct sp_error *sp_cli_print_summary(const char *database_path,
+SP_MUST_CHECK struct sp_error *sp_cli_print_summary(struct sp_database *database,
                                                     const int64_t *run_ids, size_t run_count,
                                                     bool doubts_only);
 

@@ -72,7 +72,7 @@ static struct sp_error *open_sources(const struct sp_ingest_options *options, bo
 }
 
 static struct sp_error *start(struct sp_analysis *analysis, const struct sp_ingest_options *options,
-                              unsigned jobs, const char *database_path)
+                              unsigned jobs, struct sp_connection *connection)
 {
     analysis->threaded = jobs > 1;
     analysis->progress = options->progress;
@@ -83,7 +83,8 @@ static struct sp_error *start(struct sp_analysis *analysis, const struct sp_inge
     analysis->locator.catalog = &analysis->catalog;
     SP_TRY(sp_name_pool_create(jobs - 1, &analysis->locator.pool));
 
-    SP_TRY(sp_store_open(database_path, analysis->threaded, &analysis->store));
+    SP_TRY(sp_connection_begin(connection));
+    SP_TRY(sp_store_open(connection, analysis->threaded, &analysis->store));
     struct sp_store *store = analysis->catalog.store = analysis->store;
     SP_TRY(sp_store_last_id(store, SP_TABLE_RUNS, &analysis->last_run_id));
     SP_TRY(sp_store_last_id(store, SP_TABLE_EVENTS, &analysis->tallies.last_event_id));
@@ -132,11 +133,11 @@ static struct sp_error *finish(struct sp_analysis *analysis, const int64_t *run_
     SP_TRY(sp_diagnose_modules(analysis));
     for (size_t i = 0; i < run_count; i++)
         SP_TRY(sp_store_assess_run(analysis->store, run_ids[i]));
-    return sp_store_commit(analysis->store);
+    return sp_store_flush(analysis->store);
 }
 
-struct sp_error *sp_ingest(const struct sp_ingest_options *options, const char *database_path,
-                           struct sp_ingest_result *result)
+struct sp_error *sp_ingest_into(const struct sp_ingest_options *options,
+                                struct sp_connection *connection, struct sp_ingest_result *result)
 {
     unsigned jobs = options->jobs ? options->jobs : available_cpus();
     raise_descriptor_limit();
@@ -145,7 +146,7 @@ struct sp_error *sp_ingest(const struct sp_ingest_options *options, const char *
     SP_AUTO_FREE int64_t *run_ids = calloc(sources.count + 1, sizeof *run_ids);
     SP_AUTO(destroy_analysis) struct sp_analysis *analysis = calloc(1, sizeof *analysis);
     SP_TRY_ALLOC(run_ids && analysis);
-    SP_TRY(start(analysis, options, jobs, database_path));
+    SP_TRY(start(analysis, options, jobs, connection));
     SP_TRY(gather_later_binaries(analysis, &sources));
     SP_FOR_EACH (source, &sources)
         analysis->bytes_total += (*source)->size;
@@ -161,4 +162,13 @@ struct sp_error *sp_ingest(const struct sp_ingest_options *options, const char *
     if (result)
         *result = (struct sp_ingest_result){SP_TAKE(run_ids), run_count, repeated};
     return NULL;
+}
+
+struct sp_error *sp_ingest(const struct sp_ingest_options *options, const char *staged_path,
+                           struct sp_ingest_result *result)
+{
+    SP_AUTO_CONNECTION struct sp_connection connection = {0};
+    SP_TRY(sp_connection_open_staged(&connection, staged_path));
+    SP_TRY(sp_ingest_into(options, &connection, result));
+    return sp_connection_commit(&connection);
 }

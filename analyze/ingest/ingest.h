@@ -22,8 +22,14 @@ struct sp_ingest_result {
     size_t repeated_inputs; /* those that the database already held whole */
 };
 
-/* Fills the file at `database_path`, which is empty or a database to add to. The caller stages that
- * file: after a failure it is of no use. `result` may be NULL. */
+struct sp_connection;
+
+/* Adds the inputs to a database, which may be empty. It begins a transaction once they are open, as
+ * a pipe may take long, and leaves it for the caller to commit. `result` may be NULL. */
+SP_MUST_CHECK struct sp_error *sp_ingest_into(const struct sp_ingest_options *options,
+                                              struct sp_connection *connection,
+                                              struct sp_ingest_result *result);
+
+/* Makes a whole database of the empty file at `staged_path`. After a failure it is of no use. */
 SP_MUST_CHECK struct sp_error *sp_ingest(const struct sp_ingest_options *options,
-                                         const char *database_path,
-                                         struct sp_ingest_result *result);
+                                         const char *staged_path, struct sp_ingest_result *result);

@@ -2,6 +2,10 @@
 
 #include <inttypes.h>
 
+enum {
+    PAGE_BITS = 12
+};
+
 static struct sp_error *await_search(struct sp_kernel_names *kernel)
 {
     if (kernel->thread_running)
@@ -24,6 +28,7 @@ struct sp_error *sp_kernel_add_symbol(struct sp_kernel_names *kernel,
 {
     struct sp_kernel_symbol_record copy = *symbol;
     SP_TRY_ALLOC(copy.name = sp_arena_string(&kernel->symbol_names, symbol->name));
+    kernel->symbols_sorted = false;
     return sp_vector_push(&kernel->symbols, copy);
 }
 
@@ -53,25 +58,6 @@ static void start_search(struct sp_kernel_names *kernel)
         search(kernel);
 }
 
-struct sp_error *sp_kernel_locate(struct sp_kernel_names *kernel, uint64_t address,
-                                  uint32_t *location_id)
-{
-    const struct sp_map_entry *known = sp_map_find(&kernel->location_by_address, address);
-    if (known) {
-        *location_id = (uint32_t)known->value;
-        return NULL;
-    }
-    const struct sp_location location = {kernel->module_id, SP_FRAME_KERNEL, address,
-                                         (uint64_t)kernel->run_id};
-    bool is_new;
-    SP_TRY(sp_catalog_location(kernel->catalog, &location, location_id, &is_new));
-    if (is_new) {
-        SP_TRY(sp_vector_push(&kernel->nameless, *location_id));
-        start_search(kernel);
-    }
-    return sp_map_set(&kernel->location_by_address, address, *location_id);
-}
-
 static int compare_starts(const void *left, const void *right)
 {
     const struct sp_kernel_symbol_record *a = left, *b = right;
@@ -80,6 +66,7 @@ static int compare_starts(const void *left, const void *right)
 
 static void sort_symbols(struct sp_kernel_names *kernel)
 {
+    kernel->symbols_sorted = true;
     for (size_t i = 1; i < kernel->symbols.count; i++) {
         if (kernel->symbols.items[i - 1].start > kernel->symbols.items[i].start) {
             sp_vector_sort(&kernel->symbols, compare_starts);
@@ -88,9 +75,11 @@ static void sort_symbols(struct sp_kernel_names *kernel)
     }
 }
 
-static const struct sp_kernel_symbol_record *symbol_at(const struct sp_kernel_names *kernel,
+static const struct sp_kernel_symbol_record *symbol_at(struct sp_kernel_names *kernel,
                                                        uint64_t address)
 {
+    if (!kernel->symbols_sorted)
+        sort_symbols(kernel);
     size_t low = 0, high = kernel->symbols.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -103,26 +92,71 @@ static const struct sp_kernel_symbol_record *symbol_at(const struct sp_kernel_na
     return symbol && address - symbol->start < symbol->size && *symbol->name ? symbol : NULL;
 }
 
+/* Where the symbol is known already, the location is the same in every boot, and runs share it.
+ * Otherwise the address stands in for it, in memory only. */
+static struct sp_location location_of(struct sp_kernel_names *kernel, uint64_t address)
+{
+    struct sp_location location = {kernel->module_id, SP_FRAME_KERNEL, address,
+                                   (uint64_t)kernel->run_id};
+    if (kernel->source->operations->find_kernel_symbols)
+        return location;
+    const struct sp_kernel_symbol_record *symbol = symbol_at(kernel, address);
+    if (symbol) {
+        location.address = address - symbol->start;
+        location.variant = sp_hash(symbol->name, strlen(symbol->name)) & INT64_MAX;
+    }
+    return location;
+}
+
+struct sp_error *sp_kernel_locate(struct sp_kernel_names *kernel, uint64_t address,
+                                  uint32_t *location_id)
+{
+    const struct sp_map_entry *known = sp_map_find(&kernel->location_by_address, address);
+    if (known) {
+        *location_id = (uint32_t)known->value;
+        return NULL;
+    }
+    const struct sp_location location = location_of(kernel, address);
+    bool is_new;
+    SP_TRY(sp_catalog_location(kernel->catalog, &location, location_id, &is_new));
+    if (is_new) {
+        SP_TRY(sp_vector_push(&kernel->nameless, (struct sp_kernel_frame){address, *location_id}));
+        start_search(kernel);
+    }
+    return sp_map_set(&kernel->location_by_address, address, *location_id);
+}
+
+static struct sp_error *name_frame(struct sp_kernel_names *kernel,
+                                   const struct sp_kernel_frame *frame)
+{
+    struct sp_location stored = *sp_catalog_location_of(kernel->catalog, frame->location_id);
+    uint64_t frame_id = kernel->catalog->frames.count + 1;
+    bool stands_in = stored.address == frame->address && stored.variant == (uint64_t)kernel->run_id;
+    if (stands_in)
+        stored.variant = frame_id;
+
+    const struct sp_kernel_symbol_record *symbol = symbol_at(kernel, frame->address);
+    SP_AUTO_BUFFER struct sp_buffer function = {0};
+    struct sp_frame_names names = {.unnamed = !symbol};
+    if (symbol) {
+        stored.address = frame->address - symbol->start;
+        names.symbol = symbol->name;
+        /* Without a suffix such as .cold. */
+        sp_buffer_append(&function, symbol->name, 1 + strcspn(symbol->name + 1, "."));
+    } else {
+        stored.address = frame_id << PAGE_BITS | frame->address % (1 << PAGE_BITS);
+        sp_buffer_printf(&function, "[kernel]+0x%" PRIx64, stored.address);
+    }
+    SP_TRY_ALLOC(names.function = sp_buffer_string(&function));
+    return sp_catalog_name_as(kernel->catalog, frame->location_id, &stored, &names, 1);
+}
+
 struct sp_error *sp_kernel_end_input(struct sp_kernel_names *kernel)
 {
     SP_TRY(await_search(kernel));
     kernel->search_started = false;
-    sort_symbols(kernel);
-    SP_AUTO_BUFFER struct sp_buffer function = {0};
-    SP_FOR_EACH (location_id, &kernel->nameless) {
-        uint64_t address = sp_catalog_location_of(kernel->catalog, *location_id)->address;
-        const struct sp_kernel_symbol_record *symbol = symbol_at(kernel, address);
-        function.size = 0;
-        if (symbol) /* without a suffix such as .cold */
-            sp_buffer_append(&function, symbol->name, 1 + strcspn(symbol->name + 1, "."));
-        else
-            sp_buffer_printf(&function, "[kernel]+0x%" PRIx64, address);
-        const struct sp_frame_names names = {.function = sp_buffer_string(&function),
-                                             .symbol = symbol ? symbol->name : NULL,
-                                             .unnamed = !symbol};
-        SP_TRY_ALLOC(names.function);
-        SP_TRY(sp_catalog_name(kernel->catalog, *location_id, &names, 1));
-    }
+    SP_FOR_EACH (frame, &kernel->nameless)
+        SP_TRY(name_frame(kernel, frame));
     kernel->nameless.count = kernel->symbols.count = 0;
     sp_arena_free(&kernel->symbol_names);
     return NULL;

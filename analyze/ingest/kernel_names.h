@@ -1,4 +1,8 @@
-/* The kernel frames of one run. Their names come with the input, and are given at its end. */
+/* The kernel frames of one run. Their names come with the input, and are given at its end.
+ *
+ * Where the kernel lies is a secret, so no address of it reaches the database. A named frame has
+ * its offset in its symbol. A nameless one has its offset in its page, which is not randomized,
+ * after a serial number. */
 #pragma once
 
 #include <pthread.h>
@@ -6,6 +10,11 @@
 #include "analyze/source/source.h"
 #include "analyze/store/catalog.h"
 #include "formats/base/map.h"
+
+struct sp_kernel_frame {
+    uint64_t address;
+    uint32_t location_id;
+};
 
 /* Zeroed but for the first group of fields, it is ready. */
 struct sp_kernel_names {
@@ -18,9 +27,10 @@ struct sp_kernel_names {
     struct sp_source *source; /* the input that is being read */
 
     struct sp_map location_by_address;
-    SP_VECTOR(uint32_t) nameless;
+    SP_VECTOR(struct sp_kernel_frame) nameless;
     struct sp_sink sink;
     SP_VECTOR(struct sp_kernel_symbol_record) symbols;
+    bool symbols_sorted;
     struct sp_arena symbol_names;
 
     bool search_started, thread_running;

@@ -1,21 +1,14 @@
 #include "analyze/query/database.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 
 #include "analyze/store/migrate.h"
+#include "analyze/store/sqlite_file.h"
 #include "formats/base/file.h"
 #include "schema/schema.h"
 
-bool sp_is_sqlite_file(const char *path)
-{
-    static const char magic[] = "SQLite format 3";
-    char start[sizeof magic];
-    SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, path, NULL);
-    return fd >= 0 && read(fd, start, sizeof start) == sizeof start &&
-           memcmp(start, magic, sizeof magic) == 0;
-}
+SP_DEFINE_AUTO(sqlite3, sqlite3_close)
 
 struct sp_error *sp_database_damaged(const struct sp_database *database, const char *what)
 {
@@ -27,7 +20,11 @@ struct sp_error *sp_database_damaged(const struct sp_database *database, const c
 struct sp_error *sp_database_error(const struct sp_database *database)
 {
     const char *message = sqlite3_errmsg(database->connection);
-    switch (sqlite3_errcode(database->connection)) {
+    switch (sqlite3_errcode(database->connection) & 0xff) {
+    case SQLITE_BUSY:
+        return sp_error_new("%s is being written by another program, and was still locked after %d "
+                            "s; try again when that has finished",
+                            database->name, SP_LOCK_WAIT_SECONDS);
     case SQLITE_NOMEM:
         return sp_error_no_memory();
     case SQLITE_CORRUPT:
@@ -70,39 +67,82 @@ struct sp_error *sp_database_integer(const struct sp_database *database, const c
     return sp_database_each_row(database, sql, keep_integer, value);
 }
 
-/* An immutable database is read without its journal, so changes that wait there would be missed. */
-static struct sp_error *check_file(const char *path, const char *name)
+/* Returns SQLite's extended result. */
+static int begin_reading(sqlite3 *connection)
 {
-    SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, path, NULL);
-    if (fd < 0 && errno != EINVAL)
-        return sp_error_os(errno, "cannot open %s", name);
-    if (!sp_is_sqlite_file(path))
-        return sp_error_bad_data("%s is not an SQLite database", name);
-    SP_AUTO_BUFFER struct sp_buffer log = {0};
-    sp_buffer_printf(&log, "%s-wal", path);
-    SP_TRY_ALLOC(sp_buffer_string(&log));
-    struct stat status;
-    if (stat(sp_buffer_string(&log), &status) == 0 && status.st_size > 0)
-        return sp_error_new("%s has changes that are still in %s; close the program that has it "
-                            "open, or run PRAGMA wal_checkpoint(TRUNCATE) on it",
-                            name, sp_buffer_string(&log));
-    return NULL;
+    sqlite3_busy_timeout(connection, SP_LOCK_WAIT_SECONDS * 1000);
+    if (sqlite3_get_autocommit(connection) &&
+        sqlite3_exec(connection, "BEGIN", NULL, NULL, NULL) != SQLITE_OK)
+        return sqlite3_extended_errcode(connection);
+    sqlite3_exec(connection, "PRAGMA user_version", NULL, NULL, NULL);
+    return sqlite3_extended_errcode(connection);
 }
 
-/* As immutable, SQLite neither opens nor creates any file beside it. The analysis replaces a
- * database by renaming, so it never changes one that is being read. */
-static struct sp_error *connect_to(struct sp_database *database, const char *path)
+static bool is_unchanged(const char *path, const struct stat *before)
 {
-    SP_AUTO_BUFFER struct sp_buffer uri = {0};
-    sp_buffer_text(&uri, path[0] == '/' ? "file:" : "file:./");
-    for (const char *next = path; *next; next++)
-        sp_buffer_printf(&uri, "%%%02x", (unsigned char)*next);
-    sp_buffer_text(&uri, "?immutable=1");
-    SP_TRY_ALLOC(sp_buffer_string(&uri));
-    int flags = SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
-    if (sqlite3_open_v2(sp_buffer_string(&uri), &database->connection, flags, NULL) != SQLITE_OK)
+    struct stat now;
+    return stat(path, &now) == 0 && now.st_size == before->st_size &&
+           now.st_ctim.tv_sec == before->st_ctim.tv_sec &&
+           now.st_ctim.tv_nsec == before->st_ctim.tv_nsec;
+}
+
+static struct sp_error *check_no_changes_beside(const char *path, const char *name)
+{
+    struct sp_side_files beside = sp_find_side_files(path);
+    if (!beside.log_has_changes && !beside.journal_has_changes)
+        return NULL;
+    return sp_error_new("%s has changes in %s-%s that SQLite cannot apply here; copy both files to "
+                        "a directory that you can write",
+                        name, path, beside.log_has_changes ? "wal" : "journal");
+}
+
+/* The locks of a database in WAL mode are in a file beside it, which cannot be made in a read-only
+ * directory. Without locks only a copy is safe to read, if nothing changed while it was made. */
+static struct sp_error *connect_to_copy(struct sp_database *database, const char *path)
+{
+    struct stat before;
+    if (stat(path, &before) != 0)
+        return sp_error_os(errno, "cannot open %s", database->name);
+    SP_TRY(check_no_changes_beside(path, database->name));
+    sqlite3_close(SP_TAKE(database->connection));
+    if (sqlite3_open("", &database->connection) != SQLITE_OK)
         return sp_database_error(database);
-    return NULL;
+    SP_AUTO(sqlite3_close) sqlite3 *original = NULL;
+    int result = sp_sqlite_open(path, "immutable=1", SQLITE_OPEN_READONLY, &original);
+    if (result == SQLITE_OK)
+        result = sp_sqlite_copy(original, database->connection);
+    if (result != SQLITE_OK)
+        return sp_error_new("cannot make a temporary copy of %s: %s", database->name,
+                            sqlite3_errstr(result));
+    if (!is_unchanged(path, &before) || sp_find_side_files(path).log_has_changes)
+        return sp_error_new("%s is being written by another program; try again", database->name);
+    return begin_reading(database->connection) == SQLITE_OK ? NULL : sp_database_error(database);
+}
+
+static struct sp_error *connect_to(struct sp_database *database, const char *given_path)
+{
+    SP_AUTO_FREE char *path = realpath(given_path, NULL);
+    if (!path || access(path, R_OK) != 0)
+        return sp_error_os(errno, "cannot open %s", database->name);
+    if (!sp_is_sqlite_file(path))
+        return sp_error_bad_data("%s is not an SQLite database", database->name);
+    struct sp_side_files beside = sp_find_side_files(path);
+    if (beside.irregular)
+        return connect_to_copy(database, path);
+    if (sp_sqlite_open(path, "", SQLITE_OPEN_READONLY, &database->connection) != SQLITE_OK)
+        return sp_database_error(database);
+
+    int result = begin_reading(database->connection);
+    if (result == SQLITE_READONLY_ROLLBACK) {
+        SP_TRY(sp_check_journal(path));
+        sp_sqlite_recover(path);
+        result = begin_reading(database->connection);
+    }
+    if ((result & 0xff) == SQLITE_READONLY || (result & 0xff) == SQLITE_CANTOPEN)
+        return connect_to_copy(database, path);
+    if (!beside.has_log && !beside.has_journal && sp_find_side_files(path).has_log)
+        database->path_to_tidy = SP_TAKE(path);
+    return result == SQLITE_OK ? NULL : sp_database_error(database);
 }
 
 static struct sp_error *distrust(const struct sp_database *database)
@@ -110,6 +150,7 @@ static struct sp_error *distrust(const struct sp_database *database)
     static const char *kept_modules[] = {"json_each", "json_tree", NULL};
     static const int settings[][2] = {{SQLITE_DBCONFIG_DEFENSIVE, 1},
                                       {SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0},
+                                      {SQLITE_DBCONFIG_ENABLE_VIEW, 1},
                                       {SQLITE_DBCONFIG_ENABLE_TRIGGER, 0},
                                       {SQLITE_DBCONFIG_ENABLE_LOAD_EXTENSION, 0},
                                       {SQLITE_DBCONFIG_ENABLE_FTS3_TOKENIZER, 0}};
@@ -179,21 +220,40 @@ static struct sp_error *hide_views(const struct sp_database *database)
     return NULL;
 }
 
+static struct sp_error *make_ready(const struct sp_database *database)
+{
+    int version;
+    SP_TRY(distrust(database));
+    SP_TRY(check_marks(database, &version));
+    SP_TRY(check_tables(database, version));
+    int result = sp_migrate_for_reading(database->connection, version);
+    if (result == SQLITE_NOMEM)
+        return sp_error_no_memory();
+    if (result != SQLITE_OK)
+        return sp_database_error(database);
+    return hide_views(database);
+}
+
 struct sp_error *sp_database_open(const char *path, const char *name, struct sp_database **database)
 {
-    SP_TRY(check_file(path, name));
     SP_AUTO(sp_database_close) struct sp_database *new = calloc(1, sizeof *new);
     SP_TRY_ALLOC(new);
     SP_TRY_ALLOC(new->name = strdup(name));
     SP_TRY(connect_to(new, path));
-    SP_TRY(distrust(new));
-    int version;
-    SP_TRY(check_marks(new, &version));
-    SP_TRY(check_tables(new, version));
-    int result = sp_migrate_for_reading(new->connection, version);
-    if (result != SQLITE_OK)
-        return result == SQLITE_NOMEM ? sp_error_no_memory() : sp_database_error(new);
-    SP_TRY(hide_views(new));
+    SP_TRY(make_ready(new));
+    *database = SP_TAKE(new);
+    return NULL;
+}
+
+struct sp_error *sp_database_borrow(sqlite3 *connection, const char *name,
+                                    struct sp_database **database)
+{
+    SP_AUTO(sp_database_close) struct sp_database *new = calloc(1, sizeof *new);
+    SP_TRY_ALLOC(new);
+    new->connection = connection;
+    new->borrowed = true;
+    SP_TRY_ALLOC(new->name = strdup(name));
+    SP_TRY(make_ready(new));
     *database = SP_TAKE(new);
     return NULL;
 }
@@ -202,7 +262,12 @@ void sp_database_close(struct sp_database *database)
 {
     if (!database)
         return;
-    sqlite3_close_v2(database->connection);
+    if (!database->borrowed)
+        sqlite3_close_v2(database->connection);
+    /* A read-only connection cannot put away the log that it made. */
+    if (database->path_to_tidy)
+        sp_sqlite_recover(database->path_to_tidy);
+    free(database->path_to_tidy);
     free(database->name);
     free(database);
 }

@@ -1,5 +1,6 @@
 /* A database opened for reading. It may be a stranger's: it must be a regular file whose tables
- * are ours, and no statement on it can write, attach another file or load code. */
+ * are ours, and no statement on it can write, attach another file or load code. All statements run
+ * in one transaction, and so see one state of it. An older version reads as the current one. */
 #pragma once
 
 #include <sqlite3.h>
@@ -10,14 +11,16 @@
 struct sp_database {
     sqlite3 *connection;
     char *name; /* what messages call it */
+    bool borrowed;
+    char *path_to_tidy; /* set if reading it makes SQLite create a log */
 };
-
-/* Whether `path` is a regular file that starts as SQLite's do. */
-bool sp_is_sqlite_file(const char *path);
 
 /* Refuses a foreign or newer database, and says which. The file may be unlinked afterwards. */
 SP_MUST_CHECK struct sp_error *sp_database_open(const char *path, const char *name,
                                                 struct sp_database **database);
+/* Reads what a writer has not committed yet. Afterwards the connection is fit only to commit. */
+SP_MUST_CHECK struct sp_error *sp_database_borrow(sqlite3 *connection, const char *name,
+                                                  struct sp_database **database);
 void sp_database_close(struct sp_database *database);
 SP_DEFINE_AUTO(struct sp_database, sp_database_close)
 

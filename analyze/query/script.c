@@ -12,11 +12,15 @@ enum {
     QUOTED_AFTER = 30
 };
 
+/* NOLINTNEXTLINE(readability-redundant-declaration): SQLite has it only from 3.38 */
+__attribute__((weak)) int sqlite3_error_offset(sqlite3 *db);
+
 struct execution {
     const struct sp_database *database;
     const struct sp_script *script;
     struct sp_result_visitor *visitor;
     const char *start; /* of the current statement */
+    struct sp_script_guard guard;
 };
 
 static const char *skip_blanks(const char *at)
@@ -50,9 +54,8 @@ static const char *find_word(const char *text, const char *word)
 static const char *place_of_error(const struct execution *execution, const char *message)
 {
     int offset = -1;
-#if SQLITE_VERSION_NUMBER >= 3038000
-    offset = sqlite3_error_offset(execution->database->connection);
-#endif
+    if (sqlite3_error_offset)
+        offset = sqlite3_error_offset(execution->database->connection);
     if (offset >= 0 && (size_t)offset <= strlen(execution->start))
         return execution->start + offset;
     if (strcmp(message, "incomplete input") == 0) {
@@ -121,16 +124,19 @@ static struct sp_error *failure(const struct execution *execution)
     bool writes =
         code == SQLITE_AUTH || code == SQLITE_READONLY || sp_starts_with(message, "cannot modify");
 
+    const char *cause = message;
+    if (execution->guard.drops_standard_object)
+        cause = "the standard views cannot be dropped; give yours another name";
+    else if (writes)
+        cause = "query is read-only: it runs SELECT, CREATE TEMP and pragmas that only read";
+
     const char *place = place_of_error(execution, message), *line = execution->script->text;
     size_t line_number = 1;
     for (const char *end; (end = memchr(line, '\n', (size_t)(place - line))); line = end + 1)
         line_number++;
     SP_AUTO_BUFFER struct sp_buffer text = {0};
-    sp_buffer_printf(
-        &text, "%s:%zu:%zu: %s", execution->script->name, line_number,
-        count_characters(line, place) + 1,
-        writes ? "query is read-only: it runs SELECT, CREATE TEMP and pragmas that only read"
-               : message);
+    sp_buffer_printf(&text, "%s:%zu:%zu: %s", execution->script->name, line_number,
+                     count_characters(line, place) + 1, cause);
     quote_line(&text, line, place);
     SP_TRY(append_advice(execution, &text, message));
     SP_TRY_ALLOC(sp_buffer_string(&text));
@@ -239,11 +245,16 @@ static struct sp_error *run_statements(struct execution *execution)
     for (; *rest; rest = skip_blanks(rest)) {
         SP_AUTO(sqlite3_finalize) sqlite3_stmt *statement = NULL;
         execution->start = rest;
+        execution->guard = (struct sp_script_guard){0};
         if (sqlite3_prepare_v2(execution->database->connection, rest, -1, &statement, &rest) !=
             SQLITE_OK)
             return failure(execution);
         if (statement)
             SP_TRY(run_statement(execution, statement));
+        const char *substitute = execution->guard.substitute;
+        if (substitute && sqlite3_exec(execution->database->connection, substitute, NULL, NULL,
+                                       NULL) != SQLITE_OK)
+            return failure(execution);
     }
     return NULL;
 }
@@ -252,9 +263,11 @@ struct sp_error *sp_run_script(const struct sp_database *database, const struct 
                                struct sp_result_visitor *visitor)
 {
     SP_TRY(check_parameters(script));
-    if (sqlite3_set_authorizer(database->connection, sp_authorize_script, NULL) != SQLITE_OK)
+    struct execution execution = {.database = database, .script = script, .visitor = visitor};
+    if (sqlite3_set_authorizer(database->connection, sp_authorize_script, &execution.guard) !=
+        SQLITE_OK)
         return sp_database_error(database);
-    struct sp_error *error = run_statements(&(struct execution){database, script, visitor, NULL});
+    struct sp_error *error = run_statements(&execution);
     sqlite3_set_authorizer(database->connection, NULL, NULL);
     return error;
 }

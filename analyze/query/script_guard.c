@@ -1,7 +1,8 @@
 #include "analyze/query/script_guard.h"
 
-#include <stdbool.h>
 #include <string.h>
+
+#include "schema/schema.h"
 
 static bool is_listed(const char *name, const char *const *names)
 {
@@ -23,19 +24,53 @@ static bool only_reads(const char *pragma, const char *argument)
     return is_listed(pragma, about_an_object) || (!argument && is_listed(pragma, unless_set));
 }
 
+static bool is_created_in(const char *sql, const char *opening, const char *name)
+{
+    size_t length = strlen(name);
+    for (const char *at = strstr(sql, opening); at; at = strstr(at, opening)) {
+        at += strlen(opening);
+        if (sqlite3_strnicmp(at, name, (int)length) == 0 && at[length] == ' ')
+            return true;
+    }
+    return false;
+}
+
+/* Our temporary objects hide the file's own, which a stranger may have defined. */
+static bool is_standard(const char *name)
+{
+    return is_created_in(sp_schema_views, "CREATE VIEW ", name) ||
+           is_created_in(sp_schema_tables, "CREATE TABLE ", name);
+}
+
+static const char *savepoint_for(const char *operation)
+{
+    if (strcmp(operation, "BEGIN") == 0)
+        return "SAVEPOINT script_transaction";
+    if (strcmp(operation, "ROLLBACK") == 0)
+        return "ROLLBACK TO script_transaction; RELEASE script_transaction";
+    return "RELEASE script_transaction";
+}
+
 int sp_authorize_script(void *context, int action, const char *first, const char *second,
                         const char *schema, const char *view)
 {
-    (void)context;
+    struct sp_script_guard *guard = context;
     (void)view;
     bool temporary = schema && strcmp(schema, "temp") == 0, allowed;
     switch (action) {
     case SQLITE_SELECT:
     case SQLITE_READ:
     case SQLITE_RECURSIVE:
-    case SQLITE_TRANSACTION:
     case SQLITE_SAVEPOINT:
         return SQLITE_OK;
+    case SQLITE_TRANSACTION:
+        guard->substitute = savepoint_for(first);
+        return SQLITE_IGNORE;
+    case SQLITE_DROP_TEMP_VIEW:
+    case SQLITE_DROP_TEMP_TABLE:
+        guard->drops_standard_object = is_standard(first);
+        allowed = !guard->drops_standard_object;
+        break;
     case SQLITE_FUNCTION:
         allowed = !is_listed(second, (const char *[]){"load_extension", "fts3_tokenizer", NULL});
         break;

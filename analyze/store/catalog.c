@@ -116,16 +116,23 @@ static struct sp_error *store_function(struct sp_catalog *catalog, uint32_t modu
 struct sp_error *sp_catalog_name(struct sp_catalog *catalog, uint32_t location_id,
                                  const struct sp_frame_names *frames, size_t count)
 {
-    const struct sp_location *location = sp_catalog_location_of(catalog, location_id);
+    return sp_catalog_name_as(catalog, location_id, sp_catalog_location_of(catalog, location_id),
+                              frames, count);
+}
+
+struct sp_error *sp_catalog_name_as(struct sp_catalog *catalog, uint32_t location_id,
+                                    const struct sp_location *stored,
+                                    const struct sp_frame_names *frames, size_t count)
+{
     uint32_t outer_function_id, symbol_id;
-    SP_TRY(store_function(catalog, location->module_id, &frames[count - 1], &outer_function_id));
+    SP_TRY(store_function(catalog, stored->module_id, &frames[count - 1], &outer_function_id));
     catalog->spans.items[location_id - 1] =
         (struct sp_frame_span){(uint32_t)catalog->frames.count + 1, (uint32_t)count};
     for (size_t i = 0; i < count; i++) {
         struct sp_catalog_frame frame = {outer_function_id, 0, frames[i].line, location_id};
         bool inlined = i + 1 < count;
         if (inlined)
-            SP_TRY(store_function(catalog, location->module_id, &frames[i], &frame.function_id));
+            SP_TRY(store_function(catalog, stored->module_id, &frames[i], &frame.function_id));
         SP_TRY(store_text(catalog, SP_TABLE_FILES, frames[i].file, &frame.file_id));
         SP_TRY(store_text(catalog, SP_TABLE_SYMBOLS, frames[i].symbol, &symbol_id));
         SP_TRY(sp_vector_push(&catalog->frames, frame));
@@ -137,10 +144,10 @@ struct sp_error *sp_catalog_name(struct sp_catalog *catalog, uint32_t location_i
             .file_id = sp_null_if_zero(frame.file_id),
             .line = sp_null_if_zero(frame.line),
             .inlined = inlined,
-            .module_id = sp_null_if_zero(location->module_id),
-            .address = location->module_id ? (int64_t)location->address : SP_NULL,
-            .kind = location->kind,
-            .variant = (int64_t)location->variant,
+            .module_id = sp_null_if_zero(stored->module_id),
+            .address = stored->module_id ? (int64_t)stored->address : SP_NULL,
+            .kind = stored->kind,
+            .variant = (int64_t)stored->variant,
         };
         SP_TRY(sp_store_add(catalog->store, SP_TABLE_FRAMES, &row));
     }

@@ -66,6 +66,11 @@ SP_MUST_CHECK struct sp_error *sp_catalog_location(struct sp_catalog *catalog,
                                                    bool *is_new);
 SP_MUST_CHECK struct sp_error *sp_catalog_name(struct sp_catalog *catalog, uint32_t location_id,
                                                const struct sp_frame_names *frames, size_t count);
+/* The same, but the database gets `stored` in the location's place. No other may equal it. */
+SP_MUST_CHECK struct sp_error *sp_catalog_name_as(struct sp_catalog *catalog, uint32_t location_id,
+                                                  const struct sp_location *stored,
+                                                  const struct sp_frame_names *frames,
+                                                  size_t count);
 
 /* Leaf first. */
 SP_MUST_CHECK struct sp_error *sp_catalog_stack(struct sp_catalog *catalog,

@@ -2,11 +2,16 @@
 
 #include <errno.h>
 
+#include "analyze/store/sqlite_file.h"
 #include "formats/base/buffer.h"
 
 /* One statement for many rows costs less than half as much a row. */
 enum {
     ROWS_AT_ONCE = 32
+};
+
+enum {
+    LOCK_RETRY_MS = 5
 };
 
 SP_DEFINE_AUTO(sqlite3_stmt, sqlite3_finalize)
@@ -20,6 +25,12 @@ struct sp_error *sp_connection_check(const struct sp_connection *connection, int
         return sp_error_no_memory();
     if (primary == SQLITE_FULL)
         return sp_error_os(ENOSPC, "cannot write the database");
+    if (primary == SQLITE_BUSY)
+        return sp_error_new("the database is in use by another program, and was still locked after "
+                            "%d s; try again when that has closed it",
+                            SP_LOCK_WAIT_SECONDS);
+    if (primary == SQLITE_READONLY && result != SQLITE_READONLY_DBMOVED)
+        return sp_error_os(EACCES, "cannot write the database, or a journal beside it");
     int errnum = sqlite3_system_errno(connection->handle);
     if (errnum && (primary == SQLITE_IOERR || primary == SQLITE_CANTOPEN))
         return sp_error_os(errnum, "cannot %s the database",
@@ -34,21 +45,81 @@ struct sp_error *sp_connection_check(const struct sp_connection *connection, int
                : sp_error_new("SQLite says: %s", cause);
 }
 
-struct sp_error *sp_connection_open(struct sp_connection *connection, const char *path, int flags)
+/* sqlite3_busy_timeout would wait anew in each statement that finds the cache full and a reader in
+ * the way. This waits once, after which the cache grows instead. */
+static int wait_for_lock(void *context, int attempts)
 {
-    /* The count of SQLite's memory takes a global lock. This fails harmlessly once it has begun. */
-    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
-    /* A relative name could read as a URI, or as ":memory:". */
-    SP_AUTO_BUFFER struct sp_buffer name = {0};
-    sp_buffer_printf(&name, "%s%s", *path == '/' ? "" : "./", path);
-    SP_TRY_ALLOC(sp_buffer_string(&name));
-    int result = sqlite3_open_v2(sp_buffer_string(&name), &connection->handle,
-                                 flags | SQLITE_OPEN_NOMUTEX, NULL);
+    (void)attempts;
+    struct sp_connection *connection = context;
+    if (connection->waited_ms >= SP_LOCK_WAIT_SECONDS * 1000)
+        return false;
+    sqlite3_sleep(LOCK_RETRY_MS);
+    connection->waited_ms += LOCK_RETRY_MS;
+    return true;
+}
+
+static struct sp_error *open_file(struct sp_connection *connection, const char *path)
+{
+    int result = sp_sqlite_open(path, "", SQLITE_OPEN_READWRITE, &connection->handle);
     SP_TRY(sp_connection_check(connection, result));
     sqlite3_extended_result_codes(connection->handle, 1);
+    sqlite3_busy_handler(connection->handle, wait_for_lock, connection);
     sqlite3_db_config(connection->handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_db_config(connection->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     sqlite3_db_config(connection->handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    return NULL;
+}
+
+struct sp_error *sp_connection_open(struct sp_connection *connection, const char *path)
+{
+    SP_TRY(open_file(connection, path));
+    const char *resolved = sqlite3_db_filename(connection->handle, "main");
+    if (sp_find_side_files(resolved).irregular)
+        return sp_error_new("its -journal, -wal or -shm is not a regular file");
+    SP_TRY(sp_check_journal(resolved));
+    /* Readers are locked out only once the changes outgrow the cache, here of 64 MiB. */
+    return sp_connection_run(connection, "PRAGMA cache_size = -65536", 0, NULL);
+}
+
+struct sp_error *sp_connection_open_staged(struct sp_connection *connection, const char *path)
+{
+    SP_TRY(open_file(connection, path));
+    return sp_connection_run(connection,
+                             "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF;"
+                             "PRAGMA synchronous = OFF; PRAGMA cache_size = -4096",
+                             0, NULL);
+}
+
+struct sp_error *sp_connection_begin(struct sp_connection *connection)
+{
+    connection->waited_ms = 0;
+    SP_TRY(sp_connection_run(connection, "BEGIN IMMEDIATE", 0, NULL));
+    connection->uncommitted = true;
+    return NULL;
+}
+
+/* A flush or a commit does not keep the system's error for sqlite3_system_errno. */
+static struct sp_error *check_write(const struct sp_connection *connection, int result)
+{
+    bool disk_failed = errno == ENOSPC || errno == EDQUOT || errno == EFBIG || errno == EIO;
+    if ((result & 0xff) == SQLITE_IOERR && disk_failed)
+        return sp_error_os(errno, "cannot write the database");
+    return sp_connection_check(connection, result);
+}
+
+struct sp_error *sp_connection_prepare_commit(struct sp_connection *connection)
+{
+    connection->waited_ms = 0;
+    errno = 0;
+    return check_write(connection, sqlite3_db_cacheflush(connection->handle));
+}
+
+struct sp_error *sp_connection_commit(struct sp_connection *connection)
+{
+    connection->waited_ms = 0;
+    errno = 0;
+    SP_TRY(check_write(connection, sqlite3_exec(connection->handle, "COMMIT", NULL, NULL, NULL)));
+    connection->uncommitted = false;
     return NULL;
 }
 
@@ -57,6 +128,11 @@ void sp_connection_close(struct sp_connection *connection)
     for (int table = 0; table < SP_TABLE_COUNT; table++) {
         sqlite3_finalize(connection->inserts[table].one_row);
         sqlite3_finalize(connection->inserts[table].many_rows);
+    }
+    /* After a failed write, SQLite applies its journal only when the file is next read. */
+    if (connection->uncommitted) {
+        sqlite3_exec(connection->handle, "ROLLBACK", NULL, NULL, NULL);
+        sqlite3_exec(connection->handle, "PRAGMA user_version", NULL, NULL, NULL);
     }
     sqlite3_close(connection->handle);
     *connection = (struct sp_connection){0};

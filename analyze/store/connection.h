@@ -1,4 +1,7 @@
-/* The SQLite connection that an analysis writes through. One thread at a time may use it. */
+/* The SQLite connection that an analysis writes through. One thread at a time may use it.
+ *
+ * All writing is between a begin and a commit, which may be repeated. Closing the connection, or
+ * the death of the process, undoes what is not committed. */
 #pragma once
 
 #include <sqlite3.h>
@@ -16,19 +19,32 @@ enum {
     SP_MOST_COLUMNS = 11
 };
 
-/* Zeroed, it is closed. */
+/* Zeroed, it is closed. It must not move while it is open. */
 struct sp_connection {
     sqlite3 *handle;
+    bool uncommitted;
+    unsigned waited_ms; /* for locks, since the last begin or commit */
     struct {
         sqlite3_stmt *one_row, *many_rows;
     } inserts[SP_TABLE_COUNT];
 };
 
-/* Opens a file that may be a stranger's: nothing in its schema runs. */
+/* Opens a database that others may be using, and that may be a stranger's: nothing in its schema
+ * runs. */
 SP_MUST_CHECK struct sp_error *sp_connection_open(struct sp_connection *connection,
-                                                  const char *path, int flags);
+                                                  const char *path);
+/* Opens an empty file that nobody else knows of. It has no journal, which is quicker, so after a
+ * failure it is of no use. */
+SP_MUST_CHECK struct sp_error *sp_connection_open_staged(struct sp_connection *connection,
+                                                         const char *path);
 void sp_connection_close(struct sp_connection *connection);
 #define SP_AUTO_CONNECTION __attribute__((cleanup(sp_connection_close)))
+
+/* Takes the write lock. Others can still read. */
+SP_MUST_CHECK struct sp_error *sp_connection_begin(struct sp_connection *connection);
+/* Optional. Waits for the readers and writes the pages, so that little is left that can fail. */
+SP_MUST_CHECK struct sp_error *sp_connection_prepare_commit(struct sp_connection *connection);
+SP_MUST_CHECK struct sp_error *sp_connection_commit(struct sp_connection *connection);
 
 /* The error for an SQLite result that is not a success, else NULL. */
 SP_MUST_CHECK struct sp_error *sp_connection_check(const struct sp_connection *connection,

@@ -3,22 +3,24 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 
-#include "analyze/store/connection.h"
+#include "analyze/store/sqlite_file.h"
 #include "formats/base/file.h"
 #include "schema/schema.h"
 
-enum {
-    BUSY_TIMEOUT_MS = 5000
-};
-
-static bool holds_nothing(const char *path)
+bool sp_holds_nothing(const char *path)
 {
     struct stat status;
     return stat(path, &status) == 0 ? !status.st_size : errno == ENOENT;
 }
 
-static struct sp_error *open_ours(struct sp_connection *connection, const char *path)
+static struct sp_error *not_ours(const char *path)
+{
+    return sp_error_bad_data("%s is not a spoolprof database", path);
+}
+
+static struct sp_error *open_earlier(struct sp_connection *connection, const char *path)
 {
     static const char magic[] = "SQLite format 3";
     char start[sizeof magic] = "";
@@ -28,17 +30,18 @@ static struct sp_error *open_ours(struct sp_connection *connection, const char *
         return sp_error_os(errno, "cannot read %s", path);
     SP_TRY(sp_read_at(fd, start, sizeof start, 0, &got, path));
     close(SP_TAKE_FD(fd));
+    if (got > 0 && memcmp(start, magic, sizeof magic) != 0)
+        return not_ours(path);
+    return sp_error_context(sp_connection_open(connection, path), "%s", path);
+}
 
-    int64_t application = 0, version;
-    if (memcmp(start, magic, sizeof magic) == 0) {
-        SP_TRY(sp_error_context(sp_connection_open(connection, path, SQLITE_OPEN_READONLY), "%s",
-                                path));
-        sqlite3_busy_timeout(connection->handle, BUSY_TIMEOUT_MS);
-        SP_TRY(sp_error_context(
-            sp_connection_run(connection, "PRAGMA application_id", 0, &application), "%s", path));
-    }
+static struct sp_error *check_ours(struct sp_connection *connection, const char *path)
+{
+    int64_t application, version;
+    SP_TRY(sp_error_context(sp_connection_run(connection, "PRAGMA application_id", 0, &application),
+                            "%s", path));
     if (application != SP_APPLICATION_ID)
-        return sp_error_bad_data("%s is not a spoolprof database", path);
+        return not_ours(path);
     SP_TRY(sp_connection_run(connection, "PRAGMA user_version", 0, &version));
     if (version > SP_SCHEMA_VERSION)
         return sp_error_bad_data("%s has schema version %" PRId64 ", newer than the %d that this "
@@ -65,73 +68,164 @@ static struct sp_error *count_foreign_objects(struct sp_connection *connection, 
     return sp_connection_run(connection, sp_buffer_string(&names), 0, count);
 }
 
-static struct sp_error *find_reason_to_keep(const char *path)
+static struct sp_error *find_reason_to_keep(struct sp_connection *connection, const char *path)
 {
-    SP_AUTO_CONNECTION struct sp_connection connection = {0};
     int64_t runs, foreign_objects;
-    SP_TRY(open_ours(&connection, path));
-    SP_TRY(sp_error_context(sp_connection_run(&connection, "SELECT count(*) FROM _runs", 0, &runs),
+    SP_TRY(check_ours(connection, path));
+    SP_TRY(sp_error_context(sp_connection_run(connection, "SELECT count(*) FROM _runs", 0, &runs),
                             "%s", path));
     if (runs > 1)
-        return sp_error_new("%s holds %" PRId64 " runs; add to them with --append", path, runs);
-    SP_TRY(count_foreign_objects(&connection, &foreign_objects));
-    return foreign_objects
-               ? sp_error_new("%s has tables or views of your own; add to it with --append", path)
-               : NULL;
-}
-
-struct sp_error *sp_earlier_check_replaceable(const char *path)
-{
-    return holds_nothing(path) ? NULL
-                               : sp_error_remedy(find_reason_to_keep(path),
-                                                 "replace it with --force, or choose another --db");
-}
-
-struct sp_error *sp_earlier_copy(const char *path, const char *copy_path)
-{
-    if (holds_nothing(path))
-        return NULL;
-    SP_AUTO_CONNECTION struct sp_connection earlier = {0};
-    SP_AUTO_CONNECTION struct sp_connection copy = {0};
-    SP_TRY(sp_error_context(open_ours(&earlier, path), "cannot append"));
-    SP_TRY(sp_connection_open(&copy, copy_path, SQLITE_OPEN_READWRITE));
-    SP_TRY(
-        sp_connection_run(&copy, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF", 0, NULL));
-    sqlite3_backup *backup = sqlite3_backup_init(copy.handle, "main", earlier.handle, "main");
-    int result = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy.handle);
-    int finished = sqlite3_backup_finish(backup);
-    return sp_error_context(sp_connection_check(&copy, result == SQLITE_DONE ? finished : result),
-                            "cannot copy %s", path);
-}
-
-static struct sp_error *find_companion(const char *path, struct sp_buffer *name, bool *found)
-{
-    static const char *const suffixes[] = {"-wal", "-journal"};
-    *found = false;
-    for (size_t i = 0; i < SP_COUNT_OF(suffixes) && !*found; i++) {
-        name->size = 0;
-        sp_buffer_printf(name, "%s%s", path, suffixes[i]);
-        SP_TRY_ALLOC(sp_buffer_string(name));
-        struct stat status;
-        *found = stat(sp_buffer_string(name), &status) == 0 && (status.st_size || i == 0);
-    }
+        return sp_error_bad_data("%s holds %" PRId64 " runs; add to them with --append", path,
+                                 runs);
+    SP_TRY(count_foreign_objects(connection, &foreign_objects));
+    if (foreign_objects)
+        return sp_error_bad_data("%s has tables or views of your own; add to it with --append",
+                                 path);
     return NULL;
 }
 
-struct sp_error *sp_earlier_check_closed(const char *path)
+struct sp_error *sp_earlier_check_appendable(const char *path)
 {
-    SP_AUTO_BUFFER struct sp_buffer companion = {0};
-    bool found;
-    SP_TRY(find_companion(path, &companion, &found));
-    if (found && !holds_nothing(path)) {
-        SP_AUTO_CONNECTION struct sp_connection connection = {0};
-        SP_TRY(sp_connection_open(&connection, path, SQLITE_OPEN_READWRITE));
-        sp_error_destroy(sp_connection_run(&connection, "PRAGMA user_version", 0, NULL));
-        sp_connection_close(&connection);
-        SP_TRY(find_companion(path, &companion, &found));
+    SP_AUTO_CONNECTION struct sp_connection connection = {0};
+    SP_TRY(open_earlier(&connection, path));
+    return check_ours(&connection, path);
+}
+
+/* `connection` is opened if it is closed and is needed. */
+static struct sp_error *check_policy(struct sp_connection *connection, const char *path,
+                                     enum sp_replace_policy policy)
+{
+    if (policy == SP_REPLACE_ANYTHING || sp_holds_nothing(path))
+        return NULL;
+    if (policy == SP_REPLACE_NOTHING)
+        return sp_error_new("another program has made %s meanwhile; try again", path);
+    struct sp_error *error = NULL;
+    if (!connection->handle)
+        error = open_earlier(connection, path);
+    if (!error)
+        error = find_reason_to_keep(connection, path);
+    if (error && error->kind == SP_ERROR_BAD_DATA)
+        return sp_error_remedy(error, "replace it with --force, or choose another --db");
+    return error;
+}
+
+struct sp_error *sp_earlier_check_replaceable(const char *path, enum sp_replace_policy policy)
+{
+    SP_AUTO_CONNECTION struct sp_connection connection = {0};
+    return check_policy(&connection, path, policy);
+}
+
+/* The kernel grants a write lease only on a file that nobody else has open. Whoever opens it then
+ * waits until the lease ends. Returns -1 without one, as on a network file system. */
+static int take_lease(const char *path)
+{
+    SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, path, NULL);
+    /* The holder is told of those who wait by a signal. Unlike SIGIO, this one is ignored. */
+    if (fd < 0 || fcntl(fd, F_SETSIG, SIGURG) != 0 || fcntl(fd, F_SETLEASE, F_WRLCK) != 0)
+        return -1;
+    return SP_TAKE_FD(fd);
+}
+
+/* The lock lasts until the connection closes. Leaving WAL mode moves the log into the file. */
+static struct sp_error *lock_earlier(struct sp_connection *connection, const char *path)
+{
+    SP_TRY(open_earlier(connection, path));
+    const char *sql = "BEGIN EXCLUSIVE; PRAGMA locking_mode = EXCLUSIVE; COMMIT;"
+                      "PRAGMA journal_mode = DELETE";
+    /* A write transaction would give an empty file its first page. */
+    if (sp_holds_nothing(path))
+        sql = "PRAGMA locking_mode = EXCLUSIVE; PRAGMA user_version";
+    return sp_error_context(sp_connection_run(connection, sql, 0, NULL), "%s", path);
+}
+
+/* SQLite would apply a log or a journal to whatever file is renamed to `path`. */
+static struct sp_error *check_nothing_beside(const char *path)
+{
+    struct sp_side_files beside = sp_find_side_files(path);
+    if (!beside.log_has_changes && !beside.journal_has_changes)
+        return NULL;
+    return sp_error_new("%s-%s holds changes to an earlier %s; close the program that has that "
+                        "open, or choose another --db",
+                        path, beside.log_has_changes ? "wal" : "journal", path);
+}
+
+static struct sp_error *name_beside(const char *path, const char *suffix, struct sp_buffer *name)
+{
+    sp_buffer_printf(name, "%s%s", path, suffix);
+    SP_TRY_ALLOC(sp_buffer_string(name));
+    return NULL;
+}
+
+struct sp_error *sp_replacement_begin(struct sp_replacement *replacement, const char *path,
+                                      enum sp_replace_policy policy)
+{
+    SP_AUTO_BUFFER struct sp_buffer name = {0};
+    if (access(path, F_OK) != 0) {
+        /* As SQLite does: a journal can only undo, and its database is gone. */
+        SP_TRY(name_beside(path, "-journal", &name));
+        unlink(sp_buffer_string(&name));
+        return check_nothing_beside(path);
     }
-    return found ? sp_error_new("%s is in use, or was left unfinished: %s is beside it; close the "
-                                "program that has it open, or remove that file",
-                                path, sp_buffer_string(&companion))
-                 : NULL;
+    SP_TRY(sp_earlier_check_replaceable(path, policy));
+    SP_TRY(name_beside(path, SP_BACKUP_SUFFIX, &name));
+    SP_TRY(check_nothing_beside(sp_buffer_string(&name)));
+
+    struct sp_side_files beside = sp_find_side_files(path);
+    if (!beside.has_log && !beside.has_journal)
+        replacement->lease_fd = take_lease(path);
+    if (replacement->lease_fd >= 0)
+        return NULL;
+    SP_AUTO(sp_error_destroy) struct sp_error *error = lock_earlier(&replacement->locked, path);
+    if (!error)
+        return check_policy(&replacement->locked, path, policy);
+    if (error->kind != SP_ERROR_BAD_DATA && error->errnum != EACCES)
+        return SP_TAKE(error);
+    /* It is nothing that SQLite can write. */
+    sp_connection_close(&replacement->locked);
+    return check_nothing_beside(path);
+}
+
+static struct sp_error *copy_database(struct sp_connection *from, struct sp_connection *to,
+                                      const char *name)
+{
+    return sp_error_context(sp_connection_check(to, sp_sqlite_copy(from->handle, to->handle)), "%s",
+                            name);
+}
+
+static struct sp_error *copy_to_backup(struct sp_connection *earlier, const char *path)
+{
+    SP_AUTO_BUFFER struct sp_buffer name = {0};
+    SP_TRY(name_beside(path, SP_BACKUP_SUFFIX, &name));
+    const char *backup_path = sp_buffer_string(&name);
+    /* So that it is not followed if it is a link, and does not pass on its mode. */
+    if (unlink(backup_path) != 0 && errno != ENOENT)
+        return sp_error_os(errno, "cannot keep %s as %s", path, backup_path);
+    SP_AUTO(sp_staged_file_destroy) struct sp_staged_file *backup = NULL;
+    SP_TRY(sp_staged_file_create(backup_path, 0600, &backup));
+    if (!backup->staging_path)
+        return sp_error_os(EEXIST, "cannot keep %s as %s", path, backup_path);
+    SP_AUTO_CONNECTION struct sp_connection copy = {0};
+    SP_TRY(sp_connection_open_staged(&copy, backup->staging_path));
+    SP_TRY(copy_database(earlier, &copy, backup_path));
+    SP_TRY(sp_staged_file_copy_access(backup, path));
+    return sp_staged_file_publish(backup, false);
+}
+
+struct sp_error *sp_replacement_finish(struct sp_replacement *replacement,
+                                       struct sp_staged_file *new)
+{
+    if (!replacement->locked.handle)
+        return sp_staged_file_publish(new, true);
+    if (!sp_holds_nothing(new->path))
+        SP_TRY(copy_to_backup(&replacement->locked, new->path));
+    SP_AUTO_CONNECTION struct sp_connection source = {0};
+    SP_TRY(sp_connection_open(&source, new->staging_path));
+    return copy_database(&source, &replacement->locked, new->path);
+}
+
+void sp_replacement_free(struct sp_replacement *replacement)
+{
+    sp_connection_close(&replacement->locked);
+    if (replacement->lease_fd >= 0)
+        close(SP_TAKE_FD(replacement->lease_fd));
 }

@@ -25,7 +25,7 @@ struct batch {
 };
 
 struct sp_store {
-    struct sp_connection connection;
+    struct sp_connection *connection;
     bool was_empty;
     struct batch *open_batches[SP_TABLE_COUNT];
     uint8_t column_counts[SP_TABLE_COUNT];
@@ -47,8 +47,8 @@ static void destroy_batch(struct batch *batch)
 static struct sp_error *write_batch(struct sp_store *store, struct batch *batch)
 {
     struct sp_error *error =
-        batch->sql ? sp_connection_run(&store->connection, batch->sql, batch->parameter, NULL)
-                   : sp_connection_insert(&store->connection, batch->table, batch->values,
+        batch->sql ? sp_connection_run(store->connection, batch->sql, batch->parameter, NULL)
+                   : sp_connection_insert(store->connection, batch->table, batch->values,
                                           batch->row_count);
     destroy_batch(batch);
     return error;
@@ -108,7 +108,7 @@ static struct sp_error *submit_sql(struct sp_store *store, const char *sql, int6
     return submit(store, batch);
 }
 
-static struct sp_error *catch_up(struct sp_store *store)
+struct sp_error *sp_store_flush(struct sp_store *store)
 {
     SP_TRY(submit_open_batches(store));
     return stop_thread(store);
@@ -123,27 +123,27 @@ static struct sp_error *upgrade(struct sp_connection *connection)
     SP_TRY(sp_connection_run(connection, "PRAGMA user_version", 0, &version));
     if (version < 1 || version > SP_SCHEMA_VERSION)
         return sp_error_bad_data("the database has the unknown version %d", (int)version);
+    /* What a migration replaces may be secret, and must not stay in the file's free space. */
+    if (version < SP_SCHEMA_VERSION)
+        SP_TRY(sp_connection_run(connection, "PRAGMA secure_delete = ON", 0, NULL));
     return sp_error_context(
         sp_connection_check(connection, sp_migrate_file(connection->handle, (int)version)),
         "cannot upgrade the database from version %d", (int)version);
 }
 
-struct sp_error *sp_store_open(const char *path, bool threaded, struct sp_store **store)
+struct sp_error *sp_store_open(struct sp_connection *connection, bool threaded,
+                               struct sp_store **store)
 {
     SP_AUTO(sp_store_destroy) struct sp_store *new = calloc(1, sizeof *new);
     SP_TRY_ALLOC(new);
+    new->connection = connection;
     new->thread_wanted = threaded;
     for (int table = 0; table < SP_TABLE_COUNT; table++) {
         new->column_counts[table] = (uint8_t)strlen(sp_tables[table].types);
         new->has_text[table] = strpbrk(sp_tables[table].types, "td");
     }
     int64_t objects;
-    SP_TRY(sp_connection_open(&new->connection, path, SQLITE_OPEN_READWRITE));
-    SP_TRY(sp_connection_run(&new->connection,
-                             "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF;"
-                             "PRAGMA synchronous = OFF; PRAGMA locking_mode = EXCLUSIVE;"
-                             "PRAGMA cache_size = -4096; BEGIN; SELECT count(*) FROM sqlite_master",
-                             0, &objects));
+    SP_TRY(sp_connection_run(connection, "SELECT count(*) FROM sqlite_master", 0, &objects));
     new->was_empty = !objects;
     if (new->was_empty) {
         SP_TRY(submit_sql(new,
@@ -153,7 +153,7 @@ struct sp_error *sp_store_open(const char *path, bool threaded, struct sp_store 
         SP_TRY(submit_sql(new, sp_schema_tables, 0));
         SP_TRY(submit_sql(new, sp_schema_views, 0));
     } else {
-        SP_TRY(upgrade(&new->connection));
+        SP_TRY(upgrade(connection));
     }
     *store = SP_TAKE(new);
     return NULL;
@@ -166,7 +166,6 @@ void sp_store_destroy(struct sp_store *store)
     sp_error_destroy(stop_thread(store));
     for (int table = 0; table < SP_TABLE_COUNT; table++)
         destroy_batch(store->open_batches[table]);
-    sp_connection_close(&store->connection);
     free(store);
 }
 
@@ -209,8 +208,8 @@ struct sp_error *sp_store_recall(struct sp_store *store, enum sp_table table, in
 {
     if (store->was_empty)
         return NULL;
-    SP_TRY(catch_up(store));
-    return sp_connection_recall(&store->connection, table, run_id, visit, context);
+    SP_TRY(sp_store_flush(store));
+    return sp_connection_recall(store->connection, table, run_id, visit, context);
 }
 
 struct sp_error *sp_store_last_id(struct sp_store *store, enum sp_table table, int64_t *id)
@@ -220,8 +219,8 @@ struct sp_error *sp_store_last_id(struct sp_store *store, enum sp_table table, i
         return NULL;
     char sql[64];
     snprintf(sql, sizeof sql, "SELECT max(rowid) FROM %s", sp_tables[table].name);
-    SP_TRY(catch_up(store));
-    SP_TRY(sp_connection_run(&store->connection, sql, 0, id));
+    SP_TRY(sp_store_flush(store));
+    SP_TRY(sp_connection_run(store->connection, sql, 0, id));
     return *id < 0 || *id > INT64_MAX / 2 ? sp_store_damage(table) : NULL;
 }
 
@@ -239,10 +238,4 @@ struct sp_error *sp_store_end_samples(struct sp_store *store)
 struct sp_error *sp_store_assess_run(struct sp_store *store, int64_t run_id)
 {
     return submit_sql(store, sp_schema_assessment, run_id);
-}
-
-struct sp_error *sp_store_commit(struct sp_store *store)
-{
-    SP_TRY(submit_sql(store, "COMMIT", 0));
-    return stop_thread(store);
 }

@@ -6,9 +6,9 @@
 
 struct sp_store;
 
-/* The file is empty, or a database of ours. There is no journal: after a failure it is of no use.
- */
-SP_MUST_CHECK struct sp_error *sp_store_open(const char *path, bool threaded,
+/* `connection` is in a transaction, on an empty file or a database of ours. An older one is
+ * upgraded. The store has the use of the connection, except between a flush and its next call. */
+SP_MUST_CHECK struct sp_error *sp_store_open(struct sp_connection *connection, bool threaded,
                                              struct sp_store **store);
 void sp_store_destroy(struct sp_store *store);
 SP_DEFINE_AUTO(struct sp_store, sp_store_destroy)
@@ -34,4 +34,5 @@ SP_MUST_CHECK struct sp_error *sp_store_end_samples(struct sp_store *store);
 /* Derives what depends on the whole run, earlier segments too, once all its rows are added. */
 SP_MUST_CHECK struct sp_error *sp_store_assess_run(struct sp_store *store, int64_t run_id);
 
-SP_MUST_CHECK struct sp_error *sp_store_commit(struct sp_store *store);
+/* Writes all that is waiting. The caller may then commit, begin again, and add more. */
+SP_MUST_CHECK struct sp_error *sp_store_flush(struct sp_store *store);

@@ -53,7 +53,7 @@ def test_no_change_crashes_an_export(space, change, seeds=range(60)):
         chance = random.Random(seed)
         path.write_bytes(original)
         change(path, chance)
-        options = ["--format", chance.choice(FORMATS), "-o", "out", *chance.choice(FILTERS)]
+        options = ["--format", chance.choice(FORMATS), "-o", "out", "--force", *chance.choice(FILTERS)]
         result = space.analyze("export", "prof.sqlite", *options, status=None, timeout=60)
         lines = result.stderr.splitlines()
         explained = all(line.startswith(("sp-analyze: ", "Try ")) for line in lines)

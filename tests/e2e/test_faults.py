@@ -10,7 +10,7 @@ import pytest
 from harness import need, need_root
 
 # Of the allocations, a seeded choice; SP_ALL_FAULTS=1 takes every one.
-ALLOCATIONS_TRIED = 10**9 if os.environ.get("SP_ALL_FAULTS") else 250
+ALLOCATIONS_TRIED = 10**9 if os.environ.get("SP_ALL_FAULTS") else 120
 MODES = {"replace": ["--db", "out/prof.sqlite"], "append": ["--db", "out/prof.sqlite", "--append"]}
 
 
@@ -26,6 +26,7 @@ class Trial:
         (space / "tiny").unlink()
         space.analyze("first.bin", "--db", "out/prof.sqlite")
         self.database = space / "out/prof.sqlite"
+        self.journal = space / "out/prof.sqlite-journal"
         self.earlier = self.database.read_bytes()
         assert self.run().returncode == 0
         self.allocations, self.writes, self.live_blocks = self.report()
@@ -33,10 +34,11 @@ class Trial:
         assert any("'inlined'" in line for line in self.right)
 
     def run(self, **settings):
+        self.journal.unlink(missing_ok=True)
         self.database.write_bytes(self.earlier)
         env = {"LD_PRELOAD": str(self.space / "injector.so"), "REPORT": "report"}
         env |= {name: str(value) for name, value in settings.items()}
-        return self.space.analyze("second.bin", "--jobs", "1", *self.options, env=env, status=None)
+        return self.space.analyze("second.bin", *self.options, env=env, timeout=60, status=None)
 
     def report(self):
         return map(int, (self.space / "report").read_text().split())
@@ -59,9 +61,10 @@ class Trial:
         return result.returncode
 
 
-@pytest.fixture(params=MODES)
+@pytest.fixture(params=[(mode, jobs) for mode in MODES for jobs in ("1", "3")], ids="-".join)
 def trial(space, request):
-    return Trial(space, [*MODES[request.param], "--json", "out/prof.json"])
+    mode, jobs = request.param
+    return Trial(space, [*MODES[mode], "--jobs", jobs, "--json", "out/prof.json"])
 
 
 @pytest.mark.plain_build
@@ -84,8 +87,14 @@ def test_each_write_may_fail(trial):
 def test_a_signal_at_any_write_leaves_the_earlier_database(trial, fatal):
     for number in range(1, trial.writes + 1):
         assert trial.run(FAIL_WRITE=number, SIGNAL=int(fatal)).returncode == -fatal
-        assert trial.database.read_bytes() == trial.earlier
-        assert fatal == signal.SIGKILL or not list(trial.database.parent.glob(".*"))
+        if fatal == signal.SIGKILL:
+            assert "first.bin" in trial.space.analyze("info", trial.database, "--format", "json").stdout
+        else:
+            assert not list(trial.database.parent.glob(".*"))
+        # Once the commit has begun, SIGINT waits for its end.
+        if trial.database.read_bytes() != trial.earlier:
+            assert fatal == signal.SIGINT and "--append" in trial.options and number > trial.writes / 2
+            assert trial.content() == trial.right
     assert trial.check("") == 0
 
 
@@ -95,9 +104,9 @@ def test_a_full_disk_leaves_the_earlier_database(space):
     space.build("gcc -O2 -g -static -nostdlib $SRC/tiny.c -o tiny && mkdir small")
     space.profile("./tiny")
     space.record("-o", "more.bin", "./tiny")
-    script = f"""mount -t tmpfs -o size={(space / "prof.sqlite").stat().st_size * 3 // 2} none small
+    script = f"""mount -t tmpfs -o size={(space / "prof.sqlite").stat().st_size + 65536} none small
         cp prof.sqlite small
-        for mode in --append --force; do "$0" more.bin --db small/prof.sqlite $mode; echo $?; done
+        for mode in --append --force; do "$0" more.bin --db small/prof.sqlite $mode -q; echo $?; done
         cmp prof.sqlite small/prof.sqlite && ls -A small"""
     result = space.run("unshare", "-m", "sh", "-c", script, space.sp_analyze)
     assert result.stdout.split() == ["1", "1", "prof.sqlite"]

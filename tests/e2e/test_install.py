@@ -62,6 +62,16 @@ def test_cmake_install(space):
     assert (space / "moved/share/doc/spoolprof/examples/queries/trust.sql").is_file()
 
 
+def test_cmake_names_what_is_too_old(space):
+    (space / "linux").mkdir()
+    (space / "linux/perf_event.h").write_text("struct perf_event_attr { int type; };\n")
+    (space / "sqlite3.pc").write_text("Name: SQLite\nDescription: old\nVersion: 3.33.0\n")
+    configure = ["cmake", "-S", ROOT, "-B", "build"]
+    assert "Linux 5.12" in space.run(*configure, env={"CPATH": str(space.path)}, status=1).stderr
+    result = space.run(*configure, env={"PKG_CONFIG_PATH": str(space.path)}, status=1)
+    assert "3.33.0" in result.stdout + result.stderr
+
+
 def test_packages_work_and_do_not_know_the_build_tree(space, packages):
     for package in packages.values():
         space.run("dpkg-deb", "--extract", package, "root")

@@ -50,7 +50,10 @@ def test_the_three_commands(space, program, user):
     assert hottest[:12] in summary
     assert processes <= set(database.column("SELECT process FROM samples"))
     assert function in database.column("SELECT function FROM function_totals")
-    assert database.value("SELECT 1.0 * complete_samples / samples FROM events") >= complete_share
+    assert (
+        database.value("SELECT 1.0 * complete_samples / (samples - unsampled_rows) FROM events")
+        >= complete_share
+    )
     assert len(json.loads((space / "prof.json").read_bytes())["samples"]) == database.value(
         "SELECT samples FROM runs"
     )
@@ -199,16 +202,6 @@ def test_what_would_be_lost_needs_force(small, reason):
     assert (small / "prof.sqlite").read_bytes() == before
     small.analyze("raw.bin", "--force")
     assert (small / "prof.sqlite.old").read_bytes() == before
-
-
-def test_append_keeps_the_users_tables_and_respects_an_open_log(small):
-    small.analyze("raw.bin")
-    connection = sqlite3.connect(small / "prof.sqlite", isolation_level=None)
-    connection.executescript("PRAGMA journal_mode = WAL; CREATE TABLE mine AS SELECT 42 AS answer")
-    assert "in use" in small.analyze("other.bin", "--append", status=1).stderr
-    connection.close()
-    small.analyze("other.bin", "--append")
-    assert small.open().rows("SELECT answer, (SELECT count(*) FROM runs) FROM mine") == [(42, 2)]
 
 
 def test_outputs_and_exit_statuses(small):

@@ -1,7 +1,9 @@
 """The query subcommand, and the files in examples/queries."""
 
 import json
+import sqlite3
 from collections import defaultdict
+from contextlib import closing
 
 import pytest
 from harness import ROOT
@@ -125,11 +127,9 @@ def test_many_rows(shop):
     assert len(csv_of(shop, "query", DB, sql)) == len(json_of(shop, "query", DB, sql)) == 20000
 
 
-@pytest.mark.parametrize(
-    ("encoding", "ending"), [("utf-8-sig", "\r\n"), ("utf-8", "\r"), ("utf-16", "\r\n"), ("utf-16-be", "\n")]
-)
+@pytest.mark.parametrize(("encoding", "ending"), [("utf-8-sig", "\r\n"), ("utf-8", "\r"), ("utf-8", "\n")])
 def test_files_as_editors_save_them(shop, encoding, ending):
-    text = ("\ufeff" if encoding == "utf-16-be" else "") + "-- café\nSELECT 'é語😀' AS a;\n-- end"
+    text = "-- café\nSELECT 'é語😀' AS a;\n-- end"
     saved = text.replace("\n", ending).encode(encoding)
     result = shop.analyze("query", DB, "-f", "-", "--format", "json", input=saved, text=False)
     assert json.loads(result.stdout) == [{"a": "é語😀"}]
@@ -180,3 +180,25 @@ def test_nothing_can_be_written(shop):
         assert "SQL:1:" in shop.analyze("query", DB, sql, status=1).stderr, sql
     shop.analyze("query", DB, "VACUUM temp INTO 'copy.sqlite'", status=None)  # SQLite ignores it
     assert (shop / DB).read_bytes() == original and [path.name for path in shop.path.iterdir()] == [DB]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+def test_other_encodings_are_refused_with_the_remedy(shop, encoding):
+    (shop / "wide.sql").write_text("SELECT 1", encoding)
+    assert "save it as UTF-8" in shop.analyze("query", DB, "-f", "wide.sql", status=1).stderr
+
+
+def test_the_files_own_definitions_cannot_be_uncovered(shop):
+    with closing(sqlite3.connect(shop / DB)) as connection:
+        connection.executescript("DROP VIEW runs; CREATE VIEW runs AS SELECT 666 AS run_id")
+    for sql in ["DROP VIEW runs", "DROP VIEW IF EXISTS temp.RUNS", "DROP VIEW _leaves"]:
+        assert "cannot be dropped" in shop.analyze("query", DB, sql, status=1).stderr
+    shop.analyze("query", DB, "ROLLBACK; SELECT run_id FROM runs", status=1)
+    sql = "BEGIN; ROLLBACK; CREATE TEMP VIEW run AS SELECT 1; DROP VIEW run; SELECT max(run_id) n FROM runs"
+    assert json_of(shop, "query", DB, sql) == [{"n": 2}]
+
+
+def test_a_script_may_have_transactions(shop):
+    sql = """CREATE TEMP TABLE t (n); BEGIN; INSERT INTO t VALUES (1); COMMIT;
+        BEGIN; INSERT INTO t VALUES (2); ROLLBACK; SELECT n FROM t"""
+    assert json_of(shop, "query", DB, sql) == [{"n": 1}]

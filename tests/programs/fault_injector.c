@@ -1,4 +1,4 @@
-/* Preloaded into a program with one thread. FAIL_ALLOCATION=N or FAIL_WRITE=N fails the Nth such
+/* Preloaded into a program. FAIL_ALLOCATION=N or FAIL_WRITE=N fails the Nth such
  * call, and SIGNAL=S raises that signal at the write instead. At exit, REPORT gets the numbers of
  * allocations, of writes, and of blocks that were never freed. */
 #define _GNU_SOURCE
@@ -16,7 +16,8 @@ void *__libc_calloc(size_t count, size_t size);
 void *__libc_realloc(void *block, size_t size);
 void __libc_free(void *block);
 
-static long allocations, writes, live_blocks, failing_allocation, failing_write, signal_number;
+static _Atomic long allocations, writes, live_blocks;
+static long failing_allocation, failing_write, signal_number;
 
 static long setting(const char *name)
 {
@@ -90,7 +91,7 @@ static bool write_fails(void)
     if (++writes != failing_write)
         return false;
     errno = ENOSPC;
-    return !signal_number || raise((int)signal_number) != 0;
+    return !signal_number || kill(getpid(), (int)signal_number) != 0;
 }
 
 ssize_t write(int fd, const void *data, size_t size)
