@@ -16,7 +16,9 @@ enum {
     FORMAT_HTML = SP_FORMAT_MARKDOWN + 1
 };
 enum {
+    OPERAND = 1, /* as getopt gives them, in their order, after a leading "-" */
     OPTION_FORMAT = 0x100,
+    OPTION_VERSUS,
     OPTION_FAIL_OVER,
     OPTION_PER,
     OPTION_SORT,
@@ -26,10 +28,14 @@ enum {
 
 static const char help[] =
     "Usage: sp-analyze diff BEFORE AFTER [OPTION]...\n"
+    "   or: sp-analyze diff BEFORE... --versus AFTER... [OPTION]...\n"
     "Shows how the cost changed between two profiles, with 95% confidence intervals.\n"
-    "A database may hold several runs: the intervals then use the spread between them.\n\n"
+    "A side is one database, or any number of recordings. With several runs a side, the\n"
+    "intervals use the spread between them.\n\n"
+    "  --versus             the inputs that follow are AFTER\n"
     "  --fail-over PERCENT  exit 3 if the whole, or what the filters select, grew by more\n"
-    "                       than this beyond noise; exit 4 if the data cannot say\n"
+    "                       than this beyond noise; exit 4 if the data cannot say, as\n"
+    "                       when the estimate is above the limit but within noise\n"
     "  --per WHAT           run (the default), or second, for recordings of unequal length\n"
     "  --sort COST          compare each function's self (the default) or total cost\n"
     "  --before-run RUN     as --run, for BEFORE alone\n"
@@ -42,6 +48,7 @@ struct request {
     struct sp_profile_options profile;
     struct sp_diff_side sides[SP_SIDES];
     struct sp_comparison comparison;
+    bool has_versus;
     int format;
     const char *output;
     bool has_limit;
@@ -55,12 +62,44 @@ static void free_request(struct request *request)
     sp_profile_options_free(&request->profile);
 }
 
+static struct sp_error *take_operand(struct request *request, const char *path)
+{
+    int side = request->has_versus ? SP_AFTER : SP_BEFORE;
+    return sp_vector_push(&request->sides[side].paths, path);
+}
+
+/* Without --versus there are two operands, and the second is AFTER. */
+static struct sp_error *divide_operands(struct request *request)
+{
+    struct sp_diff_side *before = &request->sides[SP_BEFORE], *after = &request->sides[SP_AFTER];
+    if (!request->has_versus && before->paths.count > 2)
+        return sp_error_usage("unexpected argument '%s'; for several inputs a side, put --versus "
+                              "between the sides",
+                              before->paths.items[2]);
+    if (!request->has_versus && before->paths.count == 2) {
+        SP_TRY(sp_vector_push(&after->paths, before->paths.items[1]));
+        before->paths.count = 1;
+    }
+    if (!before->paths.count)
+        return sp_error_usage("BEFORE is missing");
+    if (!after->paths.count)
+        return sp_error_usage("AFTER is missing");
+    return NULL;
+}
+
 static struct sp_error *take_option(struct request *request, int option, const char *value)
 {
     static const char *const formats[] = {"table", "csv", "json", "markdown", "html", NULL};
     struct sp_comparison_options *options = &request->comparison.options;
     int choice = 0;
     switch (option) {
+    case OPERAND:
+        return take_operand(request, value);
+    case OPTION_VERSUS:
+        if (request->has_versus)
+            return sp_error_usage("--versus is given twice, and there are only two sides");
+        request->has_versus = true;
+        return NULL;
     case OPTION_FORMAT:
         return sp_parse_choice("--format", value, formats, &request->format);
     case OPTION_FAIL_OVER:
@@ -169,6 +208,7 @@ static struct sp_error *compare(struct request *request, enum sp_exit_status *st
 struct sp_error *sp_command_diff(int argc, char **argv, enum sp_exit_status *status)
 {
     static const struct option long_options[] = {
+        {"versus", no_argument, NULL, OPTION_VERSUS},
         {"fail-over", required_argument, NULL, OPTION_FAIL_OVER},
         {"per", required_argument, NULL, OPTION_PER},
         {"sort", required_argument, NULL, OPTION_SORT},
@@ -184,7 +224,7 @@ struct sp_error *sp_command_diff(int argc, char **argv, enum sp_exit_status *sta
     __attribute__((cleanup(free_request))) struct request request = {.format = FORMAT_UNSET,
                                                                      .output = "-"};
     for (int option;;) {
-        SP_TRY(sp_next_option(argc, argv, ":hn:o:", long_options, &option));
+        SP_TRY(sp_next_option(argc, argv, "-:hn:o:", long_options, &option));
         if (option == -1)
             break;
         if (option == 'h') {
@@ -193,12 +233,14 @@ struct sp_error *sp_command_diff(int argc, char **argv, enum sp_exit_status *sta
         }
         SP_TRY(take_option(&request, option, optarg));
     }
-    SP_TRY(sp_expect_operands(argc, argv, (const char *[]){"BEFORE", "AFTER", NULL}));
-    request.sides[SP_BEFORE].path = argv[optind];
-    request.sides[SP_AFTER].path = argv[optind + 1];
+    for (int after_dashes = optind; after_dashes < argc; after_dashes++)
+        SP_TRY(take_operand(&request, argv[after_dashes]));
+    SP_TRY(divide_operands(&request));
     if (request.format == FORMAT_UNSET)
         request.format = format_for_file(request.output);
-    for (int side = 0; side < SP_SIDES; side++)
-        SP_TRY(sp_check_output_name(request.output, request.sides[side].path));
+    for (int side = 0; side < SP_SIDES; side++) {
+        SP_FOR_EACH (path, &request.sides[side].paths)
+            SP_TRY(sp_check_output_name(request.output, *path));
+    }
     return compare(&request, status);
 }

@@ -5,17 +5,18 @@
 #include "analyze/report/comparison.h"
 
 struct sp_diff_side {
-    const char *path;
+    SP_VECTOR(const char *) paths;
     struct sp_filter_words runs; /* if any, they replace the filter's */
 
-    struct sp_database *database; /* NULL for AFTER if the paths are equal */
+    struct sp_buffer name;
+    struct sp_database *database; /* NULL for AFTER if both sides are one file */
     struct sp_filter filter;      /* borrows its lists */
     struct sp_selection *selection;
     struct sp_error *nothing; /* why no sample is left, if none is */
     struct sp_profile emptied;
 };
 
-/* Set each side's `path` and `runs`, and zero the rest. A side where --focus or --heap-view leaves
+/* Set each side's `paths` and `runs`, and zero the rest. A side where --focus or --heap-view leaves
  * nothing costs 0. For any other filter that is an error, as it is for --focus on both sides. */
 SP_MUST_CHECK struct sp_error *sp_open_diff_sides(const struct sp_profile_options *options,
                                                   struct sp_diff_side sides[SP_SIDES],

@@ -22,6 +22,9 @@ bool sp_selection_matched_nothing(const struct sp_error *error);
 
 const struct sp_profile *sp_selection_profile(const struct sp_selection *selection);
 
+/* Whether --focus matches the function. Without --focus, it matches none. */
+bool sp_selection_focuses_on(const struct sp_selection *selection, uint32_t function_id);
+
 /* Which run and event are shown, if there were others and no option chose; else NULL. */
 const char *sp_selection_notice(const struct sp_selection *selection);
 

@@ -36,6 +36,11 @@ static const struct sp_profile_frame *decode_frame(const struct sp_profile *prof
     return exists ? &profile->frames.items[code / 2] : NULL;
 }
 
+bool sp_selection_focuses_on(const struct sp_selection *selection, uint32_t function_id)
+{
+    return selection->focused_functions.count && selection->focused_functions.items[function_id];
+}
+
 static uint8_t marks_of(const struct sp_selection *selection, const struct sp_profile_frame *frame,
                         bool is_leaf)
 {

@@ -10,6 +10,9 @@ enum {
     LEAST_SAMPLES_TO_TEST = 10,
 };
 
+/* With one run a side. Starting a program varies, which matters for short runs. */
+#define ERROR_OF_ONE_COUNT_NS 10e6
+
 /* The samples of one stack in one run. */
 struct tally {
     uint32_t event_id, stack_id;
@@ -21,6 +24,7 @@ struct tallies {
     SP_VECTOR(struct tally) rows; /* by event */
     struct sp_map places;
     double variance;
+    int64_t unsampled_rows;
 };
 
 /* A function's cost, or at place 0 the whole's. */
@@ -35,6 +39,7 @@ struct work {
     struct sp_comparison *comparison;
     struct tallies tallies[SP_SIDES];
     SP_VECTOR(struct account) accounts;
+    struct sp_cost counts[SP_SIDES]; /* by the kernel */
     bool waits_are_exact;
     double typical_variance; /* of one sample */
 };
@@ -68,6 +73,8 @@ static struct sp_error *tally_sample(void *context, const struct sp_profile_samp
     tally->variance += variance;
     tally->samples++;
     tallies->variance += variance;
+    if (sample->unwind == SP_PROFILE_UNSAMPLED)
+        tallies->unsampled_rows++;
     return NULL;
 }
 
@@ -97,6 +104,8 @@ static struct sp_error *tally_side(struct work *work, int side)
     if (comparison->samples[side])
         work->typical_variance =
             fmax(work->typical_variance, tallies->variance / (double)comparison->samples[side]);
+    comparison->unsampled_rows[side] = tallies->unsampled_rows;
+    comparison->samples[side] -= tallies->unsampled_rows;
     return NULL;
 }
 
@@ -137,6 +146,12 @@ static struct sp_error *add_run(struct work *work, int side, const struct sp_pro
                             profile->narrowed ? " within the filters" : "");
     comparison->seconds[side] += fmax(seconds, 0);
     double scale = comparison->options.per_second ? 1 / seconds : 1;
+    if (comparison->is_counted) {
+        /* Half of the error, as a 95% interval, falls to each side. */
+        double error_ns = sp_has_one_run_a_side(comparison) ? ERROR_OF_ONE_COUNT_NS : 0;
+        sp_cost_add_run(&work->counts[side], (double)run->cpu_time_ns * scale,
+                        pow(error_ns * scale / 1.96, 2) / 2);
+    }
     SP_FOR_EACH (tally, &work->tallies[side].rows)
         if (profile->events.items[tally->event_id].run_id == run->id)
             charge_stack(work, side, tally);
@@ -149,6 +164,19 @@ static struct sp_error *add_run(struct work *work, int side, const struct sp_pro
         account->run_weight = account->run_variance = 0;
     }
     return NULL;
+}
+
+static struct sp_change change_of(const struct work *work, const struct account *account)
+{
+    const struct sp_comparison *comparison = work->comparison;
+    double sample_variance = work->waits_are_exact ? 0 : work->typical_variance;
+    if (comparison->options.per_second) {
+        double shorter_run =
+            fmin(comparison->seconds[SP_BEFORE] / (double)comparison->runs[SP_BEFORE],
+                 comparison->seconds[SP_AFTER] / (double)comparison->runs[SP_AFTER]);
+        sample_variance /= shorter_run * shorter_run;
+    }
+    return sp_compare_costs(&account->costs[SP_BEFORE], &account->costs[SP_AFTER], sample_variance);
 }
 
 static int compare_changes(const void *first, const void *second)
@@ -169,7 +197,7 @@ static struct sp_error *compare_functions(struct work *work)
             continue;
         struct sp_function_change change = {
             .function = &comparison->pairing.functions.items[number],
-            .change = sp_compare_costs(&account->costs[SP_BEFORE], &account->costs[SP_AFTER]),
+            .change = change_of(work, account),
             /* For now, whether it is tested: the many rare functions would only blunt the test. */
             .significant = account->samples >= LEAST_SAMPLES_TO_TEST || work->waits_are_exact ||
                            work->typical_variance == 0,
@@ -199,6 +227,46 @@ static struct sp_error *choose_event(struct sp_comparison *comparison)
     return NULL;
 }
 
+bool sp_run_is_counted(const struct sp_profile *profile, const struct sp_profile_run *run)
+{
+    if (run->cpu_time_ns <= 0 || !run->intact)
+        return false;
+    SP_FOR_EACH (gap, &profile->gaps) {
+        if (gap->run_id == run->id && strcmp(gap->reason, "paused") == 0)
+            return false;
+    }
+    SP_FOR_EACH (event, &profile->events) {
+        if (event->selected && event->run_id == run->id)
+            return strcmp(event->name, "cpu") == 0;
+    }
+    return false;
+}
+
+static bool count_is_what_is_compared(const struct sp_comparison *comparison)
+{
+    if (sp_filter_drops_samples(comparison->options.filter))
+        return false;
+    for (int side = 0; side < SP_SIDES; side++) {
+        const struct sp_profile *profile = comparison->sides[side].profile;
+        SP_FOR_EACH (run, &profile->runs) {
+            if (run->selected && !sp_run_is_counted(profile, run))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* These count what the program does, however fast the machine is. */
+static bool counts_work(const struct sp_profile_event *event)
+{
+    static const char *const names[] = {"heap", "instructions", "branches", "branch-instructions"};
+    for (size_t i = 0; i < SP_COUNT_OF(names); i++) {
+        if (strcmp(event->name, names[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
 struct sp_error *sp_compare(struct sp_comparison *comparison)
 {
     __attribute__((cleanup(free_work))) struct work work = {.comparison = comparison};
@@ -214,14 +282,20 @@ struct sp_error *sp_compare(struct sp_comparison *comparison)
      */
     work.waits_are_exact = comparison->event->is_wait &&
                            SP_MIN(comparison->runs[SP_BEFORE], comparison->runs[SP_AFTER]) > 1;
+    comparison->is_counted = count_is_what_is_compared(comparison);
+    comparison->assumed_spread = 1;
+    if (sp_has_one_run_a_side(comparison) && !counts_work(comparison->event))
+        comparison->assumed_spread = SP_WIDEST_SPREAD_OF_RUNS;
     SP_TRY(sp_pair_functions(profiles, &comparison->pairing));
     SP_TRY(sp_vector_resize(&work.accounts, comparison->pairing.functions.count));
     for (int side = 0; side < SP_SIDES; side++)
         SP_FOR_EACH (run, &profiles[side]->runs)
             if (run->selected)
                 SP_TRY(add_run(&work, side, run));
-    const struct sp_cost *whole = work.accounts.items[0].costs;
-    comparison->whole = sp_compare_costs(&whole[SP_BEFORE], &whole[SP_AFTER]);
+    if (comparison->is_counted)
+        comparison->whole = sp_compare_costs(&work.counts[SP_BEFORE], &work.counts[SP_AFTER], 0);
+    else
+        comparison->whole = change_of(&work, &work.accounts.items[0]);
     SP_TRY(compare_functions(&work));
     return sp_decide_gate(comparison);
 }

@@ -17,9 +17,15 @@ static struct sp_quantity growth(double ratio)
     return sp_signed_quantity(SP_MEASURE_PERCENT, round(growth_percent(ratio) * 10) / 10);
 }
 
-static bool has_several_runs(const struct sp_comparison *comparison)
+/* One count a side has no noise that could be measured. */
+static bool interval_is_assumed(const struct sp_comparison *comparison)
 {
-    return comparison->runs[SP_BEFORE] > 1 || comparison->runs[SP_AFTER] > 1;
+    return comparison->is_counted && sp_has_one_run_a_side(comparison);
+}
+
+static bool interval_is_of_spread(const struct sp_change *change)
+{
+    return change->method == SP_METHOD_STUDENT || change->method == SP_METHOD_WELCH;
 }
 
 static void append_headline(struct sp_buffer *text, const struct sp_comparison *comparison)
@@ -31,9 +37,11 @@ static void append_headline(struct sp_buffer *text, const struct sp_comparison *
                      comparison->options.per_second ? " per second" : "",
                      sp_quantity(measure, whole->before).text,
                      sp_quantity(measure, whole->after).text);
-    if (whole->before > 0)
-        sp_buffer_printf(text, ": %s (95%% interval %s to %s)",
-                         growth(whole->after / whole->before).text, growth(whole->ratio_low).text,
+    if (whole->before <= 0)
+        return;
+    sp_buffer_printf(text, ": %s", growth(whole->after / whole->before).text);
+    if (!interval_is_assumed(comparison))
+        sp_buffer_printf(text, " (95%% interval %s to %s)", growth(whole->ratio_low).text,
                          growth(whole->ratio_high).text);
 }
 
@@ -53,38 +61,78 @@ static void append_basis(struct sp_buffer *text, const struct sp_comparison *com
 
 static void append_noise(struct sp_buffer *text, const struct sp_comparison *comparison)
 {
-    if (!has_several_runs(comparison))
-        sp_buffer_text(text, "With one run a side, the intervals cover sampling noise only. Runs "
-                             "also differ from each other: record several to allow for that.");
-    else if (comparison->runs[SP_BEFORE] == 1 || comparison->runs[SP_AFTER] == 1)
-        sp_buffer_text(text, "The intervals use the spread between runs, and assume it of the side "
-                             "with one run too.");
+    static const char *const methods[] = {
+        [SP_METHOD_SAMPLING] = "sampling noise, as that is wider than the spread between runs",
+        [SP_METHOD_ONE_SAMPLE] = "one sample a run, as the runs agree more closely than that",
+        [SP_METHOD_STUDENT] = "the spread between runs (Student's t)",
+        [SP_METHOD_WELCH] = "the spread between runs (Welch's t)",
+    };
+    if (comparison->is_counted)
+        sp_buffer_text(text, "The whole is the kernel's count of CPU time. ");
     else
-        sp_buffer_text(text, "The intervals use the spread between runs.");
+        sp_buffer_text(text, "The whole is the sum of the samples. ");
+    if (sp_has_one_run_a_side(comparison)) {
+        sp_buffer_printf(text,
+                         "With one run a side, %s intervals cover sampling noise only. Runs also "
+                         "differ from each other: record several to allow for that.",
+                         comparison->is_counted ? "the functions'" : "the");
+        return;
+    }
+    sp_buffer_printf(text, "Its interval comes from %s.", methods[comparison->whole.method]);
+    if (comparison->runs[SP_BEFORE] == 1 || comparison->runs[SP_AFTER] == 1)
+        sp_buffer_text(text, " The side with one run is taken to vary as the other does.");
+}
+
+static void append_undecided(struct sp_buffer *text, const struct sp_comparison *comparison)
+{
+    const struct sp_change *whole = &comparison->whole;
+    double limit = comparison->options.limit_percent;
+    if (!sp_exceeds_limit(whole->before, whole->after, limit))
+        sp_buffer_printf(text,
+                         "UNDECIDED: too little data to tell whether the cost grew by more than "
+                         "%g%%. Record more runs, or longer ones.",
+                         limit);
+    else if (comparison->assumed_spread > 1)
+        sp_buffer_printf(text,
+                         "UNDECIDED: the estimate is above the limit of %g%%, but two runs of one "
+                         "program can differ by as much. Record more runs: five a side.",
+                         limit);
+    else
+        sp_buffer_printf(text,
+                         "UNDECIDED: the estimate is above the limit of %g%%, but not beyond "
+                         "noise. Record more runs.",
+                         limit);
+}
+
+static void append_failure(struct sp_buffer *text, const struct sp_comparison *comparison)
+{
+    double limit = comparison->options.limit_percent, spread = comparison->assumed_spread;
+    if (comparison->whole.before <= 0) {
+        sp_buffer_printf(text, "FAIL: the cost is new, and the limit is %g%%.", limit);
+        return;
+    }
+    double least = growth_percent(comparison->whole.ratio_low / spread);
+    sp_buffer_printf(text, "FAIL: the cost grew by at least %s",
+                     sp_quantity(SP_MEASURE_PERCENT, least).text);
+    if (spread > 1)
+        sp_buffer_printf(text, " even if runs differ by %g%%", growth_percent(spread));
+    sp_buffer_printf(text, ", and the limit is %g%%.", limit);
 }
 
 void sp_append_verdict(struct sp_buffer *text, const struct sp_comparison *comparison)
 {
-    const struct sp_change *whole = &comparison->whole;
-    double limit = comparison->options.limit_percent;
     if (comparison->doubt.size)
         sp_buffer_printf(text, "%s: %s.", comparison->options.gated ? "UNDECIDED" : "Doubtful",
                          comparison->doubt.data);
     else if (!comparison->options.gated)
         return;
     else if (comparison->verdict == SP_VERDICT_UNKNOWN)
-        sp_buffer_printf(text,
-                         "UNDECIDED: too little data to tell whether the cost grew by more "
-                         "than %g%%. Record for longer, at a higher rate, or more runs.",
-                         limit);
-    else if (comparison->verdict == SP_VERDICT_PASS)
-        sp_buffer_printf(text, "PASS: no growth of more than %g%% beyond noise.", limit);
-    else if (whole->before > 0)
-        sp_buffer_printf(text, "FAIL: the cost grew by at least %s, and the limit is %g%%.",
-                         sp_quantity(SP_MEASURE_PERCENT, growth_percent(whole->ratio_low)).text,
-                         limit);
+        append_undecided(text, comparison);
+    else if (comparison->verdict == SP_VERDICT_FAIL)
+        append_failure(text, comparison);
     else
-        sp_buffer_printf(text, "FAIL: the cost is new, and the limit is %g%%.", limit);
+        sp_buffer_printf(text, "PASS: the estimate is within the limit of %g%%.",
+                         comparison->options.limit_percent);
 }
 
 typedef void sentence_writer(struct sp_buffer *text, const struct sp_comparison *comparison);
@@ -163,9 +211,11 @@ static void describe(struct sp_cells *cells, const struct sp_comparison *compari
 
 static void describe_whole(struct sp_cells *cells, const struct sp_comparison *comparison)
 {
-    const struct sp_change *whole = &comparison->whole;
+    struct sp_change whole = comparison->whole;
+    if (interval_is_assumed(comparison))
+        whole = sp_allow_for_spread(whole, comparison->assumed_spread);
     describe(cells, comparison,
-             &(struct sp_function_change){NULL, *whole, whole->low > 0 || whole->high < 0});
+             &(struct sp_function_change){NULL, whole, whole.low > 0 || whole.high < 0});
 }
 
 static struct sp_error *print_functions(struct sp_printer *printer,
@@ -196,6 +246,13 @@ static struct sp_error *print_object(struct sp_cells *cells, const char *name)
     return NULL;
 }
 
+static const char *noise_name(const struct sp_comparison *comparison)
+{
+    if (interval_is_assumed(comparison))
+        return "assumed";
+    return interval_is_of_spread(&comparison->whole) ? "runs" : "sampling";
+}
+
 static struct sp_error *print_json(struct sp_printer *printer,
                                    const struct sp_comparison *comparison, size_t count)
 {
@@ -213,8 +270,8 @@ static struct sp_error *print_json(struct sp_printer *printer,
            .key = "verdict");
     SP_PUT(&cells, sp_real_value(options->gated ? options->limit_percent : NAN),
            .key = "fail_over");
-    SP_PUT(&cells, sp_text_value(has_several_runs(comparison) ? "runs" : "sampling"),
-           .key = "noise");
+    SP_PUT(&cells, sp_text_value(noise_name(comparison)), .key = "noise");
+    SP_PUT(&cells, sp_text_value(comparison->is_counted ? "count" : "samples"), .key = "measure");
     SP_PUT(&cells,
            sp_text_value(comparison->doubt.size ? (const char *)comparison->doubt.data : NULL),
            .key = "doubt");
@@ -234,7 +291,7 @@ static void append_legend(struct sp_buffer *text, const struct sp_comparison *co
         significant += function->significant;
     sp_buffer_printf(text, "%s cost: %zu of %zu function%s changed beyond %snoise%s.",
                      comparison->options.by_total ? "Total" : "Self", significant, count,
-                     sp_plural((double)count), has_several_runs(comparison) ? "" : "sampling ",
+                     sp_plural((double)count), sp_has_one_run_a_side(comparison) ? "sampling " : "",
                      significant ? " (*)" : "");
 }
 
@@ -261,10 +318,9 @@ struct sp_error *sp_print_diff(struct sp_printer *printer, const struct sp_compa
 
 static struct sp_html_side page_side(const struct sp_comparison *comparison, int side)
 {
-    double divisor =
-        comparison->options.per_second ? comparison->seconds[side] : (double)comparison->runs[side];
     return (struct sp_html_side){comparison->sides[side].profile, comparison->pairing.numbers[side],
-                                 comparison->sides[side].name, 1 / divisor};
+                                 comparison->sides[side].name,
+                                 1 / sp_side_divisor(comparison, side)};
 }
 
 struct sp_error *sp_write_diff_page(struct sp_output *output,

@@ -56,6 +56,7 @@ static double critical_value(double degrees)
 /* The variances of the two means, from one source of noise. */
 struct noise {
     double before, after, degrees;
+    enum sp_method method;
 };
 
 static double spread(const struct sp_cost *cost)
@@ -68,14 +69,14 @@ static struct noise pooled_noise(const struct sp_cost *before, const struct sp_c
 {
     double n = (double)before->runs, m = (double)after->runs, degrees = n + m - 2;
     double variance = (before->squared_deviations + after->squared_deviations) / degrees;
-    return (struct noise){variance / n, variance / m, degrees};
+    return (struct noise){variance / n, variance / m, degrees, SP_METHOD_STUDENT};
 }
 
 /* Welch: each side varies in its own way. */
 static struct noise separate_noise(const struct sp_cost *before, const struct sp_cost *after)
 {
     double n = (double)before->runs, m = (double)after->runs;
-    struct noise noise = {spread(before) / n, spread(after) / m, INFINITY};
+    struct noise noise = {spread(before) / n, spread(after) / m, INFINITY, SP_METHOD_WELCH};
     double sum = noise.before + noise.after;
     if (sum > 0)
         noise.degrees =
@@ -99,6 +100,8 @@ static void cover(struct sp_change *change, struct noise noise)
 {
     double critical = critical_value(noise.degrees), difference = change->after - change->before;
     double error = sqrt(noise.before + noise.after);
+    if (difference + critical * error >= change->high)
+        change->method = noise.method;
     change->low = fmin(change->low, difference - critical * error);
     change->high = fmax(change->high, difference + critical * error);
 
@@ -118,7 +121,8 @@ static void cover(struct sp_change *change, struct noise noise)
     change->p_value = fmax(change->p_value, p_value);
 }
 
-struct sp_change sp_compare_costs(const struct sp_cost *before, const struct sp_cost *after)
+struct sp_change sp_compare_costs(const struct sp_cost *before, const struct sp_cost *after,
+                                  double sample_variance)
 {
     struct sp_change change = {
         .before = before->mean,
@@ -127,24 +131,47 @@ struct sp_change sp_compare_costs(const struct sp_cost *before, const struct sp_
         .high = -INFINITY,
         .ratio_low = INFINITY,
     };
-    /* A few runs can agree by luck, so sampling noise is the least that is assumed. */
-    cover(&change,
-          (struct noise){before->sampling_variance / pow((double)before->runs, 2),
-                         after->sampling_variance / pow((double)after->runs, 2), INFINITY});
-    if (before->runs > 1 || after->runs > 1)
+    double n = (double)before->runs, m = (double)after->runs;
+    if (n > 1 && m > 1) {
+        /* Costs come in whole samples, so runs can agree exactly by luck. */
+        cover(&change, (struct noise){sample_variance / n, sample_variance / m, INFINITY,
+                                      SP_METHOD_ONE_SAMPLE});
         cover(&change, pooled_noise(before, after));
-    if (before->runs > 1 && after->runs > 1)
         cover(&change, separate_noise(before, after));
+        return change;
+    }
+    cover(&change,
+          (struct noise){before->sampling_variance / (n * n), after->sampling_variance / (m * m),
+                         INFINITY, SP_METHOD_SAMPLING});
+    if (n > 1 || m > 1)
+        cover(&change, pooled_noise(before, after));
     return change;
 }
 
-enum sp_verdict sp_judge_change(const struct sp_change *change, double limit_percent)
+struct sp_change sp_allow_for_spread(struct sp_change change, double factor)
 {
-    double limit = 1 + limit_percent / 100;
-    /* Exact costs have an interval of no width, which rounding must not carry over the limit. */
-    if (change->ratio_low > limit * (1 + 1e-12))
+    change.low -= change.after - change.after / factor;
+    change.high += change.after * factor - change.after;
+    change.ratio_low /= factor;
+    change.ratio_high *= factor;
+    return change;
+}
+
+bool sp_exceeds_limit(double before, double after, double limit_percent)
+{
+    /* Rounding must not carry a cost that is exactly at the limit over it. */
+    return after > before * (1 + limit_percent / 100) * (1 + 1e-12);
+}
+
+enum sp_verdict sp_judge_change(const struct sp_change *change, double limit_percent,
+                                double assumed_spread)
+{
+    if (sp_exceeds_limit(1, change->ratio_low / assumed_spread, limit_percent))
         return SP_VERDICT_FAIL;
-    return change->ratio_high > limit * GROSS_REGRESSION ? SP_VERDICT_UNKNOWN : SP_VERDICT_PASS;
+    if (sp_exceeds_limit(change->before, change->after, limit_percent) ||
+        sp_exceeds_limit(GROSS_REGRESSION, change->ratio_high, limit_percent))
+        return SP_VERDICT_UNKNOWN;
+    return SP_VERDICT_PASS;
 }
 
 static int compare_doubles(const void *a, const void *b)

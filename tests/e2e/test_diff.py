@@ -1,6 +1,8 @@
 """diff, on databases with known contents. tests/unit/test_diff_statistics.c has more seeded trials."""
 
 import random
+import sqlite3
+from contextlib import closing
 
 import pytest
 from reporting import csv_of, json_of, pick
@@ -19,6 +21,40 @@ def write(space, side, *runs, adjust=None, **facts):
         if adjust:
             adjust(run)
     profile.write(space / f"{side}.sqlite")
+
+
+def alter(space, side, script):
+    with closing(sqlite3.connect(space / f"{side}.sqlite")) as connection:
+        connection.executescript(script)
+
+
+def write_counted(space, side, *milliseconds, samples=1000, adjust=None, **facts):
+    """A run for each of the kernel's counts. All have the same samples."""
+    profile = Synthetic()
+    for count in milliseconds:
+        run = profile.run(cpu_time_ns=count * MS, **facts)
+        run.add("main;work", samples)
+        if adjust:
+            adjust(run)
+    profile.write(space / f"{side}.sqlite")
+
+
+def write_unsampled(space, side, work, unsampled, tid=100, pid=100):
+    """Three runs, each with samples of thread 100, and unsampled rows on `tid`."""
+    profile = Synthetic()
+    for _ in range(3):
+        run = profile.run(cpu_time_ns=(work + unsampled) * MS)
+        main = run.thread("main")
+        other = main if tid == 100 else run.thread("other", pid=pid, tid=tid or -1)
+        run.add("main;work", work, thread=main)
+        run.add("[unsampled: kernel]", unsampled, thread=other, unwind="unknown")
+    profile.write(space / f"{side}.sqlite")
+    alter(
+        space,
+        side,
+        f"""UPDATE _samples SET outcome = 12 WHERE outcome = 10; UPDATE _threads SET tid = max(tid, 0);
+            UPDATE _events SET unsampled_rows = {unsampled}, unsampled_weight = {unsampled * MS}""",
+    )
 
 
 def gate(space, percent, *options):
@@ -48,14 +84,138 @@ def test_costs_are_absolute_and_have_intervals(space):
 
 
 def test_the_gate_judges_the_whole_or_the_focus(space):
-    write(space, "before", {"parse": 1000, "render": 2000})
-    write(space, "after", {"parse": 1500, "render": 1500, "added": 40})
+    write(space, "before", *[{"parse": 1000, "render": 2000}] * 2)
+    write(space, "after", *[{"parse": 1500, "render": 1500, "added": 40}] * 2)
     assert gate(space, "5") == gate(space, "5%", "--focus", "render") == 0
     assert gate(space, "5", "--focus", "parse") == gate(space, "5", "--focus", "added") == 3
     assert gate(space, "50", "--focus", "parse") == 0
     assert gate(space, "5", "--focus", "mistyped") == gate(space, "5", "--thread", "nobody") == 4
-    result = space.analyze("diff", "after.sqlite", "before.sqlite", "--focus", "added", "--fail-over", "5")
-    assert "counts as no cost" in result.stderr
+
+
+def test_a_focus_that_is_gone_is_undecided(space):
+    write(space, "before", {"parse": 1000, "render": 1000, "rare": 5, ("main", "lex", "lex_word"): 500})
+    write(space, "after", {"parse": 1000, "draw": 3000, "lex": 400})
+    assert "renamed" in space.analyze(*DIFF, "--fail-over", "5", "--focus", "render", status=4).stdout
+    assert "such as render" in space.analyze(*DIFF, "--fail-over=5", "--focus=parse|render", status=4).stdout
+    assert gate(space, "5", "--focus", "parse", "--focus", "render") == 4
+    assert gate(space, "5", "--focus", "parse|rare") == gate(space, "5", "--focus", "^lex") == 0
+
+
+def test_a_function_that_no_longer_leaks_is_not_gone(space):
+    write(space, "before", {}, adjust=lambda run: run.allocate("main;load", 1000, time_ns=0))
+
+    def free_it(run):
+        run.allocate("main;load", 1000, time_ns=0, freed_ns=MS)
+        run.allocate("main;other", 10, time_ns=0)
+
+    write(space, "after", {}, adjust=free_it)
+    assert gate(space, "5", "--heap-view", "leaked", "--focus", "load") == 0
+
+
+def test_one_run_a_side_fails_only_on_what_no_spread_explains(space):
+    write_counted(space, "before", 1000)
+    for count, status, words in [
+        (1040, 0, "PASS"),
+        (1060, 4, "Record more runs"),
+        (1700, 4, "Record more runs"),
+        (2000, 3, "even if runs differ by 75%"),
+    ]:
+        write_counted(space, "after", count)
+        text = " ".join(space.analyze(*DIFF, "--fail-over", "5", status=status).stdout.split())
+        assert words in text and "95% interval" not in text
+    result = json_of(space, *DIFF)
+    assert (result["check"]["noise"], result["whole"]["percent"]) == ("assumed", 100)
+    assert 10 < result["whole"]["percent_low"] < 15
+    write_counted(space, "before", 2, samples=2)
+    write_counted(space, "after", 6, samples=6)
+    assert gate(space, "5") == 4
+
+
+def test_without_filters_the_kernels_count_is_judged(space):
+    write_counted(space, "before", 1000, 1001, 1002)
+    write_counted(space, "after", 1060, 1061, 1062)
+    result = json_of(space, *DIFF, "--fail-over", "2", status=3)
+    assert (result["whole"]["before"], result["whole"]["after"]) == (1001 * MS, 1061 * MS)
+    assert (result["check"]["measure"], result["check"]["noise"]) == ("count", "runs")
+    assert "kernel's count" in space.analyze(*DIFF).stdout
+    assert gate(space, "2", "--no-inlines") == gate(space, "2", "--hide-module", "libc*") == 3
+    assert (gate(space, "5.9"), gate(space, "6")) == (4, 0)
+    write_counted(space, "after", 1000, 1001, samples=500, adjust=lambda run: run.gap(0, MS, samples=500))
+    assert gate(space, "2") == 0
+
+
+@pytest.mark.parametrize(
+    ("facts", "status"),
+    [({"adjust": lambda run: run.gap(0, MS, "paused")}, 0), ({"intact": False}, 4)],
+    ids=["paused", "cut"],
+)
+def test_a_count_of_more_than_was_recorded_is_not_judged(space, facts, status):
+    write_counted(space, "before", 1000, 1001)
+    write_counted(space, "after", 3000, 3001, **facts)
+    assert json_of(space, *DIFF, "--fail-over", "5", status=status)["check"]["measure"] == "samples"
+
+
+def test_the_count_is_only_for_cpu_time_that_every_run_has(space):
+    def add_cycles(run):
+        run.add("main", 1000, event="cycles")
+
+    write_counted(space, "before", 1000, 1001, adjust=add_cycles)
+    write_counted(space, "after", 3000, 3001, adjust=add_cycles)
+    assert (gate(space, "5", "--event", "cycles"), gate(space, "5", "--event", "cpu")) == (0, 3)
+    alter(space, "after", "UPDATE _segments SET cpu_time_ns = NULL WHERE run_id = 2")
+    assert json_of(space, *DIFF, "--event", "cpu")["check"]["measure"] == "samples"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"), [(0, 0, 0), (1, 1, 0), ("NULL", 139, 0), (0, "NULL", 0), (0, 139, 4)]
+)
+def test_runs_that_ended_differently_are_undecided(space, before, after, status):
+    write_counted(space, "before", 1000, 1001)
+    write_counted(space, "after", 500, 501)
+    alter(space, "before", f"UPDATE _runs SET exit_status = {before}")
+    alter(space, "after", f"UPDATE _runs SET exit_status = {after} WHERE run_id = 2")
+    text = space.analyze(*DIFF, "--fail-over", "5", status=status).stdout
+    assert ("ended differently" in text) == (status == 4)
+
+
+def test_the_method_that_gave_the_interval_is_named(space):
+    for before, after, noise, words in [
+        ([800, 801, 802], [848, 850, 852], "runs", "spread between runs (Welch's t)"),
+        ([800] * 3, [848] * 3, "sampling", "one sample a run"),
+        ([780, 800, 820], [848], "runs", "spread between runs (Student's t)"),
+        ([800, 801, 802], [848], "sampling", "sampling noise, as that is wider"),
+    ]:
+        write(space, "before", *({"work": count} for count in before))
+        write(space, "after", *({"work": count} for count in after))
+        assert words in " ".join(space.analyze(*DIFF).stdout.split())
+        assert json_of(space, *DIFF)["check"]["noise"] == noise
+        assert gate(space, "2", "--focus", "work") == (3 if len(after) > 1 else 4)
+
+
+def test_a_side_may_be_several_recordings(space):
+    for name, rounds in [("old1", 2), ("old2", 2), ("-old3", 2), ("new1", 1), ("new2", 1)]:
+        loop = f"i=0; while [ $i -lt {rounds}0000 ]; do i=$((i+1)); done; exit {rounds}"
+        space.record("-o", f"./{name}.bin", "sh", "-c", loop, status=rounds)
+    sides = "old1.bin", "old2.bin", "./-old3.bin", "--versus", "new1.bin", "new2.bin"
+    result = json_of(space, "diff", "--fail-over", "5", *sides, status=4)
+    assert pick([result["before"], result["after"]], "profile", "runs") == [
+        ("old1.bin and 2 more", 3),
+        ("new1.bin and 1 more", 2),
+    ]
+    assert "exit status 2" in result["check"]["doubt"] and result["check"]["measure"] == "count"
+    space.analyze("old1.bin", "old2.bin")
+    text = space.analyze("diff", "prof.sqlite", "--versus", "new1.bin", "--", "-old3.bin").stdout
+    assert "After: new1.bin and 1 more, mean of 2 runs" in " ".join(text.split())
+    for arguments, complaint in [
+        (["old1.bin", "old2.bin", "new1.bin"], "--versus"),
+        (["old1.bin", "old2.bin", "--versus"], "AFTER is missing"),
+        (["--versus", "new1.bin", "new2.bin"], "BEFORE is missing"),
+        (["old1.bin", "--versus", "new1.bin", "--versus", "new2.bin"], "twice"),
+        (["old1.bin", "prof.sqlite", "--versus", "new1.bin"], "only input of its side"),
+        (["-", "old1.bin", "--versus", "-"], "only once"),
+        ([*sides, "-o", "new2.bin"], "would replace"),
+    ]:
+        assert complaint in space.analyze("diff", *arguments, status=2).stderr
 
 
 @pytest.mark.plain_build
@@ -68,13 +228,13 @@ def test_seeded_profiles_meet_the_error_rates(space):
             run.add(function, round(generator.gauss(rate / 5, (rate / 5) ** 0.5)))
     profile.write(space / "runs.sqlite")
 
-    def failures(percent, pairs):
-        common = "diff", "runs.sqlite", "runs.sqlite", "--fail-over", percent
-        sides = [(f"--before-run={before}", f"--after-run={after}") for before, after in pairs]
-        return sum(space.analyze(*common, *each, status=None).returncode == 3 for each in sides) / len(pairs)
+    def statuses(pairs):
+        common = "diff", "runs.sqlite", "runs.sqlite", "--fail-over", "5"
+        sides = [(f"--before-run={a},{a + 1},{a + 2}", f"--after-run={b},{b + 1},{b + 2}") for a, b in pairs]
+        return {space.analyze(*common, *each, status=None).returncode for each in sides}
 
-    assert failures("5", [(a, b) for a in range(1, 5) for b in range(6, 11)]) <= 0.05
-    assert failures("5", [(a, b) for a in range(1, 5) for b in range(11, 16)]) >= 0.95
+    assert statuses([(a, b) for a in range(1, 4) for b in range(6, 9)]) == {0}
+    assert statuses([(a, b) for a in range(1, 4) for b in range(11, 14)]) == {3}
 
 
 @pytest.mark.parametrize(
@@ -102,15 +262,34 @@ def test_cut_stacks_cannot_hide_growth_from_the_focus(space):
     assert gate(space, "5", "--focus", "serve") == 4
 
 
-def test_unsampled_time_can_neither_hide_nor_fake_growth(space):
-    write(space, "before", {"work": 1000}, cpu_time_ns=1000 * MS)
-    write(space, "after", {"work": 1000}, cpu_time_ns=2000 * MS)
-    assert "100% of the CPU time before and 50%" in space.analyze(*DIFF, "--fail-over", "5", status=4).stdout
-    assert gate(space, "5", "--no-inlines") == gate(space, "5", "--hide-module", "libc*") == 4
-    write(space, "before", {"work": 500}, cpu_time_ns=2000 * MS)
-    assert gate(space, "5") == 4
-    write(space, "before", {"work": 500}, cpu_time_ns=500 * MS)
-    assert gate(space, "5") == 3
+def test_unsampled_time_can_neither_hide_nor_fake_growth_in_the_focus(space):
+    write_unsampled(space, "before", work=500, unsampled=500)
+    write_unsampled(space, "after", work=500, unsampled=900)
+    result = json_of(space, *DIFF, "--fail-over", "5", status=3)
+    assert pick(result["functions"][:1], "function", "percent") == [("[unsampled: kernel]", 80)]
+    assert result["after"]["samples"] == 1500
+    text = space.analyze(*DIFF, "--fail-over", "5", "--focus", "work", status=4).stdout
+    assert "without samples went from 500.0 ms to 900.0 ms" in text
+    assert gate(space, "5", "--where", "function = 'work'") == 4
+    assert gate(space, "90", "--focus", "work") == gate(space, "5", "--focus", "work", "--to", "0.5") == 0
+    assert gate(space, "5", "--thread", "main") == gate(space, "5", "--focus", "work|unsampled") == 3
+    write_unsampled(space, "after", work=900, unsampled=100)
+    assert gate(space, "5", "--focus", "work") == 4
+    write_unsampled(space, "after", work=900, unsampled=500)
+    assert gate(space, "5", "--focus", "work") == 3
+
+
+@pytest.mark.parametrize(("pid", "tid", "status"), [(100, 101, 0), (200, 0, 0), (100, 0, 4), (0, 0, 4)])
+def test_unsampled_time_counts_unless_it_is_known_to_be_another_threads(space, pid, tid, status):
+    write_unsampled(space, "before", 500, 500, tid, pid)
+    write_unsampled(space, "after", 500, 900, tid, pid)
+    assert gate(space, "5", "--thread", "main", "--focus", "work") == status
+
+
+def test_time_that_only_the_count_shows_cannot_hide_growth_either(space):
+    write_counted(space, "before", 1000, 1001)
+    write_counted(space, "after", 1500, 1501)
+    assert (gate(space, "5"), gate(space, "5", "--focus", "work")) == (3, 4)
 
 
 def test_waits_of_several_runs_are_judged_by_their_spread(space):
@@ -129,7 +308,7 @@ def test_several_runs_use_their_spread(space):
     assert (result["before"]["runs"], result["after"]["runs"], result["check"]["noise"]) == (4, 3, "runs")
     assert result["whole"]["percent"] == 10 and result["whole"]["percent_low"] < -5
     assert "sampling noise only" not in space.analyze(*DIFF).stdout
-    assert gate(space, "0", "--before-run", "1", "--after-run", "last") == 3
+    assert gate(space, "0", "--before-run", "1", "--after-run", "last") == 4
 
 
 def test_a_run_on_both_sides_cannot_water_a_change_down(space):
@@ -197,7 +376,7 @@ def test_different_events_are_not_compared(space):
 def test_markdown_and_html(space):
     write(space, "before", {"parse": 1000})
     write(space, "after", {"parse": 2000})
-    result = space.analyze(*DIFF, "--fail-over", "5", "-o", "comment.md", status=3)
+    result = space.analyze(*DIFF, "--fail-over", "2", "-o", "comment.md", status=3)
     text = (space / "comment.md").read_text()
     assert "**FAIL: " in text and "FAIL" in result.stderr and result.stdout == ""
     assert "| 1,000.0 ms | 2,000.0 ms | +1,000.0 ms | ± 107.4 ms | +100.0% | \\* | `parse` |" in text

@@ -63,8 +63,8 @@ static struct rates repeat(struct experiment e)
     for (int trial = 0; trial < TRIALS; trial++) {
         struct sp_cost before = simulate(e.samples, e.runs_before, e.spread);
         struct sp_cost after = simulate(e.samples * e.growth, e.runs_after, e.spread);
-        struct sp_change change = sp_compare_costs(&before, &after);
-        rates.of_verdict[sp_judge_change(&change, e.limit)] += 1.0 / TRIALS;
+        struct sp_change change = sp_compare_costs(&before, &after, 1);
+        rates.of_verdict[sp_judge_change(&change, e.limit, 1)] += 1.0 / TRIALS;
         rates.covered +=
             (change.ratio_low <= e.growth && e.growth <= change.ratio_high) / (double)TRIALS;
     }
@@ -78,6 +78,7 @@ static void equal_costs_seldom_fail_even_a_gate_of_zero(void **state)
         {5, 1, 0, 0, 1, 1},       {100, 1, 0, 0, 1, 1},    {5000, 1, 0, 0, 1, 1},
         {5000, 1, 0, 0, 3, 3},    {5000, 1, 0.1, 0, 2, 2}, {5000, 1, 0.1, 0, 5, 5},
         {5000, 1, 0.1, 0, 10, 2}, {5000, 1, 0.1, 0, 5, 1}, {5000, 1, 0.1, 0, 1, 5},
+        {2, 1, 0, 0, 2, 2},       {5, 1, 0, 0, 3, 3},      {30, 1, 0, 0, 2, 2},
     };
     for (size_t i = 0; i < sizeof experiments / sizeof *experiments; i++)
         assert_true(repeat(experiments[i]).of_verdict[SP_VERDICT_FAIL] <= 0.05);
@@ -121,7 +122,7 @@ static void several_runs_give_welchs_interval(void **state)
         sp_cost_add_run(&before, 100 + 3 * i, 0);
         sp_cost_add_run(&after, 120 + 3 * i, 0);
     }
-    struct sp_change change = sp_compare_costs(&before, &after);
+    struct sp_change change = sp_compare_costs(&before, &after, 0);
     assert_float_equal(change.low, (20 - 2.7764 * sqrt(6)), 1e-3);
     assert_float_equal(change.high, (20 + 2.7764 * sqrt(6)), 1e-3);
 }
@@ -131,8 +132,8 @@ static enum sp_verdict judge_exact(double before_value, double after_value, doub
     struct sp_cost before = {0}, after = {0};
     sp_cost_add_run(&before, before_value, 0);
     sp_cost_add_run(&after, after_value, 0);
-    struct sp_change change = sp_compare_costs(&before, &after);
-    return sp_judge_change(&change, limit);
+    struct sp_change change = sp_compare_costs(&before, &after, 0);
+    return sp_judge_change(&change, limit, 1);
 }
 
 static void exact_costs_are_judged_exactly(void **state)
@@ -143,6 +144,33 @@ static void exact_costs_are_judged_exactly(void **state)
     assert_int_equal(judge_exact(0, 1, 10), SP_VERDICT_FAIL);
     assert_int_equal(judge_exact(1000, 0, 0), SP_VERDICT_PASS);
     assert_int_equal(judge_exact(0, 0, 0), SP_VERDICT_PASS);
+}
+
+static void an_estimate_above_the_limit_never_passes(void **state)
+{
+    (void)state;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        struct sp_cost before = simulate(1000, 1 + trial % 3, 0.03);
+        struct sp_cost after = simulate(1050, 1 + trial % 4, 0.03);
+        struct sp_change change = sp_compare_costs(&before, &after, 1);
+        if (after.mean > 1.0501 * before.mean)
+            assert_int_not_equal(sp_judge_change(&change, 5, 1), SP_VERDICT_PASS);
+    }
+}
+
+static void one_run_a_side_seldom_fails_on_a_noisy_machine(void **state)
+{
+    (void)state;
+    int failures = 0;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        struct sp_cost before = {0}, after = {0};
+        sp_cost_add_run(&before, exp(0.16 * normal()), 0);
+        sp_cost_add_run(&after, exp(0.16 * normal()), 0);
+        struct sp_change change = sp_compare_costs(&before, &after, 0);
+        if (sp_judge_change(&change, 0, SP_WIDEST_SPREAD_OF_RUNS) == SP_VERDICT_FAIL)
+            failures++;
+    }
+    assert_true(failures <= TRIALS / 100);
 }
 
 static void tails_agree_with_the_tables(void **state)
@@ -173,6 +201,8 @@ int main(void)
         cmocka_unit_test_setup(growth_of_a_fifth_fails_a_gate_of_five_percent, reseed),
         cmocka_unit_test_setup(few_samples_do_not_let_a_regression_pass, reseed),
         cmocka_unit_test_setup(intervals_hold_the_truth_nineteen_times_in_twenty, reseed),
+        cmocka_unit_test_setup(an_estimate_above_the_limit_never_passes, reseed),
+        cmocka_unit_test_setup(one_run_a_side_seldom_fails_on_a_noisy_machine, reseed),
         cmocka_unit_test(several_runs_give_welchs_interval),
         cmocka_unit_test(exact_costs_are_judged_exactly),
         cmocka_unit_test(tails_agree_with_the_tables),
