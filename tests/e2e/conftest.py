@@ -6,6 +6,15 @@ import pytest
 from harness import Workspace
 
 
+DEADLINE_SECONDS = 600
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test's own timeout mark comes first, and wins."""
+    for item in items:
+        item.add_marker(pytest.mark.timeout(config.getoption("timeout") or DEADLINE_SECONDS))
+
+
 def pytest_configure(config):
     # A shell's background job ignores SIGINT, and the programs under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
