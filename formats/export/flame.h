@@ -19,11 +19,12 @@ static inline uint32_t sp_flame_style(const struct sp_profile_frame *frame)
 }
 
 /* A stack that did not reach its root hangs from a box of this name, so that its outermost frame
- * does not pass for one. NULL for a complete stack. */
+ * does not pass for one. NULL for a complete stack, and for unsampled time. */
 static inline const char *sp_flame_cut_name(enum sp_profile_unwind unwind)
 {
     switch (unwind) {
     case SP_PROFILE_COMPLETE:
+    case SP_PROFILE_UNSAMPLED:
         return NULL;
     case SP_PROFILE_TRUNCATED:
         return "[truncated]";

@@ -32,9 +32,10 @@ static void append_cpu_time(struct sp_buffer *json, const struct sp_profile *pro
         if (!event->id || event->run_id != run->id || strcmp(event->name, "cpu") != 0 ||
             run->cpu_time_ns <= 0)
             continue;
+        int64_t sampled_ns = event->recorded.weight - event->recorded.unsampled_weight;
         char text[128];
         snprintf(text, sizeof text, "%.0f ms sampled, %.0f ms counted by the kernel",
-                 (double)event->recorded.weight / 1e6, (double)run->cpu_time_ns / 1e6);
+                 (double)sampled_ns / 1e6, (double)run->cpu_time_ns / 1e6);
         append_fact(json, "CPU time", text);
     }
 }
@@ -54,6 +55,9 @@ static void append_facts(struct sp_buffer *json, const struct sp_profile *profil
     append_cpu_time(json, profile, run);
     snprintf(text, sizeof text, "%" PRId64, run->lost_samples);
     append_fact(json, "Lost samples", text);
+    snprintf(text, sizeof text, "%" PRId64, run->exit_status);
+    if (run->exit_status != SP_UNKNOWN)
+        append_fact(json, "Exit status", text);
     append_fact(json, "Recording", run->intact ? "intact" : "cut or damaged");
     append_fact(json, "Filters", profile->filters);
     SP_FOR_EACH (label, &profile->labels) {
@@ -70,7 +74,7 @@ static void append_event(struct sp_buffer *json, const struct sp_profile_event *
     sp_buffer_printf(json,
                      ",\"samples\":%" PRId64 ",\"complete\":%" PRId64 ",\"guessed\":%" PRId64
                      ",\"unnamed\":%" PRId64 "}",
-                     shown->samples, shown->complete_samples, shown->guessed_samples,
+                     sp_samples_taken(shown), shown->complete_samples, shown->guessed_samples,
                      shown->unnamed_samples);
 }
 

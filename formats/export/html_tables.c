@@ -60,11 +60,12 @@ static bool recall(const struct sp_map *numbers, uint64_t id, uint32_t *number)
 struct sp_error *sp_html_number_thread(struct sp_html_tables *tables,
                                        const struct sp_profile_sample *sample, uint32_t *number)
 {
-    if (recall(&tables->thread_numbers, sample->thread_id, number))
+    if (recall(&tables->thread_numbers, sample->named_thread_id, number))
         return NULL;
     const struct sp_profile *profile = tables->profile;
     const struct sp_profile_thread *thread = &profile->threads.items[sample->thread_id];
     const struct sp_profile_process *process = sp_profile_process_of(profile, sample->thread_id);
+    const char *name = profile->named_threads.items[sample->named_thread_id].name;
     size_t run = tables->first_run;
     for (uint32_t id = 1; id < profile->events.items[sample->event_id].run_id; id++)
         run += profile->runs.items[id].selected;
@@ -74,10 +75,10 @@ struct sp_error *sp_html_number_thread(struct sp_html_tables *tables,
                      run, thread->tid);
     sp_html_append_string(json, process->name ? process->name : "[unknown]");
     sp_buffer_text(json, ",\"name\":");
-    sp_html_append_string(json, thread->name ? thread->name : "[unknown]");
+    sp_html_append_string(json, name ? name : "[unknown]");
     sp_buffer_byte(json, '}');
     *number = tables->thread_count++;
-    return sp_map_set(&tables->thread_numbers, sample->thread_id, *number);
+    return sp_map_set(&tables->thread_numbers, sample->named_thread_id, *number);
 }
 
 /* `cut` is SP_PROFILE_COMPLETE, except for the stand-in for missing callers. */

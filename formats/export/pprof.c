@@ -35,7 +35,7 @@ enum { WIRE_VARINT = 0, WIRE_BYTES = 2 };
 
 /* Samples that agree in these become one. */
 struct group_key {
-    uint32_t stack_id, thread_id, unwind, region_path;
+    uint32_t stack_id, named_thread_id, unwind, region_path;
 };
 
 struct pprof {
@@ -203,12 +203,14 @@ static void put_label(struct pprof *pprof, struct sp_buffer *sample, const char 
 
 static void put_labels(struct pprof *pprof, struct sp_buffer *sample, const struct group_key *key)
 {
-    const struct sp_profile_thread *thread = &pprof->profile->threads.items[key->thread_id];
+    const struct sp_profile_named_thread *named =
+        &pprof->profile->named_threads.items[key->named_thread_id];
+    const struct sp_profile_thread *thread = &pprof->profile->threads.items[named->thread_id];
     const struct sp_profile_process *process = sp_profile_process_of(pprof->profile, thread->id);
     char pid[24], tid[24];
     snprintf(pid, sizeof pid, "%lld", (long long)process->pid);
     snprintf(tid, sizeof tid, "%lld", (long long)thread->tid);
-    put_label(pprof, sample, "thread", thread->name);
+    put_label(pprof, sample, "thread", named->name);
     put_label(pprof, sample, "process", process->name);
     put_label(pprof, sample, "pid", pid);
     put_label(pprof, sample, "tid", tid);
@@ -256,7 +258,7 @@ static struct sp_error *add_to_group(void *context, const struct sp_profile_samp
 {
     struct pprof *pprof = context;
     const char *path = pprof->profile->regions.items[sample->region_id].path;
-    struct group_key key = {sample->stack_id, sample->thread_id, sample->unwind,
+    struct group_key key = {sample->stack_id, sample->named_thread_id, sample->unwind,
                             path ? string_index(pprof, path) : 0};
     uint32_t number;
     SP_TRY(sp_intern(&pprof->groups, &key, sizeof key, &number));

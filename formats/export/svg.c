@@ -193,7 +193,7 @@ static void append_heading(struct sp_buffer *svg, const struct sp_profile *profi
     sp_buffer_printf(svg, "<text x=\"%d\" y=\"26\" class=\"heading\">", MARGIN);
     append_clipped(svg, sp_flame_title(profile->run), TITLE_COLUMNS);
     sp_buffer_printf(svg, "</text>\n<text x=\"%d\" y=\"46\" class=\"faint\">", MARGIN);
-    if (root->samples) {
+    if (root->samples || root->weight) {
         append_text(svg, event->name);
         sp_buffer_text(svg, ": ");
         append_weight(svg, event->unit, root->weight);

@@ -3,10 +3,6 @@
 #include "formats/base/map.h"
 #include "formats/export/flame.h"
 
-enum {
-    UNWIND_COUNT = SP_PROFILE_UNWIND_UNKNOWN + 1
-};
-
 struct builder {
     const struct sp_profile *profile;
     struct sp_svg_tree *tree;
@@ -60,15 +56,16 @@ static struct sp_error *find_leaf(struct builder *builder, const struct sp_profi
 static struct sp_error *add_sample(void *context, const struct sp_profile_sample *sample)
 {
     struct builder *builder = context;
-    struct sp_map_entry *entry = sp_map_insert(
-        &builder->box_of_stack, (uint64_t)sample->stack_id * UNWIND_COUNT + sample->unwind);
+    struct sp_map_entry *entry =
+        sp_map_insert(&builder->box_of_stack, (uint64_t)sample->unwind << 32 | sample->stack_id);
     SP_TRY_ALLOC(entry);
     uint32_t leaf = entry->value;
     if (!leaf)
         SP_TRY(find_leaf(builder, sample, &leaf));
     entry->value = leaf;
     builder->tree->boxes.items[leaf].weight += sample->weight;
-    builder->tree->boxes.items[leaf].samples++;
+    if (sample->unwind != SP_PROFILE_UNSAMPLED)
+        builder->tree->boxes.items[leaf].samples++;
     return NULL;
 }
 
