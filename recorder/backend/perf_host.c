@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <linux/capability.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -10,6 +9,7 @@
 
 #include "formats/base/clock.h"
 #include "recorder/backend/perf_build_ids.h"
+#include "recorder/backend/perf_refusal.h"
 #include "recorder/target/proc.h"
 
 enum {
@@ -49,41 +49,6 @@ uint64_t sp_raise_descriptor_limit(uint64_t needed)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     getrlimit(RLIMIT_NOFILE, &limit);
     return limit.rlim_cur;
-}
-
-static bool has_capability(unsigned capability)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
-    return !syscall(SYS_capget, &header, sets) &&
-           sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
-}
-
-static struct sp_error *explain_refusal(int errnum)
-{
-    struct sp_error *error = sp_error_os(errnum, "perf_event_open");
-    long paranoid = sp_kernel_setting("perf_event_paranoid", LONG_MIN);
-    char status[4096];
-    bool is_filtered = sp_read_small_file("/proc/self/status", status, sizeof status) &&
-                       strstr(status, "\nSeccomp:\t2");
-    if (errnum == EMFILE || errnum == ENFILE)
-        return sp_error_remedy(error, "raise `ulimit -n`");
-    if (errnum == ENOSYS && paranoid == LONG_MIN)
-        return sp_error_remedy(error, "this kernel or sandbox has no perf events: use a kernel "
-                                      "built with CONFIG_PERF_EVENTS");
-    if (errnum == EACCES && paranoid > 2 && !(is_filtered && has_capability(CAP_SYS_ADMIN)))
-        return sp_error_remedy(error,
-                               "kernel.perf_event_paranoid is %ld: run as root, or set it with "
-                               "`sysctl kernel.perf_event_paranoid=2`",
-                               paranoid);
-    if (is_filtered)
-        return sp_error_remedy(error, "a seccomp filter blocks the call: allow it in the "
-                                      "container's or service's profile, as Docker's "
-                                      "--cap-add PERFMON does");
-    if (errnum == EACCES || errnum == EPERM)
-        return sp_error_remedy(error, "a security module such as SELinux denies it: allow "
-                                      "perf_event access in its policy");
-    return sp_error_remedy(error, "sp-rec needs Linux 4.3 or later, with perf events");
 }
 
 /* 0 if the event opens, else errno. */
@@ -132,7 +97,7 @@ struct sp_error *sp_perf_host_probe(struct sp_perf_host *host)
     const struct perf_event_attr base = sp_perf_base_attributes();
     int errnum = try_event(host, base);
     if (errnum)
-        return explain_refusal(errnum);
+        return sp_perf_explain_refusal(errnum);
 
     struct perf_event_attr with_kernel = base, with_losses = base;
     with_kernel.exclude_kernel = 0;
@@ -145,7 +110,7 @@ struct sp_error *sp_perf_host_probe(struct sp_perf_host *host)
     host->clock_offset_ns = read_clock_offset();
     struct rlimit real_time = {0};
     getrlimit(RLIMIT_RTPRIO, &real_time);
-    host->may_starve = !has_capability(CAP_SYS_NICE) && !real_time.rlim_cur;
+    host->may_starve = !sp_has_capability(CAP_SYS_NICE) && !real_time.rlim_cur;
     return NULL;
 }
 
@@ -171,7 +136,7 @@ static struct sp_error *map_ring(struct sp_perf_host *host, size_t cpu_place,
     SP_TRY(sp_vector_reserve(&host->rings, 1));
     int fd = sp_perf_event_open(&attributes, 0, cpu, 0);
     if (fd < 0)
-        return explain_refusal(errno);
+        return sp_perf_explain_refusal(errno);
     struct sp_ring *ring = &host->rings.items[host->rings.count++];
     *ring =
         (struct sp_ring){.fd = fd, .cpu = cpu, .cpu_place = cpu_place, .kind = kind, .size = size};
@@ -244,7 +209,7 @@ struct sp_error *sp_perf_host_map_rings(struct sp_perf_host *host,
         .waits = options->off_cpu,
         .switch_ring = !options->off_cpu && sp_perf_thread_period_ns(options),
     };
-    if (!has_capability(CAP_IPC_LOCK) && sp_kernel_setting("perf_event_paranoid", 0) >= 0)
+    if (!sp_has_capability(CAP_IPC_LOCK) && sp_kernel_setting("perf_event_paranoid", 0) >= 0)
         request.budget = SP_MIN(request.budget, allowed);
     host->sideband_wakes_at_once = !options->off_cpu;
     sp_raise_descriptor_limit(sp_plan_descriptors(cpus, 1, options->event_count + 3));

@@ -2,7 +2,9 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include "formats/base/file.h"
@@ -68,6 +70,14 @@ long sp_kernel_setting(const char *name, long otherwise)
     char path[96], text[32];
     snprintf(path, sizeof path, "/proc/sys/kernel/%s", name);
     return sp_read_small_file(path, text, sizeof text) ? strtol(text, NULL, 10) : otherwise;
+}
+
+bool sp_has_capability(unsigned capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    return !syscall(SYS_capget, &header, sets) &&
+           sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
 }
 
 bool sp_proc_task_status(uint32_t pid, uint32_t tid, struct sp_task_status *status)

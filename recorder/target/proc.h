@@ -16,6 +16,9 @@ bool sp_read_small_file(const char *path, char *text, size_t size);
 /* /proc/sys/kernel/NAME. */
 long sp_kernel_setting(const char *name, long otherwise);
 
+/* Whether this process has it in effect. */
+bool sp_has_capability(unsigned capability);
+
 struct sp_task_status {
     char name[16];
     char state; /* R, S, D, Z, ... */
