@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "recorder/notice.h"
-#include "recorder/session.h"
+#include "recorder/supervisor.h"
 #include "recorder/target/launch.h"
 
 static struct sp_error *print_text(const struct sp_rec_options *options)
@@ -30,7 +30,7 @@ int main(int argc, char **argv)
     __attribute__((cleanup(sp_rec_options_free))) struct sp_rec_options options = {0};
     struct sp_error *error = sp_rec_options_parse(argc, argv, &options);
     if (!error && !options.wants_help && !options.wants_version)
-        return sp_rec_run(&options);
+        return sp_supervise(&options);
     if (!error)
         error = print_text(&options);
     if (!error)

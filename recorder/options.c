@@ -14,6 +14,7 @@ enum long_option {
     OPTION_CACHE_SIZE,
     OPTION_CGROUP,
     OPTION_EMBED,
+    OPTION_FORCE,
     OPTION_HEAP,
     OPTION_KEEP,
     OPTION_LABEL,
@@ -36,6 +37,7 @@ static const struct option long_options[] = {
     {"duration", required_argument, NULL, 'd'},
     {"embed", no_argument, NULL, OPTION_EMBED},
     {"event", required_argument, NULL, 'e'},
+    {"force", no_argument, NULL, OPTION_FORCE},
     {"frequency", required_argument, NULL, 'F'},
     {"heap", optional_argument, NULL, OPTION_HEAP},
     {"help", no_argument, NULL, 'h'},
@@ -160,6 +162,8 @@ static bool *flag_of(struct sp_rec_options *options, int option)
         return &options->wants_help;
     case 'q':
         return &options->quiet;
+    case OPTION_FORCE:
+        return &options->force;
     case OPTION_NO_CACHE:
         return &options->capture.no_cache;
     case OPTION_OFF_CPU:

@@ -26,6 +26,7 @@ struct sp_rec_options {
     bool off_cpu, regions, paused;
 
     const char *output;
+    bool force;
     uint64_t rotate_ns, keep; /* 0 for no rotation, and for no limit */
     struct sp_capture_options capture;
     SP_VECTOR(const char *) labels; /* each is KEY=VALUE */

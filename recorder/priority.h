@@ -1,6 +1,5 @@
 /* Among hundreds of busy threads, a fair share of a CPU comes too seldom to drain the rings. Each
- * of these takes what priority it is allowed, for the calling thread, and fails silently. Call them
- * after the command is forked. */
+ * of these takes what priority it is allowed, for the calling thread, and fails silently. */
 #pragma once
 
 /* The lowest nice value. Threads that start later inherit it. */

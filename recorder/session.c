@@ -1,7 +1,6 @@
 #include "recorder/session.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
@@ -26,10 +25,11 @@
 
 struct session {
     struct sp_rec_options *options;
-    struct sp_inheritance inheritance;
-    struct sp_signals signals;
     struct sp_child child;
-    struct sp_destination destination;
+    char **environment; /* for the command */
+    struct sp_destination *destination;
+    int signal_fd;
+    bool is_asked_to_stop;
     struct sp_backends backends;
     struct sp_output *output;
     struct sp_pipeline pipeline;
@@ -37,21 +37,10 @@ struct session {
     bool output_has_ended, exec_has_failed;
 };
 
-/* Else a file of ours would get the number, and our messages would go into it. */
-static void hold_standard_descriptors(void)
+static struct sp_error *follow_command(struct session *session)
 {
-    int fd;
-    while ((fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
-        continue;
-    sp_close_at_scope_end(&fd);
-}
-
-static struct sp_error *fork_command(struct session *session)
-{
-    char **command = session->options->command, **environment;
     struct sp_backends *backends = &session->backends;
-    SP_TRY(sp_backends_environment(backends, command, &environment));
-    SP_TRY(sp_child_fork(command, environment, &session->inheritance, &session->child));
+    SP_TRY(sp_backends_environment(backends, session->options->command, &session->environment));
     for (size_t i = 0; i < backends->count; i++)
         SP_TRY(backends->all[i]->operations->follow_command(backends->all[i], session->child.pid));
     return NULL;
@@ -61,15 +50,13 @@ static struct sp_error *fork_command(struct session *session)
 static struct sp_error *prepare(struct session *session)
 {
     struct sp_rec_options *options = session->options;
-    SP_TRY(sp_destination_open(&session->destination, options->output, options->rotate_ns,
-                               options->keep));
-    SP_TRY(sp_signals_block(&session->signals));
+    SP_TRY(sp_signals_take(false, &session->signal_fd));
     SP_TRY(sp_target_resolve(&options->target));
     SP_TRY(sp_backends_create(&session->backends, options));
     if (options->command)
-        SP_TRY(fork_command(session));
+        SP_TRY(follow_command(session));
     sp_raise_priority();
-    SP_TRY(sp_output_create(&session->destination, &session->output));
+    SP_TRY(sp_output_create(session->destination, &session->output));
     SP_TRY(sp_pipeline_init(&session->pipeline, options, &session->backends, session->output));
     return options->target.kind == SP_TARGET_COMMAND ? NULL
                                                      : sp_perf_attach(session->backends.perf);
@@ -98,11 +85,13 @@ static struct sp_error *start(struct session *session)
     bool is_attached = options->target.kind != SP_TARGET_COMMAND;
     sp_run_in_real_time();
     SP_TRY(sp_run_begin(&session->pipeline, (uint32_t)session->child.pid,
-                        session->destination.first_segment));
+                        session->destination->first_segment));
     if (is_attached)
         SP_TRY(sp_perf_start(session->backends.perf));
     struct sp_error *error =
-        options->command ? sp_child_release(&session->child, options->command[0]) : NULL;
+        options->command
+            ? sp_child_release(&session->child, options->command[0], session->environment)
+            : NULL;
     session->exec_has_failed = error;
     SP_TRY(error);
     SP_TRY(sp_segment_begin(&session->pipeline));
@@ -114,16 +103,25 @@ static struct sp_error *start(struct session *session)
     return NULL;
 }
 
-/* Returns the time. It waits for a signal, the output's end, `until_ns`, and perhaps a backend. */
+static void read_signals(struct session *session)
+{
+    struct signalfd_siginfo info;
+    while (sp_signal_read(session->signal_fd, &info))
+        if (sp_signal_asks_to_stop(&info))
+            session->is_asked_to_stop = true;
+}
+
+/* Returns the time. It waits for a signal, the output's end, the command's, `until_ns`, and perhaps
+ * a backend. */
 static uint64_t wait_for_work(struct session *session, uint64_t until_ns, bool watch_backends)
 {
-    struct pollfd fds[2 + SP_MAX_BACKENDS] = {
-        {.fd = session->signals.fd, .events = POLLIN},
-        {.fd = session->output ? sp_output_ended_fd(session->output) : -1, .events = POLLIN},
+    struct pollfd fds[3 + SP_MAX_BACKENDS] = {
+        {.fd = session->signal_fd, .events = POLLIN},
+        {.fd = sp_output_ended_fd(session->output), .events = POLLIN},
+        {.fd = session->child.is_running ? session->child.supervisor_fd : -1, .events = POLLIN},
     };
-    nfds_t count = 2;
+    nfds_t count = 3;
     uint64_t now_ns = sp_clock_ns(CLOCK_MONOTONIC);
-    until_ns = SP_MIN(until_ns, session->signals.forward_ns);
     uint64_t timeout_ns = until_ns > now_ns ? until_ns - now_ns : 0;
     for (size_t i = 0; watch_backends && i < session->backends.count; i++) {
         const struct sp_backend *backend = session->backends.all[i];
@@ -133,13 +131,13 @@ static uint64_t wait_for_work(struct session *session, uint64_t until_ns, bool w
     struct timespec timeout = {(time_t)(timeout_ns / SP_NS_PER_SECOND),
                                (long)(timeout_ns % SP_NS_PER_SECOND)};
     ppoll(fds, count, &timeout, NULL);
-    now_ns = sp_clock_ns(CLOCK_MONOTONIC);
-    if (fds[0].revents || now_ns >= session->signals.forward_ns) {
-        sp_signals_handle(&session->signals, &session->child, now_ns);
-        now_ns = sp_clock_ns(CLOCK_MONOTONIC);
-    }
-    session->output_has_ended |= fds[1].revents != 0;
-    return now_ns;
+    if (fds[0].revents)
+        read_signals(session);
+    if (fds[1].revents)
+        session->output_has_ended = true;
+    if (fds[2].revents)
+        sp_child_check(&session->child);
+    return sp_clock_ns(CLOCK_MONOTONIC);
 }
 
 /* Gives up if a signal has come, and the output then takes nothing for a long time. */
@@ -147,14 +145,14 @@ static void wait_for_output(struct session *session, uint64_t interval_ns)
 {
     uint64_t now_ns = wait_for_work(session, sp_clock_ns(CLOCK_MONOTONIC) + interval_ns, false);
     uint64_t written = sp_output_written(session->output);
-    if (written != session->written || !session->progress_ns || !session->signals.stop_requests ||
+    if (written != session->written || !session->progress_ns || !session->is_asked_to_stop ||
         !sp_output_backlog(session->output))
         session->progress_ns = now_ns;
     session->written = written;
     if (now_ns - session->progress_ns <= OUTPUT_PATIENCE_NS)
         return;
     sp_rec_notice("%s takes no more data, so the spool is cut short", session->options->output);
-    _exit(SP_EXIT_OWN_FAILURE); /* the thread that writes it cannot be stopped */
+    _exit(SP_SESSION_STUCK); /* the thread that writes it cannot be stopped */
 }
 
 /* The files that the segment needs go at the output's pace, so they never pile up in memory. */
@@ -216,7 +214,7 @@ static struct sp_error *record(struct session *session, uint64_t *end_ns)
         due_ns = SP_MIN(due_ns, sp_capture_due_ns(pipeline->capture, now_ns));
         due_ns = is_full ? now_ns + FULL_OUTPUT_INTERVAL_NS : due_ns;
         now_ns = wait_for_work(session, SP_MIN(due_ns, stop_ns), !is_full);
-        if (session->signals.stop_requests)
+        if (session->is_asked_to_stop)
             stop_ns = SP_MIN(stop_ns, now_ns + (session->child.is_running ? GRACE_NS : 0));
         if (now_ns >= stop_ns || session->output_has_ended || targets_have_ended(session))
             break;
@@ -259,7 +257,7 @@ static struct sp_error *state_exit_status(struct session *session)
     if (!session->options->command || session->child.is_running)
         return NULL;
     struct sp_record record = {.type = SP_RECORD_EXIT_STATUS,
-                               .exit_status.status = (uint32_t)session->child.exit_status};
+                               .exit_status.status = (uint32_t)session->child.end.exit_status};
     return sp_pipeline_write(&session->pipeline, record);
 }
 
@@ -271,6 +269,8 @@ static struct sp_error *record_to_the_end(struct session *session)
         return NULL; /* it has the error */
     for (size_t i = 0; i < session->backends.count; i++)
         session->backends.all[i]->operations->stop(session->backends.all[i]);
+    if (session->options->target.kind == SP_TARGET_COMMAND)
+        session->pipeline.command_cpu_time_ns = session->child.end.cpu_time_ns;
     SP_TRY(sp_pipeline_round(&session->pipeline, end_ns, true));
     SP_TRY(note_survivors(session));
     SP_TRY(state_exit_status(session));
@@ -291,7 +291,7 @@ static void print_summary(const struct session *session, uint64_t bytes)
     if (pipeline->segments > 1)
         snprintf(earlier, sizeof earlier, " and %" PRIu64 " before it", pipeline->segments - 1);
     sp_rec_notice("wrote %" PRIu64 " samples, %" PRIu64 " KiB, to %s%s", pipeline->samples,
-                  (bytes + 1023) >> 10, session->destination.path, earlier);
+                  (bytes + 1023) >> 10, session->destination->path, earlier);
 }
 
 /* Lets go of the targets, and of all else. False if anything has failed. */
@@ -313,26 +313,22 @@ static bool finish(struct session *session, struct sp_error *error)
     else
         print_summary(session, bytes);
     sp_pipeline_free(&session->pipeline);
-    sp_destination_free(&session->destination);
+    sp_destination_free(session->destination);
     return !has_failed;
 }
 
-int sp_rec_run(struct sp_rec_options *options)
+enum sp_session_outcome sp_session_run(struct sp_rec_options *options,
+                                       struct sp_destination *destination,
+                                       const struct sp_child *child)
 {
-    struct session session = {.options = options, .signals.fd = -1};
-    sp_inheritance_save(&session.inheritance);
-    hold_standard_descriptors();
+    struct session session = {
+        .options = options, .child = *child, .destination = destination, .signal_fd = -1};
     struct sp_error *error = prepare(&session);
     if (!error)
         error = start(&session);
     if (!error)
         error = record_to_the_end(&session);
     bool succeeded = finish(&session, error);
-
-    if (session.child.is_running && session.signals.stop_requests && !options->quiet)
-        sp_rec_notice("waiting for the command to end");
-    while (session.child.is_running)
-        wait_for_work(&session, UINT64_MAX, false);
-    sp_close_at_scope_end(&session.signals.fd);
-    return succeeded || session.exec_has_failed ? session.child.exit_status : SP_EXIT_OWN_FAILURE;
+    sp_close_at_scope_end(&session.signal_fd);
+    return succeeded || session.exec_has_failed ? SP_SESSION_DONE : SP_SESSION_FAILED;
 }

@@ -1,20 +1,25 @@
-/* The signals that sp-rec gets: they end the recording, and go on to the command. No disposition is
- * changed but SIGCHLD's; they are blocked, and read from a descriptor. */
+/* The signals that sp-rec gets. No disposition is changed but SIGCHLD's: they are blocked, and read
+ * from a descriptor. Each process needs its own, as under gVisor an inherited one reads the
+ * parent's signals. */
 #pragma once
 
-#include <stdint.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <sys/signalfd.h>
 
-#include "recorder/target/launch.h"
+#include "formats/base/error.h"
 
-struct sp_signals {
-    int fd;
-    unsigned stop_requests;
-    sigset_t to_forward;
-    uint64_t forward_ns; /* when that is due; UINT64_MAX if there is nothing to forward */
-};
+/* With a command, it takes every signal that could be meant for the command. Call it before any
+ * thread starts. */
+SP_MUST_CHECK struct sp_error *sp_signals_take(bool has_command, int *fd);
 
-/* Call it before any thread starts. */
-SP_MUST_CHECK struct sp_error *sp_signals_block(struct sp_signals *signals);
+/* False if none is pending. */
+bool sp_signal_read(int fd, struct signalfd_siginfo *info);
 
-/* Reads what has arrived, forwards what is due, and checks on the child. Never waits. */
-void sp_signals_handle(struct sp_signals *signals, struct sp_child *child, uint64_t now_ns);
+bool sp_signal_is_pending(int number);
+
+/* Whether it ends the recording. */
+bool sp_signal_asks_to_stop(const struct signalfd_siginfo *info);
+
+/* Does what the signal would have done, had it not been blocked. */
+void sp_signal_take_default_action(int number);

@@ -1,14 +1,12 @@
 #include "recorder/capture/memory_image.h"
 
 #include <elf.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <sys/mman.h>
 
 #include "formats/base/clock.h"
 #include "formats/base/interner.h"
 #include "formats/base/text.h"
+#include "recorder/target/memory.h"
 #include "recorder/target/proc.h"
 
 enum {
@@ -127,9 +125,7 @@ static bool is_still_mapped(uint32_t task, const struct sp_map_record *map)
 bool sp_memory_image_open(uint32_t task, const struct sp_map_record *map,
                           struct sp_mapped_file *file)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%" PRIu32 "/mem", task);
-    SP_AUTO_CLOSE int memory = is_still_mapped(task, map) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    SP_AUTO_CLOSE int memory = is_still_mapped(task, map) ? sp_memory_open(task) : -1;
     struct image image = {.memory = memory};
     bool found = false;
     for (uint64_t padding = 0; memory >= 0 && !found && padding <= MOST_PADDING; padding += PAGE)

@@ -6,15 +6,16 @@
 #include <poll.h>
 #include <stdio.h>
 
-#include "formats/base/clock.h"
-#include "formats/base/file.h"
 #include "formats/base/text.h"
-#include "formats/spool/chunk.h"
+#include "recorder/output/claim.h"
 
 enum {
     SEGMENT_DIGITS = 6,
     MOST_SEGMENT_DIGITS = 9,
     PRIVATE_MODE = 0600,
+    /* A recorder that was just killed keeps its lock while the kernel closes its events. */
+    MOST_ATTEMPTS = 25,
+    RETRY_INTERVAL_MS = 20,
 };
 
 SP_DEFINE_AUTO(DIR, closedir)
@@ -23,12 +24,38 @@ struct name {
     char text[NAME_MAX + 16];
 };
 
+static struct sp_error *name_is_taken(struct sp_destination *destination, const char *suffix)
+{
+    destination->is_taken = true;
+    return sp_error_new("another sp-rec is writing %s%s; give -o another name",
+                        destination->base_path, suffix);
+}
+
+/* `suffix` is what `name` has after the output's own name. */
+static struct sp_error *check_replaceable(struct sp_destination *destination, const char *name,
+                                          const char *suffix)
+{
+    enum sp_occupant occupant = sp_occupant_of(destination->place.directory_fd, name);
+    if (occupant == SP_OCCUPANT_LIVE_SPOOL)
+        return name_is_taken(destination, suffix);
+    if (destination->force || (occupant != SP_OCCUPANT_OTHER && occupant != SP_OCCUPANT_UNREADABLE))
+        return NULL;
+    return sp_error_new("will not replace %s%s, which %s; give -o another name, or add --force",
+                        destination->base_path, suffix,
+                        occupant == SP_OCCUPANT_OTHER ? "is not a spool"
+                                                      : "cannot be read and may not be a spool");
+}
+
 static struct sp_error *create(struct sp_destination *destination, const char *name)
 {
     destination->fd = openat(destination->place.directory_fd, name,
                              O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_MODE);
-    if (destination->fd < 0)
+    if (destination->fd < 0) {
+        destination->is_taken = errno == EEXIST;
         return sp_error_os(errno, "cannot create %s", destination->path);
+    }
+    if (!sp_claim(destination->fd))
+        return name_is_taken(destination, "");
     fchmod(destination->fd, PRIVATE_MODE); /* whatever the umask; some file systems have no modes */
     if (!destination->has_begun)
         memcpy(destination->unused_name, name, strlen(name) + 1);
@@ -63,6 +90,9 @@ static struct sp_error *open_existing(struct sp_destination *destination)
     bool is_device = S_ISCHR(place->status.st_mode);
     if (is_same_file(&place->status, STDOUT_FILENO) && (!is_device || isatty(STDOUT_FILENO)))
         return take_stdout(destination);
+    bool holds_data = S_ISREG(place->status.st_mode) || S_ISBLK(place->status.st_mode);
+    if (holds_data)
+        SP_TRY(check_replaceable(destination, place->name, ""));
     destination->fd =
         openat(place->directory_fd, place->name,
                O_WRONLY | O_NOCTTY | O_CLOEXEC | (place->is_descriptor ? O_TRUNC : O_NOFOLLOW));
@@ -70,6 +100,8 @@ static struct sp_error *open_existing(struct sp_destination *destination)
         return sp_error_os(errno, "cannot open %s", destination->path);
     if (!is_same_file(&place->status, destination->fd))
         return sp_error_new("%s was replaced while it was being opened", destination->path);
+    if (holds_data && !sp_claim(destination->fd))
+        return name_is_taken(destination, "");
     return NULL;
 }
 
@@ -89,6 +121,8 @@ static int foresee_failure_to_rename(const struct sp_destination *destination)
     bool has_old = !fstatat(place->directory_fd, name.text, &old, AT_SYMLINK_NOFOLLOW);
     if (has_old ? S_ISDIR(old.st_mode) : errno != ENOENT)
         return has_old ? EISDIR : errno;
+    if (faccessat(place->directory_fd, ".", W_OK, AT_EACCESS))
+        return errno;
     uid_t user = geteuid();
     bool needs_ownership = user && !fstat(place->directory_fd, &directory) &&
                            directory.st_mode & S_ISVTX && directory.st_uid != user;
@@ -104,6 +138,22 @@ static struct sp_error *failure_to_rename(const struct sp_destination *destinati
         "give -o another name");
 }
 
+/* Keeps other recorders from the earlier file, until ours is in its place. */
+static struct sp_error *claim_earlier(struct sp_destination *destination)
+{
+    struct sp_place *place = &destination->place;
+    destination->replaces_earlier = true;
+    destination->fd = openat(place->directory_fd, place->name,
+                             O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (destination->fd < 0)
+        return NULL; /* it is read-only, and can be renamed all the same */
+    if (!sp_claim(destination->fd) ||
+        fstatat(place->directory_fd, place->name, &place->status, AT_SYMLINK_NOFOLLOW) ||
+        !is_same_file(&place->status, destination->fd))
+        return name_is_taken(destination, "");
+    return NULL;
+}
+
 static struct sp_error *open_single(struct sp_destination *destination)
 {
     const struct sp_place *place = &destination->place;
@@ -111,25 +161,29 @@ static struct sp_error *open_single(struct sp_destination *destination)
         return create(destination, place->name);
     if (place->is_descriptor || !S_ISREG(place->status.st_mode))
         return open_existing(destination);
+    SP_TRY(check_replaceable(destination, place->name, ""));
     int errnum = foresee_failure_to_rename(destination);
     if (errnum)
         return failure_to_rename(destination, errnum);
-    char hidden[64];
-    snprintf(hidden, sizeof hidden, ".sp-rec-%d-%x", getpid(),
-             (unsigned)sp_clock_ns(CLOCK_MONOTONIC));
-    return create(destination, hidden);
+    SP_TRY(claim_earlier(destination));
+    if (!place->status.st_size)
+        return NULL;
+    struct name old = old_name(destination);
+    return check_replaceable(destination, old.text, ".old");
 }
 
-static struct sp_error *replace_old(struct sp_destination *destination)
+static struct sp_error *replace_earlier(struct sp_destination *destination)
 {
     const struct sp_place *place = &destination->place;
+    SP_AUTO_CLOSE int lock_fd = SP_TAKE_FD(destination->fd);
     int directory = place->directory_fd;
     struct name old = old_name(destination);
-    if (renameat(directory, place->name, directory, old.text) && errno != ENOENT)
+    /* An empty file is not worth what FILE.old may hold. */
+    if (!place->status.st_size)
+        unlinkat(directory, place->name, 0);
+    else if (renameat(directory, place->name, directory, old.text) && errno != ENOENT)
         return failure_to_rename(destination, errno);
-    if (renameat(directory, destination->unused_name, directory, place->name))
-        return sp_error_os(errno, "cannot create %s", destination->path);
-    return NULL;
+    return create(destination, place->name);
 }
 
 /* 0 unless the name is FILE.NUMBER. */
@@ -146,19 +200,16 @@ static uint32_t segment_of(const struct sp_destination *destination, const char 
                : 0;
 }
 
-/* An empty file is one too: its recorder was killed. */
-static bool is_spool(int directory_fd, const char *name)
-{
-    uint8_t start[SP_MARKER_SIZE];
-    SP_AUTO_CLOSE int fd = sp_open_regular(directory_fd, name, NULL);
-    ssize_t size = fd < 0 ? -1 : read(fd, start, sizeof start);
-    return size >= 0 && !memcmp(start, sp_spool_magic, (size_t)size);
-}
+struct series {
+    uint32_t highest;
+    uint32_t live_count; /* of the files that a recorder is writing */
+};
 
-/* Finds the highest number, and removes the spools up to `last_to_remove`. */
-static struct sp_error *scan_segments(const struct sp_destination *destination,
-                                      uint32_t last_to_remove, uint32_t *highest)
+/* Looks at the files up to `last`, and with `remove` removes those that are finished spools. */
+static struct sp_error *scan_segments(const struct sp_destination *destination, uint32_t last,
+                                      bool remove, struct series *series)
 {
+    *series = (struct series){0};
     SP_AUTO_CLOSE int fd =
         openat(destination->place.directory_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     SP_AUTO(closedir) DIR *directory = fd < 0 ? NULL : fdopendir(fd);
@@ -167,9 +218,15 @@ static struct sp_error *scan_segments(const struct sp_destination *destination,
     int directory_fd = SP_TAKE_FD(fd);
     for (const struct dirent *entry; (entry = readdir(directory));) {
         uint32_t segment = segment_of(destination, entry->d_name);
-        *highest = SP_MAX(*highest, segment);
-        if (segment && segment <= last_to_remove && is_spool(directory_fd, entry->d_name) &&
-            unlinkat(directory_fd, entry->d_name, 0) && errno != ENOENT)
+        if (!segment || segment > last)
+            continue;
+        series->highest = SP_MAX(series->highest, segment);
+        enum sp_occupant occupant = sp_occupant_of(directory_fd, entry->d_name);
+        if (occupant == SP_OCCUPANT_LIVE_SPOOL)
+            series->live_count++;
+        /* An empty file is one too: its recorder was killed. */
+        bool is_spool = occupant == SP_OCCUPANT_SPOOL || occupant == SP_OCCUPANT_EMPTY;
+        if (remove && is_spool && unlinkat(directory_fd, entry->d_name, 0) && errno != ENOENT)
             return sp_error_os(errno, "--keep cannot remove %s", entry->d_name);
     }
     return NULL;
@@ -184,33 +241,78 @@ static struct sp_error *create_segment(struct sp_destination *destination, uint3
     return create(destination, name.text);
 }
 
-struct sp_error *sp_destination_open(struct sp_destination *destination, const char *path,
-                                     bool rotates, uint64_t keep)
+static struct sp_error *open_series(struct sp_destination *destination)
 {
-    *destination = (struct sp_destination){
-        .fd = -1, .base_path = path, .keep = keep, .place.directory_fd = -1};
+    struct series series;
+    SP_TRY(scan_segments(destination, UINT32_MAX, false, &series));
+    if (series.live_count)
+        return name_is_taken(destination, ".*");
+    destination->first_segment = series.highest + 1;
+    SP_TRY(create_segment(destination, destination->first_segment));
+    /* Another recorder may have started at the same moment. One live file is ours. */
+    SP_TRY(scan_segments(destination, UINT32_MAX, false, &series));
+    return series.live_count > 1 ? name_is_taken(destination, ".*") : NULL;
+}
+
+static struct sp_error *try_to_open(struct sp_destination *destination, bool rotates)
+{
+    const char *path = destination->base_path;
     if (!strcmp(path, "-"))
         return take_stdout(destination);
     snprintf(destination->path, sizeof destination->path, "%s", path);
     SP_TRY(sp_find_place(path, !rotates, &destination->place));
-    if (!rotates)
-        return open_single(destination);
-    SP_TRY(scan_segments(destination, 0, &destination->first_segment));
-    return create_segment(destination, ++destination->first_segment);
+    return rotates ? open_series(destination) : open_single(destination);
+}
+
+struct sp_error *sp_destination_open(struct sp_destination *destination, const char *path,
+                                     bool rotates, uint64_t keep, bool force)
+{
+    for (int attempt = 1;; attempt++) {
+        *destination = (struct sp_destination){
+            .fd = -1, .base_path = path, .keep = keep, .force = force, .place.directory_fd = -1};
+        struct sp_error *error = try_to_open(destination, rotates);
+        if (!destination->is_taken || attempt == MOST_ATTEMPTS)
+            return error;
+        sp_error_destroy(error);
+        sp_destination_free(destination);
+        poll(NULL, 0, RETRY_INTERVAL_MS);
+    }
+}
+
+void sp_destination_let_go(struct sp_destination *destination)
+{
+    sp_close_at_scope_end(&destination->fd);
+    sp_close_at_scope_end(&destination->place.directory_fd);
+}
+
+/* The next file is locked before the current one is closed, so the series is never free. */
+static struct sp_error *rotate(struct sp_destination *destination, uint32_t segment)
+{
+    struct sp_destination finished = *destination;
+    struct sp_error *error = create_segment(destination, segment);
+    return sp_error_first(sp_destination_close(&finished), error);
+}
+
+static struct sp_error *remove_too_old(const struct sp_destination *destination, uint32_t newest)
+{
+    if (!destination->keep || newest <= destination->keep)
+        return NULL;
+    struct series series;
+    return scan_segments(destination, (uint32_t)(newest - destination->keep), true, &series);
 }
 
 struct sp_error *sp_destination_begin(struct sp_destination *destination, uint32_t segment)
 {
     bool is_first = !destination->has_begun;
-    if (is_first && destination->place.exists && *destination->unused_name)
-        SP_TRY(replace_old(destination));
     destination->has_begun = true;
-    if (!is_first)
-        SP_TRY(sp_destination_close(destination));
-    uint32_t highest = 0;
-    if (destination->keep && segment > destination->keep)
-        SP_TRY(scan_segments(destination, (uint32_t)(segment - destination->keep), &highest));
-    return is_first ? NULL : create_segment(destination, segment);
+    if (is_first && destination->replaces_earlier)
+        SP_TRY(replace_earlier(destination));
+    SP_TRY(remove_too_old(destination, segment));
+    if (is_first)
+        return NULL;
+    SP_TRY(rotate(destination, segment));
+    /* The file that has just ended was still being written a moment ago. */
+    return destination->keep == 1 ? remove_too_old(destination, segment) : NULL;
 }
 
 /* Unlike sp_write_all, it waits for a pipe that another program has made non-blocking. */
@@ -238,8 +340,8 @@ struct sp_error *sp_destination_close(struct sp_destination *destination)
 
 void sp_destination_free(struct sp_destination *destination)
 {
-    sp_error_destroy(sp_destination_close(destination));
     if (!destination->has_begun && *destination->unused_name)
         unlinkat(destination->place.directory_fd, destination->unused_name, 0);
+    sp_error_destroy(sp_destination_close(destination));
     sp_close_at_scope_end(&destination->place.directory_fd);
 }

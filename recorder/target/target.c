@@ -110,7 +110,8 @@ static struct sp_error *list_descendants(const struct sp_pids *roots, struct sp_
     SP_AUTO_VECTOR struct sp_pids queue = {0};
     SP_FOR_EACH (pid, roots)
         SP_TRY(sp_vector_push(&queue, *pid));
-    SP_TRY(sp_map_set(&seen, (uint32_t)getpid(), true));
+    /* The supervisor, and so all of sp-rec, may descend from a target. */
+    SP_TRY(sp_map_set(&seen, (uint32_t)getppid(), true));
     for (size_t next = 0; next < queue.count; next++) {
         uint32_t pid = queue.items[next];
         if (sp_map_find(&seen, pid))

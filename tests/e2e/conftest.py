@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 from harness import Workspace
 
-
 DEADLINE_SECONDS = 600
 
 

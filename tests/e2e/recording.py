@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import json
+import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -77,6 +79,43 @@ def attached(space, *arguments, **options):
             assert line, said
             said += line
         yield process
+
+
+def children(pid):
+    """{pid: name}"""
+    found = {}
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            head, tail = path.read_text(errors="replace").rsplit(")", 1)
+            if int(tail.split()[1]) == pid:
+                found[int(path.parent.name)] = head.split("(", 1)[1]
+    return found
+
+
+def state(pid):
+    """R, S, T and so on, as ps shows it. A process that is gone counts as Z."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
+    except OSError:
+        return "Z"
+
+
+def recording_process(process):
+    """The pid of sp-rec's child that drains the rings."""
+    (pid,) = (pid for pid, name in children(process.pid).items() if name == "spoolprof")
+    return pid
+
+
+@contextlib.contextmanager
+def stalled(process):
+    """sp-rec drains nothing during the block."""
+    pid = recording_process(process)
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        soon(lambda: state(pid) == "T")
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def await_ready(process):

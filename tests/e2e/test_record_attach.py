@@ -8,11 +8,21 @@ from subprocess import TimeoutExpired
 
 import pytest
 from harness import cannot_run, need, need_root
-from recording import analyzed, attached, await_ready, exit_status, install, order, running, samples_in
+from recording import (
+    analyzed,
+    attached,
+    await_ready,
+    exit_status,
+    install,
+    order,
+    recording_process,
+    running,
+    samples_in,
+)
 
 
 def descriptors(process):
-    return len(os.listdir(f"/proc/{process.pid}/fd"))
+    return len(os.listdir(f"/proc/{recording_process(process)}/fd"))
 
 
 @pytest.mark.parametrize("ordinary", [False, True], ids=["as-is", "ordinary-user"])
@@ -35,7 +45,7 @@ def test_old_and_new_threads_and_children(space, ordinary):
     database = analyzed(space)
     lost = database.value("SELECT lost_samples FROM runs")
     for function in "old_thread", "new_thread", "old_child", "new_child":
-        assert 45 - lost <= samples_in(database, function) <= 95, function
+        assert max(45 - lost, 25) <= samples_in(database, function) <= 95, function
     assert database.rows("SELECT command, intact FROM runs") == [("./service family", 1)]
     assert database.value("SELECT cpu_time_ns FROM runs") < 0.38e9
 

@@ -39,6 +39,7 @@ def test_records_a_process_tree(space, ordinary):
     assert f"{service} burn 150 'two words'" in database.column("SELECT command FROM processes")
     assert 0.19e9 < database.value("SELECT cpu_time_ns FROM runs") < 0.5e9
     assert 150 < samples_in(database, "burn") + database.value("SELECT lost_samples FROM runs") < 300
+    assert samples_in(database, "burn") > 100
     assert samples_in(database, "main") >= 0.95 * samples_in(database, "burn")
     assert stat.S_IMODE((space / "raw.bin").stat().st_mode) == 0o600
 
@@ -74,15 +75,6 @@ def test_exit_status(space, command, status):
 def test_own_failures_change_nothing(space, arguments, message):
     assert message in space.record(*arguments.split(), status=125).stderr
     assert not os.listdir(space.path)
-
-
-def test_an_earlier_spool_moves_only_once_the_command_has_started(space):
-    (space / "raw.bin").write_text("earlier")
-    space.record("./none", status=127)
-    assert os.listdir(space.path) == ["raw.bin"]
-    assert space.record("-q", "true").stderr == ""
-    assert (space / "raw.bin.old").read_text() == "earlier"
-    assert is_whole(space)
 
 
 def test_the_command_inherits_what_it_would_without_us(space):

@@ -2,14 +2,28 @@
 
 import os
 import resource
-import signal
 import subprocess
 
 import pytest
 from harness import need_root
-from recording import analyzed, await_ready, exit_status, install, order, recorder, records, samples_in, soon
+from recording import (
+    analyzed,
+    await_ready,
+    exit_status,
+    install,
+    order,
+    recorder,
+    records,
+    samples_in,
+    soon,
+    stalled,
+)
 
 WAITED = "SELECT total FROM function_totals WHERE event = 'off-cpu' AND function = ?"
+KEPT_AND_LOST = """
+    SELECT e.samples - e.unsampled_rows, r.lost_samples, r.cpu_time_ns
+    FROM runs r JOIN events e USING (run_id)"""
+LOST_TIME = "SELECT total(weight) FROM samples WHERE function = '[unsampled: lost]'"
 ACCOUNTED = """
     SELECT t.thread, total(s.weight), t.end_ns - t.start_ns FROM threads t JOIN samples s USING (thread_id)
     WHERE t.thread IN ('locker', 'sleeper') GROUP BY thread_id"""
@@ -119,19 +133,18 @@ def test_a_stuck_pipe_loses_only_what_the_buffer_cannot_hold(space):
     (space / "raw.bin").write_bytes(spool)
     assert b"the output is too slow" in said
     database = analyzed(space)
-    kept, lost, cpu_time_ns = database.rows("SELECT samples, lost_samples, cpu_time_ns FROM runs")[0]
+    kept, lost, cpu_time_ns = database.rows(KEPT_AND_LOST)[0]
     assert kept * 32768 > 60 << 20
     assert lost == database.value("SELECT sum(samples) FROM gaps WHERE reason = 'lost' AND end_ns > start_ns")
     assert kept + lost == pytest.approx(cpu_time_ns / 200_000, rel=0.2)
+    assert database.value(LOST_TIME) == pytest.approx(lost * 200_000, rel=0.2)
 
 
 def while_stopped(process, action):
     """Has the command do something while sp-rec drains nothing."""
     await_ready(process)
-    process.send_signal(signal.SIGSTOP)
-    os.waitpid(process.pid, os.WUNTRACED)
-    action()
-    process.send_signal(signal.SIGCONT)
+    with stalled(process):
+        action()
 
 
 def test_samples_that_overflow_a_ring_are_counted(space):
@@ -140,9 +153,11 @@ def test_samples_that_overflow_a_ring_are_counted(space):
         order(process)
         assert exit_status(process) == 0
         assert b"lost" in process.stderr.read()
-    kept, lost, cpu_time_ns = analyzed(space).rows("SELECT samples, lost_samples, cpu_time_ns FROM runs")[0]
+    database = analyzed(space)
+    kept, lost, cpu_time_ns = database.rows(KEPT_AND_LOST)[0]
     assert lost > 100
     assert kept + lost == pytest.approx(cpu_time_ns / 1e6, rel=0.2)
+    assert database.value(LOST_TIME) == pytest.approx(lost * 1e6, rel=0.2)
 
 
 def test_lost_mappings_are_read_again(space):
@@ -171,4 +186,6 @@ def test_little_locked_memory_shrinks_the_copy_with_a_notice(space):
     stack_size = database.value("SELECT stack_size FROM runs")
     assert stack_size < 65528
     assert f"lowered to {stack_size} bytes" in result.stderr
-    assert samples_in(database, "main") + database.value("SELECT lost_samples FROM runs") > 70
+    kept = samples_in(database, "main")
+    assert kept > 30
+    assert kept + database.value("SELECT lost_samples FROM runs") > 70
