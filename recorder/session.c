@@ -7,6 +7,7 @@
 
 #include "formats/base/clock.h"
 #include "recorder/backend/perf.h"
+#include "recorder/backend/perf_host.h"
 #include "recorder/notice.h"
 #include "recorder/priority.h"
 #include "recorder/segment.h"
@@ -50,6 +51,7 @@ static struct sp_error *follow_command(struct session *session)
 static struct sp_error *prepare(struct session *session)
 {
     struct sp_rec_options *options = session->options;
+    sp_raise_descriptor_limit(0);
     SP_TRY(sp_signals_take(false, &session->signal_fd));
     SP_TRY(sp_target_resolve(&options->target));
     SP_TRY(sp_backends_create(&session->backends, options));

@@ -33,7 +33,7 @@ struct sp_binaries {
     struct sp_map by_identity;
     struct sp_map checked; /* the system's files that this segment has looked at, by identity */
     struct held_file held[MOST_HELD_FILES];
-    unsigned next_held;
+    unsigned next_held, most_held;
     size_t saved_count;
     struct sp_mapped_file identified; /* the last record borrows its build ID */
 };
@@ -45,6 +45,8 @@ struct sp_error *sp_binaries_create(const struct sp_capture_options *options,
     SP_TRY_ALLOC(new);
     char directory[PATH_MAX];
     new->options = *options;
+    /* Holding is a precaution, and must not keep the next file from being opened. */
+    new->most_held = (unsigned)SP_MIN(sp_descriptor_limit() / 4, MOST_HELD_FILES);
     new->options.no_cache |= !sp_binary_cache_directory(directory);
     new->saver = (struct sp_saver){.worker.outbox = outbox,
                                    .cache_limit = options->cache_limit ? options->cache_limit
@@ -66,7 +68,7 @@ static void release(struct sp_binaries *binaries, struct binary *binary)
 /* Takes the descriptor, in place of the oldest. */
 static void hold(struct sp_binaries *binaries, struct binary *binary, int fd)
 {
-    unsigned slot = binaries->next_held++ % MOST_HELD_FILES;
+    unsigned slot = binaries->next_held++ % binaries->most_held;
     release(binaries, binaries->held[slot].binary);
     binaries->held[slot] = (struct held_file){binary, fd};
     binary->held_slot = (int)slot;

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "formats/base/clock.h"
 #include "formats/base/file.h"
@@ -94,6 +95,13 @@ bool sp_mapped_file_open(uint32_t task, const struct sp_map_record *map,
         return true;
     snprintf(path, sizeof path, "/proc/%" PRIu32 "/exe", task);
     return try_path(AT_FDCWD, path, 0, &map->file, file) || try_descriptors(task, map, file);
+}
+
+uint64_t sp_descriptor_limit(void)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur;
 }
 
 bool sp_path_leads_to(const char *path, const struct stat *status)

@@ -31,3 +31,6 @@ int sp_reopen(int path_fd, int directory, const char *path);
 
 /* A time on CLOCK_MONOTONIC as a time on the clock that stamps files. */
 uint64_t sp_file_clock_at(uint64_t monotonic_ns);
+
+/* How many files can be open at once. */
+uint64_t sp_descriptor_limit(void);

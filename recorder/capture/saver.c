@@ -3,15 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "formats/base/file.h"
 #include "recorder/capture/cache.h"
 #include "recorder/capture/elf_probe.h"
+#include "recorder/capture/mapped_file.h"
 
 struct save_job {
     struct sp_job job;
     struct sp_saver *saver;
     enum sp_destination to;
     uint32_t segment;
-    int fd;
+    int fd; /* -1 while it waits, if descriptors are scarce and the path leads to the file */
+    struct stat status;
     struct sp_file_identity identity;
     uint8_t build_id[SP_MAX_BUILD_ID_SIZE];
     char path[];
@@ -46,11 +49,25 @@ static struct sp_error *note_failure(struct sp_outbox *outbox, enum sp_destinati
                           "give sp-analyze a copy of the file with --debug-dir");
 }
 
+static struct sp_error *reopen_and_save(struct save_job *job)
+{
+    struct stat status;
+    job->fd = sp_open_regular(AT_FDCWD, job->path, &status);
+    if (job->fd < 0)
+        return sp_error_os(errno, "cannot open it again");
+    if (status.st_dev != job->status.st_dev || status.st_ino != job->status.st_ino)
+        return sp_error_new("it was replaced");
+    return save(job);
+}
+
 static struct sp_error *run_save_job(struct sp_job *base, struct sp_outbox *outbox)
 {
     SP_AUTO_FREE struct save_job *job = SP_CONTAINER_OF(base, struct save_job, job);
-    SP_AUTO_CLOSE int fd = job->fd;
-    return fd < 0 || outbox->closed ? NULL : note_failure(outbox, job->to, job->path, save(job));
+    struct sp_error *failure = NULL;
+    if (!outbox->closed)
+        failure = job->fd < 0 ? reopen_and_save(job) : save(job);
+    sp_close_at_scope_end(&job->fd);
+    return note_failure(outbox, job->to, job->path, failure);
 }
 
 struct sp_error *sp_saver_post(struct sp_saver *saver, enum sp_destination to, int fd,
@@ -69,6 +86,10 @@ struct sp_error *sp_saver_post(struct sp_saver *saver, enum sp_destination to, i
                              .fd = SP_TAKE_FD(own_fd),
                              .identity = *identity};
     memcpy(job->path, path, path_size);
+    /* A new descriptor has the lowest free number, so all below it are taken. */
+    bool are_scarce = (uint64_t)job->fd >= sp_descriptor_limit() / 2;
+    if (are_scarce && fstat(job->fd, &job->status) == 0 && sp_path_leads_to(path, &job->status))
+        close(SP_TAKE_FD(job->fd));
     if (identity->build_id.size)
         job->identity.build_id.data =
             memcpy(job->build_id, identity->build_id.data, identity->build_id.size);
