@@ -3,18 +3,23 @@
  *
  * After the header come pools of equal slots, each slot with a state word. A writer claims any free
  * slot, fills it and marks it ready, and the reader sorts what it finds by time. Unlike in a ring,
- * a writer that is interrupted or killed halfway holds up nobody. */
+ * a writer that is interrupted or killed halfway holds up nobody.
+ *
+ * There are two channels, alike but for their size. Every process maps the narrow one, whose header
+ * counts for both, and writes to the wide one if it has the address space for that. */
 #pragma once
 
 #include <linux/futex.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/resource.h>
 
 #include "formats/spool/arch.h"
 
 enum {
-    SP_CHANNEL_SIZE = 32 << 20,
+    SP_NARROW_CHANNEL_SIZE = 1 << 20,
+    SP_WIDE_CHANNEL_SIZE = 32 << 20,
     SP_CHANNEL_HEADER_SIZE = 512,
     SP_CHANNEL_LONGEST_CHAIN = 512,
     SP_CHANNEL_LARGEST_MESSAGE = 512 + 8 * SP_CHANNEL_LONGEST_CHAIN + 65536,
@@ -43,6 +48,7 @@ enum sp_loss {
     SP_LOSS_FREE,
     SP_LOSS_REGION,
     SP_LOSS_LIFECYCLE,
+    SP_LOSS_CLOCK, /* harmless: the next reading makes up for it */
     SP_LOSS_COUNT,
 };
 
@@ -50,6 +56,8 @@ struct sp_channel_settings {
     uint64_t cookie; /* tells the channel from a later segment with the same ID */
     uint64_t timer_period_ns, heap_interval;
     uint32_t stack_size;
+    uint32_t signal_frame_size; /* AT_MINSIGSTKSZ; 0 if unknown */
+    int wide_segment_id;
     uint32_t pid_namespace; /* the inode of sp-rec's; 0 if unknown */
     bool regions, pausing;
 };
@@ -93,6 +101,17 @@ enum sp_message_kind {
     SP_MESSAGE_PAUSE,
     SP_MESSAGE_RESUME,
     SP_MESSAGE_OBSTACLE, /* sp_value_message: an sp_obstacle; the program's name */
+    SP_MESSAGE_VFORK,    /* sp_child_message: a child that shared the process's memory leaves it */
+    SP_MESSAGE_REAPED,   /* sp_child_message, whose time includes the children that it reaped */
+    SP_MESSAGE_NO_TIMER, /* sp_value_message: the thread has none */
+    SP_MESSAGE_TIMERS_STOPPED, /* sp_value_message: no thread of the program has one any more */
+    SP_MESSAGE_CLOCK, /* sp_value_message: the thread's CPU time, which no later sample stands for
+                       */
+    /* sp_value_messages with CPU time that sp-rec has read itself. */
+    SP_MESSAGE_THREAD_READING,
+    SP_MESSAGE_BLOCKED_READING, /* of a thread that does not take the timer's signal */
+    SP_MESSAGE_PROCESS_READING, /* it follows those of all its threads, and was read before them */
+    SP_MESSAGE_FOUND_CHILD, /* sp_value_message from sp-rec: the pid and name of a silent child */
     SP_MESSAGE_KIND_COUNT,
 };
 
@@ -107,6 +126,10 @@ enum sp_obstacle {
     SP_OBSTACLE_SIGNAL_TAKEN,
     SP_OBSTACLE_NO_TIMER,
     SP_OBSTACLE_OWN_MALLOC,
+    SP_OBSTACLE_SANDBOX,         /* its seccomp filter leaves the agent nothing */
+    SP_OBSTACLE_SANDBOXED_TIMER, /* it leaves the agent no timers */
+    SP_OBSTACLE_HIDDEN_CHILD,
+    SP_OBSTACLE_NO_MEMORY,
 };
 
 struct sp_message {
@@ -128,12 +151,25 @@ struct sp_value_message {
 struct sp_task_message {
     struct sp_message header;
     uint32_t parent_pid, parent_tid;
-    uint64_t cpu_time_ns; /* of the process, in a PROGRAM or an EXIT */
-    uint64_t
-        unsampled_periods; /* in either exit: those that ended after the thread's last signal */
+    uint64_t cpu_time_ns;      /* of the process, in a PROGRAM or an EXIT */
+    uint64_t thread_time_ns;   /* in those, and in a THREAD_EXIT */
+    uint64_t children_time_ns; /* in an EXIT: of the children that it has reaped */
+    uint64_t is_timer_blocked; /* in either exit */
     char name[SP_THREAD_NAME_SIZE];
     char text[];
 };
+
+struct sp_child_message {
+    struct sp_message header;
+    uint32_t pid;
+    uint64_t cpu_time_ns;
+};
+
+static inline uint64_t sp_usage_ns(const struct rusage *usage)
+{
+    uint64_t seconds = usage->ru_utime.tv_sec + usage->ru_stime.tv_sec;
+    return (seconds * 1000000 + usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * 1000;
+}
 
 struct sp_exec_message {
     struct sp_message header;
@@ -146,12 +182,13 @@ struct sp_exec_message {
 enum sp_sample_message_flag {
     SP_STACK_AT_TOP = 1,
     SP_STACK_FULL = 2,
-    SP_THREAD_UNLOADING = 4, /* it is inside dlclose */
+    SP_THREAD_UNLOADING = 4,    /* it is inside dlclose */
+    SP_THREAD_STAYED_AWAKE = 8, /* it has not slept since its last CPU sample */
 };
 
 struct sp_sample_message {
     struct sp_message header;
-    uint64_t amount;        /* timer periods, or the bytes allocated */
+    uint64_t amount;        /* the thread's CPU time so far, or the bytes allocated */
     uint64_t address;       /* of the allocation */
     uint64_t agent_address; /* in its code, which tells this program's mappings from the next's */
     uint32_t cpu;
@@ -174,7 +211,7 @@ struct sp_channel {
     struct sp_channel_pool pools[SP_POOL_COUNT];
 };
 
-/* `memory` is aligned to 64 bytes, and `size` is from SP_CHANNEL_HEADER_SIZE to SP_CHANNEL_SIZE. */
+/* `memory` is aligned to 64 bytes, and `size` is at least SP_CHANNEL_HEADER_SIZE. */
 static inline void sp_channel_lay_out(struct sp_channel *channel, void *memory, size_t size)
 {
     static const struct {

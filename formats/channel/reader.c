@@ -14,6 +14,9 @@ static size_t least_size(uint32_t kind)
     case SP_MESSAGE_EXEC:
     case SP_MESSAGE_EXEC_FAILED:
         return sizeof(struct sp_exec_message);
+    case SP_MESSAGE_VFORK:
+    case SP_MESSAGE_REAPED:
+        return sizeof(struct sp_child_message);
     case SP_MESSAGE_CPU_SAMPLE:
     case SP_MESSAGE_HEAP_SAMPLE:
         return sizeof(struct sp_sample_message);

@@ -5,6 +5,8 @@ set_target_properties(sp_agent PROPERTIES PREFIX "" OUTPUT_NAME spoolprof-agent
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/agent
                       LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 
+target_compile_definitions(sp_agent PRIVATE SP_IN_AGENT)
+
 # Whatever the build's own flags, it must need no runtime, make tail calls, and have unwind tables.
 set(agent_no_runtime -fno-sanitize=all -fno-lto -fno-profile-arcs)
 target_compile_options(sp_agent PRIVATE ${agent_no_runtime} -Os -fno-builtin -fno-stack-protector
@@ -21,6 +23,8 @@ target_link_options(sp_agent PRIVATE ${agent_no_runtime} -nostdlib -s
                     LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
 
 target_sources(sp_recorder PRIVATE ${CMAKE_CURRENT_LIST_DIR}/environment.c
+                                   ${CMAKE_CURRENT_LIST_DIR}/filter.c
+                                   ${CMAKE_CURRENT_LIST_DIR}/lines.c
                                    ${CMAKE_CURRENT_LIST_DIR}/program.c)
 
 set(packed_agent ${PROJECT_BINARY_DIR}/agent/spoolprof-agent.so.gz)

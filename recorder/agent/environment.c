@@ -1,6 +1,5 @@
 #include "recorder/agent/environment.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 #define PRELOAD "LD_PRELOAD"
@@ -31,6 +30,11 @@ static const char *after_colon(const char *text)
 const char *sp_agent_path_in(const char *address)
 {
     return after_colon(after_colon(address));
+}
+
+bool sp_is_same_channel(const char *address, const char *other)
+{
+    return strcmp(after_colon(address), after_colon(other)) == 0;
 }
 
 static bool is_edited(const char *entry)

@@ -75,9 +75,17 @@ static int make_announced_call(const struct call *call, char *const *environment
             send_exec(SP_MESSAGE_EXEC, *call->child, path, obstacle, begin_ns);
         return error;
     }
-    if (sp_agent.settings.timer_period_ns && sp_is_own_process())
-        sp_send_maps();
     uint32_t pid = sp_syscall(getpid);
+    if (pid != sp_agent.pid) {
+        sp_send_vfork();
+    } else if (sp_agent.settings.timer_period_ns) {
+        sp_send_maps();
+        sp_send_others_clocks();
+        sp_send_clock(sp_thread.tid, SP_WAIT_BRIEFLY);
+    }
+    /* The first process of a new pid namespace, which sp-rec knows by another number. */
+    if (pid != sp_agent.pid && pid == 1)
+        pid = 0;
     send_exec(SP_MESSAGE_EXEC, pid, path, obstacle, begin_ns);
     int result = make_call(call, environment);
     send_exec(SP_MESSAGE_EXEC_FAILED, pid, "", obstacle, begin_ns);
@@ -87,7 +95,7 @@ static int make_announced_call(const struct call *call, char *const *environment
 static bool is_for_another_recorder(char *const *environment)
 {
     const char *address = sp_environment_value(environment, SP_CHANNEL_VARIABLE);
-    return address && strcmp(address, sp_agent.address) != 0;
+    return address && !sp_is_same_channel(address, sp_agent.address);
 }
 
 /* `path` is the file that will run, or NULL if none can be seen from here. */
@@ -96,6 +104,8 @@ static int start_found_program(const struct call *call, const char *path)
     bool is_recording = sp_agent_is_recording();
     enum sp_obstacle obstacle = is_recording && path ? sp_program_obstacle(path) : SP_OBSTACLE_NONE;
     const char *own_path = sp_agent_path_in(sp_agent.address);
+    if (!obstacle && !sp_may_call(SP_STARTING_CALLS))
+        obstacle = SP_OBSTACLE_SANDBOX;
     /* The loader would print an error about an agent that it cannot load. */
     bool can_load = is_recording && obstacle != SP_OBSTACLE_FOREIGN &&
                     sp_syscall(faccessat, AT_FDCWD, own_path, R_OK) == 0;

@@ -7,7 +7,8 @@ enum {
 };
 
 uint8_t sp_heap_filter[1 << SP_HEAP_BUCKET_BITS];
-static void *buckets[1 << SP_HEAP_BUCKET_BITS][BUCKET_SIZE];
+/* Each holds one entry of every bucket, and is mapped when the first bucket needs it. */
+static void **columns[BUCKET_SIZE];
 
 static bool is_exact(void)
 {
@@ -19,9 +20,25 @@ static enum sp_patience patience(void)
     return is_exact() ? SP_WAIT_FOR_READER : SP_WAIT_BRIEFLY;
 }
 
+static void add_column(unsigned index)
+{
+    if (index > 0 && sp_agent.is_memory_tight)
+        return;
+    /* Of two threads that both come here, one wastes its memory. */
+    void **none = NULL, **column = sp_map_memory(0, sizeof(void *) << SP_HEAP_BUCKET_BITS);
+    __atomic_compare_exchange_n(&columns[index], &none, column, false, __ATOMIC_RELEASE,
+                                __ATOMIC_RELAXED);
+}
+
 static bool replace_in_bucket(size_t bucket, void *old, void *new)
 {
-    for (void **entry = buckets[bucket]; entry < buckets[bucket] + BUCKET_SIZE; entry++) {
+    for (unsigned i = 0; i < BUCKET_SIZE; i++) {
+        if (new && !__atomic_load_n(&columns[i], __ATOMIC_RELAXED))
+            add_column(i);
+        void **column = __atomic_load_n(&columns[i], __ATOMIC_ACQUIRE);
+        if (!column)
+            return false;
+        void **entry = &column[bucket];
         void *expected = old;
         if (__atomic_load_n(entry, __ATOMIC_RELAXED) == old &&
             __atomic_compare_exchange_n(entry, &expected, new, false, __ATOMIC_RELAXED,

@@ -46,6 +46,9 @@ static inline struct sp_heap_call sp_heap_enter(void)
     return call;
 }
 
+/* Draws in the calls that go to libc's allocator without passing the agent. */
+void sp_heap_start(void);
+
 /* Counts `block`, which may be NULL, samples it if it is due, and returns it. */
 void *sp_heap_leave(struct sp_heap_call call, void *block, size_t size);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <elf.h>
+#include <linux/audit.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
@@ -15,6 +16,29 @@
 enum {
     SP_HOST_FP = SP_X86_64_FP
 };
+#define SP_HOST_AUDIT_ARCH AUDIT_ARCH_X86_64
+
+/* The smallest alternate stack that is sure to hold a signal frame. `largest_frame` has room for
+ * AMX, which the kernel gives to no process that has a smaller stack. */
+static inline size_t sp_least_signal_stack(size_t largest_frame)
+{
+    enum {
+        FRAME_WITHOUT_AMX = 4096
+    };
+    return largest_frame && largest_frame < FRAME_WITHOUT_AMX ? largest_frame : FRAME_WITHOUT_AMX;
+}
+
+/* Defines `name`, which calls `function` with its own arguments on the stack whose top is in the
+ * thread-local `top`. It writes nothing to the stack that it was called on, and does nothing if
+ * `top` is NULL. */
+#define SP_DEFINE_STACK_SWITCH(name, function, top)                                                \
+    __asm__(".pushsection .text\n" #name ": endbr64\n"                                             \
+            "mov " #top "@gottpoff(%rip), %rax; mov %fs:(%rax), %rax\n"                            \
+            "test %rax, %rax; jz 1f\n"                                                             \
+            "mov %rsp, -16(%rax); lea -16(%rax), %rsp\n"                                           \
+            "call " #function "\n"                                                                 \
+            "mov (%rsp), %rsp\n"                                                                   \
+            "1: ret\n.popsection")
 
 SP_ALWAYS_INLINE long sp_system_call(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -60,6 +84,22 @@ static inline void sp_copy_bytes(void *to, const void *from, size_t size)
 enum {
     SP_HOST_FP = SP_AARCH64_FP
 };
+#define SP_HOST_AUDIT_ARCH AUDIT_ARCH_AARCH64
+
+static inline size_t sp_least_signal_stack(size_t largest_frame)
+{
+    return largest_frame;
+}
+
+/* "hint 34" is BTI's landing pad. */
+#define SP_DEFINE_STACK_SWITCH(name, function, top)                                                \
+    __asm__(".pushsection .text\n.balign 4\n" #name ": hint 34\n"                                  \
+            "adrp x9, :gottprel:" #top "; ldr x9, [x9, :gottprel_lo12:" #top "]\n"                 \
+            "mrs x10, tpidr_el0; ldr x9, [x10, x9]; cbz x9, 1f\n"                                  \
+            "mov x10, sp; stp x10, x30, [x9, -16]!; mov sp, x9\n"                                  \
+            "bl " #function "\n"                                                                   \
+            "ldp x10, x30, [sp]; mov sp, x10\n"                                                    \
+            "1: ret\n.popsection")
 
 SP_ALWAYS_INLINE long sp_system_call(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -112,9 +152,3 @@ static inline void sp_copy_bytes(void *to, const void *from, size_t size)
 #else
 #error "the agent supports x86-64 and aarch64"
 #endif
-
-/* sp_syscall(NAME, ARGUMENT...) returns -errno on failure. Unlike libc's wrappers it leaves errno
- * alone, is no cancellation point, and cannot be intercepted by a sanitizer. */
-#define sp_syscall(...) SP_SYSCALL_PADDED(SYS_##__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
-#define SP_SYSCALL_PADDED(number, a, b, c, d, e, f, ...)                                           \
-    sp_system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))

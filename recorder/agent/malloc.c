@@ -94,3 +94,18 @@ SP_HEAP_HOOK void *pvalloc(size_t size)
     return COUNTED(SP_NEXT(pvalloc)(size), size);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
+/* A library that is loaded with RTLD_DEEPBIND looks in its own dependencies first, and finds libc's
+ * functions there. */
+void sp_heap_start(void)
+{
+#define HOOK(name)                                                                                 \
+    {                                                                                              \
+#name, name, NULL                                                                          \
+    }
+    static struct sp_redirection hooks[] = {
+        HOOK(malloc),        HOOK(free),     HOOK(calloc), HOOK(realloc), HOOK(posix_memalign),
+        HOOK(aligned_alloc), HOOK(memalign), HOOK(valloc), HOOK(pvalloc),
+    };
+    sp_redirect_libc(hooks, SP_COUNT_OF(hooks));
+}

@@ -33,6 +33,8 @@ static void end_region(void)
 
 static void set_paused(bool paused)
 {
+    if (sp_agent.settings.timer_period_ns)
+        sp_send_clock(sp_thread.tid, SP_WAIT_BRIEFLY);
     /* In this order, every sample that is taken lies outside the pause that sp-rec is told of. */
     if (!paused)
         sp_send_value(SP_MESSAGE_RESUME, 0, NULL, SP_WAIT_FOR_READER);

@@ -1,10 +1,11 @@
 #include "recorder/agent/program.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "recorder/agent/machine.h"
+#include "recorder/agent/calls.h"
 
 static bool is_regular(const char *path, struct stat *status)
 {
@@ -129,4 +130,18 @@ enum sp_obstacle sp_program_obstacle(const char *path)
         path = interpreter_of(start.text);
     }
     return SP_OBSTACLE_NONE;
+}
+
+static bool is_tight(int resource)
+{
+    /* Above this, the agent's tens of megabytes make no difference. */
+    const uint64_t ample = UINT64_C(8) << 30;
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    sp_syscall(prlimit64, 0, resource, NULL, &limit);
+    return limit.rlim_cur < ample;
+}
+
+bool sp_has_tight_memory(void)
+{
+    return is_tight(RLIMIT_AS) || is_tight(RLIMIT_DATA);
 }

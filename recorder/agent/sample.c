@@ -1,4 +1,5 @@
 /* Copying a stack without reading past it. */
+#include <errno.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
 
@@ -25,12 +26,10 @@ static size_t copy_carefully(void *to, uintptr_t pointer, size_t size)
     long copied = sp_syscall(process_vm_readv, sp_thread.tid, &local, 1, &remote, 1);
     if (copied >= 0)
         return copied;
-    /* The call is forbidden here. The page of this very frame is known to be mapped, and if the
-     * interrupted code shares this stack, so is everything from there to its stack pointer. */
-    enum {
-        SIGNAL_FRAME_LIMIT = 32 << 10
-    };
-    if (pointer - (uintptr_t)&local > SIGNAL_FRAME_LIMIT)
+    /* The call is forbidden here. This one reads its second argument before it refuses its first,
+     * and so tells whether one page can be read. The next may be unmapped at any moment. */
+    uintptr_t page = pointer - pointer % SMALLEST_PAGE;
+    if (!page || sp_syscall(rt_sigprocmask, -1, page, NULL, sizeof(uint64_t)) != -EINVAL)
         return 0;
     size = SP_MIN(size, -pointer % SMALLEST_PAGE);
     memcpy(to, (void *)pointer, size);

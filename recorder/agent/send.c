@@ -5,16 +5,19 @@
 enum {
     LONGEST_TEXT = 1024,
     NAP_MS = 25,
-    BRIEF_NAPS = 20
+    BRIEF_WAIT_MS = 500
 };
 
 /* The count of drains, plus one, at which a brief wait last ran out. */
 static uint64_t stalled_at;
+/* How many messages are being written to the wide channel. */
+static unsigned wide_writers;
 
 uint64_t sp_agent_clock_ns(clockid_t clock)
 {
     struct timespec now = {0};
-    if (clock == CLOCK_MONOTONIC && sp_agent.clock_gettime)
+    /* libc's is faster, but with some clock sources it makes the system call too. */
+    if (clock == CLOCK_MONOTONIC && sp_agent.clock_gettime && sp_may_call(SP_CALL(clock_gettime)))
         sp_agent.clock_gettime(clock, &now);
     else
         sp_syscall(clock_gettime, clock, &now);
@@ -39,10 +42,11 @@ static bool await_drain(uint32_t seen, enum sp_patience patience)
     ring_doorbell();
     if (patience == SP_NEVER_WAIT || (patience == SP_WAIT_BRIEFLY && stalled_at == seen + 1ul))
         return false;
-    for (unsigned naps = 0; count_drains() == seen; naps++) {
-        if (!sp_channel_has_reader(&sp_agent.channel))
+    uint64_t end_ns = sp_agent_clock_ns(CLOCK_MONOTONIC) + BRIEF_WAIT_MS * SP_NS_PER_MS;
+    while (count_drains() == seen) {
+        if (!sp_channel_has_reader(&sp_agent.channel) || !sp_may_call(SP_VITAL_CALLS))
             return false;
-        if (patience == SP_WAIT_BRIEFLY && naps == BRIEF_NAPS) {
+        if (patience == SP_WAIT_BRIEFLY && sp_agent_clock_ns(CLOCK_MONOTONIC) > end_ns) {
             stalled_at = seen + 1ul;
             return false;
         }
@@ -73,6 +77,8 @@ static enum sp_loss loss_of(enum sp_message_kind kind)
     case SP_MESSAGE_REGION_BEGIN:
     case SP_MESSAGE_REGION_END:
         return SP_LOSS_REGION;
+    case SP_MESSAGE_CLOCK:
+        return SP_LOSS_CLOCK;
     default:
         return SP_LOSS_LIFECYCLE;
     }
@@ -83,15 +89,35 @@ void sp_count_loss(enum sp_message_kind kind)
     __atomic_fetch_add(&sp_agent.channel.header->losses[loss_of(kind)], 1, __ATOMIC_RELAXED);
 }
 
-void *sp_begin_message(struct sp_slot *slot, enum sp_message_kind kind, size_t size,
-                       enum sp_patience patience)
+static bool claim(enum sp_pool pool, size_t size, uint32_t tid, struct sp_slot *slot)
 {
-    if (!sp_thread.tid)
-        sp_thread.tid = sp_syscall(gettid);
+    uint32_t owner = sp_agent.pid_namespace ? 0 : tid;
+    __atomic_fetch_add(&wide_writers, 1, __ATOMIC_SEQ_CST);
+    bool is_wide = __atomic_load_n(&sp_agent.has_wide_channel, __ATOMIC_SEQ_CST);
+    const struct sp_channel *channel = is_wide ? &sp_agent.wide_channel : &sp_agent.channel;
+    bool is_claimed = sp_channel_claim(channel, pool, size, owner, slot);
+    if (!is_wide || !is_claimed)
+        __atomic_fetch_sub(&wide_writers, 1, __ATOMIC_SEQ_CST);
+    return is_claimed;
+}
+
+void sp_leave_wide_channel(void)
+{
+    if (__atomic_exchange_n(&sp_agent.has_wide_channel, false, __ATOMIC_SEQ_CST) &&
+        sp_await_zero(&wide_writers))
+        sp_syscall(shmdt, sp_agent.wide_channel.header);
+}
+
+void sp_send_follow_fork(void)
+{
+    wide_writers = 0;
+}
+
+static void *begin_message_of(uint32_t tid, struct sp_slot *slot, enum sp_message_kind kind,
+                              size_t size, enum sp_patience patience)
+{
     enum sp_pool pool = loss_of(kind) == SP_LOSS_LIFECYCLE ? SP_POOL_LIFECYCLE : SP_POOL_SMALL;
-    uint32_t owner = sp_agent.pid_namespace ? 0 : sp_thread.tid;
-    for (uint32_t seen = count_drains();
-         !sp_channel_claim(&sp_agent.channel, pool, size, owner, slot); seen = count_drains())
+    for (uint32_t seen = count_drains(); !claim(pool, size, tid, slot); seen = count_drains())
         if (!await_drain(seen, patience)) {
             sp_count_loss(kind);
             return NULL;
@@ -100,18 +126,60 @@ void *sp_begin_message(struct sp_slot *slot, enum sp_message_kind kind, size_t s
         .kind = kind,
         .size = size,
         .pid = sp_agent.pid,
-        .tid = sp_thread.tid,
+        .tid = tid,
         .pid_namespace = sp_agent.pid_namespace,
     };
     return slot->message;
+}
+
+void *sp_begin_message(struct sp_slot *slot, enum sp_message_kind kind, size_t size,
+                       enum sp_patience patience)
+{
+    if (!sp_thread.tid)
+        sp_thread.tid = sp_syscall(gettid);
+    return begin_message_of(sp_thread.tid, slot, kind, size, patience);
 }
 
 void sp_send(const struct sp_slot *slot)
 {
     ((struct sp_message *)slot->message)->time_ns = sp_agent_clock_ns(CLOCK_MONOTONIC);
     sp_channel_commit(&sp_agent.channel, slot);
+    if ((uintptr_t)slot->message - (uintptr_t)sp_agent.channel.header >= SP_NARROW_CHANNEL_SIZE)
+        __atomic_fetch_sub(&wide_writers, 1, __ATOMIC_SEQ_CST);
     if (slot->wants_drain)
         ring_doorbell();
+}
+
+void sp_send_child(enum sp_message_kind kind, uint32_t pid, uint64_t cpu_time_ns)
+{
+    struct sp_slot slot;
+    struct sp_child_message *message =
+        begin_message_of(sp_agent.pid, &slot, kind, sizeof *message, SP_WAIT_BRIEFLY);
+    if (!message)
+        return;
+    message->pid = pid;
+    message->cpu_time_ns = cpu_time_ns;
+    sp_send(&slot);
+}
+
+void sp_send_clock(uint32_t tid, enum sp_patience patience)
+{
+    /* How the kernel numbers the clock of a thread. */
+    enum {
+        THREAD_CLOCK = 6
+    };
+    struct timespec time = {0};
+    if (tid == sp_thread.tid)
+        sp_syscall(clock_gettime, CLOCK_THREAD_CPUTIME_ID, &time);
+    else
+        sp_syscall(read_others_clock, (clockid_t)(~tid << 3 | THREAD_CLOCK), &time);
+    struct sp_slot slot;
+    struct sp_value_message *message =
+        begin_message_of(tid, &slot, SP_MESSAGE_CLOCK, sizeof *message, patience);
+    if (!message)
+        return;
+    message->value = sp_timespec_ns(time);
+    sp_send(&slot);
 }
 
 bool sp_send_value(enum sp_message_kind kind, uint64_t value, const char *text,

@@ -3,11 +3,16 @@
 #include <link.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/mman.h>
+
+#include "recorder/agent/calls.h"
 
 #pragma weak _r_debug                                        /* glibc's */
 extern struct r_debug *_dl_debug_addr __attribute__((weak)); /* musl's */
 
 static const struct link_map *last_at_startup;
+static const struct sp_redirection *redirections;
+static size_t redirection_count;
 
 struct tables {
     const Elf64_Sym *symbols;
@@ -73,17 +78,26 @@ static uint32_t search_all(const struct tables *tables, const char *name)
     return 0;
 }
 
-static void *find_in(const struct link_map *object, const char *name)
+static const Elf64_Sym *symbol_in(const struct link_map *object, const char *name)
 {
     struct tables tables = tables_of(object);
     if (!tables.symbols || !tables.names)
         return NULL;
     uint32_t index = tables.gnu_hash ? search_gnu_hash(&tables, name) : search_all(&tables, name);
-    if (!index)
+    return index ? &tables.symbols[index] : NULL;
+}
+
+static void *find_in(const struct link_map *object, const char *name)
+{
+    const Elf64_Sym *symbol = symbol_in(object, name);
+    if (!symbol)
         return NULL;
-    void *address = (void *)(object->l_addr + tables.symbols[index].st_value);
-    if (ELF64_ST_TYPE(tables.symbols[index].st_info) == STT_GNU_IFUNC)
+    void *address = (void *)(object->l_addr + symbol->st_value);
+    if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
         return ((void *(*)(uint64_t, void *))address)(0, NULL);
+    for (size_t i = 0; i < redirection_count; i++)
+        if (address == redirections[i].replacement)
+            return redirections[i].original;
     return address;
 }
 
@@ -116,4 +130,43 @@ void *sp_find_symbol(const char *name, enum sp_symbol_search search)
         found = here ? here : found;
     }
     return found;
+}
+
+/* The segment at the start of a library, which has its headers and its symbol table. */
+static const Elf64_Phdr *first_segment(const struct link_map *object)
+{
+    const Elf64_Ehdr *header = (void *)object->l_addr;
+    const Elf64_Phdr *segments = (void *)(object->l_addr + header->e_phoff);
+    for (unsigned i = 0; i < header->e_phnum; i++)
+        if (segments[i].p_type == PT_LOAD)
+            return &segments[i];
+    return NULL;
+}
+
+void sp_redirect_libc(struct sp_redirection *list, size_t count)
+{
+    const struct link_map *libc = first_object();
+    while (libc && !symbol_in(libc, "gnu_get_libc_version"))
+        libc = libc->l_next;
+    const Elf64_Phdr *segment = libc && libc->l_addr ? first_segment(libc) : NULL;
+    if (!segment || segment->p_vaddr || segment->p_flags & PF_W)
+        return;
+    for (struct sp_redirection *entry = list; entry < list + count; entry++) {
+        const Elf64_Sym *symbol = symbol_in(libc, entry->name);
+        entry->original = sp_find_symbol(entry->name, SP_AFTER_AGENT);
+        if ((uintptr_t)symbol - libc->l_addr >= segment->p_filesz ||
+            (uintptr_t)entry->original != libc->l_addr + symbol->st_value)
+            return;
+    }
+    /* Code stays executable throughout: a security policy might not let it become so again. */
+    int protection = segment->p_flags & PF_X ? PROT_READ | PROT_EXEC : PROT_READ;
+    if (sp_syscall(protect_library, libc->l_addr, segment->p_filesz, protection | PROT_WRITE) != 0)
+        return;
+    redirections = list;
+    redirection_count = count;
+    for (const struct sp_redirection *entry = list; entry < list + count; entry++) {
+        Elf64_Sym *symbol = (Elf64_Sym *)symbol_in(libc, entry->name);
+        symbol->st_value = (uintptr_t)entry->replacement - libc->l_addr;
+    }
+    sp_syscall(protect_library, libc->l_addr, segment->p_filesz, protection);
 }

@@ -24,6 +24,16 @@ void sp_note_startup_libraries(void);
 /* NULL if there is none. Async-signal-safe if it is found in a library loaded at start-up. */
 void *sp_find_symbol(const char *name, enum sp_symbol_search search);
 
+struct sp_redirection {
+    const char *name;
+    void *replacement, *original;
+};
+
+/* Changes glibc's symbol table, so that the loader's later searches find the replacements there.
+ * sp_find_symbol still finds the originals. It does nothing if another library comes between the
+ * agent and glibc with one of the names. Called once, before there are threads. */
+void sp_redirect_libc(struct sp_redirection *list, size_t count);
+
 /* The next definition of a function, looked up at its first use. */
 #define SP_NEXT(name)                                                                              \
     ({                                                                                             \

@@ -41,6 +41,7 @@ static void end_thread(void *unused)
     sp_timer_disarm();
     if (sp_agent_is_recording())
         sp_send_task(SP_MESSAGE_THREAD_EXIT, 0, 0);
+    sp_sampler_end();
 }
 
 /* Only the upper half is vouched for: how much of the size went to thread-local storage, or to the
@@ -78,6 +79,8 @@ static __attribute__((noinline)) void begin_thread(struct launch *launch)
     uint32_t parent_tid = launch->parent_tid;
     __atomic_store_n(&launch->in_use, false, __ATOMIC_RELEASE);
     watch_for_exit();
+    if (!sp_agent_is_recording())
+        return;
     sp_send_task(SP_MESSAGE_THREAD, sp_agent.pid, parent_tid);
     sp_timer_arm();
 }
@@ -106,6 +109,7 @@ static struct launch *plan_launch(void *routine, void *argument, const pthread_a
     enum {
         MOST_TRIES = 1000
     };
+    sp_agent.has_had_threads = true;
     for (unsigned try = 0; try < MOST_TRIES; try++) {
         for (struct launch *launch = launches; launch < launches + SP_COUNT_OF(launches); launch++)
             if (!__atomic_exchange_n(&launch->in_use, true, __ATOMIC_ACQUIRE)) {

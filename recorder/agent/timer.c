@@ -2,55 +2,55 @@
 #include "formats/base/clock.h"
 #include "recorder/agent/agent.h"
 
-/* Not SIGPROF: by default SIGURG is ignored, so a stray one kills nobody, whatever the program does
- * to its handlers. And programs with profilers of their own keep working. */
-enum {
-    TIMER_SIGNAL = SIGURG,
-    MOST_TIMERS = 32768
-};
-
-#define TIMER_SIGNAL_BIT (UINT64_C(1) << (TIMER_SIGNAL - 1))
-
-/* Each entry is a timer's ID plus one, or one of these. */
-enum {
-    TIMER_UNUSED = 0,
-    TIMER_DELETED = -1
-};
-static int timers[MOST_TIMERS];
-static unsigned timers_used; /* no entry past these has ever been used */
-
-static bool owns_signal, has_small_signal_stack;
+static bool owns_signal, are_timers_stopped;
 static __typeof__(sigaction) *libc_sigaction;
 static struct sigaction programs_action; /* what the program believes is installed */
 
-static void delete_timer(int *entry, int replacement)
+static void delete_timer(struct sp_sampler *sampler)
 {
-    int timer = __atomic_exchange_n(entry, replacement, __ATOMIC_SEQ_CST);
-    if (timer > 0)
+    int timer = __atomic_exchange_n(&sampler->timer, 0, __ATOMIC_SEQ_CST);
+    if (timer)
         sp_syscall(timer_delete, timer - 1);
 }
 
 void sp_timer_disarm(void)
 {
-    int *entry = __atomic_exchange_n(&sp_thread.timer, NULL, __ATOMIC_RELAXED);
-    if (entry)
-        delete_timer(entry, TIMER_UNUSED);
+    if (sp_thread.sampler)
+        delete_timer(sp_thread.sampler);
 }
 
-static void take_sample(int number, siginfo_t *info, void *interrupted)
+void sp_timers_stop(void)
+{
+    __atomic_store_n(&are_timers_stopped, true, __ATOMIC_SEQ_CST);
+    for (struct sp_sampler *sampler = sp_samplers; sampler; sampler = sampler->next)
+        delete_timer(sampler);
+    if (sp_agent_is_backend())
+        sp_send_value(SP_MESSAGE_TIMERS_STOPPED, 0, NULL, SP_WAIT_BRIEFLY);
+}
+
+void sp_send_others_clocks(void)
+{
+    for (const struct sp_sampler *sampler = sp_samplers; sampler; sampler = sampler->next) {
+        uint32_t tid = __atomic_load_n(&sampler->tid, __ATOMIC_RELAXED);
+        if (tid && tid != sp_thread.tid)
+            sp_send_clock(tid, SP_WAIT_BRIEFLY);
+    }
+}
+
+static __attribute__((used)) void take_sample(int number, siginfo_t *info, void *interrupted)
 {
     (void)number;
-    if (info->si_code != SI_TIMER || info->si_value.sival_ptr != timers || !sp_thread.timer)
+    if (info->si_code != SI_TIMER || info->si_value.sival_ptr != sp_thread.sampler ||
+        !sp_thread.sampler->timer)
         return;
     if (!sp_channel_has_reader(&sp_agent.channel)) {
         sp_timer_disarm();
         return;
     }
-    /* The kernel looks at these timers once a tick, so several periods may have passed. */
-    uint64_t periods = 1 + (uint64_t)SP_MAX(info->si_overrun, 0);
-    sp_thread.next_expiry_ns += periods * sp_agent.settings.timer_period_ns;
-    if (sp_agent_is_paused())
+    if (sp_agent_is_paused()) {
+        sp_send_clock(sp_thread.tid, SP_NEVER_WAIT);
         return;
+    }
     const ucontext_t *context = interrupted;
     struct sp_registers registers = {0};
     registers.mask = sp_registers_of_context(context, registers.values);
@@ -59,73 +59,79 @@ static void take_sample(int number, siginfo_t *info, void *interrupted)
                                                        &context->uc_stack, SP_NEVER_WAIT);
     if (!sample)
         return;
-    sample->amount = periods;
+    struct rusage usage = {0};
+    if (sp_syscall(getrusage, RUSAGE_THREAD, &usage) == 0 && usage.ru_nvcsw == sp_thread.sleeps)
+        sample->flags |= SP_THREAD_STAYED_AWAKE;
+    sp_thread.sleeps = usage.ru_nvcsw;
     sp_syscall(getcpu, &sample->cpu);
+    sample->amount = sp_agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     sp_send(&slot);
 }
 
-static int *remember_timer(int id)
-{
-    for (unsigned i = 0; i < MOST_TIMERS; i++) {
-        unsigned used = i;
-        int unused = TIMER_UNUSED;
-        if (__atomic_load_n(&timers[i], __ATOMIC_RELAXED) != TIMER_UNUSED)
-            continue;
-        __atomic_compare_exchange_n(&timers_used, &used, i + 1, false, __ATOMIC_SEQ_CST,
-                                    __ATOMIC_RELAXED);
-        if (__atomic_compare_exchange_n(&timers[i], &unused, id + 1, false, __ATOMIC_SEQ_CST,
-                                        __ATOMIC_RELAXED))
-            return &timers[i];
-    }
-    sp_syscall(timer_delete, id);
-    return NULL;
-}
+__attribute__((visibility("hidden"))) void sp_handle_timer(int number, siginfo_t *info,
+                                                           void *interrupted);
+SP_DEFINE_STACK_SWITCH(sp_handle_timer, take_sample, sp_work_stack);
 
 static struct timespec timespec_of(uint64_t ns)
 {
     return (struct timespec){.tv_sec = ns / SP_NS_PER_SECOND, .tv_nsec = ns % SP_NS_PER_SECOND};
 }
 
-void sp_timer_arm(void)
+static bool has_timers(void)
 {
-    if (!__atomic_load_n(&owns_signal, __ATOMIC_SEQ_CST))
-        return;
+    return owns_signal && !__atomic_load_n(&are_timers_stopped, __ATOMIC_SEQ_CST) &&
+           sp_may_call(SP_TIMER_CALLS);
+}
+
+static enum sp_obstacle start_timer(void)
+{
+    if (!sp_may_call(SP_CALL(timer_create) | SP_CALL(timer_settime) | SP_CALL(sigaltstack) |
+                     SP_CALL(mmap) | SP_CALL(mprotect)))
+        return SP_OBSTACLE_SANDBOXED_TIMER;
+    if (!sp_sampler_begin())
+        return SP_OBSTACLE_NO_MEMORY;
     struct sigevent event = {
         .sigev_notify = SIGEV_THREAD_ID,
-        .sigev_signo = TIMER_SIGNAL,
-        .sigev_value.sival_ptr = timers,
+        .sigev_signo = SP_TIMER_SIGNAL,
+        .sigev_value.sival_ptr = sp_thread.sampler,
     };
-    *(int *)&event._sigev_un = sp_syscall(gettid);
+    *(int *)&event._sigev_un = (int)sp_thread.tid;
     int id = 0;
-    if (sp_syscall(timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &id) != 0 ||
-        !(sp_thread.timer = remember_timer(id))) {
-        sp_send_obstacle(SP_OBSTACLE_NO_TIMER);
-        return;
-    }
-    /* A random phase gives short threads their fair chance of a sample. */
+    if (sp_syscall(timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &id) != 0)
+        return SP_OBSTACLE_NO_TIMER;
+    __atomic_store_n(&sp_thread.sampler->timer, id + 1, __ATOMIC_SEQ_CST);
+    /* A random phase gives short threads their fair chance of a sample. The least one keeps the
+     * timer from expiring inside the call that sets it, which would sample the agent. */
+    enum {
+        LEAST_PHASE_NS = 20000
+    };
     uint64_t period = sp_agent.settings.timer_period_ns;
     uint64_t phase = (sp_agent_clock_ns(CLOCK_MONOTONIC) * 0x9e3779b97f4a7c15 >> 16) % period;
-    const struct itimerspec schedule = {timespec_of(period), timespec_of(phase + 1)};
-    const uint64_t unblocked = TIMER_SIGNAL_BIT;
+    const struct itimerspec schedule = {timespec_of(period), timespec_of(phase + LEAST_PHASE_NS)};
+    const uint64_t unblocked = SP_TIMER_SIGNAL_BIT;
     sp_syscall(rt_sigprocmask, SIG_UNBLOCK, &unblocked, NULL, sizeof unblocked);
-    sp_thread.next_expiry_ns = sp_agent_clock_ns(CLOCK_THREAD_CPUTIME_ID) + phase + 1;
     sp_syscall(timer_settime, id, 0, &schedule);
-    if (!__atomic_load_n(&owns_signal, __ATOMIC_SEQ_CST))
+    if (!has_timers())
         sp_timer_disarm();
+    return SP_OBSTACLE_NONE;
 }
 
-uint64_t sp_timer_missed_periods(void)
+void sp_timer_arm(void)
 {
-    if (!owns_signal || !sp_thread.next_expiry_ns)
-        return 0;
-    uint64_t now = sp_agent_clock_ns(CLOCK_THREAD_CPUTIME_ID), due = sp_thread.next_expiry_ns;
-    return now < due ? 0 : 1 + (now - due) / sp_agent.settings.timer_period_ns;
+    if (!sp_agent.settings.timer_period_ns)
+        return;
+    enum sp_obstacle obstacle = has_timers() ? start_timer() : SP_OBSTACLE_NONE;
+    if (obstacle)
+        sp_send_obstacle(obstacle);
+    if (obstacle || !has_timers())
+        sp_send_value(SP_MESSAGE_NO_TIMER, 0, NULL, SP_WAIT_BRIEFLY);
 }
 
-void sp_timers_forget(void)
+bool sp_timer_is_blocked(void)
 {
-    sp_thread.timer = NULL;
-    memset(timers, TIMER_UNUSED, timers_used * sizeof *timers);
+    uint64_t blocked = 0;
+    sp_syscall(rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof blocked);
+    return blocked & SP_TIMER_SIGNAL_BIT;
 }
 
 static bool is_handler(__sighandler_t handler)
@@ -133,24 +139,28 @@ static bool is_handler(__sighandler_t handler)
     return handler != SIG_DFL && handler != SIG_IGN;
 }
 
-static bool install_handler(int flags)
+static bool install_handler(void)
 {
     struct sigaction action = {
-        .sa_sigaction = take_sample,
-        .sa_flags = SA_SIGINFO | SA_RESTART | flags,
+        .sa_sigaction = sp_handle_timer,
+        .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK,
     };
     memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
-    return libc_sigaction(TIMER_SIGNAL, &action, NULL) == 0;
+    return libc_sigaction(SP_TIMER_SIGNAL, &action, NULL) == 0;
 }
 
 void sp_timers_start(void)
 {
     libc_sigaction = sp_find_symbol("sigaction", SP_LAST_LOADED);
-    /* On the signal stack if there is one: some runtimes have very small stacks of their own. */
-    owns_signal = libc_sigaction && libc_sigaction(TIMER_SIGNAL, NULL, &programs_action) == 0 &&
-                  !is_handler(programs_action.sa_handler) && install_handler(SA_ONSTACK);
-    if (!owns_signal)
-        sp_send_obstacle(SP_OBSTACLE_SIGNAL_TAKEN);
+    if (!sp_may_call(SP_TIMER_CALLS | SP_CALL(rt_sigaction))) {
+        sp_send_obstacle(SP_OBSTACLE_SANDBOXED_TIMER);
+    } else {
+        owns_signal = libc_sigaction &&
+                      libc_sigaction(SP_TIMER_SIGNAL, NULL, &programs_action) == 0 &&
+                      !is_handler(programs_action.sa_handler) && install_handler();
+        if (!owns_signal)
+            sp_send_obstacle(SP_OBSTACLE_SIGNAL_TAKEN);
+    }
     sp_timer_arm();
 }
 
@@ -158,9 +168,9 @@ void sp_timers_start(void)
 static void give_up_signal(void)
 {
     __atomic_store_n(&owns_signal, false, __ATOMIC_SEQ_CST);
-    for (int *entry = timers; entry < timers + timers_used; entry++)
-        delete_timer(entry, TIMER_DELETED);
-    libc_sigaction(TIMER_SIGNAL, &programs_action, NULL);
+    sp_timers_stop();
+    if (sp_may_call(SP_CALL(rt_sigaction)))
+        libc_sigaction(SP_TIMER_SIGNAL, &programs_action, NULL);
     if (sp_agent_is_recording())
         sp_send_obstacle(SP_OBSTACLE_SIGNAL_TAKEN);
 }
@@ -169,10 +179,10 @@ static void give_up_signal(void)
  * SIG_IGN, since it too ignores every signal that is not from its timers. */
 static bool stand_in(int number, const struct sigaction *action, struct sigaction *old)
 {
-    if (number != TIMER_SIGNAL || !owns_signal)
+    if (number != SP_TIMER_SIGNAL || !owns_signal)
         return false;
     struct sigaction previous = programs_action;
-    if (action && !sp_is_own_process())
+    if (action && sp_may_call(SP_VITAL_CALLS) && !sp_is_own_process())
         return false;
     if (action && is_handler(action->sa_handler)) {
         give_up_signal();
@@ -198,7 +208,18 @@ static const sigset_t *without_timer_signal(int how, const sigset_t *set, sigset
     enum {
         MOST_PICKED_SIGNALS = 8
     };
-    if (!owns_signal || !set || how == SIG_UNBLOCK || !(set->__val[0] & TIMER_SIGNAL_BIT))
+    if (!owns_signal || !set || are_timers_stopped)
+        return set;
+    /* There it has to stay blocked, whatever a handler does to its mask. */
+    if (sp_is_on_small_signal_stack()) {
+        *copy = *set;
+        if (how == SIG_UNBLOCK)
+            copy->__val[0] &= ~SP_TIMER_SIGNAL_BIT;
+        else
+            copy->__val[0] |= SP_TIMER_SIGNAL_BIT;
+        return copy;
+    }
+    if (how == SIG_UNBLOCK || !(set->__val[0] & SP_TIMER_SIGNAL_BIT))
         return set;
     uint64_t others = set->__val[0];
     for (unsigned i = 0; i < MOST_PICKED_SIGNALS; i++)
@@ -208,40 +229,8 @@ static const sigset_t *without_timer_signal(int how, const sigset_t *set, sigset
         return set;
     }
     *copy = *set;
-    copy->__val[0] &= ~TIMER_SIGNAL_BIT;
+    copy->__val[0] &= ~SP_TIMER_SIGNAL_BIT;
     return copy;
-}
-
-/* The program's handlers are sampled, or their time would go to the code that they interrupted. But
- * a second signal frame may overflow a small signal stack. Handlers with SA_NODEFER keep their own
- * mask there, as they may leave by a jump that restores none. */
-static void adjust_mask(struct sigaction *action)
-{
-    if (!has_small_signal_stack || !(action->sa_flags & SA_ONSTACK))
-        action->sa_mask.__val[0] &= ~TIMER_SIGNAL_BIT;
-    else if (!(action->sa_flags & SA_NODEFER))
-        action->sa_mask.__val[0] |= TIMER_SIGNAL_BIT;
-}
-
-static void allow_for_signal_stack(size_t size)
-{
-    enum {
-        ROOM_FOR_ONE_HANDLER = 8 << 10,
-        ROOM_FOR_TWO_HANDLERS = 32 << 10
-    };
-    if (size < ROOM_FOR_ONE_HANDLER)
-        install_handler(0);
-    if (size >= ROOM_FOR_TWO_HANDLERS ||
-        __atomic_exchange_n(&has_small_signal_stack, true, __ATOMIC_SEQ_CST))
-        return;
-    /* libc keeps some later numbers for itself, and asking about those would change errno. */
-    for (int number = 1; number <= SIGSYS; number++) {
-        struct sigaction action;
-        if (libc_sigaction(number, NULL, &action) == 0 && action.sa_flags & SA_ONSTACK) {
-            adjust_mask(&action);
-            libc_sigaction(number, &action, NULL);
-        }
-    }
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
@@ -252,17 +241,10 @@ SP_EXPORT int sigaction(int number, const struct sigaction *action, struct sigac
     struct sigaction copy;
     if (action && owns_signal) {
         copy = *action;
-        adjust_mask(&copy);
+        sp_adjust_handler_mask(copy.sa_flags, &copy.sa_mask.__val[0]);
         action = &copy;
     }
     return SP_NEXT(sigaction)(number, action, old);
-}
-
-SP_EXPORT int sigaltstack(const stack_t *stack, stack_t *old)
-{
-    if (owns_signal && stack && !(stack->ss_flags & SS_DISABLE) && sp_is_own_process())
-        allow_for_signal_stack(stack->ss_size);
-    return SP_NEXT(sigaltstack)(stack, old);
 }
 
 SP_EXPORT __sighandler_t signal(int number, __sighandler_t handler)

@@ -7,6 +7,7 @@
 
 #include "formats/base/clock.h"
 #include "recorder/agent/environment.h"
+#include "recorder/agent/lines.h"
 #include "recorder/agent/program.h"
 #include "recorder/backend/agent_library.h"
 #include "recorder/backend/agent_link.h"
@@ -25,6 +26,8 @@ struct agent_backend {
     char **environment;
     char command_path[PATH_MAX];
     enum sp_obstacle command_obstacle;
+    uint32_t command_pid;
+    uint64_t earlier_children_ns; /* what sp-rec had reaped before the command */
 };
 
 static struct agent_backend *agent_of(struct sp_backend *backend)
@@ -48,12 +51,21 @@ static struct sp_error *describe(struct sp_backend *backend, struct sp_sink *sin
                                   : NULL;
 }
 
+static uint64_t reaped_cpu_time_ns(void)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return sp_usage_ns(&usage);
+}
+
 static struct sp_error *follow_command(struct sp_backend *backend, pid_t pid)
 {
     struct agent_backend *agent = agent_of(backend);
     struct sp_translator *translator = &agent->translator;
     translator->now_ns = translator->paused_ns = sp_clock_ns(CLOCK_MONOTONIC);
-    return sp_expect_program(translator, pid, agent->command_path, agent->command_obstacle,
+    agent->command_pid = pid;
+    agent->earlier_children_ns = reaped_cpu_time_ns();
+    return sp_expect_program(translator, pid, 0, agent->command_path, agent->command_obstacle,
                              translator->now_ns);
 }
 
@@ -66,6 +78,8 @@ static struct sp_error *drain(struct agent_backend *agent)
 {
     sp_agent_link_begin_drain(&agent->link);
     SP_TRY(sp_channel_drain(&agent->link.channel, &agent->translator.inbox));
+    if (agent->link.wide_channel.header)
+        SP_TRY(sp_channel_drain(&agent->link.wide_channel, &agent->translator.inbox));
     SP_TRY(sp_convert_ids(&agent->translator));
     sp_agent_link_end_drain(&agent->link);
     return NULL;
@@ -76,6 +90,7 @@ static struct sp_error *collect(struct agent_backend *agent, uint64_t before_ns)
     if (before_ns - agent->reclaimed_ns > RECLAIM_INTERVAL_NS) {
         agent->reclaimed_ns = before_ns;
         sp_channel_reclaim(&agent->link.channel, is_alive);
+        sp_channel_reclaim(&agent->link.wide_channel, is_alive);
     }
     SP_TRY(drain(agent));
     if (!agent->translator.options.timer_period_ns)
@@ -93,12 +108,22 @@ static struct sp_error *begin_round(struct sp_backend *backend, uint64_t before_
     agent->next_record = 0;
     SP_TRY(sp_translator_begin_round(translator));
     sp_poll_processes(translator, before_ns, last);
+    if (last)
+        SP_TRY(sp_read_silent_threads(translator, before_ns, true));
     SP_TRY(collect(agent, before_ns));
+    const uint64_t *losses = agent->link.channel.header->losses;
+    if (losses[SP_LOSS_SAMPLE] > translator->losses[SP_LOSS_SAMPLE])
+        translator->lost_ns = sp_clock_ns(CLOCK_MONOTONIC);
     SP_TRY(sp_translate(translator, before_ns));
-    SP_TRY(sp_report_losses(translator, agent->link.channel.header->losses, since_ns));
+    SP_TRY(sp_report_losses(translator, losses, since_ns));
+    uint64_t reaped_ns = last ? reaped_cpu_time_ns() - agent->earlier_children_ns : 0;
+    if (reaped_ns && translator->options.timer_period_ns)
+        SP_TRY(sp_reap_process(translator, agent->command_pid, reaped_ns));
     SP_TRY(sp_review_processes(translator, last));
-    if (!last)
-        return NULL;
+    if (!last) {
+        SP_TRY(sp_find_silent_children(translator, before_ns));
+        return sp_read_silent_threads(translator, before_ns, false);
+    }
     if (translator->is_paused)
         SP_TRY(sp_report_pause(translator));
     return sp_report_silence(translator);
@@ -148,16 +173,39 @@ static const struct sp_backend_operations operations = {
     .destroy = destroy,
 };
 
+/* The coarse clocks move on the kernel's tick. Where they tell nothing, it is the longest usual
+ * one. */
+static uint64_t find_tick_ns(void)
+{
+    struct timespec resolution = {0};
+    clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
+    uint64_t tick_ns = sp_timespec_ns(resolution);
+    return tick_ns < SP_NS_PER_MS / 2 ? 10 * SP_NS_PER_MS : tick_ns;
+}
+
+/* Where every tick is wanted, the timer must be due at each, however little the thread has run
+ * since the last. Else a thread that runs in short bursts would get less than its share of them. */
+static uint64_t choose_timer_period(const struct sp_agent_options *options)
+{
+    enum {
+        SHORTEST_PERIOD_NS = 50000
+    };
+    bool wants_every_tick =
+        options->timer_period_ns && options->timer_period_ns <= options->tick_ns;
+    return wants_every_tick ? SHORTEST_PERIOD_NS : options->timer_period_ns;
+}
+
 struct sp_error *sp_agent_backend_create(const struct sp_agent_options *options,
                                          struct sp_backend **backend)
 {
     struct agent_backend *agent = calloc(1, sizeof *agent);
     SP_TRY_ALLOC(agent);
     agent->translator.options = *options;
+    agent->translator.options.tick_ns = find_tick_ns();
     agent->translator.is_paused = agent->translator.was_paused = options->paused;
     agent->link.wake_fd = -1;
     const struct sp_channel_settings settings = {
-        .timer_period_ns = options->timer_period_ns,
+        .timer_period_ns = choose_timer_period(&agent->translator.options),
         .heap_interval = options->heap_interval,
         .stack_size = SP_MIN(options->stack_size, SP_MAX_STACK_BYTES),
         .regions = options->regions,
@@ -183,8 +231,9 @@ struct sp_error *sp_agent_environment(struct sp_backend *backend, char *const *c
         snprintf(agent->command_path, sizeof agent->command_path, "%s", command[0]);
 
     char address[SP_AGENT_ADDRESS_SIZE];
-    snprintf(address, sizeof address, "%x:%" PRIx64 ":%s", agent->link.segment_id,
-             agent->link.cookie, agent->library.path);
+    snprintf(address, sizeof address, "%0*x.%0*x.%x:%" PRIx64 ":%s", SP_FORBIDDEN_CALLS_DIGITS, 0,
+             SP_FILTER_COUNT_DIGITS, sp_count_filters(), agent->link.segment_id, agent->link.cookie,
+             agent->library.path);
     free(agent->environment);
     agent->environment = calloc(sp_environment_room(environ, address), sizeof(char *));
     SP_TRY_ALLOC(agent->environment);
@@ -193,6 +242,19 @@ struct sp_error *sp_agent_environment(struct sp_backend *backend, char *const *c
                         agent->environment);
     *environment = agent->environment;
     return NULL;
+}
+
+/* Takes the time to be spread evenly over its span. */
+static void cut_off_pause(const struct sp_translator *translator, struct sp_record *record)
+{
+    struct sp_unsampled_record *unsampled = &record->unsampled;
+    uint64_t resumed_ns = sp_resumed_before(translator, record->time_ns);
+    if (unsampled->start_ns >= resumed_ns)
+        return;
+    double share =
+        (double)(record->time_ns - resumed_ns) / (double)(record->time_ns - unsampled->start_ns);
+    unsampled->weight = (uint64_t)((double)unsampled->weight * share);
+    unsampled->start_ns = resumed_ns;
 }
 
 bool sp_agent_admit(struct sp_backend *backend, struct sp_record *record)
@@ -206,7 +268,11 @@ bool sp_agent_admit(struct sp_backend *backend, struct sp_record *record)
             record->map.path = agent->library.path;
     }
     bool is_measurement =
-        record->type == SP_RECORD_SAMPLE ||
+        record->type == SP_RECORD_SAMPLE || record->type == SP_RECORD_UNSAMPLED ||
         (record->type == SP_RECORD_SWITCH && record->context_switch.flags & SP_SWITCH_OUT);
-    return !is_measurement || !sp_is_paused_at(&agent->translator, record->time_ns);
+    if (is_measurement && sp_is_paused_at(&agent->translator, record->time_ns))
+        return false;
+    if (record->type == SP_RECORD_UNSAMPLED)
+        cut_off_pause(&agent->translator, record);
+    return true;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
+#include <sys/auxv.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/shm.h>
@@ -10,6 +11,7 @@
 #include <sys/syscall.h>
 
 #include "formats/base/clock.h"
+#include "recorder/agent/program.h"
 
 static void wake(uint32_t *futex)
 {
@@ -57,20 +59,20 @@ static struct sp_error *start_listener(struct sp_agent_link *link)
     return error ? sp_error_os(error, "cannot start the thread that listens to the agent") : NULL;
 }
 
-static struct sp_error *create_segment(struct sp_agent_link *link)
+static struct sp_error *create_segment(struct sp_channel *channel, int size, int *id)
 {
-    link->segment_id = shmget(IPC_PRIVATE, SP_CHANNEL_SIZE, IPC_CREAT | 0600);
-    void *memory = link->segment_id < 0 ? NULL : shmat(link->segment_id, NULL, 0);
+    *id = shmget(IPC_PRIVATE, size, IPC_CREAT | 0600);
+    void *memory = *id < 0 ? NULL : shmat(*id, NULL, 0);
     int errnum = errno;
     /* It now goes when its last user does, and until then Linux still lets others attach it. */
-    if (link->segment_id >= 0)
-        shmctl(link->segment_id, IPC_RMID, NULL);
+    if (*id >= 0)
+        shmctl(*id, IPC_RMID, NULL);
     if (!memory || (intptr_t)memory == -1)
         return sp_error_remedy(
             sp_error_os(errnum, "cannot get %d MiB of System V shared memory for the agent",
-                        SP_CHANNEL_SIZE >> 20),
+                        size >> 20),
             "see the limits that `ipcs -l` shows, and `ulimit -v`");
-    sp_channel_lay_out(&link->channel, memory, SP_CHANNEL_SIZE);
+    sp_channel_lay_out(channel, memory, size);
     return NULL;
 }
 
@@ -81,11 +83,19 @@ struct sp_error *sp_agent_link_open(struct sp_agent_link *link, struct sp_channe
         return sp_error_os(errno, "eventfd");
     if (getrandom(&link->cookie, sizeof link->cookie, 0) != sizeof link->cookie)
         return sp_error_os(errno, "getrandom");
-    SP_TRY(create_segment(link));
+    SP_TRY(create_segment(&link->channel, SP_NARROW_CHANNEL_SIZE, &link->segment_id));
+    settings.wide_segment_id = -1;
+    /* The programs inherit such a limit, so they would not map it. */
+    if (!sp_has_tight_memory())
+        SP_TRY(
+            create_segment(&link->wide_channel, SP_WIDE_CHANNEL_SIZE, &settings.wide_segment_id));
     struct stat status;
     settings.cookie = link->cookie;
     settings.pid_namespace = stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+    settings.signal_frame_size = getauxval(AT_MINSIGSTKSZ);
     link->channel.header->settings = settings;
+    if (link->wide_channel.header)
+        link->wide_channel.header->settings = settings;
     link->channel.header->paused = settings.pausing;
     return start_listener(link);
 }
@@ -122,6 +132,8 @@ void sp_agent_link_close(struct sp_agent_link *link)
     sp_agent_link_hang_up(link);
     if (link->channel.header)
         shmdt(SP_TAKE(link->channel.header));
+    if (link->wide_channel.header)
+        shmdt(SP_TAKE(link->wide_channel.header));
     if (link->wake_fd >= 0)
         close(SP_TAKE_FD(link->wake_fd));
 }

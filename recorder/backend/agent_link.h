@@ -7,7 +7,7 @@
 #include <pthread.h>
 
 struct sp_agent_link {
-    struct sp_channel channel;
+    struct sp_channel channel, wide_channel;
     int segment_id, wake_fd;
     uint64_t cookie;
     pthread_t listener;
@@ -16,8 +16,8 @@ struct sp_agent_link {
     struct robust_list robust_entry;
 };
 
-/* Fills in the settings' cookie and namespace. `link` must not move, and must be closed even after
- * a failure. */
+/* Fills in what the settings say of the system and the channel. `link` must not move, and must be
+ * closed even after a failure. */
 SP_MUST_CHECK struct sp_error *sp_agent_link_open(struct sp_agent_link *link,
                                                   struct sp_channel_settings settings);
 

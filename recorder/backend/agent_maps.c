@@ -88,7 +88,6 @@ struct sp_error *sp_apply_maps(struct sp_translator *translator, struct sp_seen_
             sp_translator_add(translator, SP_RECORD_MAP, process->pid, process->pid);
         SP_TRY_ALLOC(record);
         record->map = map;
-        process->map_count++;
     }
     return NULL;
 }

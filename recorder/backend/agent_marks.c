@@ -48,7 +48,7 @@ static struct sp_error *set_paused(struct sp_translator *translator, bool is_pau
     return NULL;
 }
 
-bool sp_is_paused_at(const struct sp_translator *translator, uint64_t time_ns)
+static size_t count_changes_until(const struct sp_translator *translator, uint64_t time_ns)
 {
     size_t low = 0, high = translator->pause_changes.count;
     while (low < high) {
@@ -58,7 +58,18 @@ bool sp_is_paused_at(const struct sp_translator *translator, uint64_t time_ns)
         else
             high = middle;
     }
-    return translator->was_paused != (low % 2 == 1);
+    return low;
+}
+
+bool sp_is_paused_at(const struct sp_translator *translator, uint64_t time_ns)
+{
+    return translator->was_paused != (count_changes_until(translator, time_ns) % 2 == 1);
+}
+
+uint64_t sp_resumed_before(const struct sp_translator *translator, uint64_t time_ns)
+{
+    size_t count = count_changes_until(translator, time_ns);
+    return count ? translator->pause_changes.items[count - 1] : translator->resumed_ns;
 }
 
 static void drop_last_name(struct sp_buffer *names)
@@ -75,10 +86,8 @@ struct sp_error *sp_translate_mark(struct sp_translator *translator,
     uint32_t kind = mark->header.kind, tid = mark->header.tid;
     if (kind == SP_MESSAGE_PAUSE || kind == SP_MESSAGE_RESUME)
         return set_paused(translator, kind == SP_MESSAGE_PAUSE);
-    struct sp_seen_thread *thread = sp_seen_thread(process, tid);
+    struct sp_seen_thread *thread = sp_seen_thread(translator, process, tid);
     SP_TRY_ALLOC(thread);
-    /* Repeated at the thread's end, it would fall into the wrong region. */
-    thread->last_sample.size = 0;
     if (kind == SP_MESSAGE_REGION_BEGIN && translator->is_paused) {
         sp_buffer_append(&thread->paused_regions, mark->text, strlen(mark->text) + 1);
         return sp_buffer_check(&thread->paused_regions);

@@ -1,13 +1,10 @@
 /* An agent in a nested pid namespace knows only its inner IDs. It waits for a drain after each
  * message that introduces a thread, so the thread can be found in /proc, which lists all its IDs.
  */
-#include <dirent.h>
 #include <stdio.h>
 
 #include "formats/base/file.h"
 #include "recorder/backend/agent_translator.h"
-
-SP_DEFINE_AUTO(DIR, closedir)
 
 static uint64_t key_of(uint32_t pid_namespace, uint32_t id)
 {
@@ -29,8 +26,14 @@ static uint32_t read_inner_id(uint32_t tid)
     return strtoul(strrchr(line, '\t'), NULL, 10);
 }
 
-/* The next entry whose name is a number, or 0. */
-static uint32_t next_id(DIR *directory)
+DIR *sp_open_threads(uint32_t pid)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%u/task", pid);
+    return opendir(path);
+}
+
+uint32_t sp_next_task_id(DIR *directory)
 {
     uint32_t id = 0;
     for (const struct dirent *entry; !id && directory && (entry = readdir(directory));)
@@ -41,15 +44,14 @@ static uint32_t next_id(DIR *directory)
 static struct sp_error *survey(struct sp_map *outer_ids, uint32_t pid_namespace)
 {
     SP_AUTO(closedir) DIR *processes = opendir("/proc");
-    for (uint32_t pid; (pid = next_id(processes));) {
+    for (uint32_t pid; (pid = sp_next_task_id(processes));) {
         char path[64];
         struct stat status;
         snprintf(path, sizeof path, "/proc/%u/ns/pid", pid);
         if (stat(path, &status) != 0 || status.st_ino != pid_namespace)
             continue;
-        snprintf(path, sizeof path, "/proc/%u/task", pid);
-        SP_AUTO(closedir) DIR *threads = opendir(path);
-        for (uint32_t tid; (tid = next_id(threads));)
+        SP_AUTO(closedir) DIR *threads = sp_open_threads(pid);
+        for (uint32_t tid; (tid = sp_next_task_id(threads));)
             SP_TRY(sp_map_set(outer_ids, key_of(pid_namespace, read_inner_id(tid)), tid));
     }
     return NULL;
@@ -74,6 +76,9 @@ static void convert(const struct sp_map *outer_ids, struct sp_message *message)
     } else if (message->kind == SP_MESSAGE_EXEC || message->kind == SP_MESSAGE_EXEC_FAILED) {
         struct sp_exec_message *exec = (void *)message;
         exec->pid = outer_id(outer_ids, inner, exec->pid);
+    } else if (message->kind == SP_MESSAGE_VFORK || message->kind == SP_MESSAGE_REAPED) {
+        struct sp_child_message *child = (void *)message;
+        child->pid = outer_id(outer_ids, inner, child->pid);
     }
 }
 

@@ -29,15 +29,36 @@ struct sp_error *sp_warn(struct sp_translator *translator, const char *kind, con
     return NULL;
 }
 
+struct sp_error *sp_warn_with_perf(struct sp_translator *translator, const char *kind,
+                                   const char *subject, const char *problem)
+{
+    const char *remedy = translator->options.perf_remedy;
+    char advice[512];
+    if (*remedy)
+        snprintf(advice, sizeof advice, "%s; it needs perf events, which were refused (%s)",
+                 problem, remedy);
+    else
+        snprintf(advice, sizeof advice, "%s; record it with --backend perf", problem);
+    return sp_warn(translator, kind, subject, advice);
+}
+
+static struct sp_error *report_blind_spot(struct sp_translator *translator, const char *kind,
+                                          const char *program, const char *cause)
+{
+    char problem[256];
+    if (!translator->options.timer_period_ns) {
+        snprintf(problem, sizeof problem,
+                 "%s, so its allocations, frees, regions and pauses are not recorded", cause);
+        return sp_warn(translator, kind, program, problem);
+    }
+    snprintf(problem, sizeof problem, "%s, so the signal backend cannot see it", cause);
+    return sp_warn_with_perf(translator, kind, program, problem);
+}
+
 static struct sp_error *report_unseen(struct sp_translator *translator, const char *program,
                                       const char *cause)
 {
-    char advice[256];
-    snprintf(advice, sizeof advice, "%s, so %s", cause,
-             translator->options.timer_period_ns
-                 ? "the signal backend cannot see it; record it with --backend perf"
-                 : "its allocations, regions and pauses are not recorded");
-    return sp_warn(translator, "unseen_program", program, advice);
+    return report_blind_spot(translator, "unseen_program", program, cause);
 }
 
 struct sp_error *sp_report_obstacle(struct sp_translator *translator,
@@ -46,6 +67,11 @@ struct sp_error *sp_report_obstacle(struct sp_translator *translator,
 {
     if (process && obstacle != SP_OBSTACLE_OWN_MALLOC)
         process->is_explained = true;
+    if (process && obstacle == SP_OBSTACLE_SANDBOX)
+        process->is_unseen = process->has_no_timers = true;
+    /* A seccomp filter may keep the agent from asking for the name. */
+    if (process && !*program)
+        program = process->name;
     switch (obstacle) {
     case SP_OBSTACLE_STATIC:
         return report_unseen(translator, program, "it is statically linked");
@@ -56,13 +82,27 @@ struct sp_error *sp_report_obstacle(struct sp_translator *translator,
     case SP_OBSTACLE_FOREIGN:
         return report_unseen(translator, program, "it is 32-bit, or for another machine");
     case SP_OBSTACLE_SIGNAL_TAKEN:
-        return sp_warn(translator, "signal_taken", program,
-                       "it took over SIGURG, the signal backend's signal, and was not sampled from "
-                       "then on; record it with --backend perf");
+        return sp_warn_with_perf(translator, "signal_taken", program,
+                                 "it took over SIGURG, the signal backend's signal, and was not "
+                                 "sampled from then on");
     case SP_OBSTACLE_NO_TIMER:
         return sp_warn(translator, "no_timer", program,
                        "timer_create failed, so some of its threads were not sampled; raise "
-                       "`ulimit -i`, or allow the call in its seccomp filter");
+                       "`ulimit -i`, or allow the call in the container's or service's profile");
+    case SP_OBSTACLE_NO_MEMORY:
+        return sp_warn(translator, "no_timer", program,
+                       "there was no memory for a signal stack, so some of its threads were not "
+                       "sampled; raise `ulimit -v` or `ulimit -l`");
+    case SP_OBSTACLE_SANDBOX:
+        return report_blind_spot(translator, "sandboxed", program,
+                                 "it took a seccomp filter under which the agent had to stop");
+    case SP_OBSTACLE_SANDBOXED_TIMER:
+        return sp_warn_with_perf(translator, "sandboxed", program,
+                                 "its seccomp filter may forbid the signal backend's timers, so "
+                                 "some or all of its threads were not sampled from then on");
+    case SP_OBSTACLE_HIDDEN_CHILD:
+        return report_blind_spot(translator, "sandboxed", program,
+                                 "it has a child with a new pid namespace and no /proc");
     case SP_OBSTACLE_OWN_MALLOC:
         return sp_warn(translator, "own_allocator", program,
                        "it has a malloc of its own, whose allocations are not recorded; link the "
@@ -70,7 +110,7 @@ struct sp_error *sp_report_obstacle(struct sp_translator *translator,
     default:
         return report_unseen(translator, program,
                              "it never loaded or reached the agent (it may have another user, root "
-                             "directory or IPC namespace, or have ended at once)");
+                             "directory, IPC namespace or seccomp filter, or have ended at once)");
     }
 }
 
@@ -84,7 +124,7 @@ struct sp_error *sp_report_losses(struct sp_translator *translator, const uint64
     };
     for (unsigned loss = 0; loss < SP_LOSS_COUNT; loss++) {
         uint64_t total = __atomic_load_n(&totals[loss], __ATOMIC_RELAXED);
-        if (total <= translator->losses[loss])
+        if (total <= translator->losses[loss] || loss == SP_LOSS_CLOCK)
             continue;
         uint64_t count = total - translator->losses[loss];
         translator->losses[loss] = total;

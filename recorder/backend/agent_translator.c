@@ -77,7 +77,7 @@ static struct sp_error *translate_release(struct sp_translator *translator,
 
 static struct sp_error *add_sample(struct sp_translator *translator,
                                    struct sp_seen_process *process,
-                                   const struct sp_sample_message *message)
+                                   const struct sp_sample_message *message, uint64_t weight)
 {
     const struct sp_agent_options *options = &translator->options;
     struct sp_record *record =
@@ -97,46 +97,15 @@ static struct sp_error *add_sample(struct sp_translator *translator,
         SP_MIN(message->chain_length, SP_MIN(size / word, SP_CHANNEL_LONGEST_CHAIN));
     sample->stack.data = (const uint8_t *)(message->words + sample->user_chain_length);
     sample->stack.size = SP_MIN(size - sample->user_chain_length * word, SP_MAX_STACK_BYTES);
+    sample->weight = weight;
     if (message->header.kind == SP_MESSAGE_CPU_SAMPLE) {
         sample->event = options->cpu_event;
-        sample->weight = SP_MIN(message->amount, INT32_MAX) * options->timer_period_ns;
-        process->sampled_ns += sample->weight;
     } else {
         sample->event = options->heap_event;
-        sample->weight = sp_heap_weight(message->amount, options->heap_interval);
         sample->heap_address = message->address;
         sample->heap_size = message->amount;
     }
     return NULL;
-}
-
-static struct sp_error *keep_sample(struct sp_seen_process *process,
-                                    const struct sp_sample_message *sample)
-{
-    struct sp_seen_thread *thread = sp_seen_thread(process, sample->header.tid);
-    SP_TRY_ALLOC(thread);
-    thread->last_sample.size = 0;
-    thread->last_sample_maps = process->map_count;
-    sp_buffer_append(&thread->last_sample, sample, sample->header.size);
-    return sp_buffer_check(&thread->last_sample);
-}
-
-struct sp_error *sp_translate_overrun(struct sp_translator *translator,
-                                      struct sp_seen_process *process, uint32_t tid,
-                                      uint64_t periods)
-{
-    /* A busy machine can let a few ticks pass a thread by. Any more, and the signal was blocked. */
-    const uint64_t longest_ns = 50 * SP_NS_PER_MS;
-    const struct sp_seen_thread *thread = sp_map_pointer(&process->threads, tid);
-    if (!periods || !thread || !thread->last_sample.size || translator->options.paused ||
-        thread->last_sample_maps != process->map_count ||
-        periods - 1 > longest_ns / translator->options.timer_period_ns)
-        return NULL;
-    struct sp_sample_message *sample =
-        sp_arena_copy(&translator->texts, thread->last_sample.data, thread->last_sample.size);
-    SP_TRY_ALLOC(sample);
-    sample->amount = periods;
-    return add_sample(translator, process, sample);
 }
 
 /* `next_maps` is the process's first list of mappings to be read after the sample, or NULL. It has
@@ -160,9 +129,16 @@ static struct sp_error *translate_sample(struct sp_translator *translator,
         SP_TRY(sp_apply_maps(translator, process, maps,
                              looks_ahead ? next_maps->header.time_ns : process->last_maps_ns));
     }
-    SP_TRY((is_heap ? settle_resizing(translator, process, sample->address)
-                    : keep_sample(process, sample)));
-    return add_sample(translator, process, sample);
+    if (is_heap) {
+        SP_TRY(settle_resizing(translator, process, sample->address));
+        return add_sample(translator, process, sample,
+                          sp_heap_weight(sample->amount, options->heap_interval));
+    }
+    struct sp_seen_thread *thread = sp_seen_thread(translator, process, sample->header.tid);
+    SP_TRY_ALLOC(thread);
+    uint64_t weight;
+    SP_TRY(sp_weigh_sample(translator, process, thread, sample, &weight));
+    return weight ? add_sample(translator, process, sample, weight) : NULL;
 }
 
 static struct sp_error *translate_maps(struct sp_translator *translator,
@@ -181,7 +157,8 @@ static struct sp_error *translate_exec(struct sp_translator *translator,
                                        const struct sp_exec_message *exec)
 {
     if (exec->header.kind == SP_MESSAGE_EXEC)
-        return sp_expect_program(translator, exec->pid, exec->path, exec->obstacle, exec->begin_ns);
+        return sp_expect_program(translator, exec->pid, exec->header.pid, exec->path,
+                                 exec->obstacle, exec->begin_ns);
     struct sp_seen_process *process = sp_map_pointer(&translator->processes, exec->pid);
     if (process)
         free(SP_TAKE(process->expected.path));
@@ -216,8 +193,18 @@ static struct sp_error *translate(struct sp_translator *translator, struct sp_me
         return translate_release(translator, process, value);
     case SP_MESSAGE_OBSTACLE:
         return sp_report_obstacle(translator, process, value->value, value->text);
-    default:
+    case SP_MESSAGE_VFORK:
+    case SP_MESSAGE_REAPED:
+        return sp_translate_child(translator, (void *)message);
+    case SP_MESSAGE_FOUND_CHILD:
+        return sp_translate_found_child(translator, process, value);
+    case SP_MESSAGE_REGION_BEGIN:
+    case SP_MESSAGE_REGION_END:
+    case SP_MESSAGE_PAUSE:
+    case SP_MESSAGE_RESUME:
         return sp_translate_mark(translator, process, value);
+    default:
+        return sp_translate_clock(translator, process, value);
     }
 }
 
@@ -278,6 +265,8 @@ struct sp_error *sp_translate(struct sp_translator *translator, uint64_t before_
 struct sp_error *sp_translator_begin_round(struct sp_translator *translator)
 {
     size_t translated = translator->translated;
+    if (!translator->is_paused)
+        translator->resumed_ns = sp_resumed_before(translator, UINT64_MAX);
     translator->translated = translator->records.count = translator->pause_changes.count = 0;
     translator->was_paused = translator->is_paused;
     sp_arena_free(&translator->texts);

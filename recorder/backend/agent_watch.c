@@ -18,14 +18,19 @@ struct sp_error *sp_meet_program(struct sp_translator *translator, struct sp_see
                : NULL;
 }
 
-struct sp_error *sp_expect_program(struct sp_translator *translator, uint32_t pid, const char *path,
-                                   enum sp_obstacle obstacle, uint64_t begin_ns)
+struct sp_error *sp_expect_program(struct sp_translator *translator, uint32_t pid,
+                                   uint32_t caller_pid, const char *path, enum sp_obstacle obstacle,
+                                   uint64_t begin_ns)
 {
     /* From another pid namespace, and gone before it could be looked up. */
     if (!pid)
         return obstacle ? sp_report_obstacle(translator, NULL, obstacle, path) : NULL;
     struct sp_seen_process *process = sp_seen_process(translator, pid);
     SP_TRY_ALLOC(process);
+    if (process->has_exited && process->program_ns <= begin_ns)
+        SP_TRY(sp_renew_process(translator, process));
+    if (!process->has_had_agent && caller_pid != pid)
+        process->parent_pid = caller_pid;
     free(process->expected.path);
     SP_TRY_ALLOC(process->expected.path = strdup(path));
     process->expected.obstacle = obstacle ? obstacle : SP_OBSTACLE_NOT_LOADED;
@@ -35,13 +40,12 @@ struct sp_error *sp_expect_program(struct sp_translator *translator, uint32_t pi
 
 static void poll_process(struct sp_seen_process *process)
 {
-    clockid_t clock;
-    struct timespec time;
-    if (clock_getcpuclockid((pid_t)process->pid, &clock) == 0 && clock_gettime(clock, &time) == 0) {
-        process->cpu_time_ns = SP_MAX(process->cpu_time_ns, sp_timespec_ns(time));
+    uint64_t time_ns;
+    if (sp_read_process_clock(process->pid, &time_ns)) {
+        process->is_still = process->has_exited && time_ns == process->polled_cpu_time_ns;
+        process->polled_cpu_time_ns = time_ns;
+        process->cpu_time_ns = SP_MAX(process->cpu_time_ns, time_ns);
     } else {
-        process->cpu_time_ns =
-            SP_MAX(process->cpu_time_ns, process->loaded_cpu_time_ns + process->sampled_ns);
         process->gone_ns = sp_clock_ns(CLOCK_MONOTONIC);
     }
 }
@@ -80,10 +84,37 @@ struct sp_error *sp_check_coverage(struct sp_translator *translator,
     if (used_ns < SP_MAX(100 * SP_NS_PER_MS, 4 * options->timer_period_ns) ||
         process->sampled_ns > used_ns / 2)
         return NULL;
-    return sp_warn(translator, "unsampled_process", process->name,
-                   "most of its CPU time has no samples: it blocks or handles SIGURG behind libc's "
-                   "back, or its threads are very short or not from pthread_create; record it with "
-                   "--backend perf");
+    return sp_warn_with_perf(
+        translator, "unsampled_process", process->name,
+        "most of its CPU time has no samples: it blocks or handles SIGURG behind "
+        "libc's back, or its threads are very short or not from pthread_create");
+}
+
+static struct sp_error *give_up_waiting(struct sp_translator *translator,
+                                        struct sp_seen_process *process)
+{
+    SP_AUTO_FREE char *path = SP_TAKE(process->expected.path);
+    SP_TRY(sp_report_obstacle(translator, process, process->expected.obstacle, path));
+    return sp_begin_unseen_program(translator, process, path);
+}
+
+struct sp_error *sp_reap_process(struct sp_translator *translator, uint32_t pid, uint64_t total_ns)
+{
+    struct sp_seen_process *process = sp_map_pointer(&translator->processes, pid);
+    if (process && process->expected.path)
+        SP_TRY(give_up_waiting(translator, process));
+    if (!process || !process->threads.count)
+        return NULL;
+    uint64_t others_ns = process->children_ns;
+    /* Without an agent, it may have had children that had none, and those may have had any stray.
+     */
+    if (process->is_unseen)
+        others_ns += translator->strays_ns - process->earlier_strays_ns;
+    if (total_ns > others_ns)
+        process->cpu_time_ns = SP_MAX(process->cpu_time_ns, total_ns - others_ns);
+    if (!process->gone_ns)
+        process->gone_ns = translator->now_ns;
+    return sp_end_process(translator, process);
 }
 
 static struct sp_error *review(struct sp_translator *translator, struct sp_seen_process *process,
@@ -91,16 +122,19 @@ static struct sp_error *review(struct sp_translator *translator, struct sp_seen_
 {
     /* By then all its messages have been translated. */
     bool is_gone = process->gone_ns && (last || process->gone_ns <= translator->now_ns);
-    if (process->expected.path && (is_gone || is_overdue(translator, process, last))) {
-        SP_AUTO_FREE char *path = SP_TAKE(process->expected.path);
-        SP_TRY(sp_report_obstacle(translator, process, process->expected.obstacle, path));
-        SP_TRY(sp_end_program(translator, process));
+    if (process->expected.path && (is_gone || is_overdue(translator, process, last)))
+        SP_TRY(give_up_waiting(translator, process));
+    if (is_gone || process->is_still || (last && process->has_exited)) {
+        SP_TRY(sp_end_process(translator, process));
+    } else if (last) {
+        SP_MAP_FOR_EACH (entry, &process->threads)
+            SP_TRY(sp_close_thread(translator, process, entry->pointer));
+        if (process->is_unseen)
+            SP_TRY(sp_settle_process(translator, process, 0, process->cpu_time_ns,
+                                     SP_UNSAMPLED_NO_TIMER));
     }
-    if (is_gone) {
-        process->has_exited = true;
-        SP_TRY(sp_end_program(translator, process));
-    }
-    if (last && translator->options.heap_interval && process->has_had_agent && !process->has_exited)
+    if (last && translator->options.heap_interval && process->has_had_agent &&
+        !process->has_exited && !process->is_unseen)
         SP_TRY(sp_warn(translator, "heap_unfinished", process->name,
                        "it was still running when the recording ended, so its later allocations "
                        "are missing, and what it held then counts as leaked"));

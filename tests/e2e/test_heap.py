@@ -134,6 +134,25 @@ def test_cxx_loaded_into_a_c_program(space):
     assert AFTER_BAD_ALLOC in database.rows(LEAF_SIZES)
 
 
+@pytest.mark.parametrize("binding", ["RTLD_NOW", "RTLD_LAZY"])
+def test_a_deep_bound_library_allocates_and_frees_in_sight(space, binding):
+    space.build(
+        f"""echo '#include <stdlib.h>
+        void *swap(void *block) {{ free(block); return realloc(calloc(1, 222), 333); }}' |
+            gcc -shared -fPIC -xc - -o library.so
+        echo '#include <dlfcn.h>
+        #include <stdlib.h>
+        int main(void) {{
+            void *(*swap)(void *) = dlsym(dlopen("./library.so", {binding} | RTLD_DEEPBIND), "swap");
+            free(swap(malloc(111)));
+        }}' | gcc -xc - -o host"""
+    )
+    assert space.profile("--heap=1", "./host").rows(
+        """SELECT function, size, freed_ns IS NOT NULL FROM allocations JOIN samples USING (sample_id)
+           WHERE function IN ('main', 'swap') ORDER BY size"""
+    ) == [("main", 111, 1), ("swap", 222, 1), ("swap", 333, 1)]
+
+
 def test_the_budget_example(space, programs):
     def check(budget, *command):
         tools = {"SP_REC": str(space.sp_rec), "SP_ANALYZE": str(space.sp_analyze)}

@@ -53,6 +53,7 @@ def test_a_pause_leaves_out_samples_allocations_and_regions(profile, marks):
     functions = set(database.column("SELECT function FROM stack_frames"))
     assert {"parse", "render"} <= functions
     assert "warm_up" not in functions
+    assert database.value("SELECT total(ms) FROM cpu_samples WHERE unwind = 'unsampled'") < 50
     assert database.column("SELECT size FROM allocations") == [222] * 3
     assert database.column("SELECT DISTINCT name FROM regions ORDER BY depth") == ["all", "request", "parse"]
     assert database.column("SELECT end_ns - start_ns >= 60e6 FROM gaps WHERE reason = 'paused'") == [1, 1]

@@ -23,6 +23,10 @@ def programs():
         Workspace(Path(directory)).build(
             """gcc -O2 $SRC/agent/behave.c -o behave
             gcc -O2 $SRC/agent/forbid.c -o forbid
+            gcc -O2 $SRC/agent/spend.c -o spend
+            gcc -O2 -static $SRC/agent/spend.c -o static-spend
+            gcc -O2 -Wl,-z,now $SRC/agent/fragile.c -o fragile
+            gcc -O2 -static $SRC/agent/fragile.c -o static-fragile
             gcc -O2 -static $SRC/agent/behave.c -o static 2>/dev/null"""
         )
         yield Path(directory)
@@ -41,6 +45,11 @@ def cpu_ms(database, stack):
 
 def subjects(database, kind):
     return database.column("SELECT subject FROM diagnostics WHERE kind = ? AND severity = 'warning'", kind)
+
+
+def total_ms(database, condition="1"):
+    query = f"SELECT total(ms) FROM cpu_samples WHERE {condition}"
+    return database.value(query)
 
 
 def test_auto_falls_back_under_seccomp_from_a_lone_copy(space, programs):
@@ -201,6 +210,96 @@ def test_losing_the_signal_is_reported(space, programs, how, kind):
     assert result.stdout == DONE
     assert "SIGURG" in result.stderr
     assert subjects(database, kind) == ["behave"]
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"),
+    [
+        ("threads", "short tasks"),
+        ("processes", "short tasks"),
+        ("vfork", "no timer"),
+        ("killed", "no timer"),
+        ("blocked", "no timer"),
+        ("between-ticks", "between ticks"),
+    ],
+)
+def test_time_without_samples_has_rows_on_its_own_thread(space, programs, how, cause):
+    result, database = profile(space, programs / "spend", how)
+    steady_ms, used_ms = (int(word) / 1e6 for word in result.stdout.split())
+    assert total_ms(database) == pytest.approx(used_ms, rel=0.03)
+    assert database.value("SELECT cpu_time_ns / 1e6 FROM runs") == pytest.approx(used_ms, rel=0.03)
+    assert steady_ms / 2 < cpu_ms(database, "steady") < steady_ms + 0.05 * used_ms
+    missed = f"function = '[unsampled: {cause}]' AND tid > 0"
+    if how != "between-ticks":
+        missed += " AND tid != (SELECT pid FROM processes WHERE parent_process_id IS NULL)"
+    assert total_ms(database, missed) > 0.5 * (used_ms - steady_ms)
+    if how == "between-ticks":
+        assert subjects(database, "in_step_with_tick") == ["spend"]
+    if how == "vfork":
+        assert database.value(f"SELECT max(time_ns) - min(time_ns) FROM cpu_samples WHERE {missed}") > 100e6
+    if how == "blocked":
+        # The thread sleeps for 400 ms between its work and its end.
+        work_start = database.value("SELECT min(time_ns) FROM cpu_samples WHERE function = 'steady'")
+        assert total_ms(database, f"{missed} AND time_ns < {work_start} - 200e6") > 250
+
+
+def test_each_program_of_a_script_has_its_own_time(space, programs):
+    shutil.copy(programs / "static-spend", space / "launcher")
+    script = f"{programs}/spend exec {programs}/static-spend; ./launcher child {programs}/behave; :"
+    _, database = profile(space, "sh", "-c", script)
+    totals = dict(database.rows("SELECT process, total(ms) FROM cpu_samples GROUP BY process"))
+    assert totals["spend"] == pytest.approx(210, abs=20)
+    assert totals["static-spend"] == pytest.approx(110, abs=20)
+    assert totals["launcher"] == pytest.approx(110, abs=20)
+    assert totals["behave"] == pytest.approx(70, abs=20)
+    assert totals.get("sh", 0) < 15
+
+
+def test_a_sample_has_the_name_of_its_moment(space, programs):
+    _, database = profile(space, programs / "spend", "rename")
+    assert database.rows(
+        """SELECT DISTINCT function, thread FROM cpu_samples WHERE function IN ('main', 'steady')
+           ORDER BY function"""
+    ) == [("main", "first"), ("steady", "second")]
+
+
+@pytest.mark.parametrize("how", ["coroutine", "signal-stack", "lock", "limit-and-fill", "fill"])
+def test_a_program_with_little_room_runs_and_is_sampled(space, programs, how):
+    space.become_ordinary_user()
+    limit = ("prlimit", f"--as={300 << 20}") if how == "fill" else ()
+    space.run(*limit, programs / "fragile", how)
+    _, database = profile(space, "--heap=1", *limit, programs / "fragile", how)
+    assert cpu_ms(database, "work") > 0
+    assert database.value("SELECT count(*) FROM allocations WHERE size = 6") > 0
+
+
+@pytest.mark.parametrize(
+    ("how", "is_sampled"),
+    [
+        ("sandbox extras", True),
+        ("sandbox timers", False),
+        ("sandbox agent", False),
+        ("strict", False),
+        ("only-exit", False),
+    ],
+)
+def test_a_program_that_sandboxes_itself_is_left_alone(space, programs, how, is_sampled):
+    command = (programs / "fragile", *how.split(), programs / "fragile")
+    space.run(*command)
+    _, database = profile(space, "--heap=1", *command)
+    assert total_ms(database) == pytest.approx(database.value("SELECT cpu_time_ns / 1e6 FROM runs"), rel=0.1)
+    if is_sampled:
+        assert not subjects(database, "sandboxed")
+        assert (
+            database.value("SELECT count(DISTINCT thread_id) FROM cpu_samples WHERE function = 'work'") == 5
+        )
+    elif how != "strict" or "Seccomp:\t0" in Path("/proc/self/status").read_text():
+        assert "fragile" in subjects(database, "sandboxed")
+
+
+def test_the_agent_stays_out_under_a_filter_that_it_has_not_seen(space, programs):
+    _, database = profile(space, programs / "static-fragile", "sandbox", "agent", programs / "fragile")
+    assert subjects(database, "unseen_program") == [str(programs / "static-fragile")]
 
 
 def test_the_agents_directory_is_locked_against_cleaners(space):

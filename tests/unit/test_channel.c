@@ -1,4 +1,5 @@
 /* The agent's channel in plain memory, and the records that its messages become. */
+#include <linux/seccomp.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -8,6 +9,7 @@
 
 #include "formats/channel/writer.h"
 #include "recorder/agent/environment.h"
+#include "recorder/agent/filter.h"
 #include "recorder/backend/agent_translator.h"
 
 enum {
@@ -67,7 +69,9 @@ static void send_value(struct fixture *fixture, uint32_t kind, uint32_t tid, uin
 
 static struct sp_sample_message *send_sample(struct fixture *fixture, uint32_t kind, uint32_t tid)
 {
-    return send_message(fixture, kind, tid, sizeof(struct sp_sample_message));
+    struct sp_sample_message *sample = send_message(fixture, kind, tid, sizeof *sample);
+    sample->amount = fixture->clock_ns;
+    return sample;
 }
 
 static void send_maps(struct fixture *fixture, const char *text)
@@ -164,6 +168,68 @@ static void realloc_frees_before_its_address_is_used_again(void **state)
     expect_round(fixture, 100, "free@2 sample free@7 ");
 }
 
+static void expect_weights(struct fixture *fixture, const char *expected)
+{
+    run_round(fixture, 100);
+    SP_AUTO_BUFFER struct sp_buffer text = {0};
+    SP_FOR_EACH (record, &fixture->translator.records) {
+        if (record->type == SP_RECORD_SAMPLE)
+            sp_buffer_printf(&text, "%d ", (int)record->sample.weight);
+        else if (record->type == SP_RECORD_UNSAMPLED)
+            sp_buffer_printf(&text, "%s:%d ",
+                             record->unsampled.cause == SP_UNSAMPLED_SHORT_TASKS ? "tail"
+                                                                                 : "missed",
+                             (int)record->unsampled.weight);
+    }
+    assert_string_equal(sp_buffer_string(&text), expected);
+}
+
+static void a_sample_stands_for_at_most_a_tick(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture->translator.options.tick_ns = 4000;
+    send_message(fixture, SP_MESSAGE_PROGRAM, PID, sizeof(struct sp_task_message));
+    static const struct {
+        uint64_t clock_ns;
+        uint16_t flags;
+    } samples[] = {
+        {1000, 0},  {5100, SP_THREAD_STAYED_AWAKE},  {9000, SP_THREAD_STAYED_AWAKE},
+        {59000, 0}, {60000, SP_THREAD_STAYED_AWAKE}, {61000, 0},
+    };
+    for (size_t i = 0; i < SP_COUNT_OF(samples); i++) {
+        struct sp_sample_message *sample = send_sample(fixture, SP_MESSAGE_CPU_SAMPLE, PID);
+        sample->amount = samples[i].clock_ns;
+        sample->flags = samples[i].flags;
+    }
+    struct sp_task_message *end = send_message(fixture, SP_MESSAGE_EXIT, PID, sizeof *end);
+    end->thread_time_ns = 61500;
+    expect_weights(fixture, "1000 4000 4000 missed:30000 4000 1000 4000 missed:13000 tail:500 ");
+}
+
+static void a_filter_allows_a_call_only_if_every_path_does(void **state)
+{
+    (void)state;
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, 100, 5, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 7, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, 0xf),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 2, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
+    };
+    struct sock_fprog filter = {SP_COUNT_OF(rules), rules};
+    const int32_t unknown[SP_KNOWN_ARGUMENTS] = {0, SP_ANY_ARGUMENT};
+    assert_true(sp_filter_allows(&filter, 6, unknown));
+    assert_false(sp_filter_allows(&filter, 100, unknown));
+    assert_false(sp_filter_allows(&filter, 7, unknown));
+    assert_true(sp_filter_allows(&filter, 7, (int32_t[SP_KNOWN_ARGUMENTS]){0, 0x82}));
+    assert_false(sp_filter_allows(&filter, 7, (int32_t[SP_KNOWN_ARGUMENTS]){0, 3}));
+    filter.len = 6;
+    assert_false(sp_filter_allows(&filter, 6, unknown));
+}
+
 static uint64_t next_random(uint64_t *seed)
 {
     *seed = *seed * 6364136223846793005 + 1442695040888963407;
@@ -240,6 +306,8 @@ int main(void)
         TEST(malformed_messages_are_counted),
         TEST(samples_get_the_mappings_of_their_moment),
         TEST(realloc_frees_before_its_address_is_used_again),
+        TEST(a_sample_stands_for_at_most_a_tick),
+        TEST(a_filter_allows_a_call_only_if_every_path_does),
         TEST(random_messages_give_records_in_time_order),
         TEST(a_weight_is_the_size_over_the_chance),
         TEST(the_environment_gains_and_loses_only_the_agent),

@@ -1,0 +1,119 @@
+/* Usage: spend HOW  Uses CPU time where samples are hard to get. Prints the nanoseconds of
+ * steady(), and then those of everything. */
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "burn.h"
+
+static long steady_ns;
+
+KEEP static void steady(long ms)
+{
+    long start_ns = thread_cpu_ns();
+    burn(ms);
+    steady_ns += thread_cpu_ns() - start_ns;
+}
+
+KEEP static void *brief(void *unused)
+{
+    for (long end_ns = thread_cpu_ns() + 600000; thread_cpu_ns() < end_ns;)
+        for (volatile int i = 0; i < 20000; i++) {
+        }
+    return unused;
+}
+
+static void *without_signal(void *unused)
+{
+    pthread_setname_np(pthread_self(), "deaf");
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(long long){-1}, NULL, 8);
+    burn(300);
+    usleep(400000);
+    return unused;
+}
+
+static void run_thread(void *(*routine)(void *))
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, routine, NULL);
+    pthread_join(thread, NULL);
+}
+
+/* Each round begins just after a tick, as the coarse clock shows, and ends before the next. */
+static void run_between_ticks(void)
+{
+    struct timespec tick, now, before;
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    for (long end_ns = thread_cpu_ns() + 60 * tick.tv_nsec; thread_cpu_ns() < end_ns;) {
+        clock_gettime(CLOCK_MONOTONIC_COARSE, &before);
+        do {
+            usleep(tick.tv_nsec / 10000);
+            clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+        } while (now.tv_nsec == before.tv_nsec);
+        for (long round_end_ns = thread_cpu_ns() + tick.tv_nsec / 2;
+             thread_cpu_ns() < round_end_ns;)
+            continue;
+    }
+}
+
+static long used_ns(int who)
+{
+    struct rusage usage;
+    getrusage(who, &usage);
+    return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000000L +
+           (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000L;
+}
+
+int main(int argc, char **argv)
+{
+    const char *how = argc > 1 ? argv[1] : "";
+    if (!strcmp(how, "threads")) {
+        for (int i = 0; i < 500; i++)
+            run_thread(brief);
+    } else if (!strcmp(how, "processes")) {
+        for (int i = 0; i < 400; i++) {
+            if (fork() == 0)
+                _exit(brief(NULL) != NULL);
+            wait(NULL);
+        }
+    } else if (!strcmp(how, "vfork")) {
+        if (vfork() == 0) {
+            burn(300);
+            _exit(0);
+        }
+        wait(NULL);
+    } else if (!strcmp(how, "killed")) {
+        if (fork() == 0) {
+            signal(SIGURG, exit);
+            burn(300);
+            raise(SIGKILL);
+        }
+        wait(NULL);
+    } else if (!strcmp(how, "blocked")) {
+        run_thread(without_signal);
+    } else if (!strcmp(how, "between-ticks")) {
+        run_between_ticks();
+    } else if (!strcmp(how, "exec")) {
+        signal(SIGURG, exit);
+        burn(200);
+        execv(argv[2], argv + 2);
+    } else if (!strcmp(how, "child")) {
+        if (fork() == 0)
+            execv(argv[2], argv + 2);
+        wait(NULL);
+    } else if (!strcmp(how, "rename")) {
+        pthread_setname_np(pthread_self(), "first");
+        burn(100);
+        pthread_setname_np(pthread_self(), "second");
+    }
+    steady(100);
+    printf("%ld %ld\n", steady_ns, used_ns(RUSAGE_SELF) + used_ns(RUSAGE_CHILDREN));
+    return 0;
+}
