@@ -2,7 +2,7 @@
 -- nearest line of mine that led to it.
 --   :root   the directory of my sources (default: anywhere but the usual places of libraries)
 WITH
-    mine AS MATERIALIZED (
+    mine AS (
         SELECT DISTINCT function_id, file FROM line_totals
         WHERE CASE
             WHEN :root IS NOT NULL THEN instr(file, rtrim(:root, '/') || '/') = 1
@@ -12,14 +12,16 @@ WITH
     costs AS (SELECT stack_id, sum(ms) AS ms FROM cpu_samples GROUP BY stack_id),
     -- Asked for one stack at a time, stack_frames stops at the first frame that fits.
     -- Testing the id first spares looking up the file of every other frame.
-    nearest AS MATERIALIZED (
+    nearest AS (
         SELECT stack_id, ms, (
             SELECT depth FROM stack_frames f
             WHERE f.stack_id = c.stack_id AND CASE
                 WHEN function_id IN (SELECT function_id FROM mine) THEN file IN (SELECT file FROM mine)
             END
             ORDER BY depth LIMIT 1) AS depth
-        FROM costs c)
+        FROM costs c
+        -- LIMIT -1 has SQLite compute this once, and not at each use.
+        LIMIT -1)
 SELECT file, line, function,
     round(sum(ms), 1) AS ms,
     round(total(ms) FILTER (WHERE n.depth > 0), 1) AS in_libraries_ms

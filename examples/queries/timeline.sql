@@ -2,10 +2,12 @@
 --   :step   milliseconds a row (default: 100)
 --   :run    default: the last
 WITH
-    slots AS MATERIALIZED (
+    slots AS (
         SELECT CAST(time_ns / 1e6 / coalesce(:step, 100) AS INTEGER) AS slot, function_id, ms
         FROM cpu_samples
-        WHERE run_id = coalesce(:run, (SELECT max(run_id) FROM runs))),
+        WHERE run_id = coalesce(:run, (SELECT max(run_id) FROM runs))
+        -- LIMIT -1 has SQLite compute this once, and not at each use.
+        LIMIT -1),
     costs AS (SELECT slot, function_id, sum(ms) AS ms FROM slots GROUP BY slot, function_id),
     -- Beside max(), SQLite takes function_id from the row that has the maximum.
     tops AS (SELECT slot, function_id, max(ms) AS ms, sum(ms) AS all_ms FROM costs GROUP BY slot)

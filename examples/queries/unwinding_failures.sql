@@ -1,6 +1,6 @@
 -- Where unwinding fails, and why: the last frame that was found in each CPU sample whose stack is
 -- not whole. docs/schema.md explains the values of `unwind`.
-WITH failed AS MATERIALIZED (
+WITH failed AS (
     SELECT unwind, stack_id, count(*) AS samples,
         (SELECT depth FROM stack_frames f WHERE f.stack_id = s.stack_id
             ORDER BY depth DESC LIMIT 1) AS depth

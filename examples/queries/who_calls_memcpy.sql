@@ -1,6 +1,6 @@
 -- Who calls memcpy? In glibc, memcpy and memmove are one piece of code, so this asks for both.
 --   :function   another function to ask about
-WITH wanted AS MATERIALIZED (
+WITH wanted AS (
     SELECT function_id FROM functions
     WHERE function IN (coalesce(:function, 'memcpy'), coalesce(:function, 'memmove')))
 SELECT caller, f.module, f.file,

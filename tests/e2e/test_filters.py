@@ -254,8 +254,8 @@ def test_reading_touches_no_other_file(space, database):
 
 def test_changes_still_in_a_log_are_not_missed(space, database):
     writer = sqlite3.connect(database)
-    writer.executescript("PRAGMA journal_mode = WAL; CREATE TABLE mine (x)")
-    assert "prof.sqlite-wal" in refusal(space)
+    writer.executescript("PRAGMA journal_mode = WAL; CREATE TABLE mine AS SELECT 42 AS answer")
+    assert "42" in space.analyze("query", "prof.sqlite", "SELECT answer FROM mine").stdout
     writer.close()
 
 

@@ -33,6 +33,7 @@ def test_every_answer_is_the_same(space, oldest):
         ["top", "new.sqlite", "--run", "1", "--by", "line", "--where", "weight > 0"],
         ["tree", "raw.bin"],
         ["diff", "raw.bin", "old.sqlite"],
+        *(["query", "old.sqlite", "-f", path] for path in (ROOT / "examples" / "queries").glob("*.sql")),
     ]
     answers = []
     for env in ({}, oldest):
