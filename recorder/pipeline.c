@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "formats/base/clock.h"
+#include "formats/base/command_line.h"
 #include "recorder/backend/agent.h"
 #include "recorder/backend/perf.h"
 #include "recorder/notice.h"
@@ -130,19 +131,11 @@ static struct sp_error *note_closed_program(struct sp_pipeline *pipeline,
                      0}});
 }
 
-const char *sp_program_of(const char *command, struct sp_buffer *buffer)
-{
-    bool is_quoted = *command == '\'';
-    command += is_quoted;
-    sp_buffer_append(buffer, command, strcspn(command, is_quoted ? "' \t\n" : " \t\n"));
-    return sp_buffer_string(buffer);
-}
-
 static struct sp_error *take_state(struct sp_pipeline *pipeline, struct sp_record *record)
 {
     SP_AUTO_BUFFER struct sp_buffer program = {0};
     if (record->type == SP_RECORD_COMMAND && pipeline->scrubber && record->task.name)
-        SP_TRY_ALLOC(record->task.name = sp_program_of(record->task.name, &program));
+        SP_TRY_ALLOC(record->task.name = sp_without_arguments(record->task.name, &program));
     if (record->type == SP_RECORD_MAP)
         SP_TRY(sp_capture_identify(pipeline->capture, record));
     if (record->type == SP_RECORD_GAP)

@@ -60,7 +60,3 @@ SP_MUST_CHECK struct sp_error *sp_pipeline_report_dropped(struct sp_pipeline *pi
 /* Writes a record that needs no processing, at the pipeline's time. */
 SP_MUST_CHECK struct sp_error *sp_pipeline_write(struct sp_pipeline *pipeline,
                                                  struct sp_record record);
-
-/* The command line without its arguments, in `buffer`; NULL without memory. It ends before the
- * first blank, as a program may have rewritten its first word to hold more. */
-const char *sp_program_of(const char *command, struct sp_buffer *buffer);

@@ -5,6 +5,7 @@
 #include <sys/utsname.h>
 
 #include "formats/base/clock.h"
+#include "formats/base/command_line.h"
 #include "recorder/target/proc.h"
 
 static void describe_target(const struct sp_rec_options *options, struct sp_buffer *command)
@@ -50,7 +51,7 @@ static struct sp_error *write_run(struct sp_pipeline *pipeline)
     SP_AUTO_BUFFER struct sp_buffer program = {0};
     const char *command = sp_buffer_string(&pipeline->command);
     if (command && pipeline->scrubber)
-        command = sp_program_of(command, &program);
+        command = sp_without_arguments(command, &program);
     SP_TRY_ALLOC(command);
     struct sp_run_record run = {.command = command,
                                 .host = host.nodename,
@@ -99,16 +100,25 @@ struct sp_error *sp_segment_begin(struct sp_pipeline *pipeline)
     return sp_encoder_flush(pipeline->encoder);
 }
 
+/* What wait4 tells of the command is exact: it has the time that went to taking processes apart,
+ * and none that a virtual machine's host took. But it lacks processes that nobody waited for, and
+ * does not say which segment its time belongs to. */
+static bool is_counted_by_wait(const struct sp_pipeline *pipeline, uint64_t backend_ns)
+{
+    if (pipeline->segments > 1 || !pipeline->command_cpu_time_ns)
+        return false;
+    uint64_t doubt_ns = pipeline->tracker.processes.count ? 0 : backend_ns / 20;
+    return pipeline->command_cpu_time_ns + doubt_ns >= backend_ns;
+}
+
 static struct sp_error *write_counts(struct sp_pipeline *pipeline)
 {
     SP_TRY(sp_pipeline_report_dropped(pipeline));
     uint64_t total_ns;
     if (!sp_backends_cpu_time(pipeline->backends, &total_ns))
         return NULL;
-    /* The backends stop counting before a process is taken apart. With several segments, it is not
-     * known which of them that time belongs to. */
-    if (pipeline->segments == 1)
-        total_ns = SP_MAX(total_ns, pipeline->command_cpu_time_ns);
+    if (is_counted_by_wait(pipeline, total_ns))
+        total_ns = pipeline->command_cpu_time_ns;
     pipeline->cpu_time_ns = SP_MAX(total_ns, pipeline->cpu_time_before_segment_ns);
     return sp_pipeline_write(
         pipeline, (struct sp_record){.type = SP_RECORD_CPU_TIME,

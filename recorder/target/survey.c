@@ -113,7 +113,7 @@ struct sp_error *sp_survey_prepare(struct sp_survey *survey, const struct sp_rec
         return is_sample && record->tid && !sp_map_find(&process->threads, record->tid)
                    ? meet_thread(survey, record)
                    : NULL;
-    bool is_our_command = pid == (uint32_t)getpid() && record->pid != pid;
+    bool is_our_command = pid == (uint32_t)getppid() && record->pid != pid;
     if (pid == survey->unreadable_pid || is_our_command)
         return NULL;
     /* Whether its threads are blocked now says nothing about the record's time. */
