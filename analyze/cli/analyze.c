@@ -9,6 +9,7 @@
 #include "analyze/cli/summary.h"
 #include "analyze/store/earlier.h"
 #include "formats/base/file.h"
+#include "formats/base/text.h"
 
 #define DEFAULT_DATABASE "prof.sqlite"
 
@@ -179,6 +180,11 @@ static struct sp_error *stage_database(const struct request *request, struct out
     return sp_check_backup(path, "database", request->inputs, request->input_count, request->force);
 }
 
+static bool is_backup_of(const char *path, const char *original)
+{
+    return sp_starts_with(path, original) && strcmp(path + strlen(original), SP_BACKUP_SUFFIX) == 0;
+}
+
 static struct sp_error *open_outputs(const struct request *request, struct outputs *outputs)
 {
     outputs->mode = sp_mode_for_inputs(request->inputs, request->input_count);
@@ -187,6 +193,9 @@ static struct sp_error *open_outputs(const struct request *request, struct outpu
     else
         SP_TRY(stage_scratch_database(&outputs->database));
     const char *path = outputs->database->path;
+    if (request->json && is_backup_of(request->json, path))
+        return sp_error_usage("--json %s: that is where an earlier database is kept",
+                              request->json);
     /* The JSON holds the earlier runs too. */
     mode_t json_mode = outputs->mode;
     if (outputs->in_place)

@@ -126,7 +126,7 @@ static int take_lease(const char *path)
     return SP_TAKE_FD(fd);
 }
 
-/* The lock lasts until the connection closes. Leaving WAL mode moves the log into the file. */
+/* The lock outlasts its transaction. Leaving WAL mode moves the log into the file. */
 static struct sp_error *lock_earlier(struct sp_connection *connection, const char *path)
 {
     SP_TRY(open_earlier(connection, path));
@@ -220,7 +220,12 @@ struct sp_error *sp_replacement_finish(struct sp_replacement *replacement,
         SP_TRY(copy_to_backup(&replacement->locked, new->path));
     SP_AUTO_CONNECTION struct sp_connection source = {0};
     SP_TRY(sp_connection_open(&source, new->staging_path));
-    return copy_database(&source, &replacement->locked, new->path);
+    /* The lock now ends with the copy, whose commit is one step: the removal of its journal. */
+    SP_TRY(sp_connection_run(&replacement->locked, "PRAGMA locking_mode = NORMAL", 0, NULL));
+    replacement->locked.uncommitted = true;
+    SP_TRY(copy_database(&source, &replacement->locked, new->path));
+    replacement->locked.uncommitted = false;
+    return NULL;
 }
 
 void sp_replacement_free(struct sp_replacement *replacement)

@@ -18,7 +18,7 @@ class Trial:
     def __init__(self, space, options):
         self.space, self.options = space, options
         space.build(
-            "gcc -O2 -g -static -nostdlib $SRC/tiny.c -o tiny && mkdir out\n"
+            "gcc -O2 -g -static -nostdlib $SRC/tiny.c -o tiny && mkdir -p out\n"
             "gcc -O2 -shared -fPIC $SRC/fault_injector.c -o injector.so"
         )
         for name in ("first.bin", "second.bin"):
@@ -96,6 +96,16 @@ def test_a_signal_at_any_write_leaves_the_earlier_database(trial, fatal):
             assert fatal == signal.SIGINT and "--append" in trial.options and number > trial.writes / 2
             assert trial.content() == trial.right
     assert trial.check("") == 0
+
+
+@pytest.mark.plain_build
+def test_each_write_may_fail_while_the_database_is_open_elsewhere(space):
+    (space / "out").mkdir()
+    with open(space / "out/prof.sqlite", "w"):
+        trial = Trial(space, [*MODES["replace"], "--jobs", "1"])
+        numbers = range(trial.writes, 0, -3)
+        assert sum(trial.check("No space left", FAIL_WRITE=n) for n in numbers) > len(numbers) / 2
+        assert trial.check("") == 0 and not trial.journal.exists()
 
 
 def test_a_full_disk_leaves_the_earlier_database(space):

@@ -216,6 +216,7 @@ def test_outputs_and_exit_statuses(small):
         ["raw.bin", "--db"],
         ["raw.bin", "--db", "raw.bin", "--force"],
         ["raw.bin", "--db", "a", "--json", "./a"],
+        ["raw.bin", "--db", "a", "--json", "a.old"],
     ):
         assert "--help" in small.analyze(*wrong, status=2).stderr
     assert "No such file" in small.analyze("raw.bin", "--db", "nowhere/prof.sqlite", status=1).stderr
