@@ -13,7 +13,7 @@ struct sp_agent_options {
     uint32_t cpu_event, heap_event; /* the IDs that its EVENT records get */
     bool regions, paused;
     /* Where perf events were refused, what would permit them. Else "". */
-    char perf_remedy[160];
+    char perf_remedy[240];
 };
 
 SP_MUST_CHECK struct sp_error *sp_agent_backend_create(const struct sp_agent_options *options,
