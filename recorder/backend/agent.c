@@ -27,7 +27,7 @@ struct agent_backend {
     char command_path[PATH_MAX];
     enum sp_obstacle command_obstacle;
     uint32_t command_pid;
-    uint64_t earlier_children_ns; /* what sp-rec had reaped before the command */
+    uint64_t command_cpu_time_ns; /* 0 until it is reaped */
 };
 
 static struct agent_backend *agent_of(struct sp_backend *backend)
@@ -51,20 +51,12 @@ static struct sp_error *describe(struct sp_backend *backend, struct sp_sink *sin
                                   : NULL;
 }
 
-static uint64_t reaped_cpu_time_ns(void)
-{
-    struct rusage usage = {0};
-    getrusage(RUSAGE_CHILDREN, &usage);
-    return sp_usage_ns(&usage);
-}
-
 static struct sp_error *follow_command(struct sp_backend *backend, pid_t pid)
 {
     struct agent_backend *agent = agent_of(backend);
     struct sp_translator *translator = &agent->translator;
     translator->now_ns = translator->paused_ns = sp_clock_ns(CLOCK_MONOTONIC);
     agent->command_pid = pid;
-    agent->earlier_children_ns = reaped_cpu_time_ns();
     return sp_expect_program(translator, pid, 0, agent->command_path, agent->command_obstacle,
                              translator->now_ns);
 }
@@ -116,9 +108,8 @@ static struct sp_error *begin_round(struct sp_backend *backend, uint64_t before_
         translator->lost_ns = sp_clock_ns(CLOCK_MONOTONIC);
     SP_TRY(sp_translate(translator, before_ns));
     SP_TRY(sp_report_losses(translator, losses, since_ns));
-    uint64_t reaped_ns = last ? reaped_cpu_time_ns() - agent->earlier_children_ns : 0;
-    if (reaped_ns && translator->options.timer_period_ns)
-        SP_TRY(sp_reap_process(translator, agent->command_pid, reaped_ns));
+    if (last && agent->command_cpu_time_ns && translator->options.timer_period_ns)
+        SP_TRY(sp_reap_process(translator, agent->command_pid, agent->command_cpu_time_ns));
     SP_TRY(sp_review_processes(translator, last));
     if (!last) {
         SP_TRY(sp_find_silent_children(translator, before_ns));
@@ -242,6 +233,11 @@ struct sp_error *sp_agent_environment(struct sp_backend *backend, char *const *c
                         agent->environment);
     *environment = agent->environment;
     return NULL;
+}
+
+void sp_agent_reap_command(struct sp_backend *backend, uint64_t cpu_time_ns)
+{
+    agent_of(backend)->command_cpu_time_ns = cpu_time_ns;
 }
 
 /* Takes the time to be spread evenly over its span. */

@@ -76,6 +76,15 @@ static struct sp_error *create_segment(struct sp_channel *channel, int size, int
     return NULL;
 }
 
+/* 0 where the inode tells nothing: gVisor gives a new one at every look. */
+static uint32_t find_pid_namespace(void)
+{
+    struct stat first, second;
+    if (stat("/proc/self/ns/pid", &first) != 0 || stat("/proc/self/ns/pid", &second) != 0)
+        return 0;
+    return first.st_ino == second.st_ino ? first.st_ino : 0;
+}
+
 struct sp_error *sp_agent_link_open(struct sp_agent_link *link, struct sp_channel_settings settings)
 {
     *link = (struct sp_agent_link){.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
@@ -89,9 +98,8 @@ struct sp_error *sp_agent_link_open(struct sp_agent_link *link, struct sp_channe
     if (!sp_has_tight_memory())
         SP_TRY(
             create_segment(&link->wide_channel, SP_WIDE_CHANNEL_SIZE, &settings.wide_segment_id));
-    struct stat status;
     settings.cookie = link->cookie;
-    settings.pid_namespace = stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+    settings.pid_namespace = find_pid_namespace();
     settings.signal_frame_size = getauxval(AT_MINSIGSTKSZ);
     link->channel.header->settings = settings;
     if (link->wide_channel.header)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import Workspace, cannot_run, need, need_root
+from recording import recording_process
 
 SIGNAL = ("--backend", "signal")
 DONE = "done, 0 signals\n"
@@ -329,13 +330,15 @@ def test_the_program_runs_on_without_sp_rec(space, programs, options, blow):
     with space.start(
         space.sp_rec, "-q", *SIGNAL, *options, programs / "behave", "outlast", "50", **pipes
     ) as recorder:
+        assert recorder.stdout.readline() == "waiting\n"
+        victim = recorder.pid if blow == signal.SIGKILL else recording_process(recorder)
         try:
-            assert recorder.stdout.readline() == "waiting\n"
-            recorder.send_signal(blow)
+            os.kill(victim, blow)
             print(file=recorder.stdin, flush=True)
             assert recorder.stdout.readline() == "survived\n"
         finally:
-            recorder.send_signal(signal.SIGCONT)
+            if blow == signal.SIGSTOP:
+                os.kill(victim, signal.SIGCONT)
         _, errors = recorder.communicate(timeout=60)
     if blow == signal.SIGKILL:
         assert errors == ""

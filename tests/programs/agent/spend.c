@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,20 +47,35 @@ static void run_thread(void *(*routine)(void *))
     pthread_join(thread, NULL);
 }
 
-/* Each round begins just after a tick, as the coarse clock shows, and ends before the next. */
+static long read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000L + now.tv_nsec;
+}
+
+/* The moment of a tick: the coarse clock moves, and the thread is there to see it. */
+static long await_tick(void)
+{
+    for (;;) {
+        long before_ns = read_clock(CLOCK_MONOTONIC);
+        long coarse_ns = read_clock(CLOCK_MONOTONIC_COARSE);
+        bool has_moved = read_clock(CLOCK_MONOTONIC_COARSE) != coarse_ns;
+        if (has_moved && read_clock(CLOCK_MONOTONIC) - before_ns < 100000)
+            return before_ns;
+    }
+}
+
+/* Works only in the first two thirds of the time from one tick to the next. */
 static void run_between_ticks(void)
 {
-    struct timespec tick, now, before;
+    struct timespec tick;
     clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-    for (long end_ns = thread_cpu_ns() + 60 * tick.tv_nsec; thread_cpu_ns() < end_ns;) {
-        clock_gettime(CLOCK_MONOTONIC_COARSE, &before);
-        do {
-            usleep(tick.tv_nsec / 10000);
-            clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-        } while (now.tv_nsec == before.tv_nsec);
-        for (long round_end_ns = thread_cpu_ns() + tick.tv_nsec / 2;
-             thread_cpu_ns() < round_end_ns;)
-            continue;
+    long origin_ns = await_tick();
+    for (long end_ns = thread_cpu_ns() + 100 * tick.tv_nsec; thread_cpu_ns() < end_ns;) {
+        long phase_ns = (read_clock(CLOCK_MONOTONIC) - origin_ns) % tick.tv_nsec;
+        if (phase_ns > tick.tv_nsec * 2 / 3)
+            usleep((tick.tv_nsec - phase_ns + tick.tv_nsec / 10) / 1000);
     }
 }
 
