@@ -6,6 +6,7 @@ Run it as root on a quiet machine. The spools go to TMPDIR, and can take a few g
 """
 
 import argparse
+import contextlib
 import os
 import resource
 import shutil
@@ -15,6 +16,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+from measuring import NOTE_CPU_TIME, cpu_seconds_of_script
 
 HERE = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("SP_BUILD", HERE.parents[1] / "build")).resolve()
@@ -54,17 +57,20 @@ def start_recorder(directory, user, arguments):
 
 
 def finish(recorder):
-    """Returns the CPU seconds of sp-rec's own threads, which /proc has until it is reaped."""
+    """Returns the CPU seconds of sp-rec and its command."""
     said = recorder.stderr.read()
-    os.waitid(os.P_PID, recorder.pid, os.WEXITED | os.WNOWAIT)
-    fields = Path(f"/proc/{recorder.pid}/stat").read_text().rpartition(")")[2].split()
-    if recorder.wait():
+    _, status, usage = os.wait4(recorder.pid, 0)
+    recorder.returncode = os.waitstatus_to_exitcode(status)
+    if recorder.returncode:
         sys.exit(f"sp-rec exited {recorder.returncode}: {said.decode()}")
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return usage.ru_utime + usage.ru_stime
 
 
 def measure_loss(directory, user, name, options, script):
-    own_seconds = finish(start_recorder(directory, user, [*options, "sh", "-c", script]))
+    command = ["bash", "-c", f'sh -c "$0" && {NOTE_CPU_TIME}', script]
+    own_seconds = finish(start_recorder(directory, user, [*options, *command]))
+    own_seconds -= cpu_seconds_of_script(directory)
+    (directory / "cpu-times").unlink()
     spool, database = directory / "raw.bin", directory / "prof.sqlite"
     subprocess.run([BUILD / "bin/sp-analyze", spool, "--db", database], check=True, capture_output=True)
     query = "SELECT samples, lost_samples, stack_size FROM runs"
@@ -87,10 +93,13 @@ def measure_loss(directory, user, name, options, script):
 def soak(directory, processes):
     script = f"i=0; while [ $i -lt {processes} ]; do /bin/true; i=$((i + 1)); done"
     recorder = start_recorder(directory, "root", ["--rotate", "1", "--keep", "3", "sh", "-c", script])
-    sizes = []
-    while "\nRssAnon:" in (status := Path(f"/proc/{recorder.pid}/status").read_text()):
-        sizes.append(int(status.split("\nRssAnon:")[1].split()[0]))
-        time.sleep(0.05)
+    time.sleep(0.2)
+    recording = subprocess.check_output(["pgrep", "-P", str(recorder.pid), "-x", "spoolprof"])
+    status, sizes = Path(f"/proc/{int(recording)}/status"), []
+    with contextlib.suppress(OSError):
+        while "\nRssAnon:" in (text := status.read_text()):
+            sizes.append(int(text.split("\nRssAnon:")[1].split()[0]))
+            time.sleep(0.05)
     finish(recorder)
     quarters = [max(sizes[len(sizes) * n // 4 : len(sizes) * (n + 1) // 4 + 1]) for n in range(4)]
     print(f"soak of {processes} processes: peak anonymous memory in each quarter {quarters} KiB")

@@ -1,6 +1,7 @@
 """What the parts of the speed benchmark share: the workloads, a stopwatch, and the table."""
 
 import os
+import re
 import shutil
 import sqlite3
 import statistics
@@ -17,9 +18,19 @@ SP_REC, SP_ANALYZE = BUILD / "bin/sp-rec", BUILD / "bin/sp-analyze"
 PERF_RECORD = ["perf", "record", "-q", "--no-bpf-event", "-e", "cpu-clock"]
 
 
+# The end of a bash script, for cpu_seconds_of_script.
+NOTE_CPU_TIME = "times >cpu-times"
+
+
+def cpu_seconds_of_script(directory):
+    """What a recorder and its children used, less this, is the recorder's own."""
+    times = re.findall(r"(\d+)m([\d.]+)s", (directory / "cpu-times").read_text())
+    return sum(60 * int(minutes) + float(seconds) for minutes, seconds in times)
+
+
 class Cost(NamedTuple):
     seconds: float
-    own_cpu_seconds: float  # without its children's
+    cpu_seconds: float  # with its children's
     peak_mb: float
 
 
@@ -52,15 +63,13 @@ class Bench:
             process = subprocess.Popen(
                 command, cwd=self.directory, env=self.environment, stdout=subprocess.DEVNULL, stderr=stderr
             )
-            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-            seconds = time.perf_counter() - started
-            own_cpu = time.clock_gettime(~process.pid << 3 | 2)  # as clock_getcpuclockid
             _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - started
             process.returncode = os.waitstatus_to_exitcode(status)
             if process.returncode:
                 stderr.seek(0)
                 raise SystemExit(f"{command} exited with {process.returncode}: {stderr.read()}")
-        return Cost(seconds, own_cpu, usage.ru_maxrss / 1024)
+        return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
     def make(self, output, *command):
         if not (self.directory / output).exists():

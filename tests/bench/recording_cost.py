@@ -3,7 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
-from measuring import PERF_RECORD, SP_REC, column, report
+from measuring import NOTE_CPU_TIME, PERF_RECORD, SP_REC, column, cpu_seconds_of_script, report
 
 RECORDERS = {
     "none": [],
@@ -26,14 +26,14 @@ class Recording(NamedTuple):
 
 def record(bench, recorder, command):
     bench.remove("out")
-    cost = bench.run(*recorder, "sh", "-c", TIMED, "sh", *command)
+    cost = bench.run(*recorder, "bash", "-c", f"{TIMED}; {NOTE_CPU_TIME}", "bash", *command)
     seconds = int((bench.directory / "elapsed").read_text()) / 1e9
     if not recorder:
         return Recording(seconds)
     bench.analyze("out")
     return Recording(
         seconds,
-        100 * cost.own_cpu_seconds / seconds,
+        100 * (cost.cpu_seconds - cpu_seconds_of_script(bench.directory)) / seconds,
         (bench.directory / "out").stat().st_size / bench.value("SELECT samples FROM runs"),
         bench.value("SELECT 100.0 * complete_samples / samples FROM events"),
     )
