@@ -24,7 +24,7 @@ static void change_name(char *const *command)
     char *words = program_invocation_name;
     size_t size = (size_t)(command[0] - words);
     memset(words, 0, size);
-    memcpy(words, WITNESS_NAME, SP_MIN(size - 1, strlen(WITNESS_NAME)));
+    strncpy(words, WITNESS_NAME, size - 1);
     prctl(PR_SET_NAME, WITNESS_NAME);
     /* killall and pidof also go by /proc/PID/exe, which this closes to all but root. */
     prctl(PR_SET_DUMPABLE, 0);
