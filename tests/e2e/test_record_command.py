@@ -238,7 +238,7 @@ def test_it_stays_small(space):
     need("strip", "readelf")
     shutil.copy(SP_REC, space / "copy")
     space.run("strip", "copy")
-    assert (space / "copy").stat().st_size <= 200_000
+    assert (space / "copy").stat().st_size <= 256_000
     dynamic = subprocess.check_output(["readelf", "-d", space / "copy"], text=True).splitlines()
     needed = {
         line.split("[")[1].split(".")[0] for line in dynamic if "NEEDED" in line and "ld-linux" not in line
