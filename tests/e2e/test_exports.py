@@ -44,7 +44,7 @@ def database(request, space):
 
 
 def export(space, format, *options):
-    space.analyze("export", "prof.sqlite", "--format", format, "-o", "out", *options)
+    space.analyze("export", "prof.sqlite", "--format", format, "-o", "out", "--force", *options)
     return space / "out"
 
 
@@ -122,7 +122,9 @@ def test_the_json_schema_names_every_column(space):
     for view in public_views(database):
         columns = database.column("SELECT name FROM pragma_table_info(?)", view)
         row = SCHEMA["properties"][view]["items"]
-        assert sorted(row["required"]) == sorted(row["properties"]) == sorted(columns), view
+        assert sorted(row["properties"]) == sorted(columns), view
+        # Columns of later versions are optional, so that released JSON stays valid.
+        assert set(row["required"]) <= set(columns), view
 
 
 def test_totals_from_samples_equal_the_stored_ones(space, database):
@@ -394,7 +396,7 @@ def limit_file_size():
 def test_a_failed_export_leaves_the_earlier_file(space, format):
     service().write(space / "prof.sqlite")
     (space / "out").write_text("earlier")
-    command = ["export", "prof.sqlite", "--format", format, "-o", "out"]
+    command = ["export", "prof.sqlite", "--format", format, "-o", "out", "--force"]
     assert "File too large" in space.analyze(*command, status=1, preexec_fn=limit_file_size).stderr
     space.analyze(*command, "--pid", "1", status=1)
     assert sorted(os.listdir(space.path)) == ["out", "prof.sqlite"]
@@ -445,6 +447,49 @@ def test_pprof_comments_cannot_steer_a_terminal(space):
     profile = Synthetic()
     profile.run(command="app \x1b[2J", labels={"a\nb": "c"}).add("main")
     profile.write(space / "prof.sqlite")
-    space.analyze("export", "prof.sqlite", "-o", "prof.pb.gz")
+    space.analyze("export", "prof.sqlite", "-o", "prof.pb.gz", "--command-lines")
     content = gzip.decompress((space / "prof.pb.gz").read_bytes())
     assert rb"command: app \x1b[2J" in content and rb"a\x0ab: c" in content
+
+
+def unpacked(path):
+    data = path.read_bytes()
+    return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+
+
+@pytest.mark.parametrize("format", [*FORMATS, "html", "svg"])
+@pytest.mark.parametrize("command", ["./fetch -u me:Hunter2", "'./fetch: me:Hunter2' -v"])
+def test_only_data_formats_hold_arguments_unasked(space, format, command):
+    profile = Synthetic()
+    profile.run(command=command).add("main")
+    processes = profile.tables["_processes"]
+    processes[0] = (*processes[0][:5], command, *processes[0][6:])
+    profile.write(space / "prof.sqlite")
+    assert space.open().column("SELECT command FROM processes") == [command]
+    names_programs = format != "folded"
+    content = unpacked(export(space, format))
+    assert (b"./fetch" in content) == names_programs
+    assert (b"Hunter2" in content) == (format in ("json", "jsonl"))
+    assert (b"Hunter2" in unpacked(export(space, format, "--command-lines"))) == names_programs
+
+
+def test_the_page_of_a_diff_holds_no_arguments(space):
+    for side in "old", "new":
+        profile = Synthetic()
+        profile.run(command=f"./{side}-fetch Hunter2").add("main", 100)
+        profile.write(space / f"{side}.sqlite")
+    page = space.analyze("diff", "old.sqlite", "new.sqlite", "--format", "html").stdout
+    assert "./old-fetch" in page and "./new-fetch" in page
+    assert "Hunter2" not in page
+
+
+def test_a_sample_has_the_thread_name_of_its_moment(space):
+    profile = Synthetic()
+    run = profile.run()
+    thread = run.thread("resting")
+    run.add("main", 10, thread=thread)
+    profile.tables["_former_thread_names"] = [(thread, 5 * MS, "working-early")]
+    profile.write(space / "prof.sqlite")
+    for format in "pprof", "html":
+        content = unpacked(export(space, format))
+        assert b"working-early" in content and b"resting" in content

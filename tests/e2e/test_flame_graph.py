@@ -19,6 +19,7 @@ HOSTILE = [
     "__proto__",
     "名前\u2028\uffff",
 ]
+UNSAMPLED_OUTCOME = 12
 SVG = "{http://www.w3.org/2000/svg}"
 
 
@@ -232,7 +233,7 @@ class TestPage:
         page.screenshot("trust")
 
     def test_names_stay_text(self, browser, space):
-        browser.open(export(space, hostile(), "hostile.html"))
+        browser.open(export(space, hostile(), "hostile.html", "--command-lines"))
         assert names(browser.rows()) == [*map(shown, HOSTILE), "caf\\xe9"]
         assert browser.text("#title") == HOSTILE[0]
         assert browser.hover_box(1, 0.05)[0] == HOSTILE[0]
@@ -359,7 +360,21 @@ def test_svg_boxes_have_their_cost_and_place(space):
     assert all(abs(float(box["width"]) - width * ms / 1000) < 1 for _, ms, box in boxes)
 
 
+def test_unsampled_time_is_a_root_and_no_sample(space):
+    profile = Synthetic()
+    run = profile.run()
+    run.add("main", 30)
+    run.add("[unsampled: kernel]", weight=70 * MS)
+    samples = profile.tables["_samples"]
+    samples[-1] = (*samples[-1][:8], UNSAMPLED_OUTCOME, *samples[-1][9:])
+    picture = export(space, profile, "out.svg")
+    boxes = svg_boxes(picture)
+    assert {(name, ms) for name, ms, _ in boxes} == {("all", 100), ("main", 30), ("[unsampled: kernel]", 70)}
+    assert boxes[1][2]["y"] == boxes[2][2]["y"]
+    assert "in 30 samples" in picture.read_text()
+
+
 def test_svg_names_stay_text(space):
-    boxes = svg_boxes(export(space, hostile(), "hostile.svg"))
+    boxes = svg_boxes(export(space, hostile(), "hostile.svg", "--command-lines"))
     expected = [shown(name).replace("\uffff", "\ufffd") for name in HOSTILE]
     assert [name for name, _, _ in boxes] == ["all", *expected, "caf\\xe9"]
