@@ -1,6 +1,7 @@
 #include "analyze/report/diff.h"
 #include "analyze/cli/commands.h"
 #include "analyze/cli/diff_sides.h"
+#include "analyze/cli/output_file.h"
 #include "analyze/cli/report_options.h"
 #include "analyze/cli/summary.h"
 #include "formats/base/staged_file.h"
@@ -19,6 +20,7 @@ enum {
     OPERAND = 1, /* as getopt gives them, in their order, after a leading "-" */
     OPTION_FORMAT = 0x100,
     OPTION_VERSUS,
+    OPTION_FORCE,
     OPTION_FAIL_OVER,
     OPTION_PER,
     OPTION_SORT,
@@ -42,13 +44,14 @@ static const char help[] =
     "  --after-run RUN      as --run, for AFTER alone\n"
     "  -n, --limit N        at most N functions, or 0 for all (default: 15 in a table)\n"
     "  --format FORMAT      table, csv, json, markdown or html (default: by FILE's name)\n"
-    "  -o, --output FILE    write this file, whole or not at all\n\n" SP_PROFILE_OPTIONS_HELP;
+    "  -o, --output FILE    write this file, whole or not at all\n"
+    "  --force              replace a FILE of another kind\n\n" SP_PROFILE_OPTIONS_HELP;
 
 struct request {
     struct sp_profile_options profile;
     struct sp_diff_side sides[SP_SIDES];
     struct sp_comparison comparison;
-    bool has_versus;
+    bool has_versus, force;
     int format;
     const char *output;
     bool has_limit;
@@ -99,6 +102,9 @@ static struct sp_error *take_option(struct request *request, int option, const c
         if (request->has_versus)
             return sp_error_usage("--versus is given twice, and there are only two sides");
         request->has_versus = true;
+        return NULL;
+    case OPTION_FORCE:
+        request->force = true;
         return NULL;
     case OPTION_FORMAT:
         return sp_parse_choice("--format", value, formats, &request->format);
@@ -217,6 +223,7 @@ struct sp_error *sp_command_diff(int argc, char **argv, enum sp_exit_status *sta
         {"limit", required_argument, NULL, 'n'},
         {"format", required_argument, NULL, OPTION_FORMAT},
         {"output", required_argument, NULL, 'o'},
+        {"force", no_argument, NULL, OPTION_FORCE},
         {"help", no_argument, NULL, 'h'},
         SP_PROFILE_LONG_OPTIONS,
         {0},
@@ -242,5 +249,8 @@ struct sp_error *sp_command_diff(int argc, char **argv, enum sp_exit_status *sta
         SP_FOR_EACH (path, &request.sides[side].paths)
             SP_TRY(sp_check_output_name(request.output, *path));
     }
+    if (!request.force)
+        SP_TRY(
+            sp_check_output_kind(request.output, request.format == FORMAT_HTML ? "html" : "text"));
     return compare(&request, status);
 }

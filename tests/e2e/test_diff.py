@@ -383,3 +383,16 @@ def test_markdown_and_html(space):
     page = space.analyze(*DIFF, "--format", "html").stdout
     assert page.lower().startswith("<!doctype html") and "+100.0%" in page
     assert "would replace" in space.analyze(*DIFF, "-o", "after.sqlite", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["out.txt", "out.csv", "out.json", "out.md", "out.html"])
+def test_the_output_replaces_only_its_own_kind_and_holds_no_arguments(space, name):
+    write(space, "before", {"parse": 1000}, command="curl -u me:secret")
+    write(space, "after", {"parse": 2000}, command="curl -u me:secret")
+    database = (space / "after.sqlite").read_bytes()
+    (space / name).write_bytes(database)
+    assert "--force" in space.analyze(*DIFF, "-o", name, status=1).stderr
+    assert (space / name).read_bytes() == database
+    space.analyze(*DIFF, "-o", name, "--force")
+    space.analyze(*DIFF, "-o", name)
+    assert "me:secret" not in (space / name).read_text()
