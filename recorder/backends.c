@@ -1,12 +1,16 @@
 #include "recorder/backends.h"
 
+#include <stdio.h>
+
 #include "formats/base/clock.h"
 #include "recorder/backend/agent.h"
 #include "recorder/backend/perf.h"
 #include "recorder/backend/perf_plan.h"
 #include "recorder/notice.h"
 
-static struct sp_error *add_perf(struct sp_backends *backends, const struct sp_rec_options *options)
+/* After a fall-back, `agent` has what would permit perf events. */
+static struct sp_error *add_perf(struct sp_backends *backends, const struct sp_rec_options *options,
+                                 struct sp_agent_options *agent)
 {
     struct sp_perf_options perf = {.target = &options->target,
                                    .events = options->events,
@@ -26,21 +30,18 @@ static struct sp_error *add_perf(struct sp_backends *backends, const struct sp_r
         return sp_error_context(error, "perf events are needed for %s",
                                 sp_rec_needs_perf_for(options));
     sp_rec_notice("falling back to the signal backend: %s", error->message);
+    const char *remedy = strstr(error->message, "; ");
+    snprintf(agent->perf_remedy, sizeof agent->perf_remedy, "%s",
+             remedy ? remedy + 2 : error->message);
     sp_error_destroy(error);
     return NULL;
 }
 
 static struct sp_error *add_agent(struct sp_backends *backends,
-                                  const struct sp_rec_options *options)
+                                  const struct sp_rec_options *options,
+                                  struct sp_agent_options agent)
 {
     const struct sp_event_choice *cpu = &options->events[0];
-    struct sp_agent_options agent = {
-        .heap_interval = options->heap_interval,
-        .stack_size = options->stack_size ? options->stack_size : SP_LARGEST_STACK_COPY,
-        .heap_event = backends->wait_event + 1,
-        .regions = options->regions,
-        .paused = options->paused,
-    };
     if (!backends->perf) {
         agent.timer_period_ns = cpu->period ? cpu->period : SP_NS_PER_SECOND / cpu->frequency;
         backends->stack_size = agent.stack_size;
@@ -54,9 +55,17 @@ struct sp_error *sp_backends_create(struct sp_backends *backends,
                                     const struct sp_rec_options *options)
 {
     backends->wait_event = options->event_count;
+    struct sp_agent_options agent = {
+        .heap_interval = options->heap_interval,
+        .stack_size = options->stack_size ? options->stack_size : SP_LARGEST_STACK_COPY,
+        .heap_event = backends->wait_event + 1,
+        .regions = options->regions,
+        .paused = options->paused,
+    };
     if (options->backend != SP_BACKEND_SIGNAL)
-        SP_TRY(add_perf(backends, options));
-    return !backends->perf || sp_rec_needs_agent(options) ? add_agent(backends, options) : NULL;
+        SP_TRY(add_perf(backends, options, &agent));
+    return !backends->perf || sp_rec_needs_agent(options) ? add_agent(backends, options, agent)
+                                                          : NULL;
 }
 
 void sp_backends_free(struct sp_backends *backends)

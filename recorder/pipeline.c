@@ -224,6 +224,8 @@ static struct sp_error *take_from_backend(void *context, struct sp_record *recor
 struct sp_error *sp_pipeline_round(struct sp_pipeline *pipeline, uint64_t before_ns, bool last)
 {
     pipeline->round_end_ns = before_ns;
+    if (last && pipeline->backends->agent)
+        sp_agent_reap_command(pipeline->backends->agent, pipeline->command_cpu_time_ns);
     SP_TRY(
         sp_backends_read_round(pipeline->backends, before_ns, last, take_from_backend, pipeline));
     SP_TRY(sp_survey_end_round(pipeline->survey, before_ns));

@@ -358,3 +358,16 @@ def test_stress_gives_the_same_output_every_time(space):
     for run in range(int(os.environ.get("SP_STRESS_RUNS", "3"))):
         heap = [(), ("--heap",), ("--heap=20000",)][run % 3]
         assert space.run(space.sp_rec, *SIGNAL, *heap, *command, timeout=60).stdout == expected
+
+
+def test_advice_after_a_fall_back_says_what_would_permit_perf_events(space, programs):
+    result = space.run(programs / "forbid", space.sp_rec, programs / "static")
+    (advice,) = [line for line in result.stderr.splitlines() if "statically linked" in line]
+    assert "perf events, which were refused (" in advice
+    assert "--backend perf" not in advice
+
+
+def test_a_static_command_has_all_its_time(space, programs):
+    result, database = profile(space, programs / "static-spend")
+    used_ms = int(result.stdout.split()[1]) / 1e6
+    assert total_ms(database, "process = 'static-spend'") == pytest.approx(used_ms, abs=5)
