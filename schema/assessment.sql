@@ -7,7 +7,7 @@ DELETE FROM _diagnostic_events WHERE run_id = ?1 AND kind = 'unsampled_cpu_time'
 
 -- The time before the first segment that was given, and between those that do not follow on.
 INSERT INTO _gaps
-SELECT ?1, coalesce(previous_end_ns, 0), start_ns, 'missing', NULL
+SELECT ?1, coalesce(previous_end_ns, 0), start_ns, 'missing', NULL, NULL
 FROM (SELECT segment, start_ns,
         lag(segment) OVER by_number AS previous,
         lag(end_ns) OVER by_number AS previous_end_ns,

@@ -192,7 +192,8 @@ CREATE TABLE _gaps (
     start_ns INTEGER NOT NULL,
     end_ns INTEGER NOT NULL,
     reason TEXT NOT NULL,
-    samples INTEGER
+    samples INTEGER,
+    segment INTEGER -- only of one that is in _marks; -1 is "not the one being added"
 );
 
 CREATE TABLE _allocations (
@@ -214,3 +215,25 @@ CREATE TABLE _regions (
     start_ns INTEGER NOT NULL,
     end_ns INTEGER
 );
+
+-- The state of the database before and after a segment whose file had not ended, so that it can be
+-- taken out again. marks.sql writes these two, and retraction.sql reads them.
+CREATE TABLE _marks (
+    mark_id INTEGER PRIMARY KEY,
+    run_id INTEGER NOT NULL, segment INTEGER NOT NULL, is_after INTEGER NOT NULL,
+    -- How many other segments there were. NULL once one of those has been taken out.
+    all_segments INTEGER, run_segments INTEGER,
+    -- The last id of each table.
+    sample_id INTEGER, region_id INTEGER, event_id INTEGER, process_id INTEGER, thread_id INTEGER,
+    module_id INTEGER, file_id INTEGER, symbol_id INTEGER, function_id INTEGER, frame_id INTEGER,
+    stack_id INTEGER, depth INTEGER
+);
+
+-- The run's diagnostics at a mark, and its processes, threads and regions that were open.
+CREATE TABLE _marked_rows (
+    mark_id INTEGER NOT NULL,
+    source TEXT NOT NULL, -- the table
+    id INTEGER NOT NULL, kind TEXT NOT NULL, subject TEXT NOT NULL,
+    name TEXT, detail TEXT, samples INTEGER, weight INTEGER,
+    PRIMARY KEY (mark_id, source, id, kind, subject)
+) WITHOUT ROWID;

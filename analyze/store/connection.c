@@ -78,7 +78,8 @@ struct sp_error *sp_connection_open(struct sp_connection *connection, const char
         return sp_error_new("its -journal, -wal or -shm is not a regular file");
     SP_TRY(sp_check_journal(resolved));
     /* Readers are locked out only once the changes outgrow the cache, here of 64 MiB. */
-    return sp_connection_run(connection, "PRAGMA cache_size = -65536", 0, NULL);
+    return sp_connection_run(connection, "PRAGMA cache_size = -65536; PRAGMA temp_store = MEMORY",
+                             0, NULL);
 }
 
 struct sp_error *sp_connection_open_staged(struct sp_connection *connection, const char *path)
@@ -138,30 +139,53 @@ void sp_connection_close(struct sp_connection *connection)
     *connection = (struct sp_connection){0};
 }
 
-static struct sp_error *prepare(struct sp_connection *connection, const char **sql,
-                                int64_t parameter, sqlite3_stmt **statement)
+/* Nothing is copied, so this cannot fail. */
+static void bind_parameters(sqlite3_stmt *statement, struct sp_sql_parameters parameters)
 {
-    SP_TRY(sp_connection_check(connection,
-                               sqlite3_prepare_v2(connection->handle, *sql, -1, statement, sql)));
-    return *statement && sqlite3_bind_parameter_count(*statement)
-               ? sp_connection_check(connection, sqlite3_bind_int64(*statement, 1, parameter))
-               : NULL;
+    int count = sqlite3_bind_parameter_count(statement);
+    if (count >= 1)
+        sqlite3_bind_int64(statement, 1, parameters.first);
+    if (count >= 2)
+        sqlite3_bind_int64(statement, 2, parameters.second);
+    if (count >= 3)
+        sqlite3_bind_text(statement, 3, parameters.text, -1, SQLITE_STATIC);
 }
 
-struct sp_error *sp_connection_run(struct sp_connection *connection, const char *sql,
-                                   int64_t parameter, int64_t *first)
+/* Prepares the first statement of `*sql`, and moves past it. `*statement` is NULL for a comment. */
+static struct sp_error *prepare(struct sp_connection *connection, const char **sql,
+                                sqlite3_stmt **statement)
+{
+    return sp_connection_check(connection,
+                               sqlite3_prepare_v2(connection->handle, *sql, -1, statement, sql));
+}
+
+static struct sp_error *run_script(struct sp_connection *connection, const char *sql,
+                                   struct sp_sql_parameters parameters, int64_t *first)
 {
     while (*sql) {
         SP_AUTO(sqlite3_finalize) sqlite3_stmt *statement = NULL;
-        SP_TRY(prepare(connection, &sql, parameter, &statement));
+        SP_TRY(prepare(connection, &sql, &statement));
         if (!statement)
             continue;
+        bind_parameters(statement, parameters);
         int result = sqlite3_step(statement);
         SP_TRY(sp_connection_check(connection, result));
         if (first)
             *first = result == SQLITE_ROW ? sqlite3_column_int64(statement, 0) : 0;
     }
     return NULL;
+}
+
+struct sp_error *sp_connection_run(struct sp_connection *connection, const char *sql,
+                                   int64_t parameter, int64_t *first)
+{
+    return run_script(connection, sql, (struct sp_sql_parameters){.first = parameter}, first);
+}
+
+struct sp_error *sp_connection_run_with(struct sp_connection *connection, const char *sql,
+                                        struct sp_sql_parameters parameters)
+{
+    return run_script(connection, sql, parameters, NULL);
 }
 
 static struct sp_error *prepare_insert(struct sp_connection *connection,
@@ -178,7 +202,7 @@ static struct sp_error *prepare_insert(struct sp_connection *connection,
     sp_buffer_text(&sql, table->on_conflict);
     const char *text = sp_buffer_string(&sql);
     SP_TRY_ALLOC(text);
-    return prepare(connection, &text, 0, statement);
+    return prepare(connection, &text, statement);
 }
 
 static inline int bind(sqlite3_stmt *statement, int index, char type, union sp_value value)
@@ -214,12 +238,14 @@ struct sp_error *sp_connection_insert(struct sp_connection *connection, enum sp_
     return NULL;
 }
 
-struct sp_error *sp_connection_recall(struct sp_connection *connection, enum sp_table table,
-                                      int64_t run_id, sp_recall_visitor *visit, void *context)
+struct sp_error *sp_connection_select(struct sp_connection *connection, enum sp_table table,
+                                      const char *sql, struct sp_sql_parameters parameters,
+                                      sp_recall_visitor *visit, void *context)
 {
-    const char *sql = sp_tables[table].recall, *types = sp_tables[table].types;
+    const char *types = sp_tables[table].types;
     SP_AUTO(sqlite3_finalize) sqlite3_stmt *statement = NULL;
-    SP_TRY(prepare(connection, &sql, run_id, &statement));
+    SP_TRY(prepare(connection, &sql, &statement));
+    bind_parameters(statement, parameters);
     int result;
     while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
         union sp_value row[SP_MOST_COLUMNS];

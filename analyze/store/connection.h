@@ -16,7 +16,7 @@ union sp_value {
 };
 
 enum {
-    SP_MOST_COLUMNS = 11
+    SP_MOST_COLUMNS = 12
 };
 
 /* Zeroed, it is closed. It must not move while it is open. */
@@ -55,6 +55,16 @@ SP_MUST_CHECK struct sp_error *sp_connection_check(const struct sp_connection *c
 SP_MUST_CHECK struct sp_error *sp_connection_run(struct sp_connection *connection, const char *sql,
                                                  int64_t parameter, int64_t *first);
 
+/* ?1, ?2 and ?3. */
+struct sp_sql_parameters {
+    int64_t first, second;
+    const char *text;
+};
+
+SP_MUST_CHECK struct sp_error *sp_connection_run_with(struct sp_connection *connection,
+                                                      const char *sql,
+                                                      struct sp_sql_parameters parameters);
+
 SP_MUST_CHECK struct sp_error *sp_connection_insert(struct sp_connection *connection,
                                                     enum sp_table table,
                                                     const union sp_value *values, size_t row_count);
@@ -62,6 +72,7 @@ SP_MUST_CHECK struct sp_error *sp_connection_insert(struct sp_connection *connec
 /* Gets each row as the table's struct, whose text is valid during the call. */
 typedef struct sp_error *sp_recall_visitor(void *context, const void *row);
 
-SP_MUST_CHECK struct sp_error *sp_connection_recall(struct sp_connection *connection,
-                                                    enum sp_table table, int64_t run_id,
+SP_MUST_CHECK struct sp_error *sp_connection_select(struct sp_connection *connection,
+                                                    enum sp_table table, const char *sql,
+                                                    struct sp_sql_parameters parameters,
                                                     sp_recall_visitor *visit, void *context);

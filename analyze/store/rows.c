@@ -1,6 +1,6 @@
 #include "analyze/store/rows.h"
 
-#include <stddef.h>
+#include <string.h>
 
 _Static_assert(sizeof(const char *) == sizeof(int64_t), "a row is read as an array of fields");
 
@@ -54,7 +54,7 @@ const struct sp_table_definition sp_tables[SP_TABLE_COUNT] = {
         NULL},
     [SP_TABLE_DIAGNOSTIC_EVENTS] = {"_diagnostic_events", "ittiii", INSERT,
         UPDATE("run_id, kind, subject, event_id") ADD("samples") "," ADD("weight"), NULL},
-    [SP_TABLE_GAPS] = {"_gaps", "iiiti", INSERT, "", NULL},
+    [SP_TABLE_GAPS] = {"_gaps (run_id, start_ns, end_ns, reason, samples)", "iiiti", INSERT, "", NULL},
     [SP_TABLE_ALLOCATIONS] = {"_allocations", "iiiii", REPLACE, "",
         "SELECT a.* FROM _allocations a JOIN _processes p USING (process_id)"
         " WHERE run_id = ?1 AND freed_ns IS NULL AND p.end_ns IS NULL ORDER BY sample_id"},
@@ -62,3 +62,17 @@ const struct sp_table_definition sp_tables[SP_TABLE_COUNT] = {
         "SELECT * FROM _regions WHERE run_id = ?1 AND end_ns IS NULL ORDER BY depth"},
 };
 /* clang-format on */
+
+struct sp_error *sp_copy_row(enum sp_table table, const void *row, struct sp_arena *arena,
+                             const void **copy)
+{
+    const char *types = sp_tables[table].types;
+    const char **fields = sp_arena_copy(arena, row, strlen(types) * sizeof *fields);
+    SP_TRY_ALLOC(fields);
+    for (size_t i = 0; types[i]; i++) {
+        if (types[i] != 'i' && fields[i])
+            SP_TRY_ALLOC(fields[i] = sp_arena_string(arena, fields[i]));
+    }
+    *copy = fields;
+    return NULL;
+}

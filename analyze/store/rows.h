@@ -3,6 +3,9 @@
 
 #include <stdint.h>
 
+#include "formats/base/arena.h"
+#include "formats/base/error.h"
+
 /* For an integer. Text is NULL by a null pointer. */
 #define SP_NULL INT64_MIN
 
@@ -47,6 +50,10 @@ struct sp_table_definition {
 };
 
 extern const struct sp_table_definition sp_tables[SP_TABLE_COUNT];
+
+/* `row` is the table's struct. The copy and its text are in the arena. */
+SP_MUST_CHECK struct sp_error *sp_copy_row(enum sp_table table, const void *row,
+                                           struct sp_arena *arena, const void **copy);
 
 struct sp_run_row {
     int64_t run_id;

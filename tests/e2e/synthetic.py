@@ -111,7 +111,7 @@ class Run:
         self.profile.tables["_diagnostics"].append((self.id, kind, subject, severity, samples, advice))
 
     def gap(self, start_ns, end_ns, reason="lost", samples=None):
-        self.profile.tables["_gaps"].append((self.id, start_ns, end_ns, reason, samples))
+        self.profile.tables["_gaps"].append((self.id, start_ns, end_ns, reason, samples, None))
 
 
 class Synthetic:
