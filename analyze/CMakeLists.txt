@@ -11,7 +11,8 @@ sp_library(sp_ingest FOLDER ingest
            LINKS sp_source sp_unwind sp_symbolize sp_store)
 sp_library(sp_query FOLDER query LINKS sp_store sp_export)
 sp_library(sp_report FOLDER report LINKS sp_query PkgConfig::jansson m)
-sp_library(sp_cli FOLDER cli LINKS sp_ingest sp_report)
+sp_library(sp_diff FOLDER diff LINKS sp_report)
+sp_library(sp_cli FOLDER cli LINKS sp_ingest sp_diff)
 
 add_executable(sp-analyze cli/main.c)
 target_link_libraries(sp-analyze PRIVATE sp_cli)

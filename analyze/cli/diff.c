@@ -1,4 +1,4 @@
-#include "analyze/report/diff.h"
+#include "analyze/diff/diff.h"
 #include "analyze/cli/commands.h"
 #include "analyze/cli/diff_sides.h"
 #include "analyze/cli/output_file.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyze/cli/profile_options.h"
-#include "analyze/report/comparison.h"
+#include "analyze/diff/comparison.h"
 
 struct sp_diff_side {
     SP_VECTOR(const char *) paths;

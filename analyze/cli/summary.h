@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyze/query/database.h"
-#include "formats/export/profile.h"
+#include "formats/profile/profile.h"
 
 /* Prints the ten hottest functions of these runs on stdout, unless `doubts_only`, and their
  * warnings on stderr. Without runs it prints nothing. */

@@ -4,7 +4,7 @@
 #include "analyze/query/database.h"
 #include "analyze/query/filter.h"
 #include "formats/export/exporter.h"
-#include "formats/export/totals.h"
+#include "formats/profile/totals.h"
 
 struct sp_selection;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyze/report/cells.h"
-#include "formats/export/totals.h"
+#include "formats/profile/totals.h"
 
 struct sp_overview {
     const struct sp_profile_event *event;

@@ -1,2 +1,4 @@
-sp_library(sp_export LINKS sp_base PkgConfig::jansson ZLIB::ZLIB m)
-include(${CMAKE_CURRENT_SOURCE_DIR}/page/page.cmake OPTIONAL)
+sp_library(sp_export LINKS sp_profile PkgConfig::jansson ZLIB::ZLIB m)
+file(GLOB format_sources CONFIGURE_DEPENDS html/*.c json/*.c)
+target_sources(sp_export PRIVATE ${format_sources})
+include(html/page/page.cmake)

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 
 #include "formats/base/text.h"
-#include "formats/export/redacted.h"
+#include "formats/profile/redacted.h"
 
 const struct sp_exporter sp_exporters[] = {
     {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/export/output.h"
-#include "formats/export/profile.h"
+#include "formats/profile/profile.h"
 
 /* What is selected where --run and --event do not say. */
 enum sp_scope {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/export/output.h"
-#include "formats/export/profile.h"
+#include "formats/profile/profile.h"
 
 /* Indexes into the profile's categories. */
 enum sp_firefox_category {

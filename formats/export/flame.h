@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/base/text.h"
-#include "formats/export/profile.h"
+#include "formats/profile/profile.h"
 
 /* A box's style is an sp_profile_frame_kind or SP_FLAME_CUT, plus SP_FLAME_INLINED. The page has
  * the same numbers in page/profile.js. */

@@ -1,7 +1,7 @@
 /* The boxes of the SVG flame graph. */
 #pragma once
 
-#include "formats/export/profile.h"
+#include "formats/profile/profile.h"
 
 struct sp_svg_box {
     const char *name;

@@ -7,8 +7,20 @@ from harness import ROOT
 
 pytestmark = pytest.mark.plain_build
 
-# Within a list, a folder may include those before it.
-FORMATS = ["base", "spool", "kallsyms", "jit", "perf_event", "perf_data", "channel", "export"]
+# Within a list, a folder may include those before it. A nested folder has a place of its own.
+FORMATS = [
+    "base",
+    "spool",
+    "kallsyms",
+    "jit",
+    "perf_event",
+    "perf_data",
+    "channel",
+    "profile",
+    "export",
+    "export/json",
+    "export/html",
+]
 ANALYZE = [
     "dwarf",
     "module",
@@ -20,6 +32,7 @@ ANALYZE = [
     "ingest",
     "query",
     "report",
+    "diff",
     "cli",
 ]
 RECORDER = ["include", "agent", "target", "capture", "backend", "output", ""]
@@ -42,7 +55,7 @@ def includes():
 
 def place(path):
     top, *folders, _ = path.split("/")
-    return top, ORDERS[top].index(folders[0] if folders else "")
+    return top, ORDERS[top].index("/".join(folders))
 
 
 def test_includes_point_one_way():

@@ -7,7 +7,7 @@ export default [
   js.configs.recommended,
   { rules: { eqeqeq: "error", "prefer-const": "error", "no-var": "error", "no-shadow": "error" } },
   {
-    files: ["formats/export/page/*.js"],
+    files: ["formats/export/html/page/*.js"],
     languageOptions: { globals: globals.browser },
     rules: {
       "no-eval": "error",

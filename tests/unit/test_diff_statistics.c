@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "analyze/report/statistics.h"
+#include "analyze/diff/statistics.h"
 
 enum {
     TRIALS = 2000

@@ -1,0 +1,308 @@
+#include "analyze/diff/comparison.h"
+
+#include <math.h>
+
+#include "analyze/diff/gate.h"
+#include "analyze/query/recorded_time.h"
+#include "formats/base/map.h"
+
+enum {
+    LEAST_SAMPLES_TO_TEST = 10,
+};
+
+/* With one run a side. Starting a program varies, which matters for short runs. */
+#define ERROR_OF_ONE_COUNT_NS 10e6
+
+/* The samples of one stack in one run. */
+struct tally {
+    uint32_t event_id, stack_id;
+    double weight, variance;
+    int64_t samples;
+};
+
+struct tallies {
+    SP_VECTOR(struct tally) rows; /* by event */
+    struct sp_map places;
+    double variance;
+    int64_t unsampled_rows;
+};
+
+/* A function's cost, or at place 0 the whole's. */
+struct account {
+    struct sp_cost costs[SP_SIDES];
+    int64_t samples;
+    double run_weight, run_variance;
+    const struct tally *last_charged;
+};
+
+struct work {
+    struct sp_comparison *comparison;
+    struct tallies tallies[SP_SIDES];
+    SP_VECTOR(struct account) accounts;
+    struct sp_cost counts[SP_SIDES]; /* by the kernel */
+    bool waits_are_exact;
+    double typical_variance; /* of one sample */
+};
+
+static void free_work(struct work *work)
+{
+    for (int side = 0; side < SP_SIDES; side++) {
+        sp_vector_free(&work->tallies[side].rows);
+        sp_map_free(&work->tallies[side].places);
+    }
+    sp_vector_free(&work->accounts);
+}
+
+static struct sp_error *tally_sample(void *context, const struct sp_profile_sample *sample)
+{
+    struct tallies *tallies = context;
+    struct sp_map_entry *place =
+        sp_map_insert(&tallies->places, (uint64_t)sample->event_id << 32 | sample->stack_id);
+    SP_TRY_ALLOC(place);
+    if (!place->value) {
+        SP_TRY(sp_vector_push(&tallies->rows,
+                              (struct tally){sample->event_id, sample->stack_id, 0, 0, 0}));
+        place->value = tallies->rows.count;
+    }
+    /* An allocation taken with chance p has the weight size / p. If that is its size, it is exact.
+     */
+    double weight = (double)sample->weight;
+    double variance = weight * fmax(weight - fmax((double)sample->size, 0), 0);
+    struct tally *tally = &tallies->rows.items[place->value - 1];
+    tally->weight += weight;
+    tally->variance += variance;
+    tally->samples++;
+    tallies->variance += variance;
+    if (sample->unwind == SP_PROFILE_UNSAMPLED)
+        tallies->unsampled_rows++;
+    return NULL;
+}
+
+static int compare_tallies(const void *first, const void *second)
+{
+    const struct tally *a = first, *b = second;
+    return SP_COMPARE(a->event_id, b->event_id) ?: SP_COMPARE(a->stack_id, b->stack_id);
+}
+
+static struct sp_error *tally_side(struct work *work, int side)
+{
+    struct sp_comparison *comparison = work->comparison;
+    const struct sp_profile *profile = comparison->sides[side].profile;
+    struct tallies *tallies = &work->tallies[side];
+    uint32_t *sampled = calloc(profile->functions.count, sizeof *sampled);
+    SP_TRY_ALLOC(comparison->pairing.numbers[side] = sampled);
+    SP_TRY(profile->for_each_sample(profile, SP_ORDER_STORED, tally_sample, tallies));
+    sp_vector_sort(&tallies->rows, compare_tallies);
+    SP_FOR_EACH (tally, &tallies->rows) {
+        comparison->samples[side] += tally->samples;
+        for (uint32_t depth = 0; depth < profile->stacks.items[tally->stack_id].depth; depth++)
+            sampled[sp_profile_frame_at(profile, tally->stack_id, depth)->function_id] = 1;
+    }
+    sampled[0] = 0;
+    SP_FOR_EACH (run, &profile->runs)
+        comparison->runs[side] += run->selected;
+    if (comparison->samples[side])
+        work->typical_variance =
+            fmax(work->typical_variance, tallies->variance / (double)comparison->samples[side]);
+    comparison->unsampled_rows[side] = tallies->unsampled_rows;
+    comparison->samples[side] -= tallies->unsampled_rows;
+    return NULL;
+}
+
+static void charge(struct account *account, const struct tally *tally)
+{
+    if (account->last_charged == tally)
+        return;
+    account->last_charged = tally;
+    account->run_weight += tally->weight;
+    account->run_variance += tally->variance;
+    account->samples += tally->samples;
+}
+
+static void charge_stack(struct work *work, int side, const struct tally *tally)
+{
+    const struct sp_comparison *comparison = work->comparison;
+    const struct sp_profile *profile = comparison->sides[side].profile;
+    uint32_t depths =
+        comparison->options.by_total ? profile->stacks.items[tally->stack_id].depth : 1;
+    charge(&work->accounts.items[0], tally);
+    for (uint32_t depth = 0; depth < depths; depth++) {
+        uint32_t function_id = sp_profile_frame_at(profile, tally->stack_id, depth)->function_id;
+        charge(&work->accounts.items[comparison->pairing.numbers[side][function_id]], tally);
+    }
+}
+
+static struct sp_error *add_run(struct work *work, int side, const struct sp_profile_run *run)
+{
+    struct sp_comparison *comparison = work->comparison;
+    const struct sp_profile *profile = comparison->sides[side].profile;
+    int64_t ns;
+    SP_TRY(sp_recorded_time(comparison->sides[side].database, run->id, comparison->options.filter,
+                            &ns));
+    double seconds = (double)ns / 1e9;
+    if (comparison->options.per_second && seconds <= 0)
+        return sp_error_new("run %u of %s recorded no time%s, so it has no cost per second",
+                            run->id, comparison->sides[side].name,
+                            profile->narrowed ? " within the filters" : "");
+    comparison->seconds[side] += fmax(seconds, 0);
+    double scale = comparison->options.per_second ? 1 / seconds : 1;
+    if (comparison->is_counted) {
+        /* Half of the error, as a 95% interval, falls to each side. */
+        double error_ns = sp_has_one_run_a_side(comparison) ? ERROR_OF_ONE_COUNT_NS : 0;
+        sp_cost_add_run(&work->counts[side], (double)run->cpu_time_ns * scale,
+                        pow(error_ns * scale / 1.96, 2) / 2);
+    }
+    SP_FOR_EACH (tally, &work->tallies[side].rows)
+        if (profile->events.items[tally->event_id].run_id == run->id)
+            charge_stack(work, side, tally);
+    SP_FOR_EACH (account, &work->accounts) {
+        /* One sample more on each side, or a cost of 0 would look certain. */
+        double variance =
+            account->run_variance + (account->costs[side].runs ? 0 : work->typical_variance);
+        sp_cost_add_run(&account->costs[side], account->run_weight * scale,
+                        work->waits_are_exact ? 0 : variance * scale * scale);
+        account->run_weight = account->run_variance = 0;
+    }
+    return NULL;
+}
+
+static struct sp_change change_of(const struct work *work, const struct account *account)
+{
+    const struct sp_comparison *comparison = work->comparison;
+    double sample_variance = work->waits_are_exact ? 0 : work->typical_variance;
+    if (comparison->options.per_second) {
+        double shorter_run =
+            fmin(comparison->seconds[SP_BEFORE] / (double)comparison->runs[SP_BEFORE],
+                 comparison->seconds[SP_AFTER] / (double)comparison->runs[SP_AFTER]);
+        sample_variance /= shorter_run * shorter_run;
+    }
+    return sp_compare_costs(&account->costs[SP_BEFORE], &account->costs[SP_AFTER], sample_variance);
+}
+
+static int compare_changes(const void *first, const void *second)
+{
+    const struct sp_function_change *a = first, *b = second;
+    return b->significant - a->significant
+               ?: SP_COMPARE(fabs(b->change.after - b->change.before), fabs(a->change.after - a->change.before))
+               ?: SP_COMPARE(b->change.after, a->change.after) ?: strcmp(a->function->name, b->function->name) ?: SP_COMPARE(a->function, b->function);
+}
+
+static struct sp_error *compare_functions(struct work *work)
+{
+    struct sp_comparison *comparison = work->comparison;
+    SP_AUTO_VECTOR SP_VECTOR(double) p_values = {0};
+    for (size_t number = 1; number < work->accounts.count; number++) {
+        const struct account *account = &work->accounts.items[number];
+        if (!account->samples)
+            continue;
+        struct sp_function_change change = {
+            .function = &comparison->pairing.functions.items[number],
+            .change = change_of(work, account),
+            /* For now, whether it is tested: the many rare functions would only blunt the test. */
+            .significant = account->samples >= LEAST_SAMPLES_TO_TEST || work->waits_are_exact ||
+                           work->typical_variance == 0,
+        };
+        SP_TRY(sp_vector_push(&comparison->functions, change));
+        if (change.significant)
+            SP_TRY(sp_vector_push(&p_values, change.change.p_value));
+    }
+    double threshold = sp_discovery_threshold(p_values.items, p_values.count);
+    SP_FOR_EACH (function, &comparison->functions)
+        function->significant &= function->change.p_value <= threshold;
+    sp_vector_sort(&comparison->functions, compare_changes);
+    return NULL;
+}
+
+static struct sp_error *choose_event(struct sp_comparison *comparison)
+{
+    const struct sp_side *before = &comparison->sides[SP_BEFORE],
+                         *after = &comparison->sides[SP_AFTER];
+    const struct sp_profile_event *first = before->profile->event, *second = after->profile->event;
+    comparison->event = first->id ? first : second;
+    if (first->id && second->id &&
+        (strcmp(first->name, second->name) != 0 || first->unit != second->unit))
+        return sp_error_new("cannot compare %s (%s) in %s with %s (%s) in %s; choose with --event",
+                            first->name, first->unit_name, before->name, second->name,
+                            second->unit_name, after->name);
+    return NULL;
+}
+
+bool sp_run_is_counted(const struct sp_profile *profile, const struct sp_profile_run *run)
+{
+    if (run->cpu_time_ns <= 0 || !run->intact)
+        return false;
+    SP_FOR_EACH (gap, &profile->gaps) {
+        if (gap->run_id == run->id && strcmp(gap->reason, "paused") == 0)
+            return false;
+    }
+    SP_FOR_EACH (event, &profile->events) {
+        if (event->selected && event->run_id == run->id)
+            return strcmp(event->name, "cpu") == 0;
+    }
+    return false;
+}
+
+static bool count_is_what_is_compared(const struct sp_comparison *comparison)
+{
+    if (sp_filter_drops_samples(comparison->options.filter))
+        return false;
+    for (int side = 0; side < SP_SIDES; side++) {
+        const struct sp_profile *profile = comparison->sides[side].profile;
+        SP_FOR_EACH (run, &profile->runs) {
+            if (run->selected && !sp_run_is_counted(profile, run))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* These count what the program does, however fast the machine is. */
+static bool counts_work(const struct sp_profile_event *event)
+{
+    static const char *const names[] = {"heap", "instructions", "branches", "branch-instructions"};
+    for (size_t i = 0; i < SP_COUNT_OF(names); i++) {
+        if (strcmp(event->name, names[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+struct sp_error *sp_compare(struct sp_comparison *comparison)
+{
+    __attribute__((cleanup(free_work))) struct work work = {.comparison = comparison};
+    const struct sp_profile *profiles[] = {comparison->sides[SP_BEFORE].profile,
+                                           comparison->sides[SP_AFTER].profile};
+    SP_TRY(choose_event(comparison));
+    for (int side = 0; side < SP_SIDES; side++) {
+        SP_TRY(tally_side(&work, side));
+        if (!comparison->runs[side])
+            return sp_error_new("%s holds no run", comparison->sides[side].name);
+    }
+    /* Waits are timed, not sampled. With one run a side, their number is the only gauge of noise.
+     */
+    work.waits_are_exact = comparison->event->is_wait &&
+                           SP_MIN(comparison->runs[SP_BEFORE], comparison->runs[SP_AFTER]) > 1;
+    comparison->is_counted = count_is_what_is_compared(comparison);
+    comparison->assumed_spread = 1;
+    if (sp_has_one_run_a_side(comparison) && !counts_work(comparison->event))
+        comparison->assumed_spread = SP_WIDEST_SPREAD_OF_RUNS;
+    SP_TRY(sp_pair_functions(profiles, &comparison->pairing));
+    SP_TRY(sp_vector_resize(&work.accounts, comparison->pairing.functions.count));
+    for (int side = 0; side < SP_SIDES; side++)
+        SP_FOR_EACH (run, &profiles[side]->runs)
+            if (run->selected)
+                SP_TRY(add_run(&work, side, run));
+    if (comparison->is_counted)
+        comparison->whole = sp_compare_costs(&work.counts[SP_BEFORE], &work.counts[SP_AFTER], 0);
+    else
+        comparison->whole = change_of(&work, &work.accounts.items[0]);
+    SP_TRY(compare_functions(&work));
+    return sp_decide_gate(comparison);
+}
+
+void sp_comparison_free(struct sp_comparison *comparison)
+{
+    sp_pairing_free(&comparison->pairing);
+    sp_vector_free(&comparison->functions);
+    sp_buffer_free(&comparison->doubt);
+}

@@ -1,0 +1,125 @@
+#include "analyze/diff/gate.h"
+
+#include <inttypes.h>
+
+#include "analyze/diff/gate_filters.h"
+#include "analyze/report/overview.h"
+
+enum {
+    MOST_LOST_PERCENT = 5,
+};
+
+static int64_t samples_to_compare(const struct sp_profile *profile, uint32_t run_id)
+{
+    SP_FOR_EACH (event, &profile->events) {
+        if (event->selected && event->run_id == run_id)
+            return event->recorded.samples - event->recorded.unsampled_rows;
+    }
+    return 0;
+}
+
+static double percent_lost(const struct sp_profile *profile, const struct sp_profile_run *run)
+{
+    double taken = (double)run->samples, lost = (double)run->lost_samples;
+    SP_FOR_EACH (event, &profile->events) {
+        if (event->run_id == run->id)
+            taken -= (double)event->recorded.unsampled_rows;
+    }
+    return sp_percent(lost, lost + taken);
+}
+
+static void doubt_run(struct sp_comparison *comparison, const struct sp_side *side,
+                      const struct sp_profile_run *run)
+{
+    double lost = percent_lost(side->profile, run);
+    const struct sp_filter *filter = comparison->options.filter;
+    struct sp_buffer *doubt = &comparison->doubt;
+    if (lost > MOST_LOST_PERCENT)
+        sp_buffer_printf(doubt, "run %u of %s lost %.1f%% of its samples", run->id, side->name,
+                         lost);
+    else if (!run->intact)
+        sp_buffer_printf(doubt, "run %u of %s is cut short or damaged", run->id, side->name);
+    else if (!samples_to_compare(side->profile, run->id))
+        sp_buffer_printf(doubt, "run %u of %s has no samples to compare", run->id, side->name);
+    else if (filter->has_from && filter->from_ns >= run->duration_ns)
+        sp_buffer_printf(doubt, "run %u of %s ends before --from", run->id, side->name);
+}
+
+/* Two files of one rotated recording share its ID, and are not the same. */
+static bool holds_run(const struct sp_profile *profile, const struct sp_profile_run *wanted)
+{
+    SP_FOR_EACH (run, &profile->runs)
+        if (run->selected && run->samples == wanted->samples &&
+            run->duration_ns == wanted->duration_ns && run->recording_id && wanted->recording_id &&
+            strcmp(run->recording_id, wanted->recording_id) == 0)
+            return true;
+    return false;
+}
+
+/* A run on both sides waters a change down. Wholly the same sides have none to hide. */
+static void doubt_overlap(struct sp_comparison *comparison)
+{
+    size_t shared = 0;
+    SP_FOR_EACH (run, &comparison->sides[SP_BEFORE].profile->runs)
+        shared += run->selected && holds_run(comparison->sides[SP_AFTER].profile, run);
+    comparison->same_runs =
+        shared == comparison->runs[SP_BEFORE] && shared == comparison->runs[SP_AFTER];
+    if (shared && !comparison->same_runs)
+        sp_buffer_printf(&comparison->doubt,
+                         "the sides share %zu run%s; part them with --before-run and --after-run",
+                         shared, sp_plural((double)shared));
+}
+
+/* A run that ended otherwise than the rest has probably not done the same work. */
+static void doubt_endings(struct sp_comparison *comparison)
+{
+    const struct sp_profile_run *first = NULL;
+    const char *first_side = NULL;
+    for (int side = 0; side < SP_SIDES; side++) {
+        const char *name = comparison->sides[side].name;
+        SP_FOR_EACH (run, &comparison->sides[side].profile->runs) {
+            if (!run->selected || run->exit_status == SP_UNKNOWN)
+                continue;
+            if (!first) {
+                first = run;
+                first_side = name;
+            }
+            if (run->exit_status == first->exit_status)
+                continue;
+            sp_buffer_printf(&comparison->doubt,
+                             "the runs ended differently: run %u of %s with exit status %" PRId64
+                             ", and run %u of %s with %" PRId64,
+                             first->id, first_side, first->exit_status, run->id, name,
+                             run->exit_status);
+            return;
+        }
+    }
+}
+
+static void doubt_samples(struct sp_comparison *comparison)
+{
+    for (int side = 0; side < SP_SIDES; side++) {
+        SP_FOR_EACH (run, &comparison->sides[side].profile->runs) {
+            if (run->selected && !comparison->doubt.size)
+                doubt_run(comparison, &comparison->sides[side], run);
+        }
+    }
+}
+
+struct sp_error *sp_decide_gate(struct sp_comparison *comparison)
+{
+    const struct sp_buffer *doubt = &comparison->doubt;
+    comparison->verdict = sp_judge_change(&comparison->whole, comparison->options.limit_percent,
+                                          comparison->assumed_spread);
+    doubt_overlap(comparison);
+    if (!doubt->size)
+        doubt_endings(comparison);
+    if (!comparison->is_counted)
+        doubt_samples(comparison);
+    if (!doubt->size && sp_filter_drops_samples(comparison->options.filter))
+        SP_TRY(sp_doubt_filters(comparison));
+    SP_TRY_ALLOC(sp_buffer_string(&comparison->doubt));
+    if (doubt->size)
+        comparison->verdict = SP_VERDICT_UNKNOWN;
+    return NULL;
+}

@@ -1,0 +1,291 @@
+#include "analyze/diff/gate_filters.h"
+
+#include <math.h>
+
+#include "analyze/report/overview.h"
+#include "formats/base/interner.h"
+
+enum {
+    /* In percentage points. */
+    MOST_SHIFT_OF_WHOLE_STACKS = 10,
+    MOST_SHIFT_OF_NAMES = 30,
+    /* A function with fewer samples can be absent by chance. */
+    LEAST_SAMPLES_TO_MISS = 10,
+    MOST_GONE_PERCENT = 5,
+    /* Of all CPU time. Samples and the count differ by this much in a healthy recording. */
+    UNSAMPLED_NOISE_PERCENT = 2,
+};
+
+static bool has_focus(const struct sp_comparison *comparison)
+{
+    return comparison->options.filter->focus.words.count;
+}
+
+/* All the samples of the side's runs and event, with frames shown as in the comparison. */
+static struct sp_filter widest_filter(const struct sp_comparison *comparison, int side)
+{
+    const struct sp_filter *filter = comparison->sides[side].filter;
+    return (struct sp_filter){.runs = filter->runs,
+                              .event = comparison->event->name,
+                              .hidden_modules = filter->hidden_modules,
+                              .no_inlines = filter->no_inlines};
+}
+
+/* `*selection` stays NULL if the filter matches nothing. */
+static struct sp_error *select_again(const struct sp_side *side, const struct sp_filter *filter,
+                                     struct sp_selection **selection)
+{
+    struct sp_error *error = sp_select(side->database, filter, SP_SCOPE_ALL_RUNS, selection);
+    if (sp_selection_matched_nothing(error))
+        sp_error_destroy(SP_TAKE(error));
+    return error;
+}
+
+/* Where only the other filters leave nothing, the function is there and costs 0. */
+static struct sp_error *doubt_gone_focus(struct sp_comparison *comparison)
+{
+    const struct sp_side *after = &comparison->sides[SP_AFTER];
+    struct sp_filter filter = widest_filter(comparison, SP_AFTER);
+    filter.focus = comparison->options.filter->focus;
+    SP_AUTO(sp_selection_destroy) struct sp_selection *anywhere = NULL;
+    SP_TRY(select_again(after, &filter, &anywhere));
+    if (!anywhere)
+        sp_buffer_printf(&comparison->doubt,
+                         "--focus matches no sample of %s, so its function may have been renamed",
+                         after->name);
+    return NULL;
+}
+
+static struct sp_error *collect_names_after(const struct sp_comparison *comparison,
+                                            struct sp_interner *names)
+{
+    const struct sp_filter filter = widest_filter(comparison, SP_AFTER);
+    SP_AUTO(sp_selection_destroy) struct sp_selection *all = NULL;
+    SP_TRY(select_again(&comparison->sides[SP_AFTER], &filter, &all));
+    if (!all)
+        return NULL;
+    SP_AUTO_TOTALS struct sp_totals totals = {0};
+    SP_TRY(sp_selection_totals(all, 0, SP_TOTALS_FUNCTIONS, &totals));
+    const struct sp_profile *profile = sp_selection_profile(all);
+    SP_FOR_EACH (total, &totals.rows) {
+        uint32_t number;
+        SP_TRY(sp_intern_string(names, profile->functions.items[total->function_id].name, &number));
+    }
+    return NULL;
+}
+
+/* Sets `remains`, by function id of the side before, for those that were sampled after too. */
+static struct sp_error *find_remaining(const struct sp_comparison *comparison, bool *remains)
+{
+    const struct sp_pairing *pairing = &comparison->pairing;
+    SP_AUTO_FREE bool *is_paired = calloc(pairing->functions.count, sizeof *is_paired);
+    SP_TRY_ALLOC(is_paired);
+    SP_FOR_EACH (function, &comparison->sides[SP_AFTER].profile->functions) {
+        uint32_t number = pairing->numbers[SP_AFTER][function->id];
+        is_paired[number] = number != 0;
+    }
+    __attribute__((cleanup(sp_interner_free))) struct sp_interner names = {0};
+    SP_TRY(collect_names_after(comparison, &names));
+    SP_FOR_EACH (function, &comparison->sides[SP_BEFORE].profile->functions) {
+        uint32_t number;
+        remains[function->id] =
+            is_paired[pairing->numbers[SP_BEFORE][function->id]] ||
+            sp_interner_find(&names, function->name, strlen(function->name), &number);
+    }
+    return NULL;
+}
+
+/* The outermost function that puts the stack in focus, if all that do so are gone; else 0. */
+static uint32_t gone_function_of(const struct sp_side *before, uint32_t stack_id,
+                                 const bool *remains)
+{
+    uint32_t gone = 0;
+    for (uint32_t depth = 0; depth < before->profile->stacks.items[stack_id].depth; depth++) {
+        uint32_t function_id = sp_profile_frame_at(before->profile, stack_id, depth)->function_id;
+        if (!sp_selection_focuses_on(before->selection, function_id))
+            continue;
+        if (remains[function_id])
+            return 0;
+        gone = function_id;
+    }
+    return gone;
+}
+
+/* A focus on several functions still matches when one of them was renamed. */
+static struct sp_error *doubt_partly_gone_focus(struct sp_comparison *comparison)
+{
+    const struct sp_side *before = &comparison->sides[SP_BEFORE];
+    const struct sp_profile *profile = before->profile;
+    SP_AUTO_FREE bool *remains = calloc(profile->functions.count, sizeof *remains);
+    SP_TRY_ALLOC(remains);
+    SP_TRY(find_remaining(comparison, remains));
+    SP_AUTO_FREE struct sp_stack_weight *weights = NULL;
+    SP_TRY(sp_profile_sum_stacks(profile, 0, &weights));
+
+    double all_weight = 0, gone_weight = 0;
+    int64_t gone_samples = 0, heaviest = -1;
+    const char *example = NULL;
+    for (uint32_t stack_id = 1; stack_id < profile->stacks.count; stack_id++) {
+        const struct sp_stack_weight *stack = &weights[stack_id];
+        all_weight += (double)stack->weight;
+        uint32_t gone = stack->samples ? gone_function_of(before, stack_id, remains) : 0;
+        if (!gone)
+            continue;
+        gone_weight += (double)stack->weight;
+        gone_samples += stack->samples;
+        if (stack->weight > heaviest) {
+            heaviest = stack->weight;
+            example = profile->functions.items[gone].name;
+        }
+    }
+    double percent = sp_percent(gone_weight, all_weight);
+    if (gone_samples >= LEAST_SAMPLES_TO_MISS && percent > MOST_GONE_PERCENT)
+        sp_buffer_printf(&comparison->doubt,
+                         "%.0f%% of the cost in --focus was in functions that are gone, and may "
+                         "have been renamed, such as %s",
+                         percent, example);
+    return NULL;
+}
+
+/* --focus misses a function in a stack that is cut or unnamed, which matters if the sides differ.
+ */
+static void doubt_stacks(struct sp_comparison *comparison)
+{
+    double whole[SP_SIDES], named[SP_SIDES];
+    for (int side = 0; side < SP_SIDES; side++) {
+        struct sp_profile_figures all = sp_overview_of(comparison->sides[side].profile).recorded;
+        double taken = (double)(all.samples - all.unsampled_rows);
+        whole[side] = sp_percent((double)all.complete_samples, taken);
+        named[side] = 100 - sp_percent((double)all.unnamed_samples, taken);
+    }
+    bool cut = fabs(whole[SP_BEFORE] - whole[SP_AFTER]) > MOST_SHIFT_OF_WHOLE_STACKS;
+    bool unnamed = fabs(named[SP_BEFORE] - named[SP_AFTER]) > MOST_SHIFT_OF_NAMES;
+    const double *shares = cut ? whole : named;
+    if (cut || unnamed)
+        sp_buffer_printf(&comparison->doubt,
+                         "%.0f%% of the samples have %s before and %.0f%% after, so --focus does "
+                         "not see the sides alike",
+                         shares[SP_BEFORE], cut ? "a whole stack" : "a name", shares[SP_AFTER]);
+}
+
+/* Of one side, in the comparison's unit. */
+struct cpu_time {
+    double all;
+    double unseen; /* what may or may not belong to the selection */
+};
+
+/* What the kernel counted and no row holds, as in a database of version 1. */
+static double time_without_rows(const struct sp_profile *profile)
+{
+    double missing = 0;
+    SP_FOR_EACH (event, &profile->events) {
+        const struct sp_profile_run *run = &profile->runs.items[event->run_id];
+        if (event->selected && sp_run_is_counted(profile, run))
+            missing += fmax((double)run->cpu_time_ns - (double)event->recorded.weight, 0);
+    }
+    return missing;
+}
+
+struct unsampled_sum {
+    const struct sp_profile *filtered;
+    const bool *process_is_selected; /* by id: in any of its threads */
+    double weight;
+};
+
+/* A row's thread may be unknown, with tid 0, and its process too, with pid 0. */
+static struct sp_error *add_if_unsampled(void *context, const struct sp_profile_sample *sample)
+{
+    struct unsampled_sum *sum = context;
+    if (sample->unwind != SP_PROFILE_UNSAMPLED)
+        return NULL;
+    const struct sp_profile_thread *thread = &sum->filtered->threads.items[sample->thread_id];
+    const struct sp_profile_process *process = sp_profile_process_of(sum->filtered, thread->id);
+    bool may_be_selected = !thread->tid && (!process->pid || sum->process_is_selected[process->id]);
+    if (thread->selected || may_be_selected)
+        sum->weight += (double)sample->weight;
+    return NULL;
+}
+
+/* The unsampled rows that the filters on threads and time do not rule out. */
+static struct sp_error *sum_unsampled_rows(const struct sp_comparison *comparison, int side,
+                                           double *weight)
+{
+    const struct sp_side *opened = &comparison->sides[side];
+    struct sp_filter filter = widest_filter(comparison, side);
+    filter.has_from = opened->filter->has_from;
+    filter.from_ns = opened->filter->from_ns;
+    filter.has_to = opened->filter->has_to;
+    filter.to_ns = opened->filter->to_ns;
+    SP_AUTO(sp_selection_destroy) struct sp_selection *in_time = NULL;
+    SP_TRY(select_again(opened, &filter, &in_time));
+    *weight = 0;
+    if (!in_time)
+        return NULL;
+
+    SP_AUTO_FREE bool *process_is_selected = calloc(opened->profile->processes.count, sizeof(bool));
+    SP_TRY_ALLOC(process_is_selected);
+    SP_FOR_EACH (thread, &opened->profile->threads)
+        process_is_selected[thread->process_id] |= thread->selected;
+    struct unsampled_sum sum = {opened->profile, process_is_selected, 0};
+    const struct sp_profile *profile = sp_selection_profile(in_time);
+    SP_TRY(profile->for_each_sample(profile, SP_ORDER_STORED, add_if_unsampled, &sum));
+    *weight = sum.weight;
+    return NULL;
+}
+
+static struct sp_error *measure_cpu_time(const struct sp_comparison *comparison, int side,
+                                         struct cpu_time *time)
+{
+    const struct sp_profile *profile = comparison->sides[side].profile;
+    struct sp_overview selected = sp_overview_of(profile);
+    double unseen = 0;
+    if (selected.recorded.unsampled_rows)
+        SP_TRY(sum_unsampled_rows(comparison, side, &unseen));
+    /* The rows that pass the filters are part of the cost already. */
+    if (comparison->unsampled_rows[side])
+        unseen -= (double)selected.shown.unsampled_weight;
+    double missing = time_without_rows(profile);
+    unseen += missing;
+    double divisor = sp_side_divisor(comparison, side);
+    time->all = ((double)selected.recorded.weight + missing) / divisor;
+    time->unseen = unseen / divisor;
+    return NULL;
+}
+
+/* A verdict stands only if it would, had all of the change in unseen time been in the selection. */
+static struct sp_error *doubt_unsampled_time(struct sp_comparison *comparison)
+{
+    struct cpu_time before, after;
+    SP_TRY(measure_cpu_time(comparison, SP_BEFORE, &before));
+    SP_TRY(measure_cpu_time(comparison, SP_AFTER, &after));
+    double growth = after.unseen - before.unseen;
+    if (sp_percent(fabs(growth), before.all) <= UNSAMPLED_NOISE_PERCENT)
+        return NULL;
+    const struct sp_change *whole = &comparison->whole;
+    double limit = comparison->options.limit_percent;
+    bool exceeds = sp_exceeds_limit(whole->before, whole->after + growth, limit);
+    if (exceeds == sp_exceeds_limit(whole->before, whole->after, limit))
+        return NULL;
+    enum sp_measure measure = sp_measure_of(comparison->event);
+    sp_buffer_printf(&comparison->doubt,
+                     "CPU time without samples went from %s to %s, and the filters cannot tell "
+                     "how much of that is theirs; see `sp-analyze info` for how to sample it",
+                     sp_quantity(measure, before.unseen).text,
+                     sp_quantity(measure, after.unseen).text);
+    return NULL;
+}
+
+struct sp_error *sp_doubt_filters(struct sp_comparison *comparison)
+{
+    const struct sp_buffer *doubt = &comparison->doubt;
+    if (has_focus(comparison)) {
+        doubt_stacks(comparison);
+        if (!doubt->size && !comparison->samples[SP_AFTER])
+            SP_TRY(doubt_gone_focus(comparison));
+        if (!doubt->size && comparison->verdict == SP_VERDICT_PASS)
+            SP_TRY(doubt_partly_gone_focus(comparison));
+    }
+    if (!doubt->size && strcmp(comparison->event->name, "cpu") == 0)
+        SP_TRY(doubt_unsampled_time(comparison));
+    return NULL;
+}

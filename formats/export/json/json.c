@@ -1,0 +1,98 @@
+/* One object: `version`, then an array for each view. schema/profile.schema.json describes it. */
+#include "formats/export/exporter.h"
+#include "formats/export/json/views.h"
+
+enum {
+    JSON_VERSION = 1
+};
+
+/* The small ones come first, for whoever reads the start of the file. */
+static const struct {
+    const char *name;
+    sp_json_view *write;
+} views[] = {
+    {"runs", sp_json_runs},
+    {"labels", sp_json_labels},
+    {"events", sp_json_events},
+    {"diagnostics", sp_json_diagnostics},
+    {"gaps", sp_json_gaps},
+    {"processes", sp_json_processes},
+    {"threads", sp_json_threads},
+    {"modules", sp_json_modules},
+    {"functions", sp_json_functions},
+    {"function_totals", sp_json_function_totals},
+    {"outer_function_totals", sp_json_outer_function_totals},
+    {"line_totals", sp_json_line_totals},
+    {"call_edges", sp_json_call_edges},
+    {"regions", sp_json_regions},
+    {"allocations", sp_json_allocations},
+    {"samples", sp_json_samples},
+    {"cpu_samples", sp_json_cpu_samples},
+    {"stacks", sp_json_stacks},
+    {"stack_frames", sp_json_stack_frames},
+};
+
+struct sp_error *sp_json_next_row(struct sp_json_export *json)
+{
+    sp_buffer_text(json->out, json->has_row ? "},\n{" : "\n{");
+    json->has_row = true;
+    return sp_output_drain(json->output);
+}
+
+static struct sp_error *mark_used(void *context, const struct sp_profile_sample *sample)
+{
+    struct sp_json_export *json = context;
+    const struct sp_profile *profile = json->profile;
+    for (uint32_t id = sample->region_id; id && !json->regions[id];
+         id = profile->regions.items[id].parent_id)
+        json->regions[id] = true;
+    if (json->stacks[sample->stack_id])
+        return NULL;
+    json->stacks[sample->stack_id] = true;
+    for (uint32_t depth = 0; depth < profile->stacks.items[sample->stack_id].depth; depth++) {
+        const struct sp_profile_frame *frame =
+            sp_profile_frame_at(profile, sample->stack_id, depth);
+        json->functions[frame->function_id] = json->functions[frame->outer_function_id] = true;
+        json->modules[frame->module_id] = true;
+        json->modules[profile->functions.items[frame->function_id].module_id] = true;
+        json->modules[profile->functions.items[frame->outer_function_id].module_id] = true;
+    }
+    return NULL;
+}
+
+static bool is_whole(const struct sp_profile *profile)
+{
+    bool whole = !profile->narrowed;
+    SP_FOR_EACH (run, &profile->runs)
+        whole &= run->selected || !run->id;
+    SP_FOR_EACH (event, &profile->events)
+        whole &= event->selected || !event->id;
+    return whole;
+}
+
+struct sp_error *sp_export_json(const struct sp_profile *profile, struct sp_output *output)
+{
+    size_t mark_count = profile->stacks.count + profile->functions.count + profile->modules.count +
+                        profile->regions.count;
+    SP_AUTO_FREE bool *marks = calloc(mark_count, sizeof *marks);
+    SP_TRY_ALLOC(marks);
+    struct sp_json_export json = {
+        .profile = profile, .output = output, .out = &output->buffer, .stacks = marks};
+    json.functions = json.stacks + profile->stacks.count;
+    json.modules = json.functions + profile->functions.count;
+    json.regions = json.modules + profile->modules.count;
+    if (is_whole(profile))
+        memset(marks, true, mark_count);
+    else
+        SP_TRY(profile->for_each_sample(profile, SP_ORDER_STORED, mark_used, &json));
+
+    sp_buffer_printf(json.out, "{\"version\":%d", JSON_VERSION);
+    for (size_t i = 0; i < SP_COUNT_OF(views); i++) {
+        sp_buffer_printf(json.out, ",\n\"%s\":[", views[i].name);
+        json.has_row = false;
+        SP_TRY(views[i].write(&json));
+        sp_buffer_text(json.out, json.has_row ? "}\n]" : "]");
+    }
+    sp_buffer_text(json.out, "}\n");
+    return NULL;
+}

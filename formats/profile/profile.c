@@ -1,0 +1,71 @@
+#include "formats/profile/profile.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "formats/base/clock.h"
+
+struct stack_sums {
+    uint32_t event_id;
+    struct sp_stack_weight *weights;
+};
+
+static struct sp_error *add_to_stack(void *context, const struct sp_profile_sample *sample)
+{
+    const struct stack_sums *sums = context;
+    if (!sums->event_id || sample->event_id == sums->event_id) {
+        sums->weights[sample->stack_id].weight += sample->weight;
+        sums->weights[sample->stack_id].samples++;
+    }
+    return NULL;
+}
+
+struct sp_error *sp_profile_sum_stacks(const struct sp_profile *profile, uint32_t event_id,
+                                       struct sp_stack_weight **weights)
+{
+    SP_AUTO_FREE struct sp_stack_weight *new = calloc(profile->stacks.count, sizeof *new);
+    SP_TRY_ALLOC(new);
+    struct stack_sums sums = {event_id, new};
+    SP_TRY(profile->for_each_sample(profile, SP_ORDER_STORED, add_to_stack, &sums));
+    *weights = SP_TAKE(new);
+    return NULL;
+}
+
+int64_t sp_profile_start_ns(const struct sp_profile_run *run)
+{
+    /* Later than this, adding a sample's time could overflow. */
+    const time_t latest = 6000000000;
+    struct tm fields = {0};
+    const char *rest =
+        run->started_at ? strptime(run->started_at, "%Y-%m-%dT%H:%M:%S", &fields) : NULL;
+    time_t seconds = rest ? timegm(&fields) : -1;
+    if (seconds < 0 || seconds > latest)
+        return SP_UNKNOWN;
+    int64_t ns = seconds * (int64_t)SP_NS_PER_SECOND;
+    if (*rest == '.') {
+        for (int64_t place = SP_NS_PER_SECOND / 10; isdigit((unsigned char)*++rest); place /= 10)
+            ns += (*rest - '0') * place;
+    }
+    return ns;
+}
+
+const char *sp_profile_unwind_name(enum sp_profile_unwind unwind)
+{
+    static const char *const names[] = {"complete", "truncated", "missing_binary", "no_unwind_info",
+                                        "broken",   "unknown",   "unsampled"};
+    return names[unwind];
+}
+
+const char *sp_profile_kind_name(enum sp_profile_frame_kind kind)
+{
+    static const char *const names[] = {"user", "kernel", "jit"};
+    return names[kind];
+}
+
+char *sp_folded_name(const char *name)
+{
+    char *copy = strdup(name);
+    for (char *next = copy; next && (next = strpbrk(next, ";\r\n")); next++)
+        *next = *next == ';' ? ':' : ' ';
+    return copy;
+}
