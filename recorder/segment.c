@@ -136,6 +136,8 @@ struct sp_error *sp_segment_end(struct sp_pipeline *pipeline, bool last)
 {
     SP_TRY(write_counts(pipeline));
     SP_TRY(sp_capture_end_segment(pipeline->capture, last, &pipeline->verbatim));
+    if (!last)
+        SP_TRY(sp_pipeline_write(pipeline, (struct sp_record){.type = SP_RECORD_ROTATION}));
     SP_TRY(sp_pipeline_write(pipeline, (struct sp_record){.type = SP_RECORD_END}));
     SP_TRY(sp_encoder_flush(pipeline->encoder));
     sp_encoder_destroy(SP_TAKE(pipeline->encoder));

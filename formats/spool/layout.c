@@ -55,6 +55,7 @@ static const struct sp_record_layout layouts[SP_RECORD_TYPE_COUNT] = {
         FIELDS(FIELD(unsampled, cause), FIELD(unsampled, start_ns), FIELD(unsampled, weight))},
     [SP_RECORD_EXIT_STATUS] = {"exit_status", true, FIELDS(FIELD(exit_status, status))},
     [SP_RECORD_SWITCH_COST] = {"switch_cost", false, FIELDS(FIELD(switch_cost, cpu_ns))},
+    [SP_RECORD_ROTATION] = {"rotation", false, NO_FIELDS},
 };
 /* clang-format on */
 

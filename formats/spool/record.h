@@ -56,6 +56,7 @@ enum sp_record_type {
     SP_RECORD_UNSAMPLED,
     SP_RECORD_EXIT_STATUS,
     SP_RECORD_SWITCH_COST,
+    SP_RECORD_ROTATION, /* before an END: the recording goes on in the next segment */
     SP_RECORD_TYPE_COUNT,
 };
 

@@ -5,11 +5,7 @@
 
 #include "formats/base/file.h"
 #include "formats/spool/chunk.h"
-
-/* One byte that no file reaches, because on SMB a lock keeps readers out. A lock of the open file,
- * and not of the process, lasts across a fork, and NFS has it too. */
-static const struct flock writers_lock = {
-    .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = INT64_C(1) << 62, .l_len = 1};
+#include "formats/spool/writers_lock.h"
 
 enum sp_occupant sp_occupant_of(int directory_fd, const char *name)
 {
@@ -22,9 +18,7 @@ enum sp_occupant sp_occupant_of(int directory_fd, const char *name)
     if (fd < 0)
         return SP_OCCUPANT_UNREADABLE;
 
-    struct flock lock = writers_lock;
-    if (!fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type == F_WRLCK &&
-        lock.l_start == writers_lock.l_start)
+    if (sp_spool_has_writer(fd))
         return SP_OCCUPANT_LIVE_SPOOL;
     uint8_t start[SP_MARKER_SIZE];
     ssize_t size = read(fd, start, sizeof start);
@@ -39,6 +33,6 @@ enum sp_occupant sp_occupant_of(int directory_fd, const char *name)
 
 bool sp_claim(int fd)
 {
-    struct flock lock = writers_lock;
+    struct flock lock = SP_WRITERS_LOCK;
     return !fcntl(fd, F_OFD_SETLK, &lock) || (errno != EAGAIN && errno != EACCES);
 }
