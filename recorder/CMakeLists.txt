@@ -1,4 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c backend/*.c capture/*.c output/*.c target/*.c)
+file(GLOB sources CONFIGURE_DEPENDS backend/*/*.c capture/*.c cli/*.c output/*.c session/*.c
+     target/*.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(sp_recorder STATIC ${sources})
 target_link_libraries(sp_recorder PUBLIC sp_perf_event sp_kallsyms sp_channel)
@@ -8,12 +9,12 @@ target_link_libraries(sp_recorder PUBLIC sp_perf_event sp_kallsyms sp_channel)
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
   target_compile_options(sp_recorder PRIVATE -Os -fno-asynchronous-unwind-tables -fno-unwind-tables
                                              -fno-omit-frame-pointer)
-  set_source_files_properties(backend/perf_ring.c backend/perf_round.c capture/scrub.c
-                              capture/unsaved_code.c pipeline.c target/stack_cut.c
+  set_source_files_properties(backend/perf/ring.c backend/perf/round.c capture/scrub.c
+                              capture/unsaved_code.c session/pipeline.c target/stack_cut.c
                               PROPERTIES COMPILE_OPTIONS -O2)
 endif()
 
-add_executable(sp-rec main.c)
+add_executable(sp-rec cli/main.c)
 target_link_libraries(sp-rec PRIVATE sp_recorder)
 # With -z now, the table of imported functions goes into what would be padding on aarch64.
 target_link_options(sp-rec PRIVATE LINKER:-z,noseparate-code,-z,now)

@@ -30,4 +30,4 @@ target_sources(sp_recorder PRIVATE ${CMAKE_CURRENT_LIST_DIR}/environment.c
 set(packed_agent ${PROJECT_BINARY_DIR}/agent/spoolprof-agent.so.gz)
 add_custom_command(OUTPUT ${packed_agent} DEPENDS sp_agent VERBATIM
                    COMMAND gzip -9nkf $<TARGET_FILE:sp_agent>)
-sp_embed(sp_recorder backend/agent_library.c ${packed_agent})
+sp_embed(sp_recorder backend/preload/library.c ${packed_agent})

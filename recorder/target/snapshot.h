@@ -2,7 +2,7 @@
 #pragma once
 
 #include "recorder/target/proc.h"
-#include "recorder/target/survey.h"
+#include "recorder/target/scanner.h"
 #include "recorder/target/target.h"
 
 enum sp_snapshot_part {

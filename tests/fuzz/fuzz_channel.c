@@ -3,7 +3,7 @@
 #include "formats/base/cursor.h"
 #include "formats/channel/writer.h"
 #include "formats/spool/encoder.h"
-#include "recorder/backend/agent_translator.h"
+#include "recorder/backend/preload/translator.h"
 #include "tests/fuzz/support.h"
 
 enum {

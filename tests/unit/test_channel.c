@@ -10,7 +10,7 @@
 #include "formats/channel/writer.h"
 #include "recorder/agent/environment.h"
 #include "recorder/agent/filter.h"
-#include "recorder/backend/agent_translator.h"
+#include "recorder/backend/preload/translator.h"
 
 enum {
     SIZE = 1 << 20,

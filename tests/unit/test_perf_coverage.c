@@ -1,8 +1,8 @@
 #include "tests/unit/support/check.h"
 
-#include "recorder/backend/perf_coverage.h"
-#include "recorder/backend/perf_multiplexing.h"
-#include "recorder/backend/perf_shedding.h"
+#include "recorder/backend/perf/coverage.h"
+#include "recorder/backend/perf/multiplexing.h"
+#include "recorder/backend/perf/shedding.h"
 
 enum {
     US = 1000,

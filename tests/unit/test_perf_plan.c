@@ -1,6 +1,6 @@
 #include "tests/unit/support/check.h"
 
-#include "recorder/backend/perf_plan.h"
+#include "recorder/backend/perf/plan.h"
 
 enum {
     KIB = 1 << 10,

@@ -1,6 +1,6 @@
 #include "tests/unit/support/check.h"
 
-#include "recorder/backend/perf_ring.h"
+#include "recorder/backend/perf/ring.h"
 
 enum {
     RING_WORDS = 2048,

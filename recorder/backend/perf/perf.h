@@ -1,0 +1,27 @@
+/* The backend that samples with perf_event_open. */
+#pragma once
+
+#include "recorder/backend/backend.h"
+#include "recorder/backend/perf/events.h"
+#include "recorder/target/target.h"
+
+/* An event's ID is its place in `events`. The next ID is that of the waits' stacks. */
+struct sp_perf_options {
+    const struct sp_target *target; /* it must outlive the backend, as must the events */
+    const struct sp_event_choice *events;
+    uint32_t event_count;
+    uint32_t stack_size; /* 0 for the largest that the rings have room for */
+    bool off_cpu;
+};
+
+/* Maps the rings. `*refused` tells whether an error means that we get no perf events at all. */
+SP_MUST_CHECK struct sp_error *sp_perf_backend_create(const struct sp_perf_options *options,
+                                                      struct sp_backend **backend, bool *refused);
+
+uint32_t sp_perf_stack_size(struct sp_backend *backend);
+bool sp_perf_has_wait_stacks(struct sp_backend *backend);
+
+/* For a target other than a command. The first opens the events, and starts the sideband; the
+ * second starts the samples. Read /proc in between, so that nothing falls between it and them. */
+SP_MUST_CHECK struct sp_error *sp_perf_attach(struct sp_backend *backend);
+SP_MUST_CHECK struct sp_error *sp_perf_start(struct sp_backend *backend);

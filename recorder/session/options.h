@@ -1,0 +1,42 @@
+/* What to record, how, and where to put it. cli/arguments.h fills this in from a command line, and
+ * has refused what does not go together. */
+#pragma once
+
+#include "recorder/backend/perf/events.h"
+#include "recorder/capture/capture.h"
+#include "recorder/target/target.h"
+
+enum sp_backend_choice {
+    SP_BACKEND_AUTO,
+    SP_BACKEND_PERF,
+    SP_BACKEND_SIGNAL,
+};
+
+/* The strings are argv's. */
+struct sp_rec_options {
+    bool wants_help, wants_version, quiet;
+    char **command; /* NULL if there is none */
+    struct sp_target target;
+    uint64_t duration_ns; /* 0 for no limit */
+
+    enum sp_backend_choice backend;
+    struct sp_event_choice events[SP_MAX_CHOSEN_EVENTS]; /* at least one, each with a rate */
+    uint32_t event_count;
+    uint32_t stack_size;    /* a multiple of 8; 0 for the default */
+    uint64_t heap_interval; /* 0 without --heap */
+    bool off_cpu, regions, paused;
+
+    const char *output;
+    bool force;
+    uint64_t rotate_ns, keep; /* 0 for no rotation, and for no limit */
+    struct sp_capture_options capture;
+    SP_VECTOR(const char *) labels; /* each is KEY=VALUE */
+};
+
+/* What was asked for that the signal backend cannot do; NULL if there is nothing. */
+const char *sp_rec_needs_perf_for(const struct sp_rec_options *options);
+
+static inline bool sp_rec_needs_agent(const struct sp_rec_options *options)
+{
+    return options->heap_interval || options->regions || options->paused;
+}
