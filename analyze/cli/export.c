@@ -5,6 +5,7 @@
 #include "analyze/cli/profile_options.h"
 #include "analyze/cli/report_options.h"
 #include "formats/base/staged_file.h"
+#include "formats/export/exporter.h"
 
 enum {
     OPTION_FORMAT = 0x100,

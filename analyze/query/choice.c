@@ -1,41 +1,52 @@
-/* Which runs and events are shown. */
-#include "analyze/query/selection_state.h"
+#include "analyze/query/choice.h"
 
+#include "analyze/query/explain.h"
+#include "analyze/query/row.h"
 #include "formats/base/arguments.h"
 #include "formats/base/text.h"
 
-static struct sp_error *choose_by_label(struct sp_selection *selection, const char *word)
+static struct sp_error *choose_by_label(struct sp_loader *loader, const char *word)
 {
+    const struct sp_database *database = sp_loader_database(loader);
+    struct sp_profile *profile = sp_loader_profile(loader);
     SP_AUTO(sqlite3_finalize) sqlite3_stmt *statement = NULL;
-    SP_TRY(sp_database_prepare(selection->database,
+    SP_TRY(sp_database_prepare(database,
                                "SELECT run_id FROM labels JOIN _runs USING (run_id) "
                                "WHERE key || '=' || value = ?",
                                &statement));
-    int result = sqlite3_bind_text(statement, 1, word, -1, SQLITE_STATIC);
-    if (result != SQLITE_OK)
-        return sp_database_error(selection->database);
+    if (sqlite3_bind_text(statement, 1, word, -1, SQLITE_STATIC) != SQLITE_OK)
+        return sp_database_error(database);
     bool found = false;
-    while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
+    for (;;) {
+        int result = sqlite3_step(statement);
+        if (result == SQLITE_DONE)
+            break;
+        if (result != SQLITE_ROW)
+            return sp_database_error(database);
         uint64_t id = (uint64_t)sqlite3_column_int64(statement, 0);
-        if (id && id < selection->profile.runs.count)
-            found = selection->profile.runs.items[id].selected = true;
+        if (id && id < profile->runs.count) {
+            profile->runs.items[id].selected = true;
+            found = true;
+        }
     }
-    if (result != SQLITE_DONE)
-        return sp_database_error(selection->database);
-    return found ? NULL : sp_no_such_run(selection, word);
+    if (!found)
+        return sp_no_such_run(loader, word);
+    return NULL;
 }
 
-static struct sp_error *choose_by_ids(struct sp_selection *selection, const char *word)
+static struct sp_error *choose_by_ids(struct sp_loader *loader, const char *word)
 {
+    struct sp_profile *profile = sp_loader_profile(loader);
     SP_AUTO_FREE char *copy = strdup(word);
     SP_TRY_ALLOC(copy);
-    for (char *rest = copy, *item; (item = strsep(&rest, ","));) {
+    for (char *rest = copy; rest;) {
+        const char *item = strsep(&rest, ",");
         uint64_t id;
         SP_TRY(sp_error_remedy(sp_parse_count("--run", item, 0, INT64_MAX, &id),
                                "it also takes KEY=VALUE, last or all"));
-        if (id >= selection->profile.runs.count || !selection->profile.runs.items[id].id)
-            return sp_no_such_run(selection, item);
-        selection->profile.runs.items[id].selected = true;
+        if (id >= profile->runs.count || !profile->runs.items[id].id)
+            return sp_no_such_run(loader, item);
+        profile->runs.items[id].selected = true;
     }
     return NULL;
 }
@@ -43,25 +54,26 @@ static struct sp_error *choose_by_ids(struct sp_selection *selection, const char
 static void choose_all_runs(struct sp_profile *profile)
 {
     SP_FOR_EACH (run, &profile->runs)
-        run->selected = run->id;
+        run->selected = run->id != 0;
 }
 
-static struct sp_error *choose_named_runs(struct sp_selection *selection)
+static struct sp_error *choose_named_runs(struct sp_loader *loader, const struct sp_filter *filter)
 {
-    struct sp_profile *profile = &selection->profile;
-    SP_FOR_EACH (word, &selection->filter->runs.words) {
+    struct sp_profile *profile = sp_loader_profile(loader);
+    SP_FOR_EACH (word, &filter->runs.words) {
         if (strcmp(*word, "all") == 0)
             choose_all_runs(profile);
         else if (strcmp(*word, "last") == 0)
             profile->runs.items[profile->runs.count - 1].selected = profile->runs.count > 1;
+        else if (strchr(*word, '='))
+            SP_TRY(choose_by_label(loader, *word));
         else
-            SP_TRY(strchr(*word, '=') ? choose_by_label(selection, *word)
-                                      : choose_by_ids(selection, *word));
+            SP_TRY(choose_by_ids(loader, *word));
     }
     return NULL;
 }
 
-/* The last run, or the last that has the event. */
+/* The last run, or the last that has the event. If none has it, all, for the error to describe. */
 static void choose_last_run(struct sp_profile *profile, const char *event_name)
 {
     uint32_t last = event_name ? 0 : (uint32_t)profile->runs.count - 1;
@@ -73,9 +85,15 @@ static void choose_last_run(struct sp_profile *profile, const char *event_name)
         run->selected = run->id && (run->id == last || !last);
 }
 
-static int interest(const struct sp_profile_event *event)
+static bool is_more_interesting(const struct sp_profile_event *a, const struct sp_profile_event *b)
 {
-    return (event->recorded.samples ? 2 : 0) + (strcmp(event->name, "cpu") == 0);
+    bool a_has_samples = a->recorded.samples > 0, b_has_samples = b->recorded.samples > 0;
+    if (a_has_samples != b_has_samples)
+        return a_has_samples;
+    bool a_is_cpu = strcmp(a->name, "cpu") == 0, b_is_cpu = strcmp(b->name, "cpu") == 0;
+    if (a_is_cpu != b_is_cpu)
+        return a_is_cpu;
+    return a->run_id > b->run_id;
 }
 
 /* CPU time if it was sampled, else the first event that was; of the latest run that has it. */
@@ -83,22 +101,22 @@ static const struct sp_profile_event *main_event(const struct sp_profile *profil
 {
     const struct sp_profile_event *best = NULL;
     SP_FOR_EACH (event, &profile->events) {
-        if (!sp_run_is_selected(profile, event->run_id) || (name && strcmp(event->name, name) != 0))
+        if (!profile->runs.items[event->run_id].selected ||
+            (name && strcmp(event->name, name) != 0))
             continue;
-        if (!best || interest(event) > interest(best) ||
-            (interest(event) == interest(best) && event->run_id > best->run_id))
+        if (!best || is_more_interesting(event, best))
             best = event;
     }
     return best;
 }
 
-static struct sp_error *choose_events(struct sp_selection *selection, bool all)
+static struct sp_error *choose_events(struct sp_loader *loader, bool all)
 {
-    struct sp_profile *profile = &selection->profile;
+    struct sp_profile *profile = sp_loader_profile(loader);
     int64_t weight = 0, samples = 0;
     SP_FOR_EACH (event, &profile->events) {
         bool is_main = strcmp(event->name, profile->event->name) == 0;
-        event->selected = sp_run_is_selected(profile, event->run_id) && (all || is_main);
+        event->selected = profile->runs.items[event->run_id].selected && (all || is_main);
         if (!event->selected)
             continue;
         if (!all && strcmp(event->unit_name, profile->event->unit_name) != 0)
@@ -110,34 +128,37 @@ static struct sp_error *choose_events(struct sp_selection *selection, bool all)
         weight += event->recorded.weight;
         samples += event->recorded.samples;
         if (SP_MAX(weight, samples) > SP_LARGEST_QUANTITY)
-            return sp_database_damaged(selection->database, "its weights are too large to add");
+            return sp_database_damaged(sp_loader_database(loader),
+                                       "its weights are too large to add");
     }
     return NULL;
 }
 
-static void notice_run(struct sp_selection *selection)
+static void notice_run(const struct sp_profile *profile, struct sp_buffer *notice)
 {
     size_t runs = 0;
-    SP_FOR_EACH (run, &selection->profile.runs)
-        runs += run->id != 0;
-    if (runs > 1)
-        sp_buffer_printf(sp_next_notice(selection), "showing run %u of %zu (--run chooses)",
-                         selection->profile.run->id, runs);
+    SP_FOR_EACH (run, &profile->runs) {
+        if (run->id)
+            runs++;
+    }
+    if (runs > 1) {
+        sp_begin_clause(notice);
+        sp_buffer_printf(notice, "showing run %u of %zu (--run chooses)", profile->run->id, runs);
+    }
 }
 
-static struct sp_error *notice_event(struct sp_selection *selection)
+static struct sp_error *notice_event(const struct sp_profile *profile, struct sp_buffer *notice)
 {
-    const struct sp_profile *profile = &selection->profile;
     SP_AUTO_INTERNER struct sp_interner others = {0};
     SP_FOR_EACH (event, &profile->events) {
         uint32_t number;
-        if (sp_run_is_selected(profile, event->run_id) && !event->selected &&
+        if (profile->runs.items[event->run_id].selected && !event->selected &&
             event->recorded.samples)
             SP_TRY(sp_intern_string(&others, event->name, &number));
     }
     if (!others.keys.count)
         return NULL;
-    struct sp_buffer *notice = sp_next_notice(selection);
+    sp_begin_clause(notice);
     sp_buffer_text(notice, "showing event ");
     sp_append_printable(notice, profile->event->name);
     for (uint32_t i = 0; i < others.keys.count; i++) {
@@ -148,35 +169,52 @@ static struct sp_error *notice_event(struct sp_selection *selection)
     return NULL;
 }
 
-struct sp_error *sp_choose_runs_and_events(struct sp_selection *selection, enum sp_scope scope)
+/* Without an event, the main run is the last that is selected. */
+static void set_main_event(struct sp_profile *profile, const struct sp_profile_event *event)
 {
-    const struct sp_filter *filter = selection->filter;
-    struct sp_profile *profile = &selection->profile;
-    const char *name = filter->heap_view ? "heap" : filter->event;
-    if (filter->event && strcmp(filter->event, name) != 0)
-        return sp_error_usage("--heap-view shows the event heap, not --event %s", filter->event);
+    if (event) {
+        profile->event = event;
+        profile->run = &profile->runs.items[event->run_id];
+        return;
+    }
+    profile->event = &profile->events.items[0];
+    profile->run = &profile->runs.items[0];
+    SP_FOR_EACH (run, &profile->runs) {
+        if (run->selected)
+            profile->run = run;
+    }
+}
+
+struct sp_error *sp_choose_runs_and_events(struct sp_loader *loader, const struct sp_filter *filter,
+                                           enum sp_scope scope, struct sp_buffer *notice)
+{
+    struct sp_profile *profile = sp_loader_profile(loader);
+    const char *name = filter->event;
+    if (filter->heap_view != SP_HEAP_VIEW_UNSET) {
+        if (name && strcmp(name, "heap") != 0)
+            return sp_error_usage("--heap-view shows the event heap, not --event %s", name);
+        name = "heap";
+    }
 
     bool one_run =
         !filter->runs.words.count && (scope == SP_SCOPE_ONE_EVENT || scope == SP_SCOPE_ALL_EVENTS);
     if (one_run)
         choose_last_run(profile, name);
     else if (filter->runs.words.count)
-        SP_TRY(choose_named_runs(selection));
+        SP_TRY(choose_named_runs(loader, filter));
     else
         choose_all_runs(profile);
 
     const struct sp_profile_event *event = main_event(profile, name);
     if (!event && name)
-        return sp_no_such_event(selection, name);
-    profile->event = event ?: profile->events.items;
-    profile->run = &profile->runs.items[event ? event->run_id : 0];
-    SP_FOR_EACH (run, &profile->runs) {
-        if (!event && run->selected)
-            profile->run = run;
-    }
+        return sp_no_such_event(loader, name);
+    set_main_event(profile, event);
     bool all_events = !name && (scope == SP_SCOPE_ALL_EVENTS || scope == SP_SCOPE_EVERYTHING);
-    SP_TRY(choose_events(selection, all_events));
+    SP_TRY(choose_events(loader, all_events));
+
     if (one_run)
-        notice_run(selection);
-    return name ? NULL : notice_event(selection);
+        notice_run(profile, notice);
+    if (!name)
+        SP_TRY(notice_event(profile, notice));
+    return NULL;
 }

@@ -1,22 +1,43 @@
-#include "analyze/query/row.h"
+#include "analyze/query/selection.h"
 
-struct sp_buffer *sp_next_notice(struct sp_selection *selection)
+#include "analyze/query/choice.h"
+#include "analyze/query/explain.h"
+
+struct sp_selection {
+    struct sp_profile profile;
+    const struct sp_filter *filter;
+    struct sp_loader *loader;
+    struct sp_predicate *predicate;
+    struct sp_buffer notice;
+};
+
+struct filtered_visit {
+    const struct sp_predicate *predicate;
+    sp_sample_visitor *visit;
+    void *context;
+};
+
+static struct sp_error *visit_if_passed(void *context, const struct sp_profile_sample *stored)
 {
-    if (selection->notice.size)
-        sp_buffer_text(&selection->notice, "; ");
-    return &selection->notice;
+    const struct filtered_visit *filtered = context;
+    struct sp_profile_sample sample = *stored;
+    if (sp_predicate_test(filtered->predicate, &sample) != SP_STAGE_PASSED)
+        return NULL;
+    return filtered->visit(filtered->context, &sample);
 }
 
-static struct sp_error *describe_filters(struct sp_selection *selection)
+static struct sp_error *for_each_sample(const struct sp_profile *profile,
+                                        enum sp_sample_order order, sp_sample_visitor *visit,
+                                        void *context)
 {
-    SP_AUTO_BUFFER struct sp_buffer text = {0};
-    sp_filter_describe(selection->filter, &text);
-    selection->profile.narrowed = text.size;
-    SP_TRY_ALLOC(selection->profile.filters = sp_keep_text(selection, sp_buffer_string(&text)));
-    return NULL;
+    const struct sp_selection *selection = SP_CONTAINER_OF(profile, struct sp_selection, profile);
+    if (!sp_filter_drops_samples(selection->filter))
+        return sp_read_samples(selection->loader, order, visit, context);
+    struct filtered_visit filtered = {selection->predicate, visit, context};
+    return sp_read_samples(selection->loader, order, visit_if_passed, &filtered);
 }
 
-struct census {
+struct sample_count {
     struct sp_selection *selection;
     bool any_sample;
     enum sp_stage furthest;
@@ -24,93 +45,129 @@ struct census {
 
 static struct sp_error *count_sample(void *context, const struct sp_profile_sample *stored)
 {
-    struct census *census = context;
-    struct sp_selection *selection = census->selection;
+    struct sample_count *count = context;
+    struct sp_selection *selection = count->selection;
     struct sp_profile_sample sample = *stored;
-    enum sp_stage stage = sp_sift_sample(selection, &sample);
-    census->any_sample = true;
-    census->furthest = SP_MAX(census->furthest, stage);
+    enum sp_stage stage = sp_predicate_test(selection->predicate, &sample);
+    count->any_sample = true;
+    count->furthest = SP_MAX(count->furthest, stage);
     if (stage != SP_STAGE_PASSED)
         return NULL;
+
     struct sp_profile_figures *shown = &selection->profile.events.items[sample.event_id].shown;
     shown->samples++;
     shown->weight += sample.weight;
-    shown->complete_samples += sample.unwind == SP_PROFILE_COMPLETE;
-    shown->guessed_samples += sample.guessed;
+    if (sample.unwind == SP_PROFILE_COMPLETE)
+        shown->complete_samples++;
+    if (sample.guessed)
+        shown->guessed_samples++;
+    if (sp_predicate_leaf_is_unnamed(selection->predicate, sample.stack_id))
+        shown->unnamed_samples++;
     if (sample.unwind == SP_PROFILE_UNSAMPLED) {
         shown->unsampled_rows++;
         shown->unsampled_weight += sample.weight;
     }
-    shown->unnamed_samples += !!(selection->stack_marks.items[sample.stack_id] & SP_STACK_UNNAMED);
     return NULL;
 }
 
-/* That nothing leaked, or that a timed region was never sampled, is an answer and no error. */
-static struct sp_error *explain_emptiness(struct sp_selection *selection, enum sp_stage furthest)
+/* Replaces the events' stored figures by those of the samples that pass. */
+static struct sp_error *count_samples(struct sp_selection *selection)
 {
-    const struct sp_filter *filter = selection->filter;
-    if (furthest == SP_STAGE_HEAP) {
-        sp_buffer_text(sp_next_notice(selection),
-                       filter->heap_view == SP_HEAP_VIEW_LEAKED
-                           ? "no sampled allocation leaked"
-                           : "no sampled allocation was live at the peak");
-        return NULL;
-    }
-    if (furthest <= SP_STAGE_REGION && filter->regions_suffice && sp_any_region_selected(selection))
-        return NULL;
-    return sp_no_sample_passed(selection, furthest);
-}
-
-static struct sp_error *apply_sample_filters(struct sp_selection *selection)
-{
-    SP_TRY(sp_match_conditions(selection));
-    SP_TRY(sp_selection_load_stacks(selection));
-    if (selection->filter->regions.words.count || selection->filter->regions_suffice)
-        SP_TRY(sp_selection_load_regions(selection));
-    if (selection->filter->heap_view == SP_HEAP_VIEW_PEAK)
-        SP_TRY(sp_find_heap_peaks(selection));
-
     SP_FOR_EACH (event, &selection->profile.events)
         event->shown = (struct sp_profile_figures){0};
-    struct census census = {.selection = selection};
-    SP_TRY(sp_visit_unfiltered(selection, SP_ORDER_STORED, count_sample, &census));
-    if (census.any_sample && census.furthest != SP_STAGE_PASSED)
-        return explain_emptiness(selection, census.furthest);
-    return NULL;
+    struct sample_count count = {.selection = selection};
+    SP_TRY(sp_read_samples(selection->loader, SP_ORDER_STORED, count_sample, &count));
+    if (!count.any_sample || count.furthest == SP_STAGE_PASSED)
+        return NULL;
+    return sp_explain_no_samples(selection->loader, selection->filter, selection->predicate,
+                                 count.furthest, &selection->notice);
+}
+
+/* The stored totals are of all samples, with all their frames or else by outer function. */
+static bool stored_totals_apply(const struct sp_selection *selection, enum sp_totals_kind kind)
+{
+    if (sp_filter_drops_samples(selection->filter) ||
+        sp_predicate_hides_modules(selection->predicate))
+        return false;
+    return !selection->filter->no_inlines || kind == SP_TOTALS_OUTER_FUNCTIONS;
+}
+
+struct sp_error *sp_selection_totals(struct sp_selection *selection, uint32_t event_id,
+                                     enum sp_totals_kind kind, struct sp_totals *totals)
+{
+    if (selection->filter->no_inlines && kind == SP_TOTALS_FUNCTIONS)
+        kind = SP_TOTALS_OUTER_FUNCTIONS;
+    if (stored_totals_apply(selection, kind))
+        return sp_read_stored_totals(selection->loader, event_id, kind, totals);
+
+    SP_TRY(sp_selection_load_stacks(selection));
+    SP_AUTO_FREE struct sp_stack_weight *weights = NULL;
+    SP_TRY(sp_profile_sum_stacks(&selection->profile, event_id, &weights));
+    return sp_totals_of_stacks(&selection->profile, weights, kind, totals);
 }
 
 static struct sp_error *profile_totals(const struct sp_profile *profile, uint32_t event_id,
                                        enum sp_totals_kind kind, struct sp_totals *totals)
 {
-    return sp_selection_totals(SP_CONTAINER_OF(profile, struct sp_selection, profile), event_id,
-                               kind, totals);
+    struct sp_selection *selection = SP_CONTAINER_OF(profile, struct sp_selection, profile);
+    return sp_selection_totals(selection, event_id, kind, totals);
+}
+
+static struct sp_error *describe_filters(struct sp_selection *selection)
+{
+    SP_AUTO_BUFFER struct sp_buffer text = {0};
+    sp_filter_describe(selection->filter, &text);
+    selection->profile.narrowed = text.size > 0;
+    selection->profile.filters = sp_loader_keep_text(selection->loader, sp_buffer_string(&text));
+    SP_TRY_ALLOC(selection->profile.filters);
+    return NULL;
+}
+
+static struct sp_error *compile_filter(struct sp_selection *selection, enum sp_scope scope)
+{
+    const struct sp_filter *filter = selection->filter;
+    SP_TRY(describe_filters(selection));
+    SP_TRY(sp_choose_runs_and_events(selection->loader, filter, scope, &selection->notice));
+    SP_TRY(sp_load_run_notes(selection->loader));
+    SP_TRY(sp_predicate_compile(selection->loader, filter, &selection->predicate));
+    if (filter->hidden_modules.words.count && !sp_predicate_hides_modules(selection->predicate))
+        SP_TRY(sp_explain_no_modules(&selection->profile, &selection->notice));
+    return NULL;
 }
 
 struct sp_error *sp_select(const struct sp_database *database, const struct sp_filter *filter,
                            enum sp_scope scope, struct sp_selection **selection)
 {
+    if (filter->has_from && filter->has_to && filter->from_ns >= filter->to_ns)
+        return sp_error_usage("--to must be later than --from");
     SP_AUTO(sp_selection_destroy) struct sp_selection *new = calloc(1, sizeof *new);
     SP_TRY_ALLOC(new);
-    new->database = database;
     new->filter = filter;
-    new->from_ns = filter->has_from ? filter->from_ns : INT64_MIN;
-    new->to_ns = filter->has_to ? filter->to_ns : INT64_MAX;
-    new->profile.for_each_sample = sp_visit_samples;
+    new->profile.for_each_sample = for_each_sample;
     new->profile.totals = profile_totals;
-    if (new->from_ns >= new->to_ns)
-        return sp_error_usage("--to must be later than --from");
 
-    SP_TRY(describe_filters(new));
-    SP_TRY(sp_load_tables(new));
-    SP_TRY(sp_choose_runs_and_events(new, scope));
-    SP_TRY(sp_load_run_notes(new));
-    sp_match_threads(new);
-    SP_TRY(sp_match_code(new));
+    SP_TRY(sp_loader_create(database, &new->profile, &new->loader));
+    SP_TRY(compile_filter(new, scope));
     if (sp_filter_drops_samples(filter))
-        SP_TRY(apply_sample_filters(new));
+        SP_TRY(count_samples(new));
     SP_TRY_ALLOC(sp_buffer_string(&new->notice));
     *selection = SP_TAKE(new);
     return NULL;
+}
+
+void sp_selection_destroy(struct sp_selection *selection)
+{
+    if (!selection)
+        return;
+    sp_predicate_destroy(selection->predicate);
+    sp_loader_destroy(selection->loader);
+    sp_buffer_free(&selection->notice);
+    free(selection);
+}
+
+bool sp_selection_matched_nothing(const struct sp_error *error)
+{
+    return error && error->errnum == SP_MATCHED_NOTHING;
 }
 
 const struct sp_profile *sp_selection_profile(const struct sp_selection *selection)
@@ -118,38 +175,24 @@ const struct sp_profile *sp_selection_profile(const struct sp_selection *selecti
     return &selection->profile;
 }
 
-const char *sp_selection_notice(const struct sp_selection *selection)
+bool sp_selection_focuses_on(const struct sp_selection *selection, uint32_t function_id)
 {
-    return selection->notice.size ? (const char *)selection->notice.data : NULL;
+    return sp_predicate_focuses_on(selection->predicate, function_id);
 }
 
-void sp_selection_destroy(struct sp_selection *selection)
+const char *sp_selection_notice(const struct sp_selection *selection)
 {
-    if (!selection)
-        return;
-    struct sp_profile *profile = &selection->profile;
-    sp_vector_free(&profile->runs);
-    sp_vector_free(&profile->events);
-    sp_vector_free(&profile->processes);
-    sp_vector_free(&profile->threads);
-    sp_vector_free(&profile->named_threads);
-    sp_vector_free(&profile->modules);
-    sp_vector_free(&profile->files);
-    sp_vector_free(&profile->functions);
-    sp_vector_free(&profile->frames);
-    sp_vector_free(&profile->stacks);
-    sp_vector_free(&profile->regions);
-    sp_vector_free(&profile->labels);
-    sp_vector_free(&profile->diagnostics);
-    sp_vector_free(&profile->gaps);
-    sp_vector_free(&selection->hidden_modules);
-    sp_vector_free(&selection->focused_functions);
-    sp_vector_free(&selection->regions_within);
-    sp_vector_free(&selection->samples_where);
-    sp_vector_free(&selection->run_peaks_ns);
-    sp_vector_free(&selection->stack_marks);
-    sp_interner_free(&selection->texts);
-    sp_arena_free(&selection->stack_storage);
-    sp_buffer_free(&selection->notice);
-    free(selection);
+    if (!selection->notice.size)
+        return NULL;
+    return (const char *)selection->notice.data;
+}
+
+struct sp_error *sp_selection_load_stacks(struct sp_selection *selection)
+{
+    return sp_predicate_load_stacks(selection->predicate);
+}
+
+struct sp_error *sp_selection_load_regions(struct sp_selection *selection)
+{
+    return sp_predicate_load_regions(selection->predicate);
 }

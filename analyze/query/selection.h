@@ -1,9 +1,13 @@
-/* A database seen through filters. */
+/* A database seen through filters: what every report and export starts from.
+ *
+ * Selecting takes four steps. The database is loaded into a profile (load.h). The filter is
+ * compiled against that (choice.h, predicate.h). The samples are read through the compiled filter,
+ * once for the figures and again whenever a report asks. If none passes, the reason is looked for
+ * (explain.h). */
 #pragma once
 
 #include "analyze/query/database.h"
 #include "analyze/query/filter.h"
-#include "formats/export/exporter.h"
 #include "formats/profile/totals.h"
 
 struct sp_selection;

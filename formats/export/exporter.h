@@ -4,14 +4,6 @@
 #include "formats/export/output.h"
 #include "formats/profile/profile.h"
 
-/* What is selected where --run and --event do not say. */
-enum sp_scope {
-    SP_SCOPE_ONE_EVENT,  /* the main event of the last run */
-    SP_SCOPE_ALL_RUNS,   /* the main event, in every run that has it */
-    SP_SCOPE_ALL_EVENTS, /* every event of the last run */
-    SP_SCOPE_EVERYTHING,
-};
-
 /* The caller flushes `output`, and discards it after an error. */
 typedef struct sp_error *sp_export_function(const struct sp_profile *profile,
                                             struct sp_output *output);

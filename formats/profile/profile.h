@@ -156,6 +156,14 @@ struct sp_profile_sample {
     int64_t size, freed_ns; /* of an allocation; else SP_UNKNOWN, as is a free that never came */
 };
 
+/* What is selected where --run and --event do not say. */
+enum sp_scope {
+    SP_SCOPE_ONE_EVENT,  /* the main event of the last run */
+    SP_SCOPE_ALL_RUNS,   /* the main event, in every run that has it */
+    SP_SCOPE_ALL_EVENTS, /* every event of the last run */
+    SP_SCOPE_EVERYTHING,
+};
+
 enum sp_sample_order {
     SP_ORDER_STORED,    /* the quickest; roughly by run and time */
     SP_ORDER_BY_THREAD, /* by thread_id, then by time */
