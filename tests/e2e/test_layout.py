@@ -35,7 +35,18 @@ ANALYZE = [
     "diff",
     "cli",
 ]
-RECORDER = ["include", "agent", "target", "capture", "backend", "output", "session", "cli"]
+RECORDER = [
+    "include",
+    "agent",
+    "target",
+    "capture",
+    "backend",
+    "backend/perf",
+    "backend/preload",
+    "output",
+    "session",
+    "cli",
+]
 ORDERS = {"formats": FORMATS, "analyze": ANALYZE, "recorder": RECORDER, "schema": [""]}
 MAY_USE = {"formats": [], "schema": ["formats"], "recorder": ["formats"], "analyze": ["formats", "schema"]}
 LIBRARY_USERS = {
