@@ -15,7 +15,9 @@
 #include "formats/base/interner.h"
 #include "recorder/agent/heap_hooks.h"
 
-SP_EMBED(sp_packed_agent, SP_BINARY_DIR "/agent/spoolprof-agent.so.gz");
+/* It goes with the variables for the sake of sp-rec's size. On aarch64 the linker pads all that is
+ * read-only to a multiple of 64 KiB, so that RELRO ends on a page; variables come after that. */
+SP_EMBED_IN(".data", "aw", sp_packed_agent, SP_BINARY_DIR "/agent/spoolprof-agent.so.gz");
 
 enum {
     LONGEST_DIRECTORY = 256
