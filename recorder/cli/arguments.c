@@ -5,6 +5,9 @@
 #include "recorder/backend/perf/plan.h"
 
 enum {
+    DEFAULT_FREQUENCY = 999,
+    /* What is attached to is often a live service, and the rate is what costs it most. */
+    DEFAULT_FREQUENCY_WHEN_ATTACHING = 99,
     DEFAULT_HEAP_INTERVAL = 512 << 10,
     SHORTEST_SEGMENT_MS = 100,
 };
@@ -59,7 +62,7 @@ static const struct option long_options[] = {
     {0},
 };
 
-struct parser {
+struct argument_parser {
     struct sp_rec_options *options;
     struct sp_event_choice common_rate;
     bool embedding_is_chosen;
@@ -96,7 +99,7 @@ static struct sp_error *add_each(struct sp_rec_options *options, const char *lis
     return NULL;
 }
 
-static struct sp_error *set_rate(struct parser *parser, bool is_period, const char *text)
+static struct sp_error *set_rate(struct argument_parser *parser, bool is_period, const char *text)
 {
     struct sp_rec_options *options = parser->options;
     struct sp_event_choice *event =
@@ -179,7 +182,7 @@ static bool *flag_of(struct sp_rec_options *options, int option)
     }
 }
 
-static struct sp_error *take_option(struct parser *parser, int option, const char *value)
+static struct sp_error *take_option(struct argument_parser *parser, int option, const char *value)
 {
     struct sp_rec_options *options = parser->options;
     switch (option) {
@@ -228,12 +231,17 @@ static struct sp_error *take_option(struct parser *parser, int option, const cha
     }
 }
 
-static struct sp_error *complete_events(struct parser *parser)
+static struct sp_error *complete_events(struct argument_parser *parser)
 {
     const uint64_t shortest_period_ns = SP_NS_PER_SECOND / SP_MAX_FREQUENCY;
     struct sp_rec_options *options = parser->options;
     if (!options->event_count)
         SP_TRY(add_event(options, "cpu"));
+    if (!parser->common_rate.frequency && !parser->common_rate.period) {
+        bool attaches = options->target.kind != SP_TARGET_COMMAND;
+        parser->common_rate.frequency =
+            attaches ? DEFAULT_FREQUENCY_WHEN_ATTACHING : DEFAULT_FREQUENCY;
+    }
     for (uint32_t i = 0; i < options->event_count; i++) {
         struct sp_event_choice *event = &options->events[i];
         if (!event->frequency && !event->period) {
@@ -267,7 +275,7 @@ static struct sp_error *check_combination(const struct sp_rec_options *options)
 struct sp_error *sp_rec_options_parse(int argc, char **argv, struct sp_rec_options *options)
 {
     *options = (struct sp_rec_options){.output = "raw.bin"};
-    struct parser parser = {options, .common_rate.frequency = SP_DEFAULT_FREQUENCY};
+    struct argument_parser parser = {.options = options};
     for (int option;;) {
         SP_TRY(sp_next_option(argc, argv, "+:ac:d:e:F:ho:p:q", long_options, &option));
         if (option < 0)

@@ -16,6 +16,7 @@ from recording import (
     install,
     order,
     recording_process,
+    records,
     running,
     samples_in,
 )
@@ -32,7 +33,7 @@ def test_old_and_new_threads_and_children(space, ordinary):
         space.become_ordinary_user()
     with running(space, service, "family") as target:
         await_ready(target)
-        with attached(space, "-p", str(target.pid)) as process:
+        with attached(space, "-F", "999", "-p", str(target.pid)) as process:
             before = descriptors(process)
             order(target)
             await_ready(target)
@@ -48,6 +49,13 @@ def test_old_and_new_threads_and_children(space, ordinary):
         assert max(45 - lost, 25) <= samples_in(database, function) <= 95, function
     assert database.rows("SELECT command, intact FROM runs") == [("./service family", 1)]
     assert database.value("SELECT cpu_time_ns FROM runs") < 0.38e9
+
+
+@pytest.mark.parametrize(("options", "frequency"), [([], 99), (["-e", "cpu"], 99), (["-F", "250"], 250)])
+def test_the_rate_is_lower_when_attaching(space, options, frequency):
+    with running(space, "sh", "-c", "while :; do :; done") as target:
+        space.record(*options, "-p", str(target.pid), "-d", "1")
+    assert {sample["weight"] for sample in records(space, "sample")} == {10**9 // frequency}
 
 
 def test_no_thread_is_missed_or_counted_twice_in_the_race(space):
@@ -89,7 +97,7 @@ def test_binaries_come_through_the_targets_mount_namespace(space):
     script = f"mkdir m; mount -t tmpfs none m; mv {install(space)} m; exec m/service burn-on-order 80"
     with running(space, "unshare", "-m", "sh", "-ec", script) as target:
         await_ready(target)
-        with attached(space, "-p", str(target.pid)) as process:
+        with attached(space, "-F", "999", "-p", str(target.pid)) as process:
             order(target)
             await_ready(target)
             process.terminate()
@@ -132,7 +140,7 @@ def test_a_cgroup_with_its_residents_and_newcomers(space, cgroup):
         for target in targets:
             await_ready(target)
         (cgroup / "cgroup.procs").write_text(str(resident.pid))
-        with attached(space, "--cgroup", cgroup) as process:
+        with attached(space, "-F", "999", "--cgroup", cgroup) as process:
             (cgroup / "cgroup.procs").write_text(str(newcomer.pid))
             for target in targets:
                 order(target)

@@ -6,7 +6,6 @@
 
 enum {
     SP_MAX_CHOSEN_EVENTS = 16,
-    SP_DEFAULT_FREQUENCY = 999,
     SP_MAX_FREQUENCY = 100000, /* the software clock's shortest period is 10 µs */
 };
 
