@@ -9,7 +9,7 @@ target_link_libraries(sp_recorder PUBLIC sp_perf_event sp_kallsyms sp_channel)
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
   target_compile_options(sp_recorder PRIVATE -Os -fno-asynchronous-unwind-tables -fno-unwind-tables
                                              -fno-omit-frame-pointer)
-  set_source_files_properties(backend/perf/ring.c backend/perf/round.c capture/scrub.c
+  set_source_files_properties(backend/perf/ring.c backend/perf/perf.c capture/scrub.c
                               capture/unsaved_code.c session/pipeline.c target/stack_cut.c
                               PROPERTIES COMPILE_OPTIONS -O2)
 endif()

@@ -81,7 +81,7 @@ static inline bool sp_agent_is_paused(void)
 /* send.c */
 
 /* What to do when the channel is full. */
-enum sp_patience {
+enum sp_when_full {
     SP_NEVER_WAIT,
     SP_WAIT_BRIEFLY, /* unless sp-rec has made no progress since the last such wait */
     SP_WAIT_FOR_READER,
@@ -90,14 +90,14 @@ enum sp_patience {
 uint64_t sp_agent_clock_ns(clockid_t clock);
 /* Claims a slot and fills in the header, but for the time. NULL if the message is lost. */
 void *sp_begin_message(struct sp_slot *slot, enum sp_message_kind kind, size_t size,
-                       enum sp_patience patience);
+                       enum sp_when_full when_full);
 void sp_send(const struct sp_slot *slot);
 bool sp_send_value(enum sp_message_kind kind, uint64_t value, const char *text,
-                   enum sp_patience patience);
+                   enum sp_when_full when_full);
 /* Needs no thread-local storage, which the child of a raw clone may lack. */
 void sp_send_child(enum sp_message_kind kind, uint32_t pid, uint64_t cpu_time_ns);
 /* Tells how much CPU time a thread of this process has used. */
-void sp_send_clock(uint32_t tid, enum sp_patience patience);
+void sp_send_clock(uint32_t tid, enum sp_when_full when_full);
 void sp_count_loss(enum sp_message_kind kind);
 /* From another pid namespace, gives sp-rec the time to look this thread up while it lives. */
 void sp_await_introduction(void);
@@ -107,14 +107,14 @@ void sp_send_follow_fork(void);
 
 /* sample.c */
 
-struct sp_registers {
+struct sp_saved_registers {
     uint64_t mask, values[SP_MAX_REGISTERS];
 };
 
 /* Claims a sample and copies the registers and the stack into it. `signal_stack` may be NULL. */
 struct sp_sample_message *sp_begin_sample(struct sp_slot *slot, enum sp_message_kind kind,
-                                          const struct sp_registers *registers,
-                                          const stack_t *signal_stack, enum sp_patience patience);
+                                          const struct sp_saved_registers *registers,
+                                          const stack_t *signal_stack, enum sp_when_full when_full);
 
 /* maps.c */
 

@@ -20,7 +20,7 @@ struct trial {
     unsigned steps;
 };
 
-struct machine {
+struct bpf_machine {
     uint64_t a, x, memory[BPF_MEMWORDS];
 };
 
@@ -38,7 +38,7 @@ static uint64_t load_data(const struct trial *trial, uint32_t offset)
     return is_low_half ? (uint32_t)argument : argument >> 32;
 }
 
-static uint64_t load(const struct trial *trial, const struct machine *machine,
+static uint64_t load(const struct trial *trial, const struct bpf_machine *machine,
                      struct sock_filter instruction)
 {
     switch (BPF_MODE(instruction.code)) {
@@ -104,7 +104,7 @@ static bool lets_through(uint64_t verdict)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): MOST_BRANCHES limits it */
-static bool run(struct trial *trial, struct machine machine, size_t next, unsigned branches)
+static bool run(struct trial *trial, struct bpf_machine machine, size_t next, unsigned branches)
 {
     while (next < trial->filter->len && trial->steps++ < MOST_STEPS) {
         struct sock_filter instruction = trial->filter->filter[next++];
@@ -156,5 +156,5 @@ bool sp_filter_allows(const struct sock_fprog *filter, uint32_t number,
                       const int32_t arguments[static SP_KNOWN_ARGUMENTS])
 {
     struct trial trial = {filter, number, arguments, 0};
-    return run(&trial, (struct machine){0}, 0, 0);
+    return run(&trial, (struct bpf_machine){0}, 0, 0);
 }

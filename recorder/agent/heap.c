@@ -15,7 +15,7 @@ static bool is_exact(void)
     return sp_agent.settings.heap_interval == 1;
 }
 
-static enum sp_patience patience(void)
+static enum sp_when_full when_full(void)
 {
     return is_exact() ? SP_WAIT_FOR_READER : SP_WAIT_BRIEFLY;
 }
@@ -69,7 +69,7 @@ static bool forget(void *block)
 bool sp_heap_release(void *block, enum sp_message_kind kind)
 {
     return block && forget(block) && sp_agent_is_recording() &&
-           sp_send_value(kind, (uintptr_t)block, NULL, patience());
+           sp_send_value(kind, (uintptr_t)block, NULL, when_full());
 }
 
 void sp_heap_settle(void *block, bool is_freed)
@@ -77,7 +77,7 @@ void sp_heap_settle(void *block, bool is_freed)
     if (!is_freed)
         remember(block);
     sp_send_value(is_freed ? SP_MESSAGE_RESIZED : SP_MESSAGE_KEPT, (uintptr_t)block, NULL,
-                  patience());
+                  when_full());
 }
 
 /* SplitMix64. */
@@ -117,11 +117,11 @@ static uint64_t next_gap(void)
 /* Its frame must not change between the reading of the registers and the copy. */
 static __attribute__((noinline)) void take_sample(void *block, size_t size)
 {
-    struct sp_registers registers = {0};
+    struct sp_saved_registers registers = {0};
     registers.mask = sp_registers_here(registers.values);
     struct sp_slot slot;
     struct sp_sample_message *sample =
-        sp_begin_sample(&slot, SP_MESSAGE_HEAP_SAMPLE, &registers, NULL, patience());
+        sp_begin_sample(&slot, SP_MESSAGE_HEAP_SAMPLE, &registers, NULL, when_full());
     if (!sample)
         return;
     sample->amount = size;

@@ -66,8 +66,8 @@ static void describe_thread(struct sp_sample_message *sample)
 }
 
 struct sp_sample_message *sp_begin_sample(struct sp_slot *slot, enum sp_message_kind kind,
-                                          const struct sp_registers *registers,
-                                          const stack_t *signal_stack, enum sp_patience patience)
+                                          const struct sp_saved_registers *registers,
+                                          const stack_t *signal_stack, enum sp_when_full when_full)
 {
     uintptr_t pointer = registers->values[sp_arch_sp(SP_ARCH_HOST)];
     uintptr_t top = find_top(pointer, signal_stack);
@@ -77,7 +77,7 @@ struct sp_sample_message *sp_begin_sample(struct sp_slot *slot, enum sp_message_
     size_t size = end > pointer ? SP_MIN(limit, end - pointer) : limit;
     size_t chain_room = top > pointer + size ? SP_CHANNEL_LONGEST_CHAIN * sizeof(uint64_t) : 0;
     struct sp_sample_message *sample =
-        sp_begin_message(slot, kind, sizeof *sample + chain_room + size, patience);
+        sp_begin_message(slot, kind, sizeof *sample + chain_room + size, when_full);
     if (!sample)
         return NULL;
     describe_thread(sample);

@@ -37,16 +37,16 @@ static uint32_t count_drains(void)
 }
 
 /* Returns whether there has been a drain since the count was `seen`. */
-static bool await_drain(uint32_t seen, enum sp_patience patience)
+static bool await_drain(uint32_t seen, enum sp_when_full when_full)
 {
     ring_doorbell();
-    if (patience == SP_NEVER_WAIT || (patience == SP_WAIT_BRIEFLY && stalled_at == seen + 1ul))
+    if (when_full == SP_NEVER_WAIT || (when_full == SP_WAIT_BRIEFLY && stalled_at == seen + 1ul))
         return false;
     uint64_t end_ns = sp_agent_clock_ns(CLOCK_MONOTONIC) + BRIEF_WAIT_MS * SP_NS_PER_MS;
     while (count_drains() == seen) {
         if (!sp_channel_has_reader(&sp_agent.channel) || !sp_may_call(SP_VITAL_CALLS))
             return false;
-        if (patience == SP_WAIT_BRIEFLY && sp_agent_clock_ns(CLOCK_MONOTONIC) > end_ns) {
+        if (when_full == SP_WAIT_BRIEFLY && sp_agent_clock_ns(CLOCK_MONOTONIC) > end_ns) {
             stalled_at = seen + 1ul;
             return false;
         }
@@ -114,11 +114,11 @@ void sp_send_follow_fork(void)
 }
 
 static void *begin_message_of(uint32_t tid, struct sp_slot *slot, enum sp_message_kind kind,
-                              size_t size, enum sp_patience patience)
+                              size_t size, enum sp_when_full when_full)
 {
     enum sp_pool pool = loss_of(kind) == SP_LOSS_LIFECYCLE ? SP_POOL_LIFECYCLE : SP_POOL_SMALL;
     for (uint32_t seen = count_drains(); !claim(pool, size, tid, slot); seen = count_drains())
-        if (!await_drain(seen, patience)) {
+        if (!await_drain(seen, when_full)) {
             sp_count_loss(kind);
             return NULL;
         }
@@ -133,11 +133,11 @@ static void *begin_message_of(uint32_t tid, struct sp_slot *slot, enum sp_messag
 }
 
 void *sp_begin_message(struct sp_slot *slot, enum sp_message_kind kind, size_t size,
-                       enum sp_patience patience)
+                       enum sp_when_full when_full)
 {
     if (!sp_thread.tid)
         sp_thread.tid = sp_syscall(gettid);
-    return begin_message_of(sp_thread.tid, slot, kind, size, patience);
+    return begin_message_of(sp_thread.tid, slot, kind, size, when_full);
 }
 
 void sp_send(const struct sp_slot *slot)
@@ -162,7 +162,7 @@ void sp_send_child(enum sp_message_kind kind, uint32_t pid, uint64_t cpu_time_ns
     sp_send(&slot);
 }
 
-void sp_send_clock(uint32_t tid, enum sp_patience patience)
+void sp_send_clock(uint32_t tid, enum sp_when_full when_full)
 {
     /* How the kernel numbers the clock of a thread. */
     enum {
@@ -175,7 +175,7 @@ void sp_send_clock(uint32_t tid, enum sp_patience patience)
         sp_syscall(read_others_clock, (clockid_t)(~tid << 3 | THREAD_CLOCK), &time);
     struct sp_slot slot;
     struct sp_value_message *message =
-        begin_message_of(tid, &slot, SP_MESSAGE_CLOCK, sizeof *message, patience);
+        begin_message_of(tid, &slot, SP_MESSAGE_CLOCK, sizeof *message, when_full);
     if (!message)
         return;
     message->value = sp_timespec_ns(time);
@@ -183,12 +183,12 @@ void sp_send_clock(uint32_t tid, enum sp_patience patience)
 }
 
 bool sp_send_value(enum sp_message_kind kind, uint64_t value, const char *text,
-                   enum sp_patience patience)
+                   enum sp_when_full when_full)
 {
     size_t length = text ? strnlen(text, LONGEST_TEXT) : 0;
     struct sp_slot slot;
     struct sp_value_message *message =
-        sp_begin_message(&slot, kind, sizeof *message + length, patience);
+        sp_begin_message(&slot, kind, sizeof *message + length, when_full);
     if (!message)
         return false;
     message->value = value;

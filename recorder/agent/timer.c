@@ -52,7 +52,7 @@ static __attribute__((used)) void take_sample(int number, siginfo_t *info, void 
         return;
     }
     const ucontext_t *context = interrupted;
-    struct sp_registers registers = {0};
+    struct sp_saved_registers registers = {0};
     registers.mask = sp_registers_of_context(context, registers.values);
     struct sp_slot slot;
     struct sp_sample_message *sample = sp_begin_sample(&slot, SP_MESSAGE_CPU_SAMPLE, &registers,

@@ -27,7 +27,7 @@ struct held_file {
     int fd;
 };
 
-struct sp_binaries {
+struct sp_binary_set {
     struct sp_capture_options options;
     struct sp_saver saver;
     struct sp_map by_identity;
@@ -38,10 +38,10 @@ struct sp_binaries {
     struct sp_mapped_file identified; /* the last record borrows its build ID */
 };
 
-struct sp_error *sp_binaries_create(const struct sp_capture_options *options,
-                                    struct sp_outbox *outbox, struct sp_binaries **binaries)
+struct sp_error *sp_binary_set_create(const struct sp_capture_options *options,
+                                      struct sp_outbox *outbox, struct sp_binary_set **binaries)
 {
-    struct sp_binaries *new = calloc(1, sizeof *new);
+    struct sp_binary_set *new = calloc(1, sizeof *new);
     SP_TRY_ALLOC(new);
     char directory[PATH_MAX];
     new->options = *options;
@@ -56,7 +56,7 @@ struct sp_error *sp_binaries_create(const struct sp_capture_options *options,
     return NULL;
 }
 
-static void release(struct sp_binaries *binaries, struct binary *binary)
+static void release(struct sp_binary_set *binaries, struct binary *binary)
 {
     if (!binary || binary->held_slot < 0)
         return;
@@ -66,7 +66,7 @@ static void release(struct sp_binaries *binaries, struct binary *binary)
 }
 
 /* Takes the descriptor, in place of the oldest. */
-static void hold(struct sp_binaries *binaries, struct binary *binary, int fd)
+static void hold(struct sp_binary_set *binaries, struct binary *binary, int fd)
 {
     unsigned slot = binaries->next_held++ % binaries->most_held;
     release(binaries, binaries->held[slot].binary);
@@ -74,7 +74,7 @@ static void hold(struct sp_binaries *binaries, struct binary *binary, int fd)
     binary->held_slot = (int)slot;
 }
 
-void sp_binaries_destroy(struct sp_binaries *binaries)
+void sp_binary_set_destroy(struct sp_binary_set *binaries)
 {
     if (!binaries)
         return;
@@ -96,7 +96,7 @@ static uint64_t hash_of(const struct sp_file_identity *identity)
     return sp_hash(parts, sizeof parts);
 }
 
-static struct binary *find(const struct sp_binaries *binaries,
+static struct binary *find(const struct sp_binary_set *binaries,
                            const struct sp_file_identity *identity)
 {
     return identity->size ? sp_map_pointer(&binaries->by_identity, hash_of(identity)) : NULL;
@@ -116,7 +116,7 @@ static bool is_system_file(const char *path)
 }
 
 /* Takes the descriptor if it has a use for it. */
-static struct sp_error *remember(struct sp_binaries *binaries, const struct sp_map_record *map,
+static struct sp_error *remember(struct sp_binary_set *binaries, const struct sp_map_record *map,
                                  const struct sp_mapped_file *file, int *fd)
 {
     struct binary *binary = find(binaries, &map->file);
@@ -154,7 +154,7 @@ static bool may_be_library(const struct sp_map_record *map)
              sp_starts_with(map->path, "/SYSV"));
 }
 
-struct sp_error *sp_binaries_identify(struct sp_binaries *binaries, struct sp_record *record)
+struct sp_error *sp_binary_set_identify(struct sp_binary_set *binaries, struct sp_record *record)
 {
     struct sp_map_record *map = &record->map;
     struct sp_mapped_file *file = &binaries->identified;
@@ -181,7 +181,7 @@ struct sp_error *sp_binaries_identify(struct sp_binaries *binaries, struct sp_re
     return remember(binaries, map, file, &fd);
 }
 
-static struct sp_error *remember_if_replaced(struct sp_binaries *binaries, uint32_t task,
+static struct sp_error *remember_if_replaced(struct sp_binary_set *binaries, uint32_t task,
                                              const struct sp_map_record *map)
 {
     uint64_t hash = hash_of(&map->file);
@@ -197,8 +197,8 @@ static struct sp_error *remember_if_replaced(struct sp_binaries *binaries, uint3
     return remember(binaries, map, &file, &fd);
 }
 
-struct sp_error *sp_binaries_keep(struct sp_binaries *binaries, uint32_t task,
-                                  const struct sp_map_record *map)
+struct sp_error *sp_binary_set_keep(struct sp_binary_set *binaries, uint32_t task,
+                                    const struct sp_map_record *map)
 {
     struct binary *binary = find(binaries, &map->file);
     if (!binary)
@@ -207,19 +207,20 @@ struct sp_error *sp_binaries_keep(struct sp_binaries *binaries, uint32_t task,
     return NULL;
 }
 
-bool sp_binaries_wants(const struct sp_binaries *binaries, const struct sp_file_identity *identity)
+bool sp_binary_set_wants(const struct sp_binary_set *binaries,
+                         const struct sp_file_identity *identity)
 {
     const struct binary *binary = find(binaries, identity);
     return binary && binary->sampled_in_segment != binaries->saver.segment;
 }
 
-size_t sp_binaries_saved_count(const struct sp_binaries *binaries)
+size_t sp_binary_set_saved_count(const struct sp_binary_set *binaries)
 {
     return binaries->saved_count;
 }
 
-static struct sp_error *copy_to(struct sp_binaries *binaries, struct binary *binary,
-                                enum sp_destination to)
+static struct sp_error *copy_to(struct sp_binary_set *binaries, struct binary *binary,
+                                enum sp_save_to to)
 {
     if (to != SP_TO_CACHE)
         binary->embedded_in_segment = binaries->saver.segment;
@@ -227,14 +228,14 @@ static struct sp_error *copy_to(struct sp_binaries *binaries, struct binary *bin
                          &binary->identity);
 }
 
-static struct sp_error *note_unsaved(struct sp_binaries *binaries, const struct binary *binary,
+static struct sp_error *note_unsaved(struct sp_binary_set *binaries, const struct binary *binary,
                                      const char *advice)
 {
     return sp_outbox_note(binaries->saver.worker.outbox, SP_SEVERITY_WARNING, "binary_not_saved",
                           binary->path, advice);
 }
 
-static bool reopen(struct sp_binaries *binaries, struct binary *binary, uint32_t task,
+static bool reopen(struct sp_binary_set *binaries, struct binary *binary, uint32_t task,
                    const struct sp_range *mapping)
 {
     const struct sp_tracked_file *tracked = mapping->value;
@@ -249,12 +250,12 @@ static bool reopen(struct sp_binaries *binaries, struct binary *binary, uint32_t
     return true;
 }
 
-struct sp_error *sp_binaries_save(struct sp_binaries *binaries, uint32_t task,
-                                  const struct sp_range *mapping)
+struct sp_error *sp_binary_set_save(struct sp_binary_set *binaries, uint32_t task,
+                                    const struct sp_range *mapping)
 {
     const struct sp_capture_options *options = &binaries->options;
     const struct sp_tracked_file *tracked = mapping->value;
-    if (!sp_binaries_wants(binaries, &tracked->identity))
+    if (!sp_binary_set_wants(binaries, &tracked->identity))
         return NULL;
     struct binary *binary = find(binaries, &tracked->identity);
     binary->sampled_in_segment = binaries->saver.segment;
@@ -281,12 +282,12 @@ struct sp_error *sp_binaries_save(struct sp_binaries *binaries, uint32_t task,
                                     "add --embed, or allow the cache");
 }
 
-bool sp_binaries_are_being_saved(struct sp_binaries *binaries)
+bool sp_binary_set_are_being_saved(struct sp_binary_set *binaries)
 {
     return !sp_worker_is_idle(&binaries->saver.worker);
 }
 
-struct sp_error *sp_binaries_rescue(struct sp_binaries *binaries)
+struct sp_error *sp_binary_set_rescue(struct sp_binary_set *binaries)
 {
     uint32_t segment = binaries->saver.segment;
     for (size_t i = 0; i < MOST_HELD_FILES && !binaries->options.scrub; i++) {
@@ -300,9 +301,9 @@ struct sp_error *sp_binaries_rescue(struct sp_binaries *binaries)
     return NULL;
 }
 
-struct sp_error *sp_binaries_end_segment(struct sp_binaries *binaries)
+struct sp_error *sp_binary_set_end_segment(struct sp_binary_set *binaries)
 {
-    SP_TRY(sp_binaries_rescue(binaries));
+    SP_TRY(sp_binary_set_rescue(binaries));
     sp_map_free(&binaries->checked);
     SP_AUTO_VECTOR SP_VECTOR(struct binary *) unmapped = {0};
     SP_MAP_FOR_EACH (entry, &binaries->by_identity) {

@@ -71,15 +71,15 @@ static bool refresh(int directory, const char *name, const struct sp_file_identi
     return true;
 }
 
-struct entry {
+struct cached_copy {
     uint64_t used_ns, size;
     struct sp_exact_key name;
 };
 
 static int compare_by_use(const void *left, const void *right)
 {
-    return SP_COMPARE(((const struct entry *)left)->used_ns,
-                      ((const struct entry *)right)->used_ns);
+    return SP_COMPARE(((const struct cached_copy *)left)->used_ns,
+                      ((const struct cached_copy *)right)->used_ns);
 }
 
 /* The directory may be a link to one that holds other files too. */
@@ -90,7 +90,7 @@ static bool is_name_of_copy(const char *name)
 
 static struct sp_error *shrink_to(DIR *directory, uint64_t limit)
 {
-    SP_AUTO_VECTOR SP_VECTOR(struct entry) entries = {0};
+    SP_AUTO_VECTOR SP_VECTOR(struct cached_copy) entries = {0};
     uint64_t total = 0;
     rewinddir(directory);
     for (const struct dirent *file; (file = readdir(directory));) {
@@ -100,7 +100,8 @@ static struct sp_error *shrink_to(DIR *directory, uint64_t limit)
             fstatat(dirfd(directory), file->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
             !S_ISREG(status.st_mode))
             continue;
-        struct entry entry = {.used_ns = sp_timespec_ns(status.st_atim), .size = status.st_size};
+        struct cached_copy entry = {.used_ns = sp_timespec_ns(status.st_atim),
+                                    .size = status.st_size};
         memcpy(entry.name.text, file->d_name, length);
         SP_TRY(sp_vector_push(&entries, entry));
         total += entry.size;
@@ -189,4 +190,12 @@ struct sp_error *sp_cache_store(int fd, const struct sp_file_identity *identity,
     SP_TRY(add_copy(dirfd(directory), fd, identity));
     /* Other recorders may have added theirs meanwhile. */
     return shrink_to(directory, limit);
+}
+
+struct sp_error *sp_cache_open_root(int *directory)
+{
+    char path[PATH_MAX];
+    if (!sp_binary_cache_directory(path))
+        return sp_error_new("neither XDG_CACHE_HOME nor HOME is set");
+    return open_directory(path, directory);
 }

@@ -10,3 +10,6 @@
  * used copies to stay within `limit` bytes. */
 SP_MUST_CHECK struct sp_error *sp_cache_store(int fd, const struct sp_file_identity *identity,
                                               uint64_t limit);
+
+/* Opens the directory that holds the cache of binaries, for other things to keep. */
+SP_MUST_CHECK struct sp_error *sp_cache_open_root(int *directory);

@@ -21,17 +21,18 @@ struct watched_process {
 
 struct sp_capture {
     struct sp_capture_options options;
+    struct sp_sink *sink;
     struct sp_outbox outbox;
     struct sp_worker namer; /* apart from the binaries' worker, so that neither delays the other */
-    struct sp_binaries *binaries;
-    struct sp_kernel_names kernel_names;
+    struct sp_binary_set *binaries;
+    struct sp_kernel_namer kernel_names;
     struct sp_vdso vdso;
     struct sp_map processes; /* by pid */
     uint32_t segment, vdso_in_segment;
     uint64_t polled_ns, wanted_file_mapped_ns;
 };
 
-struct sp_error *sp_capture_create(const struct sp_capture_options *options,
+struct sp_error *sp_capture_create(const struct sp_capture_options *options, struct sp_sink *sink,
                                    struct sp_capture **capture)
 {
     SP_AUTO(sp_capture_destroy) struct sp_capture *new = calloc(1, sizeof *new);
@@ -39,9 +40,11 @@ struct sp_error *sp_capture_create(const struct sp_capture_options *options,
     new->options = *options;
     new->outbox = SP_EMPTY_OUTBOX;
     new->namer.outbox = &new->outbox;
+    new->sink = sink;
+    sp_kernel_namer_init(&new->kernel_names, options, &new->namer, sink);
     new->segment = 1;
     sp_vdso_find(&new->vdso);
-    SP_TRY(sp_binaries_create(options, &new->outbox, &new->binaries));
+    SP_TRY(sp_binary_set_create(options, &new->outbox, &new->binaries));
     *capture = SP_TAKE(new);
     return NULL;
 }
@@ -58,8 +61,8 @@ void sp_capture_destroy(struct sp_capture *capture)
     }
     sp_worker_stop(&capture->namer);
     sp_map_free(&capture->processes);
-    sp_binaries_destroy(capture->binaries);
-    sp_kernel_names_free(&capture->kernel_names);
+    sp_binary_set_destroy(capture->binaries);
+    sp_kernel_namer_free(&capture->kernel_names);
     sp_outbox_free(&capture->outbox);
     free(capture);
 }
@@ -70,7 +73,7 @@ struct sp_error *sp_capture_identify(struct sp_capture *capture, struct sp_recor
     if (strcmp(path, "[vdso]") == 0)
         sp_vdso_identify(&capture->vdso, &map->map);
     else if (path[0] == '/' && path[1] != '/')
-        return sp_binaries_identify(capture->binaries, map);
+        return sp_binary_set_identify(capture->binaries, map);
     return NULL;
 }
 
@@ -134,8 +137,8 @@ static struct sp_error *observe_map(struct sp_capture *capture, struct watched_p
 {
     uint32_t task = record->tid ? record->tid : record->pid;
     if (record->map.file.size) {
-        SP_TRY(sp_binaries_keep(capture->binaries, task, &record->map));
-        if (sp_binaries_wants(capture->binaries, &record->map.file))
+        SP_TRY(sp_binary_set_keep(capture->binaries, task, &record->map));
+        if (sp_binary_set_wants(capture->binaries, &record->map.file))
             capture->wanted_file_mapped_ns = record->time_ns;
         watched->unsaved.up_to_date = false;
     }
@@ -146,7 +149,7 @@ struct sp_error *sp_capture_observe(struct sp_capture *capture, const struct sp_
                                     const struct sp_tracked_process *process)
 {
     if (record->type == SP_RECORD_SAMPLE)
-        SP_TRY(sp_kernel_names_observe(&capture->kernel_names, &record->sample));
+        SP_TRY(sp_kernel_namer_observe(&capture->kernel_names, &record->sample));
     if (!process)
         return NULL;
     struct watched_process *watched = sp_map_pointer(&capture->processes, process->pid);
@@ -182,25 +185,29 @@ uint64_t sp_capture_due_ns(const struct sp_capture *capture, uint64_t now_ns)
     return now_ns + SP_MAX(capture->outbox.bytes > FEW_BYTES ? 0 : waited_ns, SHORTEST_INTERVAL_NS);
 }
 
-static struct sp_error *post_names(struct sp_capture *capture)
+static struct sp_error *poll_jit_files(struct sp_capture *capture)
 {
     SP_MAP_FOR_EACH (entry, &capture->processes) {
         const struct watched_process *watched = entry->pointer;
         if (watched->sampled_in_segment == capture->segment)
             SP_TRY(sp_jit_watch_poll(&watched->jit, capture->segment, &capture->namer));
     }
-    return sp_kernel_names_post(&capture->kernel_names, &capture->namer);
+    return NULL;
 }
 
-struct sp_error *sp_capture_collect(struct sp_capture *capture, size_t most_bytes,
-                                    struct sp_sink *sink)
+struct sp_error *sp_capture_end_round(struct sp_capture *capture)
+{
+    return sp_kernel_namer_poll(&capture->kernel_names);
+}
+
+struct sp_error *sp_capture_collect(struct sp_capture *capture, size_t most_bytes)
 {
     uint64_t now = sp_clock_ns(CLOCK_MONOTONIC);
     if (now - capture->polled_ns >= POLL_INTERVAL_NS && sp_worker_is_idle(&capture->namer)) {
         capture->polled_ns = now;
-        SP_TRY(post_names(capture));
+        SP_TRY(poll_jit_files(capture));
     }
-    return sp_outbox_deliver(&capture->outbox, most_bytes, false, sink);
+    return sp_outbox_deliver(&capture->outbox, most_bytes, false, capture->sink);
 }
 
 /* Live processes are restated in each segment, so the EXIT of the others was lost. */
@@ -219,18 +226,24 @@ static struct sp_error *forget_unseen(struct sp_capture *capture)
 
 struct sp_error *sp_capture_prepare_end(struct sp_capture *capture, bool *ready)
 {
-    SP_TRY(sp_binaries_rescue(capture->binaries));
-    *ready = !sp_binaries_are_being_saved(capture->binaries) && capture->outbox.bytes <= FEW_BYTES;
+    SP_TRY(sp_binary_set_rescue(capture->binaries));
+    *ready =
+        !sp_binary_set_are_being_saved(capture->binaries) && capture->outbox.bytes <= FEW_BYTES;
     return NULL;
 }
 
-struct sp_error *sp_capture_end_segment(struct sp_capture *capture, bool last, struct sp_sink *sink)
+struct sp_error *sp_capture_end_segment(struct sp_capture *capture, bool last)
 {
-    SP_TRY(post_names(capture));
+    SP_TRY(poll_jit_files(capture));
     if (!last)
         SP_TRY(forget_unseen(capture));
-    SP_TRY(sp_binaries_end_segment(capture->binaries));
-    sp_kernel_names_end_segment(&capture->kernel_names);
+    SP_TRY(sp_binary_set_end_segment(capture->binaries));
     capture->segment++;
-    return sp_outbox_deliver(&capture->outbox, SIZE_MAX, true, sink);
+    /* A table that was being read may prove to lack an address, and be read once more. */
+    do {
+        SP_TRY(sp_outbox_deliver(&capture->outbox, SIZE_MAX, true, capture->sink));
+        SP_TRY(sp_kernel_namer_poll(&capture->kernel_names));
+    } while (sp_kernel_namer_is_waiting(&capture->kernel_names));
+    sp_kernel_namer_end_segment(&capture->kernel_names);
+    return NULL;
 }

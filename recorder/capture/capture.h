@@ -14,8 +14,9 @@ struct sp_capture_options {
     uint64_t cache_limit; /* bytes; 0 for the default */
 };
 
+/* The attachments and notes go to `sink`. */
 SP_MUST_CHECK struct sp_error *sp_capture_create(const struct sp_capture_options *options,
-                                                 struct sp_capture **capture);
+                                                 struct sp_sink *sink, struct sp_capture **capture);
 void sp_capture_destroy(struct sp_capture *capture);
 SP_DEFINE_AUTO(struct sp_capture, sp_capture_destroy)
 
@@ -37,13 +38,14 @@ SP_MUST_CHECK struct sp_error *sp_capture_observe(struct sp_capture *capture,
  * file waits to be collected. */
 uint64_t sp_capture_due_ns(const struct sp_capture *capture, uint64_t now_ns);
 
+/* Passes on the kernel names that could not go before their samples, if they are known by now. */
+SP_MUST_CHECK struct sp_error *sp_capture_end_round(struct sp_capture *capture);
+
 /* Passes on the attachments and notes that are ready, about `most_bytes` at most. Never waits. */
-SP_MUST_CHECK struct sp_error *sp_capture_collect(struct sp_capture *capture, size_t most_bytes,
-                                                  struct sp_sink *sink);
+SP_MUST_CHECK struct sp_error *sp_capture_collect(struct sp_capture *capture, size_t most_bytes);
 
 /* Whether the segment could end now without a wait for a file. Until then, go on collecting. */
 SP_MUST_CHECK struct sp_error *sp_capture_prepare_end(struct sp_capture *capture, bool *ready);
 
 /* Passes on all that the segment still needs, and starts afresh for the next one. */
-SP_MUST_CHECK struct sp_error *sp_capture_end_segment(struct sp_capture *capture, bool last,
-                                                      struct sp_sink *sink);
+SP_MUST_CHECK struct sp_error *sp_capture_end_segment(struct sp_capture *capture, bool last);

@@ -15,7 +15,7 @@ enum {
 };
 
 /* How far the copy in this segment has come. */
-struct progress {
+struct copy_progress {
     uint64_t read, written;
     uint64_t polled_ns;
     uint8_t tail[TAIL_SIZE]; /* what precedes `read`, to notice a file that was written anew */
@@ -35,7 +35,7 @@ struct sp_jit_file {
     struct sp_jit_owner owner;
     int fd, directory;
     uint32_t segment;
-    struct progress progress;
+    struct copy_progress progress;
     struct poll_job last_job; /* so that finishing needs no memory */
 };
 
@@ -123,7 +123,7 @@ static struct sp_error *copy_new_part(struct sp_jit_file *file, struct sp_outbox
 {
     SP_AUTO_BUFFER struct sp_buffer input = {0};
     SP_AUTO_BUFFER struct sp_buffer output = {0};
-    struct progress *progress = &file->progress;
+    struct copy_progress *progress = &file->progress;
     bool is_map = file->filter.role == SP_FILE_PERF_MAP, marked = !is_map || !progress->read;
     for (;;) {
         uint8_t *room = sp_buffer_room(&input, BLOCK_SIZE);
@@ -158,7 +158,7 @@ static struct sp_error *poll_file(const struct poll_job *job, struct sp_outbox *
          (!file->progress.read || was_written_anew(file))))
         return NULL;
     if (file->segment != job->segment || was_written_anew(file))
-        file->progress = (struct progress){0};
+        file->progress = (struct copy_progress){0};
     file->segment = job->segment;
     if (file->progress.given_up)
         return NULL;

@@ -1,117 +1,151 @@
 #include "recorder/capture/kernel_names.h"
 
-#include "formats/base/clock.h"
+#include <assert.h>
 
-#define KALLSYMS "/proc/kallsyms"
+#include "formats/base/clock.h"
+#include "recorder/capture/cache.h"
+#include "recorder/capture/kernel_cache.h"
+
 #define REREAD_AFTER_NS (10 * SP_NS_PER_SECOND)
 
-struct sp_naming_job {
-    struct sp_job job;
-    struct sp_kernel_names *names;
-    uint32_t segment;
-    SP_VECTOR(uint64_t) addresses;
-};
-
-static void destroy_job(struct sp_naming_job *job)
+static struct sp_error *read_table(struct sp_kernel_namer *namer)
 {
-    free(job->addresses.items);
-    free(job);
-}
-SP_DEFINE_AUTO(struct sp_naming_job, destroy_job)
-
-/* A miss may be in a module or BPF program that was loaded after the table was read. */
-static struct sp_error *read_table_if_needed(struct sp_kernel_names *names, uint64_t address)
-{
-    uint64_t now = sp_clock_ns(CLOCK_MONOTONIC);
-    if (names->read_at_ns &&
-        (!names->table.symbols.count || now - names->read_at_ns < REREAD_AFTER_NS ||
-         sp_kallsyms_find(&names->table, address)))
+    bool uses_cache =
+        !namer->options->no_cache && !namer->options->embed && !namer->has_tried_cache;
+    namer->has_tried_cache = true;
+    if (uses_cache && sp_kernel_cache_load(&namer->table))
         return NULL;
-    sp_kallsyms_free(&names->table);
-    names->table = (struct sp_kallsyms){0};
-    names->read_at_ns = now;
-    struct sp_error *error = sp_kallsyms_read(KALLSYMS, &names->table);
+
+    sp_kallsyms_free(&namer->table);
+    namer->table = (struct sp_kallsyms){0};
+    struct sp_error *error = sp_kallsyms_read(SP_KALLSYMS_PATH, &namer->table);
+    namer->read_at_ns = sp_clock_ns(CLOCK_MONOTONIC);
     if (error && error->kind == SP_ERROR_NO_MEMORY)
         return error;
+    /* Without the file the table is empty, which gets its note. */
     sp_error_destroy(error);
+    uint64_t limit = namer->options->cache_limit;
+    if (uses_cache)
+        sp_kernel_cache_store(&namer->table, limit ? limit : SP_DEFAULT_CACHE_LIMIT);
     return NULL;
 }
 
-static struct sp_error *name_address(struct sp_kernel_names *names, uint64_t address,
-                                     struct sp_outbox *outbox)
+static struct sp_error *run_job(struct sp_job *job, struct sp_outbox *outbox)
 {
-    SP_TRY(read_table_if_needed(names, address));
-    const struct sp_kernel_symbol *symbol = sp_kallsyms_find(&names->table, address);
-    if (!symbol || sp_map_find(&names->named, symbol->start))
-        return NULL;
-    SP_TRY_ALLOC(sp_map_insert(&names->named, symbol->start));
-    return sp_outbox_add(
-        outbox, (struct sp_record){.type = SP_RECORD_KERNEL_SYMBOL,
-                                   .kernel_symbol = {symbol->start, symbol->size, symbol->name}});
+    struct sp_kernel_namer *namer = SP_CONTAINER_OF(job, struct sp_kernel_namer, job);
+    struct sp_error *error = NULL;
+    if (!outbox->closed)
+        error = read_table(namer);
+    namer->is_reading = false;
+    return error;
 }
 
-static struct sp_error *run_naming_job(struct sp_job *base, struct sp_outbox *outbox)
+/* For an address that the table lacks. It may be in a module or a BPF program, which the cache does
+ * not hold, and which can be loaded at any time. */
+static bool is_worth_reading(const struct sp_kernel_namer *namer, uint64_t address)
 {
-    SP_AUTO(destroy_job)
-    struct sp_naming_job *job = SP_CONTAINER_OF(base, struct sp_naming_job, job);
-    struct sp_kernel_names *names = job->names;
-    if (outbox->closed)
+    const struct sp_kallsyms *table = &namer->table;
+    if (address >= table->stext_address && address < table->etext_address)
+        return false;
+    if (!namer->read_at_ns)
+        return true;
+    return table->symbols.count &&
+           sp_clock_ns(CLOCK_MONOTONIC) - namer->read_at_ns >= REREAD_AFTER_NS;
+}
+
+static struct sp_error *note_hidden(struct sp_kernel_namer *namer)
+{
+    if (namer->noted_hidden)
         return NULL;
-    if (names->named_segment != job->segment) {
-        sp_map_free(&names->named);
-        names->named_segment = job->segment;
-        names->noted_hidden = false;
+    namer->noted_hidden = true;
+    struct sp_note_record note = {
+        .severity = SP_SEVERITY_WARNING,
+        .kind = "kernel_names_hidden",
+        .subject = SP_KALLSYMS_PATH,
+        .advice = "kernel frames have no names; record with CAP_SYSLOG, and with "
+                  "kernel.kptr_restrict below 2",
+    };
+    return namer->sink->take(namer->sink,
+                             &(struct sp_record){.type = SP_RECORD_NOTE, .note = note});
+}
+
+static struct sp_error *name_address(struct sp_kernel_namer *namer, uint64_t address)
+{
+    if (namer->is_reading)
+        return sp_vector_push(&namer->waiting, address);
+    const struct sp_kernel_symbol *symbol = sp_kallsyms_find(&namer->table, address);
+    if (!symbol && is_worth_reading(namer, address)) {
+        SP_TRY(sp_vector_push(&namer->waiting, address));
+        namer->is_reading = true;
+        return sp_worker_post(namer->worker, &namer->job);
     }
-    SP_FOR_EACH (address, &job->addresses)
-        SP_TRY(name_address(names, *address, outbox));
-    if (names->table.symbols.count || names->noted_hidden)
+    if (!namer->table.symbols.count)
+        return note_hidden(namer);
+    if (!symbol || sp_map_find(&namer->named, symbol->start))
         return NULL;
-    names->noted_hidden = true;
-    return sp_outbox_note(outbox, SP_SEVERITY_WARNING, "kernel_names_hidden", KALLSYMS,
-                          "kernel frames have no names; record with CAP_SYSLOG, and with "
-                          "kernel.kptr_restrict below 2");
+    SP_TRY_ALLOC(sp_map_insert(&namer->named, symbol->start));
+    struct sp_record record = {.type = SP_RECORD_KERNEL_SYMBOL,
+                               .kernel_symbol = {symbol->start, symbol->size, symbol->name}};
+    return namer->sink->take(namer->sink, &record);
 }
 
-static struct sp_error *observe_address(struct sp_kernel_names *names, uint64_t address)
+static struct sp_error *observe_address(struct sp_kernel_namer *namer, uint64_t address)
 {
-    if (SP_LIKELY(sp_map_find(&names->seen, address)))
+    if (SP_LIKELY(sp_map_find(&namer->seen, address)))
         return NULL;
-    SP_TRY_ALLOC(sp_map_insert(&names->seen, address));
-    if (!names->batch) {
-        SP_TRY_ALLOC(names->batch = malloc(sizeof *names->batch));
-        *names->batch = (struct sp_naming_job){
-            .job.run = run_naming_job, .names = names, .segment = names->segment};
-    }
-    return sp_vector_push(&names->batch->addresses, address);
+    SP_TRY_ALLOC(sp_map_insert(&namer->seen, address));
+    return name_address(namer, address);
 }
 
-struct sp_error *sp_kernel_names_observe(struct sp_kernel_names *names,
+struct sp_error *sp_kernel_namer_observe(struct sp_kernel_namer *namer,
                                          const struct sp_sample_record *sample)
 {
     if (sample->flags & SP_SAMPLE_IN_KERNEL)
-        SP_TRY(observe_address(names, sample->ip));
-    /* A caller is looked up inside its call. */
-    for (uint32_t i = 0; i < sample->kernel_chain_length; i++)
-        SP_TRY(observe_address(names, sample->kernel_chain[i] - (i > 0)));
+        SP_TRY(observe_address(namer, sample->ip));
+    for (uint32_t i = 0; i < sample->kernel_chain_length; i++) {
+        uint64_t address = sample->kernel_chain[i];
+        /* A caller is looked up inside its call. */
+        if (i > 0)
+            address--;
+        SP_TRY(observe_address(namer, address));
+    }
     return NULL;
 }
 
-struct sp_error *sp_kernel_names_post(struct sp_kernel_names *names, struct sp_worker *worker)
+struct sp_error *sp_kernel_namer_poll(struct sp_kernel_namer *namer)
 {
-    return names->batch ? sp_worker_post(worker, &SP_TAKE(names->batch)->job) : NULL;
+    /* One of them may start another reading, and wait again. */
+    while (namer->waiting.count && !namer->is_reading) {
+        namer->waiting.count--;
+        SP_TRY(name_address(namer, namer->waiting.items[namer->waiting.count]));
+    }
+    return NULL;
 }
 
-void sp_kernel_names_end_segment(struct sp_kernel_names *names)
+bool sp_kernel_namer_is_waiting(const struct sp_kernel_namer *namer)
 {
-    sp_map_free(&names->seen);
-    names->segment++;
+    return namer->waiting.count > 0;
 }
 
-void sp_kernel_names_free(struct sp_kernel_names *names)
+void sp_kernel_namer_end_segment(struct sp_kernel_namer *namer)
 {
-    if (names->batch)
-        destroy_job(names->batch);
-    sp_map_free(&names->seen);
-    sp_map_free(&names->named);
-    sp_kallsyms_free(&names->table);
+    assert(!namer->waiting.count);
+    sp_map_free(&namer->seen);
+    sp_map_free(&namer->named);
+    namer->noted_hidden = false;
+}
+
+void sp_kernel_namer_init(struct sp_kernel_namer *namer, const struct sp_capture_options *options,
+                          struct sp_worker *worker, struct sp_sink *sink)
+{
+    *namer = (struct sp_kernel_namer){
+        .options = options, .worker = worker, .sink = sink, .job.run = run_job};
+}
+
+void sp_kernel_namer_free(struct sp_kernel_namer *namer)
+{
+    sp_map_free(&namer->seen);
+    sp_map_free(&namer->named);
+    sp_vector_free(&namer->waiting);
+    sp_kallsyms_free(&namer->table);
 }

@@ -1,30 +1,45 @@
-/* Names the kernel addresses that samples hit, each function once a segment. /proc/kallsyms is slow
- * to read, so that happens on a worker's thread, and only once an address needs it. */
+/* Names the kernel addresses that samples hit, each function once a segment. A name is passed on
+ * before the first sample that needs it, except while the table of symbols is being read. That is
+ * slow, so it happens on a worker's thread, and only once an address needs it. */
 #pragma once
+
+#include <stdatomic.h>
 
 #include "formats/base/map.h"
 #include "formats/kallsyms/kallsyms.h"
+#include "recorder/capture/capture.h"
 #include "recorder/capture/worker.h"
 
-/* A zeroed one is ready for use. */
-struct sp_kernel_names {
-    struct sp_map seen;
-    struct sp_naming_job *batch; /* of new addresses; NULL if there are none */
-    uint32_t segment;
-    /* The worker's own. */
-    struct sp_kallsyms table;
-    uint64_t read_at_ns;
-    struct sp_map named; /* by start */
-    uint32_t named_segment;
+struct sp_kernel_namer {
+    const struct sp_capture_options *options;
+    struct sp_worker *worker;
+    struct sp_sink *sink;
+
+    /* Of this segment. */
+    struct sp_map seen;          /* by address */
+    struct sp_map named;         /* by the function's start */
+    SP_VECTOR(uint64_t) waiting; /* addresses that came while the table was being read */
     bool noted_hidden;
+
+    struct sp_job job;
+    atomic_bool is_reading; /* the fields below are then the worker's */
+    struct sp_kallsyms table;
+    bool has_tried_cache;
+    uint64_t read_at_ns; /* when /proc/kallsyms was; 0 if the table is empty or from the cache */
 };
 
-SP_MUST_CHECK struct sp_error *sp_kernel_names_observe(struct sp_kernel_names *names,
-                                                       const struct sp_sample_record *sample);
-/* Hands the new addresses to the worker, which must be the same at each call. */
-SP_MUST_CHECK struct sp_error *sp_kernel_names_post(struct sp_kernel_names *names,
-                                                    struct sp_worker *worker);
-/* After a last post. */
-void sp_kernel_names_end_segment(struct sp_kernel_names *names);
+/* The pointers must outlive it. */
+void sp_kernel_namer_init(struct sp_kernel_namer *namer, const struct sp_capture_options *options,
+                          struct sp_worker *worker, struct sp_sink *sink);
 /* Once the worker has stopped. */
-void sp_kernel_names_free(struct sp_kernel_names *names);
+void sp_kernel_namer_free(struct sp_kernel_namer *namer);
+
+SP_MUST_CHECK struct sp_error *sp_kernel_namer_observe(struct sp_kernel_namer *namer,
+                                                       const struct sp_sample_record *sample);
+
+/* Names the addresses that wait, if the table has been read. */
+SP_MUST_CHECK struct sp_error *sp_kernel_namer_poll(struct sp_kernel_namer *namer);
+bool sp_kernel_namer_is_waiting(const struct sp_kernel_namer *namer);
+
+/* Once no address waits. */
+void sp_kernel_namer_end_segment(struct sp_kernel_namer *namer);

@@ -1,13 +1,15 @@
 #include "recorder/capture/outbox.h"
 
+#include <assert.h>
+
 #include "formats/base/clock.h"
 
 enum {
     FULL_BYTES = 8 << 20
 };
 
-struct sp_letter {
-    struct sp_letter *next;
+struct sp_queued_record {
+    struct sp_queued_record *next;
     size_t size;
     struct sp_record record;
     char contents[]; /* the record's name, then its data */
@@ -17,27 +19,28 @@ static const char **name_in(struct sp_record *record)
 {
     if (record->type == SP_RECORD_FILE)
         return &record->file.name;
-    return record->type == SP_RECORD_NOTE ? &record->note.subject : &record->kernel_symbol.name;
+    assert(record->type == SP_RECORD_NOTE);
+    return &record->note.subject;
 }
 
 struct sp_error *sp_outbox_add(struct sp_outbox *outbox, struct sp_record record)
 {
     size_t name_size = strlen(*name_in(&record)) + 1;
     size_t data_size = record.type == SP_RECORD_FILE ? record.file.data.size : 0;
-    size_t size = sizeof(struct sp_letter) + name_size + data_size;
-    struct sp_letter *letter = malloc(size);
-    SP_TRY_ALLOC(letter);
-    *name_in(&record) = memcpy(letter->contents, *name_in(&record), name_size);
+    size_t size = sizeof(struct sp_queued_record) + name_size + data_size;
+    struct sp_queued_record *queued = malloc(size);
+    SP_TRY_ALLOC(queued);
+    *name_in(&record) = memcpy(queued->contents, *name_in(&record), name_size);
     if (data_size)
         record.file.data.data =
-            memcpy(letter->contents + name_size, record.file.data.data, data_size);
-    letter->next = NULL;
-    letter->size = size;
-    letter->record = record;
+            memcpy(queued->contents + name_size, record.file.data.data, data_size);
+    queued->next = NULL;
+    queued->size = size;
+    queued->record = record;
 
     pthread_mutex_lock(&outbox->lock);
-    *(outbox->first ? &outbox->last->next : &outbox->first) = letter;
-    outbox->last = letter;
+    *(outbox->first ? &outbox->last->next : &outbox->first) = queued;
+    outbox->last = queued;
     outbox->bytes += size;
     pthread_cond_broadcast(&outbox->changed);
     pthread_mutex_unlock(&outbox->lock);
@@ -72,15 +75,16 @@ void sp_outbox_close_job(struct sp_outbox *outbox, struct sp_error *error)
     pthread_mutex_unlock(&outbox->lock);
 }
 
-static struct sp_error *take_letter(struct sp_outbox *outbox, bool wait, struct sp_letter **letter)
+static struct sp_error *dequeue(struct sp_outbox *outbox, bool wait,
+                                struct sp_queued_record **queued)
 {
     pthread_mutex_lock(&outbox->lock);
     while (wait && !outbox->first && outbox->open_jobs && !outbox->closed)
         pthread_cond_wait(&outbox->changed, &outbox->lock);
-    *letter = outbox->first;
-    if (*letter) {
-        outbox->first = (*letter)->next;
-        outbox->bytes -= (*letter)->size;
+    *queued = outbox->first;
+    if (*queued) {
+        outbox->first = (*queued)->next;
+        outbox->bytes -= (*queued)->size;
         pthread_cond_broadcast(&outbox->changed);
     }
     struct sp_error *error = SP_TAKE(outbox->error);
@@ -92,14 +96,14 @@ struct sp_error *sp_outbox_deliver(struct sp_outbox *outbox, size_t most_bytes, 
                                    struct sp_sink *sink)
 {
     for (size_t delivered = 0; delivered < most_bytes;) {
-        SP_AUTO_FREE struct sp_letter *letter = NULL;
-        SP_TRY(take_letter(outbox, to_the_end, &letter));
-        if (!letter)
+        SP_AUTO_FREE struct sp_queued_record *queued = NULL;
+        SP_TRY(dequeue(outbox, to_the_end, &queued));
+        if (!queued)
             break;
-        if (letter->record.type == SP_RECORD_NOTE)
-            letter->record.time_ns = sp_clock_ns(CLOCK_MONOTONIC);
-        SP_TRY(sink->take(sink, &letter->record));
-        delivered += letter->size;
+        if (queued->record.type == SP_RECORD_NOTE)
+            queued->record.time_ns = sp_clock_ns(CLOCK_MONOTONIC);
+        SP_TRY(sink->take(sink, &queued->record));
+        delivered += queued->size;
     }
     return NULL;
 }
@@ -115,9 +119,9 @@ void sp_outbox_close(struct sp_outbox *outbox)
 void sp_outbox_free(struct sp_outbox *outbox)
 {
     while (outbox->first) {
-        struct sp_letter *letter = outbox->first;
-        outbox->first = letter->next;
-        free(letter);
+        struct sp_queued_record *queued = outbox->first;
+        outbox->first = queued->next;
+        free(queued);
     }
     sp_error_destroy(outbox->error);
 }

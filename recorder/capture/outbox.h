@@ -8,7 +8,7 @@
 struct sp_outbox {
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct sp_letter *first, *last;
+    struct sp_queued_record *first, *last;
     _Atomic size_t bytes;
     size_t open_jobs;       /* which may still add records */
     struct sp_error *error; /* the first that a job met */
@@ -18,7 +18,7 @@ struct sp_outbox {
 #define SP_EMPTY_OUTBOX                                                                            \
     ((struct sp_outbox){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER})
 
-/* Copies a FILE, KERNEL_SYMBOL or NOTE. A note's kind and advice must be static. */
+/* Copies a FILE or a NOTE. A note's kind and advice must be static. */
 SP_MUST_CHECK struct sp_error *sp_outbox_add(struct sp_outbox *outbox, struct sp_record record);
 SP_MUST_CHECK struct sp_error *sp_outbox_note(struct sp_outbox *outbox, enum sp_severity severity,
                                               const char *kind, const char *subject,

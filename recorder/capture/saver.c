@@ -11,7 +11,7 @@
 struct save_job {
     struct sp_job job;
     struct sp_saver *saver;
-    enum sp_destination to;
+    enum sp_save_to to;
     uint32_t segment;
     int fd; /* -1 while it waits, if descriptors are scarce and the path leads to the file */
     struct stat status;
@@ -36,8 +36,8 @@ static struct sp_error *save(const struct save_job *job)
     return NULL;
 }
 
-static struct sp_error *note_failure(struct sp_outbox *outbox, enum sp_destination to,
-                                     const char *path, struct sp_error *failure)
+static struct sp_error *note_failure(struct sp_outbox *outbox, enum sp_save_to to, const char *path,
+                                     struct sp_error *failure)
 {
     SP_AUTO(sp_error_destroy) struct sp_error *error = sp_error_context(failure, "%s", path);
     if (!error)
@@ -70,8 +70,8 @@ static struct sp_error *run_save_job(struct sp_job *base, struct sp_outbox *outb
     return note_failure(outbox, job->to, job->path, failure);
 }
 
-struct sp_error *sp_saver_post(struct sp_saver *saver, enum sp_destination to, int fd,
-                               const char *path, const struct sp_file_identity *identity)
+struct sp_error *sp_saver_post(struct sp_saver *saver, enum sp_save_to to, int fd, const char *path,
+                               const struct sp_file_identity *identity)
 {
     SP_AUTO_CLOSE int own_fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
     if (own_fd < 0)

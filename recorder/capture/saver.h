@@ -4,7 +4,7 @@
 #include "recorder/capture/embed.h"
 #include "recorder/capture/worker.h"
 
-enum sp_destination {
+enum sp_save_to {
     SP_TO_CACHE,
     SP_TO_SPOOL,
     SP_TO_SPOOL_WITH_DEBUG_FILES,
@@ -20,7 +20,7 @@ struct sp_saver {
 };
 
 /* The descriptor and the rest stay the caller's. */
-SP_MUST_CHECK struct sp_error *sp_saver_post(struct sp_saver *saver, enum sp_destination to, int fd,
+SP_MUST_CHECK struct sp_error *sp_saver_post(struct sp_saver *saver, enum sp_save_to to, int fd,
                                              const char *path,
                                              const struct sp_file_identity *identity);
 /* Once the outbox is closed. */

@@ -26,25 +26,26 @@ static void add_to_filter(struct sp_unsaved_code *code, const struct sp_range *m
     }
 }
 
-static void bring_up_to_date(struct sp_unsaved_code *code, const struct sp_binaries *binaries,
+static void bring_up_to_date(struct sp_unsaved_code *code, const struct sp_binary_set *binaries,
                              const struct sp_tracked_process *process)
 {
     *code = (struct sp_unsaved_code){.up_to_date = true};
     SP_FOR_EACH (mapping, &process->mappings.ranges) {
         const struct sp_tracked_file *file = mapping->value;
-        if (sp_binaries_wants(binaries, &file->identity))
+        if (sp_binary_set_wants(binaries, &file->identity))
             add_to_filter(code, mapping);
     }
 }
 
-struct visit {
+struct pointer_search {
     struct sp_unsaved_code *code;
-    struct sp_binaries *binaries;
+    struct sp_binary_set *binaries;
     const struct sp_tracked_process *process;
     uint32_t task;
 };
 
-static struct sp_error *visit_words(const struct visit *visit, const void *words, size_t count)
+static struct sp_error *visit_words(const struct pointer_search *visit, const void *words,
+                                    size_t count)
 {
     const uint64_t mask = sp_code_pointer_mask(), *filter = visit->code->filter;
     for (size_t i = 0; i < count; i++) {
@@ -56,17 +57,17 @@ static struct sp_error *visit_words(const struct visit *visit, const void *words
             continue;
         const struct sp_range *mapping = sp_range_map_find(&visit->process->mappings, word);
         if (mapping)
-            SP_TRY(sp_binaries_save(visit->binaries, visit->task, mapping));
+            SP_TRY(sp_binary_set_save(visit->binaries, visit->task, mapping));
     }
     return NULL;
 }
 
-struct sp_error *sp_unsaved_code_visit(struct sp_unsaved_code *code, struct sp_binaries *binaries,
+struct sp_error *sp_unsaved_code_visit(struct sp_unsaved_code *code, struct sp_binary_set *binaries,
                                        const struct sp_record *record,
                                        const struct sp_tracked_process *process)
 {
     /* Files that were saved, also for other processes, only slow the filter down. */
-    size_t saved = sp_binaries_saved_count(binaries);
+    size_t saved = sp_binary_set_saved_count(binaries);
     if (!code->up_to_date || (code->any && code->saved_count != saved)) {
         bring_up_to_date(code, binaries, process);
         code->saved_count = saved;
@@ -74,7 +75,7 @@ struct sp_error *sp_unsaved_code_visit(struct sp_unsaved_code *code, struct sp_b
     if (!code->any)
         return NULL;
     const struct sp_sample_record *sample = &record->sample;
-    struct visit visit = {code, binaries, process, record->tid};
+    struct pointer_search visit = {code, binaries, process, record->tid};
     SP_TRY(visit_words(&visit, &sample->ip, 1));
     for (uint64_t known = sample->register_mask; known; known &= known - 1)
         SP_TRY(visit_words(&visit, &sample->registers[__builtin_ctzll(known)], 1));

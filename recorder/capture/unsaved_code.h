@@ -14,6 +14,6 @@ struct sp_unsaved_code {
 
 /* Saves the files that the sample may lead into. It costs nothing once there are none left. */
 SP_MUST_CHECK struct sp_error *sp_unsaved_code_visit(struct sp_unsaved_code *code,
-                                                     struct sp_binaries *binaries,
+                                                     struct sp_binary_set *binaries,
                                                      const struct sp_record *record,
                                                      const struct sp_tracked_process *process);

@@ -5,7 +5,8 @@
 
 /* Embed it in a larger struct to give `run` its arguments. */
 struct sp_job {
-    /* Does the work and frees the job. An error ends the recording: lesser trouble is a note. */
+    /* Does the work, and frees what is the job's. An error ends the recording: lesser trouble is a
+     * note. */
     struct sp_error *(*run)(struct sp_job *job, struct sp_outbox *outbox);
     struct sp_job *next;
 };

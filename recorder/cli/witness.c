@@ -13,7 +13,7 @@
 /* A witness sends a byte for each signal, its number, and answers a question with NOTHING_MORE. */
 enum {
     NOTHING_MORE = 0,
-    PATIENCE_MS = 5000, /* a debugger or a freezer may hold it */
+    TIMEOUT_MS = 5000, /* a debugger or a freezer may hold it */
 };
 
 #define WITNESS_NAME "signal-witness"
@@ -107,7 +107,7 @@ void sp_witness_question(struct sp_witness *witness)
     if (stop.si_pid)
         kill(witness->pid, SIGCONT);
     send_byte(witness->fd, 0);
-    hear(witness, PATIENCE_MS);
+    hear(witness, TIMEOUT_MS);
 }
 
 void sp_witness_stop(struct sp_witness *witness)

@@ -18,7 +18,7 @@ struct item {
     struct sp_recording recording;
 };
 
-struct sp_output {
+struct sp_spool_output {
     struct sp_chunk_sink sink;
     pthread_t thread;
     int ended_fd;
@@ -46,7 +46,7 @@ static size_t size_of(const struct sp_chunk *chunk)
     return size;
 }
 
-static void destroy_item(struct sp_output *output, struct item *item)
+static void destroy_item(struct sp_spool_output *output, struct item *item)
 {
     output->backlog -= size_of(item->chunk);
     if (item->chunk)
@@ -54,7 +54,7 @@ static void destroy_item(struct sp_output *output, struct item *item)
     free(item);
 }
 
-static struct sp_error *enqueue(struct sp_output *output, struct item contents)
+static struct sp_error *enqueue(struct sp_spool_output *output, struct item contents)
 {
     struct item *item = malloc(sizeof *item);
     if (!item && contents.chunk)
@@ -71,7 +71,7 @@ static struct sp_error *enqueue(struct sp_output *output, struct item contents)
 }
 
 /* NULL once the output is ending and the queue is empty. */
-static struct item *dequeue(struct sp_output *output)
+static struct item *dequeue(struct sp_spool_output *output)
 {
     pthread_mutex_lock(&output->lock);
     while (!output->first && !output->is_ending)
@@ -83,14 +83,15 @@ static struct item *dequeue(struct sp_output *output)
     return item;
 }
 
-static struct sp_error *write_bytes(struct sp_output *output, const void *data, size_t size)
+static struct sp_error *write_bytes(struct sp_spool_output *output, const void *data, size_t size)
 {
     SP_TRY(sp_destination_write(output->destination, data, size));
     output->written += size;
     return NULL;
 }
 
-static struct sp_error *write_header(struct sp_output *output, const struct sp_recording *recording)
+static struct sp_error *write_header(struct sp_spool_output *output,
+                                     const struct sp_recording *recording)
 {
     uint8_t header[SP_SPOOL_HEADER_SIZE];
     output->recording = *recording;
@@ -105,7 +106,7 @@ static void time_step(uint64_t *ns_per_kib, uint64_t elapsed_ns, size_t size)
         *ns_per_kib = (*ns_per_kib + elapsed_ns / (size >> 10)) / 2;
 }
 
-static struct sp_error *write_chunk(struct sp_output *output, const struct sp_chunk *chunk)
+static struct sp_error *write_chunk(struct sp_spool_output *output, const struct sp_chunk *chunk)
 {
     /* When we are behind, compression goes, unless it is the disk or pipe that is slow. */
     bool compress =
@@ -124,7 +125,7 @@ static struct sp_error *write_chunk(struct sp_output *output, const struct sp_ch
 
 static void *run_thread(void *argument)
 {
-    struct sp_output *output = argument;
+    struct sp_spool_output *output = argument;
     for (struct item *item; !output->error && (item = dequeue(output));) {
         output->error =
             item->chunk ? write_chunk(output, item->chunk) : write_header(output, &item->recording);
@@ -137,22 +138,24 @@ static void *run_thread(void *argument)
 
 static struct sp_error *take_chunk(struct sp_chunk_sink *sink, struct sp_chunk *chunk)
 {
-    return enqueue(SP_CONTAINER_OF(sink, struct sp_output, sink), (struct item){.chunk = chunk});
+    return enqueue(SP_CONTAINER_OF(sink, struct sp_spool_output, sink),
+                   (struct item){.chunk = chunk});
 }
 
-struct sp_error *sp_output_create(struct sp_destination *destination, struct sp_output **created)
+struct sp_error *sp_output_create(struct sp_destination *destination,
+                                  struct sp_spool_output **created)
 {
     SP_AUTO_CLOSE int ended_fd = eventfd(0, EFD_CLOEXEC);
     if (ended_fd < 0)
         return sp_error_os(errno, "eventfd");
-    SP_AUTO_FREE struct sp_output *output = malloc(sizeof *output);
+    SP_AUTO_FREE struct sp_spool_output *output = malloc(sizeof *output);
     SP_TRY_ALLOC(output);
-    *output = (struct sp_output){.sink.take = take_chunk,
-                                 .ended_fd = ended_fd,
-                                 .lock = PTHREAD_MUTEX_INITIALIZER,
-                                 .changed = PTHREAD_COND_INITIALIZER,
-                                 .last = &output->first,
-                                 .destination = destination};
+    *output = (struct sp_spool_output){.sink.take = take_chunk,
+                                       .ended_fd = ended_fd,
+                                       .lock = PTHREAD_MUTEX_INITIALIZER,
+                                       .changed = PTHREAD_COND_INITIALIZER,
+                                       .last = &output->first,
+                                       .destination = destination};
     int errnum = pthread_create(&output->thread, NULL, run_thread, output);
     if (errnum)
         return sp_error_os(errnum, "cannot start the thread that writes the spool");
@@ -161,33 +164,33 @@ struct sp_error *sp_output_create(struct sp_destination *destination, struct sp_
     return NULL;
 }
 
-struct sp_error *sp_output_begin_segment(struct sp_output *output,
+struct sp_error *sp_output_begin_segment(struct sp_spool_output *output,
                                          const struct sp_recording *recording)
 {
     return enqueue(output, (struct item){.recording = *recording});
 }
 
-struct sp_chunk_sink *sp_output_sink(struct sp_output *output)
+struct sp_chunk_sink *sp_output_sink(struct sp_spool_output *output)
 {
     return &output->sink;
 }
 
-size_t sp_output_backlog(const struct sp_output *output)
+size_t sp_output_backlog(const struct sp_spool_output *output)
 {
     return output->backlog;
 }
 
-uint64_t sp_output_written(const struct sp_output *output)
+uint64_t sp_output_written(const struct sp_spool_output *output)
 {
     return output->written;
 }
 
-int sp_output_ended_fd(const struct sp_output *output)
+int sp_output_ended_fd(const struct sp_spool_output *output)
 {
     return output->ended_fd;
 }
 
-void sp_output_end(struct sp_output *output)
+void sp_output_end(struct sp_spool_output *output)
 {
     pthread_mutex_lock(&output->lock);
     output->is_ending = true;
@@ -195,7 +198,7 @@ void sp_output_end(struct sp_output *output)
     pthread_cond_signal(&output->changed);
 }
 
-struct sp_error *sp_output_destroy(struct sp_output *output)
+struct sp_error *sp_output_destroy(struct sp_spool_output *output)
 {
     if (!output)
         return NULL;

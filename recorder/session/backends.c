@@ -1,5 +1,6 @@
 #include "recorder/session/backends.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 #include "formats/base/clock.h"
@@ -18,10 +19,9 @@ static struct sp_error *add_perf(struct sp_backends *backends, const struct sp_r
                                    .stack_size = options->stack_size,
                                    .off_cpu = options->off_cpu};
     bool refused;
-    struct sp_error *error = sp_perf_backend_create(&perf, &backends->perf, &refused);
+    struct sp_error *error = sp_perf_backend_create(&perf, &backends->all[0], &refused);
     if (!error) {
-        backends->all[backends->count++] = backends->perf;
-        backends->stack_size = sp_perf_stack_size(backends->perf);
+        backends->count = 1;
         return NULL;
     }
     if (!refused || options->backend == SP_BACKEND_PERF)
@@ -42,30 +42,28 @@ static struct sp_error *add_agent(struct sp_backends *backends,
                                   struct sp_agent_options agent)
 {
     const struct sp_event_choice *cpu = &options->events[0];
-    if (!backends->perf) {
+    if (backends->count == 0)
         agent.timer_period_ns = cpu->period ? cpu->period : SP_NS_PER_SECOND / cpu->frequency;
-        backends->stack_size = agent.stack_size;
-    }
-    SP_TRY(sp_agent_backend_create(&agent, &backends->agent));
-    backends->all[backends->count++] = backends->agent;
+    SP_TRY(sp_agent_backend_create(&agent, &backends->all[backends->count]));
+    backends->count++;
     return NULL;
 }
 
 struct sp_error *sp_backends_create(struct sp_backends *backends,
                                     const struct sp_rec_options *options)
 {
-    backends->wait_event = options->event_count;
     struct sp_agent_options agent = {
         .heap_interval = options->heap_interval,
         .stack_size = options->stack_size ? options->stack_size : SP_LARGEST_STACK_COPY,
-        .heap_event = backends->wait_event + 1,
+        .heap_event = sp_rec_wait_event(options) + 1,
         .regions = options->regions,
         .paused = options->paused,
     };
     if (options->backend != SP_BACKEND_SIGNAL)
         SP_TRY(add_perf(backends, options, &agent));
-    return !backends->perf || sp_rec_needs_agent(options) ? add_agent(backends, options, agent)
-                                                          : NULL;
+    if (backends->count == 0 || sp_rec_needs_agent(options))
+        SP_TRY(add_agent(backends, options, agent));
+    return NULL;
 }
 
 void sp_backends_free(struct sp_backends *backends)
@@ -75,11 +73,50 @@ void sp_backends_free(struct sp_backends *backends)
     *backends = (struct sp_backends){0};
 }
 
-struct sp_error *sp_backends_environment(struct sp_backends *backends, char *const *command,
-                                         char ***environment)
+const struct sp_backend_traits *sp_backends_traits(const struct sp_backends *backends)
+{
+    assert(backends->count > 0);
+    return &backends->all[0]->traits;
+}
+
+struct sp_error *sp_backends_follow_command(struct sp_backends *backends, pid_t pid,
+                                            char *const *command, char ***environment)
 {
     *environment = environ;
-    return backends->agent ? sp_agent_environment(backends->agent, command, environment) : NULL;
+    for (size_t i = 0; i < backends->count; i++) {
+        struct sp_backend *backend = backends->all[i];
+        SP_TRY(backend->operations->follow_command(backend, pid, command, environment));
+    }
+    return NULL;
+}
+
+struct sp_error *sp_backends_attach(struct sp_backends *backends)
+{
+    /* The options refuse to attach with the agent. */
+    assert(backends->count == 1 && backends->all[0]->operations->attach);
+    return backends->all[0]->operations->attach(backends->all[0]);
+}
+
+struct sp_error *sp_backends_start_sampling(struct sp_backends *backends)
+{
+    return backends->all[0]->operations->start_sampling(backends->all[0]);
+}
+
+struct sp_error *sp_backends_describe(struct sp_backends *backends, struct sp_sink *sink)
+{
+    for (size_t i = 0; i < backends->count; i++)
+        SP_TRY(backends->all[i]->operations->describe(backends->all[i], sink));
+    return NULL;
+}
+
+size_t sp_backends_watch(const struct sp_backends *backends, struct pollfd fds[SP_MAX_BACKENDS],
+                         uint64_t *timeout_ns)
+{
+    for (size_t i = 0; i < backends->count; i++) {
+        fds[i] = (struct pollfd){.fd = backends->all[i]->wake_fd, .events = POLLIN};
+        *timeout_ns = SP_MIN(*timeout_ns, backends->all[i]->longest_interval_ns);
+    }
+    return backends->count;
 }
 
 struct sp_error *sp_backends_read_round(struct sp_backends *backends, uint64_t before_ns, bool last,
@@ -94,7 +131,9 @@ struct sp_error *sp_backends_read_round(struct sp_backends *backends, uint64_t b
         SP_TRY(backend->operations->next(backend, &heads[i]));
     }
     while (heads[0] || heads[1]) {
-        size_t oldest = !heads[0] || (heads[1] && heads[1]->time_ns < heads[0]->time_ns);
+        size_t oldest = 0;
+        if (!heads[0] || (heads[1] && heads[1]->time_ns < heads[0]->time_ns))
+            oldest = 1;
         struct sp_backend *backend = backends->all[oldest];
         SP_TRY(take(context, heads[oldest]));
         SP_TRY(backend->operations->next(backend, &heads[oldest]));
@@ -108,4 +147,20 @@ bool sp_backends_cpu_time(struct sp_backends *backends, uint64_t *total_ns)
         if (backends->all[i]->operations->cpu_time(backends->all[i], total_ns))
             return true;
     return false;
+}
+
+bool sp_backends_admit(struct sp_backends *backends, struct sp_record *record)
+{
+    for (size_t i = 0; i < backends->count; i++) {
+        struct sp_backend *backend = backends->all[i];
+        if (backend->operations->admit && !backend->operations->admit(backend, record))
+            return false;
+    }
+    return true;
+}
+
+void sp_backends_stop(struct sp_backends *backends, uint64_t command_cpu_time_ns)
+{
+    for (size_t i = 0; i < backends->count; i++)
+        backends->all[i]->operations->stop(backends->all[i], command_cpu_time_ns);
 }

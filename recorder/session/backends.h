@@ -1,5 +1,10 @@
-/* The backends that the options call for, read as one. */
+/* The backends that the options call for, used as one. The first samples CPU time and reports the
+ * tasks: perf events, or else the agent. Beside perf events, the agent is a second backend for
+ * allocations, regions and pauses. Each function does what backend/backend.h says of the operation
+ * of that name, for all of them. */
 #pragma once
+
+#include <poll.h>
 
 #include "recorder/backend/backend.h"
 #include "recorder/session/options.h"
@@ -8,13 +13,10 @@ enum {
     SP_MAX_BACKENDS = 2
 };
 
-/* A zeroed one has none. */
+/* A zeroed one has none. The fields are backends.c's own. */
 struct sp_backends {
-    struct sp_backend *perf, *agent; /* either may be NULL */
     struct sp_backend *all[SP_MAX_BACKENDS];
     size_t count;
-    uint32_t stack_size;
-    uint32_t wait_event; /* the ID of the event that gives the stacks of waits */
 };
 
 /* Falls back to the signal backend, with a notice, where the options allow it. */
@@ -22,9 +24,22 @@ SP_MUST_CHECK struct sp_error *sp_backends_create(struct sp_backends *backends,
                                                   const struct sp_rec_options *options);
 void sp_backends_free(struct sp_backends *backends);
 
-/* The environment to start the command in. */
-SP_MUST_CHECK struct sp_error *sp_backends_environment(struct sp_backends *backends,
-                                                       char *const *command, char ***environment);
+/* Those of the first backend. */
+const struct sp_backend_traits *sp_backends_traits(const struct sp_backends *backends);
+
+/* Gives the environment to start the command in. */
+SP_MUST_CHECK struct sp_error *sp_backends_follow_command(struct sp_backends *backends, pid_t pid,
+                                                          char *const *command,
+                                                          char ***environment);
+SP_MUST_CHECK struct sp_error *sp_backends_attach(struct sp_backends *backends);
+SP_MUST_CHECK struct sp_error *sp_backends_start_sampling(struct sp_backends *backends);
+SP_MUST_CHECK struct sp_error *sp_backends_describe(struct sp_backends *backends,
+                                                    struct sp_sink *sink);
+
+/* Fills in what to poll for the next round, and returns how many. Lowers `*timeout_ns` to the
+ * longest wait that the backends allow. */
+size_t sp_backends_watch(const struct sp_backends *backends, struct pollfd fds[SP_MAX_BACKENDS],
+                         uint64_t *timeout_ns);
 
 /* Passes a round of every backend to `take`, merged by time. `take` may change a record. */
 SP_MUST_CHECK struct sp_error *
@@ -32,5 +47,6 @@ sp_backends_read_round(struct sp_backends *backends, uint64_t before_ns, bool la
                        struct sp_error *(*take)(void *context, struct sp_record *record),
                        void *context);
 
-/* False if no backend counts it. */
+bool sp_backends_admit(struct sp_backends *backends, struct sp_record *record);
 bool sp_backends_cpu_time(struct sp_backends *backends, uint64_t *total_ns);
+void sp_backends_stop(struct sp_backends *backends, uint64_t command_cpu_time_ns);

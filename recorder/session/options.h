@@ -36,6 +36,12 @@ struct sp_rec_options {
 /* What was asked for that the signal backend cannot do; NULL if there is nothing. */
 const char *sp_rec_needs_perf_for(const struct sp_rec_options *options);
 
+/* The ID of the event that gives the stacks of waits. The chosen events have those before it. */
+static inline uint32_t sp_rec_wait_event(const struct sp_rec_options *options)
+{
+    return options->event_count;
+}
+
 static inline bool sp_rec_needs_agent(const struct sp_rec_options *options)
 {
     return options->heap_interval || options->regions || options->paused;

@@ -1,16 +1,18 @@
 #include "recorder/session/pipeline.h"
 
-#include <stdio.h>
+#include <errno.h>
+#include <sys/utsname.h>
 
 #include "formats/base/clock.h"
 #include "formats/base/command_line.h"
-#include "recorder/backend/perf/perf.h"
-#include "recorder/backend/preload/preload.h"
-#include "recorder/session/notice.h"
+#include "recorder/capture/scrub.h"
+#include "recorder/target/proc.h"
+#include "recorder/target/scanner.h"
 #include "recorder/target/stack_cut.h"
 
+#define LONGEST_SCAN_NS (10 * SP_NS_PER_MS)
+
 enum {
-    MOST_PRINTED_NOTES = 20,
     /* Attachments can wait, so they get only the start of the output's buffer, a piece a round. */
     ATTACHMENT_BACKLOG = 4 << 20,
     /* Once a segment's end waits for them, they may put the output behind, which hurries it. */
@@ -18,62 +20,40 @@ enum {
     ATTACHMENT_BYTES_A_ROUND = 1 << 20,
 };
 
-static struct sp_error *print_note(struct sp_pipeline *pipeline, const struct sp_note_record *note)
-{
-    size_t printed = pipeline->printed_notes.keys.count;
-    if ((note->severity == SP_SEVERITY_INFO && !pipeline->prints_info) ||
-        printed >= MOST_PRINTED_NOTES)
-        return NULL;
-    const char *subject = note->subject ? note->subject : "";
-    char key[512];
-    snprintf(key, sizeof key, "%s %s", note->kind, subject);
-    uint32_t number;
-    SP_TRY(sp_intern_string(&pipeline->printed_notes, key, &number));
-    if (number == printed)
-        sp_rec_notice("%s%s%s", subject, *subject ? ": " : "", note->advice);
-    return NULL;
-}
+struct sp_pipeline {
+    const struct sp_rec_options *options;
+    struct sp_backends *backends;
+    const struct sp_backend_traits *traits;
+    struct sp_spool_output *output;
 
-static struct sp_error *encode(struct sp_pipeline *pipeline, const struct sp_record *record)
-{
-    if (record->type == SP_RECORD_NOTE)
-        SP_TRY(print_note(pipeline, &record->note));
-    else if (record->type == SP_RECORD_GAP && record->gap.reason == SP_GAP_LOST)
-        pipeline->lost_samples += record->gap.samples;
-    return sp_encoder_add(pipeline->encoder, record);
-}
+    struct sp_tracker tracker;
+    struct sp_scanner *scanner;
+    struct sp_capture *capture;
+    struct sp_scrubber *scrubber; /* NULL without --scrub */
+    struct sp_segment_writer writer;
 
-struct sp_error *sp_pipeline_write(struct sp_pipeline *pipeline, struct sp_record record)
-{
-    record.time_ns = pipeline->time_ns;
-    return encode(pipeline, &record);
-}
+    struct sp_sink scanned;  /* takes new records from the scanner */
+    struct sp_sink restated; /* takes what the tracker already has */
 
-static struct sp_error *take_verbatim(struct sp_sink *sink, const struct sp_record *record)
-{
-    return sp_pipeline_write(SP_CONTAINER_OF(sink, struct sp_pipeline, verbatim), *record);
-}
+    struct sp_buffer command;     /* the run's */
+    uint32_t command_pid;         /* whose first program that is; 0 once it has been seen */
+    uint64_t command_cpu_time_ns; /* as wait4 gave it, once the command has ended */
+    uint64_t round_end_ns;        /* no record of this round is newer */
+    bool awaits_files;            /* the segment is to end, but its files are still being saved */
+};
+
+/* Records. */
 
 static struct sp_error *publish(struct sp_pipeline *pipeline, const struct sp_record *record)
 {
-    SP_TRY(sp_capture_observe(pipeline->capture, record,
-                              sp_tracker_process(&pipeline->tracker, record->pid)));
-    return encode(pipeline, record);
+    const struct sp_tracked_process *process = sp_tracker_process(&pipeline->tracker, record->pid);
+    SP_TRY(sp_capture_observe(pipeline->capture, record, process));
+    return sp_segment_add(&pipeline->writer, record);
 }
 
-static struct sp_error *take_repeat(struct sp_sink *sink, const struct sp_record *record)
+static struct sp_error *take_restated(struct sp_sink *sink, const struct sp_record *record)
 {
-    return publish(SP_CONTAINER_OF(sink, struct sp_pipeline, repeats), record);
-}
-
-struct sp_error *sp_pipeline_report_dropped(struct sp_pipeline *pipeline)
-{
-    struct sp_gap_record gap = pipeline->dropped;
-    pipeline->dropped_samples += gap.samples;
-    pipeline->dropped.samples = 0;
-    return gap.samples
-               ? sp_pipeline_write(pipeline, (struct sp_record){.type = SP_RECORD_GAP, .gap = gap})
-               : NULL;
+    return publish(SP_CONTAINER_OF(sink, struct sp_pipeline, restated), record);
 }
 
 static struct sp_error *report_as_unsampled(struct sp_pipeline *pipeline,
@@ -87,68 +67,70 @@ static struct sp_error *report_as_unsampled(struct sp_pipeline *pipeline,
                                .pid = dropped->pid,
                                .tid = dropped->tid,
                                .unsampled = {SP_UNSAMPLED_LOST, dropped->time_ns, sample->weight}};
-    return sp_pipeline_write(pipeline, record);
+    return sp_segment_write(&pipeline->writer, record);
 }
 
 static struct sp_error *take_sample(struct sp_pipeline *pipeline, struct sp_record *record)
 {
+    struct sp_sample_record *sample = &record->sample;
     /* An allocation is never dropped: its program waits instead, once the rounds stop. */
-    if (sp_output_backlog(pipeline->output) > SP_OUTPUT_BUFFER_BYTES &&
-        !record->sample.heap_address) {
-        if (!pipeline->dropped.samples)
-            pipeline->dropped = (struct sp_gap_record){SP_GAP_LOST, .start_ns = record->time_ns};
-        pipeline->dropped.samples++;
+    if (sp_output_backlog(pipeline->output) > SP_OUTPUT_BUFFER_BYTES && !sample->heap_address) {
+        sp_segment_drop_sample(&pipeline->writer);
         return report_as_unsampled(pipeline, record);
     }
-    SP_TRY(sp_pipeline_report_dropped(pipeline));
+    SP_TRY(sp_segment_keep_sample(&pipeline->writer));
     struct sp_tracked_process *process = sp_tracker_process(&pipeline->tracker, record->pid);
-    sp_cut_arguments(&record->sample, process);
+    sp_cut_arguments(sample, process);
     if (pipeline->scrubber)
-        sp_scrub_sample(pipeline->scrubber, &record->sample, process);
-    if (pipeline->options->rotate_ns && record->sample.event == pipeline->backends->wait_event)
+        sp_scrub_sample(pipeline->scrubber, sample, process);
+    if (pipeline->options->rotate_ns && sample->event == sp_rec_wait_event(pipeline->options))
         SP_TRY(sp_tracker_keep_wait_stack(&pipeline->tracker, record));
-    pipeline->samples++;
     return publish(pipeline, record);
 }
 
-/* At the exec of a setuid or unreadable program, the kernel ends a task's events with a false EXIT,
- * before the program has any mapping. */
-static struct sp_error *note_closed_program(struct sp_pipeline *pipeline,
-                                            const struct sp_record *exit)
+/* The false EXIT of a setuid or unreadable program comes before the program has any mapping. */
+static struct sp_error *note_lost_program(struct sp_pipeline *pipeline,
+                                          const struct sp_record *exit)
 {
     const struct sp_tracked_process *process = sp_tracker_process(&pipeline->tracker, exit->pid);
-    enum sp_target_kind kind = pipeline->options->target.kind;
-    if (!process || process->mappings.ranges.count || process->command ||
-        !pipeline->backends->perf || (kind != SP_TARGET_COMMAND && kind != SP_TARGET_PIDS))
+    if (!process || process->mappings.ranges.count || process->command)
         return NULL;
-    return sp_pipeline_write(
-        pipeline,
-        (struct sp_record){
-            .type = SP_RECORD_NOTE,
-            .note = {SP_SEVERITY_WARNING, "setuid", process->name,
-                     "it is setuid, setgid or unreadable, so the kernel stopped recording it and "
-                     "what it starts; record it as root with --cgroup, or with -p once it runs",
-                     0}});
+    struct sp_note_record note = {
+        .severity = SP_SEVERITY_WARNING,
+        .kind = "setuid",
+        .subject = process->name,
+        .advice = "it is setuid, setgid or unreadable, so the kernel stopped recording it and "
+                  "what it starts; record it as root with --cgroup, or with -p once it runs",
+    };
+    return sp_segment_write(&pipeline->writer,
+                            (struct sp_record){.type = SP_RECORD_NOTE, .note = note});
 }
 
-static struct sp_error *take_state(struct sp_pipeline *pipeline, struct sp_record *record)
+/* Capture must see the process before the tracker forgets it. */
+static struct sp_error *take_exit(struct sp_pipeline *pipeline, const struct sp_record *exit)
+{
+    if (pipeline->traits->loses_setuid_programs)
+        SP_TRY(note_lost_program(pipeline, exit));
+    SP_TRY(publish(pipeline, exit));
+    return sp_tracker_apply(&pipeline->tracker, exit);
+}
+
+static struct sp_error *track_and_publish(struct sp_pipeline *pipeline,
+                                          const struct sp_record *record)
+{
+    SP_TRY(sp_tracker_apply(&pipeline->tracker, record));
+    SP_TRY(sp_scanner_observe(pipeline->scanner, record));
+    return publish(pipeline, record);
+}
+
+static struct sp_error *take_command(struct sp_pipeline *pipeline, struct sp_record record)
 {
     SP_AUTO_BUFFER struct sp_buffer program = {0};
-    if (record->type == SP_RECORD_COMMAND && pipeline->scrubber && record->task.name)
-        SP_TRY_ALLOC(record->task.name = sp_without_arguments(record->task.name, &program));
-    if (record->type == SP_RECORD_MAP)
-        SP_TRY(sp_capture_identify(pipeline->capture, record));
-    if (record->type == SP_RECORD_GAP)
-        record->gap.start_ns =
-            SP_MIN(SP_MAX(record->gap.start_ns, pipeline->recording.start_ns), record->time_ns);
-    if (record->type == SP_RECORD_EXIT) {
-        SP_TRY(note_closed_program(pipeline, record));
-        SP_TRY(publish(pipeline, record));
-        return sp_tracker_apply(&pipeline->tracker, record);
+    if (pipeline->scrubber && record.task.name) {
+        record.task.name = sp_without_arguments(record.task.name, &program);
+        SP_TRY_ALLOC(record.task.name);
     }
-    SP_TRY(sp_tracker_apply(&pipeline->tracker, record));
-    SP_TRY(sp_survey_observe(pipeline->survey, record));
-    return publish(pipeline, record);
+    return track_and_publish(pipeline, &record);
 }
 
 /* A thread that was born while /proc was being read is stated there and in the ring. */
@@ -159,11 +141,13 @@ static bool is_known_thread(const struct sp_pipeline *pipeline, const struct sp_
            sp_map_find(&process->threads, fork->tid);
 }
 
-static struct sp_error *take_fork(struct sp_pipeline *pipeline, struct sp_record *fork)
+static struct sp_error *take_fork(struct sp_pipeline *pipeline, const struct sp_record *fork)
 {
     if (is_known_thread(pipeline, fork))
         return NULL;
-    SP_TRY(take_state(pipeline, fork));
+    SP_TRY(track_and_publish(pipeline, fork));
+    if (!pipeline->options->off_cpu)
+        return NULL;
     /* A new thread waits for its first CPU, which the kernel does not report. */
     struct sp_record wait = {
         .type = SP_RECORD_SWITCH,
@@ -171,30 +155,47 @@ static struct sp_error *take_fork(struct sp_pipeline *pipeline, struct sp_record
         .tid = fork->tid,
         .time_ns = fork->time_ns,
         .context_switch = {SP_UNKNOWN_CPU, SP_SWITCH_OUT | SP_SWITCH_PREEMPTED}};
-    return pipeline->options->off_cpu ? pipeline->news.take(&pipeline->news, &wait) : NULL;
+    if (!sp_backends_admit(pipeline->backends, &wait))
+        return NULL;
+    return track_and_publish(pipeline, &wait);
 }
 
 static struct sp_error *take(struct sp_pipeline *pipeline, struct sp_record *record)
 {
-    pipeline->time_ns = record->time_ns = SP_MAX(record->time_ns, pipeline->time_ns);
-    sp_encoder_advance(pipeline->encoder, pipeline->time_ns);
-    if (pipeline->backends->agent && !sp_agent_admit(pipeline->backends->agent, record))
+    sp_segment_advance(&pipeline->writer, record->time_ns);
+    record->time_ns = pipeline->writer.time_ns;
+    if (!sp_backends_admit(pipeline->backends, record))
         return NULL;
-    if (record->type == SP_RECORD_SAMPLE)
+
+    uint64_t segment_start_ns = pipeline->writer.recording.start_ns;
+    switch (record->type) {
+    case SP_RECORD_SAMPLE:
         return take_sample(pipeline, record);
-    if (record->type == SP_RECORD_UNSAMPLED) {
-        record->unsampled.start_ns =
-            SP_MAX(record->unsampled.start_ns, pipeline->recording.start_ns);
-        return encode(pipeline, record);
+    case SP_RECORD_UNSAMPLED:
+        record->unsampled.start_ns = SP_MAX(record->unsampled.start_ns, segment_start_ns);
+        return sp_segment_add(&pipeline->writer, record);
+    case SP_RECORD_FORK:
+        return take_fork(pipeline, record);
+    case SP_RECORD_EXIT:
+        return take_exit(pipeline, record);
+    case SP_RECORD_COMMAND:
+        return take_command(pipeline, *record);
+    case SP_RECORD_MAP:
+        SP_TRY(sp_capture_identify(pipeline->capture, record));
+        return track_and_publish(pipeline, record);
+    case SP_RECORD_GAP:
+        record->gap.start_ns = SP_MAX(record->gap.start_ns, segment_start_ns);
+        record->gap.start_ns = SP_MIN(record->gap.start_ns, record->time_ns);
+        return track_and_publish(pipeline, record);
+    default:
+        return track_and_publish(pipeline, record);
     }
-    return record->type == SP_RECORD_FORK ? take_fork(pipeline, record)
-                                          : take_state(pipeline, record);
 }
 
-static struct sp_error *take_news(struct sp_sink *sink, const struct sp_record *record)
+static struct sp_error *take_scanned(struct sp_sink *sink, const struct sp_record *record)
 {
     struct sp_record copy = *record;
-    return take(SP_CONTAINER_OF(sink, struct sp_pipeline, news), &copy);
+    return take(SP_CONTAINER_OF(sink, struct sp_pipeline, scanned), &copy);
 }
 
 /* The command's own line is known without /proc, however soon it ends. */
@@ -213,74 +214,263 @@ static struct sp_error *take_from_backend(void *context, struct sp_record *recor
 {
     struct sp_pipeline *pipeline = context;
     record->time_ns = SP_MIN(record->time_ns, pipeline->round_end_ns);
-    SP_TRY(sp_survey_prepare(pipeline->survey, record));
+    SP_TRY(sp_scanner_prepare(pipeline->scanner, record));
     SP_TRY(take(pipeline, record));
-    return record->type == SP_RECORD_MAP && record->pid == pipeline->command_pid && record->pid &&
-                   pipeline->backends->perf
-               ? state_own_command(pipeline)
-               : NULL;
+    if (record->type == SP_RECORD_MAP && pipeline->command_pid &&
+        record->pid == pipeline->command_pid)
+        return state_own_command(pipeline);
+    return NULL;
 }
 
-struct sp_error *sp_pipeline_round(struct sp_pipeline *pipeline, uint64_t before_ns, bool last)
-{
-    pipeline->round_end_ns = before_ns;
-    if (last && pipeline->backends->agent)
-        sp_agent_reap_command(pipeline->backends->agent, pipeline->command_cpu_time_ns);
-    SP_TRY(
-        sp_backends_read_round(pipeline->backends, before_ns, last, take_from_backend, pipeline));
-    SP_TRY(sp_survey_end_round(pipeline->survey, before_ns));
-    pipeline->time_ns = SP_MAX(pipeline->time_ns, before_ns);
-    sp_encoder_advance(pipeline->encoder, pipeline->time_ns);
-    return sp_pipeline_collect(pipeline);
-}
+/* Rounds. */
 
 struct sp_error *sp_pipeline_collect(struct sp_pipeline *pipeline)
 {
     size_t most = pipeline->awaits_files ? AWAITED_ATTACHMENT_BACKLOG : ATTACHMENT_BACKLOG;
-    return sp_output_backlog(pipeline->output) < most
-               ? sp_capture_collect(pipeline->capture, ATTACHMENT_BYTES_A_ROUND,
-                                    &pipeline->verbatim)
-               : NULL;
+    if (sp_output_backlog(pipeline->output) >= most)
+        return NULL;
+    return sp_capture_collect(pipeline->capture, ATTACHMENT_BYTES_A_ROUND);
 }
 
-struct sp_error *sp_pipeline_prepare_end(struct sp_pipeline *pipeline)
+static struct sp_error *read_round(struct sp_pipeline *pipeline, uint64_t before_ns, bool last)
 {
-    bool ready;
-    SP_TRY(sp_capture_prepare_end(pipeline->capture, &ready));
-    pipeline->awaits_files = !ready;
+    pipeline->round_end_ns = before_ns;
+    SP_TRY(
+        sp_backends_read_round(pipeline->backends, before_ns, last, take_from_backend, pipeline));
+    SP_TRY(sp_scanner_end_round(pipeline->scanner, before_ns));
+    sp_segment_advance(&pipeline->writer, before_ns);
+    SP_TRY(sp_capture_end_round(pipeline->capture));
+    return sp_pipeline_collect(pipeline);
+}
+
+struct sp_error *sp_pipeline_round(struct sp_pipeline *pipeline, uint64_t before_ns)
+{
+    return read_round(pipeline, before_ns, false);
+}
+
+/* /proc can be slow to read, so the rings are drained in between. A process whose sample comes
+ * first is read at that moment. */
+struct sp_error *sp_pipeline_add_running_processes(struct sp_pipeline *pipeline)
+{
+    SP_AUTO_VECTOR struct sp_pids processes = {0};
+    SP_TRY(sp_target_list(&pipeline->options->target, &processes));
+    SP_FOR_EACH (pid, &processes) {
+        if (!sp_tracker_process(&pipeline->tracker, *pid))
+            SP_TRY(sp_scanner_add_process(pipeline->scanner, *pid, pipeline->writer.time_ns));
+        uint64_t now_ns = sp_clock_ns(CLOCK_MONOTONIC);
+        if (now_ns - pipeline->writer.time_ns > LONGEST_SCAN_NS)
+            SP_TRY(sp_pipeline_round(pipeline, now_ns));
+    }
     return NULL;
 }
 
-struct sp_error *sp_pipeline_init(struct sp_pipeline *pipeline,
-                                  const struct sp_rec_options *options,
-                                  struct sp_backends *backends, struct sp_output *output)
+static struct sp_error *note_survivors(struct sp_pipeline *pipeline)
 {
-    *pipeline = (struct sp_pipeline){.options = options,
-                                     .backends = backends,
-                                     .output = output,
-                                     .news.take = take_news,
-                                     .repeats.take = take_repeat,
-                                     .verbatim.take = take_verbatim};
-    bool has_wait_stacks = backends->perf && sp_perf_has_wait_stacks(backends->perf);
-    struct sp_survey_options survey = {.waits = options->off_cpu,
-                                       .wait_event = backends->wait_event,
-                                       .stack_size = has_wait_stacks ? backends->stack_size : 0};
-    SP_TRY(sp_survey_create(&survey, &pipeline->tracker, &pipeline->news, &pipeline->survey));
-    SP_TRY(sp_capture_create(&options->capture, &pipeline->capture));
-    return options->capture.scrub ? sp_scrubber_create(&pipeline->scrubber) : NULL;
+    struct sp_sink *sink = &pipeline->writer.announcing_sink;
+    SP_MAP_FOR_EACH (entry, &pipeline->tracker.processes) {
+        const struct sp_tracked_process *process = entry->pointer;
+        if (kill((pid_t)process->pid, 0) != 0 && errno == ESRCH)
+            continue;
+        struct sp_note_record note = {
+            .severity = SP_SEVERITY_INFO,
+            .kind = "outlived",
+            .subject = process->name,
+            .advice = "it runs on after the command, and is recorded only until then; attach to it "
+                      "with -p",
+        };
+        SP_TRY(sink->take(sink, &(struct sp_record){.type = SP_RECORD_NOTE, .note = note}));
+    }
+    return NULL;
 }
 
-void sp_pipeline_free(struct sp_pipeline *pipeline)
+struct sp_error *sp_pipeline_last_round(struct sp_pipeline *pipeline, uint64_t before_ns,
+                                        const struct sp_command_end *end)
 {
-    if (pipeline->encoder)
-        sp_encoder_destroy(pipeline->encoder);
+    /* Beside another target, a command only sets how long to record. */
+    bool is_target = pipeline->options->target.kind == SP_TARGET_COMMAND;
+    if (end && is_target)
+        pipeline->command_cpu_time_ns = end->cpu_time_ns;
+    sp_backends_stop(pipeline->backends, pipeline->command_cpu_time_ns);
+    SP_TRY(read_round(pipeline, before_ns, true));
+    if (!end)
+        return NULL;
+    if (is_target)
+        SP_TRY(note_survivors(pipeline));
+    struct sp_record record = {.type = SP_RECORD_EXIT_STATUS,
+                               .exit_status.status = (uint32_t)end->exit_status};
+    return sp_segment_write(&pipeline->writer, record);
+}
+
+/* Segments. */
+
+static void describe_target(const struct sp_rec_options *options, struct sp_buffer *command)
+{
+    const struct sp_target *target = &options->target;
+    if (target->kind == SP_TARGET_COMMAND) {
+        sp_append_command(command, options->command);
+    } else if (target->kind == SP_TARGET_PIDS) {
+        uint32_t pid = target->pids.items[0];
+        if (!sp_proc_command(pid, 0, command))
+            sp_buffer_printf(command, "pid:%u", pid);
+    } else if (target->kind == SP_TARGET_CGROUP) {
+        sp_buffer_printf(command, "cgroup:%s", target->cgroup);
+    } else {
+        sp_buffer_text(command, "system-wide");
+    }
+}
+
+struct sp_error *sp_pipeline_start_run(struct sp_pipeline *pipeline, uint32_t command_pid,
+                                       uint32_t first_segment)
+{
+    describe_target(pipeline->options, &pipeline->command);
+    if (pipeline->options->target.kind == SP_TARGET_COMMAND &&
+        !pipeline->traits->reports_command_lines)
+        pipeline->command_pid = command_pid;
+    sp_segment_start_run(&pipeline->writer, first_segment);
+    return sp_buffer_check(&pipeline->command);
+}
+
+static struct sp_error *write_run(struct sp_pipeline *pipeline)
+{
+    struct utsname host = {0};
+    uname(&host);
+    SP_AUTO_BUFFER struct sp_buffer program = {0};
+    const char *command = sp_buffer_string(&pipeline->command);
+    if (command && pipeline->scrubber)
+        command = sp_without_arguments(command, &program);
+    SP_TRY_ALLOC(command);
+    struct sp_run_record run = {.command = command,
+                                .host = host.nodename,
+                                .kernel = host.release,
+                                .backend = pipeline->traits->name,
+                                .arch = host.machine,
+                                .stack_size = pipeline->traits->stack_size,
+                                .flags = pipeline->scrubber ? SP_RUN_SCRUBBED : 0};
+    return sp_segment_write(&pipeline->writer,
+                            (struct sp_record){.type = SP_RECORD_RUN, .run = run});
+}
+
+static struct sp_error *write_label(struct sp_pipeline *pipeline, const char *label)
+{
+    size_t key_length = strcspn(label, "=");
+    SP_AUTO_FREE char *key = strndup(label, key_length);
+    SP_TRY_ALLOC(key);
+    return sp_segment_write(
+        &pipeline->writer,
+        (struct sp_record){.type = SP_RECORD_LABEL, .label = {key, label + key_length + 1}});
+}
+
+struct sp_error *sp_pipeline_begin_segment(struct sp_pipeline *pipeline)
+{
+    struct sp_segment_writer *writer = &pipeline->writer;
+    SP_TRY(sp_segment_begin(writer));
+    SP_TRY(write_run(pipeline));
+    SP_FOR_EACH (label, &pipeline->options->labels)
+        SP_TRY(write_label(pipeline, *label));
+    SP_TRY(sp_backends_describe(pipeline->backends, &writer->announcing_sink));
+    SP_TRY(sp_tracker_restate(&pipeline->tracker, writer->time_ns, &pipeline->restated));
+    return sp_segment_flush(writer);
+}
+
+/* What wait4 tells of the command is exact: it has the time that went to taking processes apart,
+ * and none that a virtual machine's host took. But it lacks processes that nobody waited for, and
+ * does not say which segment its time belongs to. */
+static bool is_counted_by_wait(const struct sp_pipeline *pipeline, uint64_t backend_ns)
+{
+    if (pipeline->writer.totals.segments > 1 || !pipeline->command_cpu_time_ns)
+        return false;
+    uint64_t doubt_ns = pipeline->tracker.processes.count ? 0 : backend_ns / 20;
+    return pipeline->command_cpu_time_ns + doubt_ns >= backend_ns;
+}
+
+static struct sp_error *write_cpu_time(struct sp_pipeline *pipeline)
+{
+    uint64_t total_ns;
+    if (!sp_backends_cpu_time(pipeline->backends, &total_ns))
+        return NULL;
+    if (is_counted_by_wait(pipeline, total_ns))
+        total_ns = pipeline->command_cpu_time_ns;
+    return sp_segment_write_cpu_time(&pipeline->writer, total_ns);
+}
+
+struct sp_error *sp_pipeline_flush(struct sp_pipeline *pipeline)
+{
+    SP_TRY(write_cpu_time(pipeline));
+    return sp_segment_flush(&pipeline->writer);
+}
+
+struct sp_error *sp_pipeline_prepare_end(struct sp_pipeline *pipeline, bool *ready)
+{
+    SP_TRY(sp_capture_prepare_end(pipeline->capture, ready));
+    pipeline->awaits_files = !*ready;
+    return NULL;
+}
+
+struct sp_error *sp_pipeline_end_segment(struct sp_pipeline *pipeline, bool last)
+{
+    SP_TRY(write_cpu_time(pipeline));
+    SP_TRY(sp_capture_end_segment(pipeline->capture, last));
+    return sp_segment_end(&pipeline->writer, last);
+}
+
+/* The object. */
+
+struct sp_error *sp_pipeline_create(const struct sp_rec_options *options,
+                                    struct sp_backends *backends, struct sp_spool_output *output,
+                                    struct sp_pipeline **created)
+{
+    SP_AUTO(sp_pipeline_destroy) struct sp_pipeline *pipeline = malloc(sizeof *pipeline);
+    SP_TRY_ALLOC(pipeline);
+    *pipeline = (struct sp_pipeline){.options = options,
+                                     .backends = backends,
+                                     .traits = sp_backends_traits(backends),
+                                     .output = output,
+                                     .scanned.take = take_scanned,
+                                     .restated.take = take_restated};
+    sp_segment_writer_init(&pipeline->writer, output, options->quiet);
+    struct sp_scanner_options scanning = {.waits = options->off_cpu,
+                                          .wait_event = sp_rec_wait_event(options)};
+    if (pipeline->traits->has_wait_stacks)
+        scanning.stack_size = pipeline->traits->stack_size;
+    SP_TRY(
+        sp_scanner_create(&scanning, &pipeline->tracker, &pipeline->scanned, &pipeline->scanner));
+    SP_TRY(sp_capture_create(&options->capture, &pipeline->writer.sink, &pipeline->capture));
+    if (options->capture.scrub)
+        SP_TRY(sp_scrubber_create(&pipeline->scrubber));
+    *created = SP_TAKE(pipeline);
+    return NULL;
+}
+
+void sp_pipeline_destroy(struct sp_pipeline *pipeline)
+{
+    if (!pipeline)
+        return;
+    sp_segment_writer_free(&pipeline->writer);
     if (pipeline->scrubber)
         sp_scrubber_destroy(pipeline->scrubber);
-    if (pipeline->capture)
-        sp_capture_destroy(pipeline->capture);
-    sp_survey_destroy(pipeline->survey);
+    sp_capture_destroy(pipeline->capture);
+    sp_scanner_destroy(pipeline->scanner);
     sp_tracker_free(&pipeline->tracker);
     sp_buffer_free(&pipeline->command);
-    sp_interner_free(&pipeline->printed_notes);
-    *pipeline = (struct sp_pipeline){0};
+    free(pipeline);
+}
+
+uint64_t sp_pipeline_due_ns(const struct sp_pipeline *pipeline, uint64_t now_ns)
+{
+    return sp_capture_due_ns(pipeline->capture, now_ns);
+}
+
+bool sp_pipeline_has_process(const struct sp_pipeline *pipeline, uint32_t pid)
+{
+    return sp_tracker_process(&pipeline->tracker, pid) != NULL;
+}
+
+const struct sp_recording *sp_pipeline_recording(const struct sp_pipeline *pipeline)
+{
+    return &pipeline->writer.recording;
+}
+
+const struct sp_recording_totals *sp_pipeline_totals(const struct sp_pipeline *pipeline)
+{
+    return &pipeline->writer.totals;
 }

@@ -1,146 +1,157 @@
 #include "recorder/session/segment.h"
 
+#include <assert.h>
 #include <malloc.h>
+#include <stdio.h>
 #include <sys/random.h>
-#include <sys/utsname.h>
 
 #include "formats/base/clock.h"
-#include "formats/base/command_line.h"
-#include "recorder/target/proc.h"
+#include "recorder/session/notice.h"
 
-static void describe_target(const struct sp_rec_options *options, struct sp_buffer *command)
+enum {
+    MOST_PRINTED_NOTES = 20
+};
+
+/* Once for each kind and subject. */
+static struct sp_error *print_note(struct sp_segment_writer *writer,
+                                   const struct sp_note_record *note)
 {
-    const struct sp_target *target = &options->target;
-    if (target->kind == SP_TARGET_COMMAND) {
-        sp_append_command(command, options->command);
-    } else if (target->kind == SP_TARGET_PIDS) {
-        uint32_t pid = target->pids.items[0];
-        if (!sp_proc_command(pid, 0, command))
-            sp_buffer_printf(command, "pid:%u", pid);
-    } else if (target->kind == SP_TARGET_CGROUP) {
-        sp_buffer_printf(command, "cgroup:%s", target->cgroup);
-    } else {
-        sp_buffer_text(command, "system-wide");
-    }
-}
-
-struct sp_error *sp_run_begin(struct sp_pipeline *pipeline, uint32_t command_pid,
-                              uint32_t first_segment)
-{
-    struct sp_recording *recording = &pipeline->recording;
-    *recording = (struct sp_recording){.segment = first_segment, .arch = SP_ARCH_HOST};
-    describe_target(pipeline->options, &pipeline->command);
-    if (pipeline->options->target.kind == SP_TARGET_COMMAND)
-        pipeline->command_pid = command_pid;
-
-    pipeline->time_ns = recording->origin_ns = sp_clock_ns(CLOCK_MONOTONIC);
-    recording->origin_unix_ns = sp_clock_ns(CLOCK_REALTIME);
-    /* Early in a boot the kernel has no randomness to give. The ID need only be unique. */
-    if (getrandom(recording->id, sizeof recording->id, GRND_NONBLOCK) != sizeof recording->id) {
-        uint64_t unique[] = {recording->origin_unix_ns, recording->origin_ns ^ (uint64_t)getpid()
-                                                                                   << 40};
-        memcpy(recording->id, unique, sizeof recording->id);
-    }
-    return sp_buffer_check(&pipeline->command);
-}
-
-static struct sp_error *write_run(struct sp_pipeline *pipeline)
-{
-    struct utsname host = {0};
-    uname(&host);
-    SP_AUTO_BUFFER struct sp_buffer program = {0};
-    const char *command = sp_buffer_string(&pipeline->command);
-    if (command && pipeline->scrubber)
-        command = sp_without_arguments(command, &program);
-    SP_TRY_ALLOC(command);
-    struct sp_run_record run = {.command = command,
-                                .host = host.nodename,
-                                .kernel = host.release,
-                                .backend = pipeline->backends->perf ? "perf" : "signal",
-                                .arch = host.machine,
-                                .stack_size = pipeline->backends->stack_size,
-                                .flags = pipeline->scrubber ? SP_RUN_SCRUBBED : 0};
-    return sp_pipeline_write(pipeline, (struct sp_record){.type = SP_RECORD_RUN, .run = run});
-}
-
-static struct sp_error *write_label(struct sp_pipeline *pipeline, const char *label)
-{
-    size_t key_length = strcspn(label, "=");
-    SP_AUTO_FREE char *key = strndup(label, key_length);
-    SP_TRY_ALLOC(key);
-    return sp_pipeline_write(pipeline, (struct sp_record){.type = SP_RECORD_LABEL,
-                                                          .label = {key, label + key_length + 1}});
-}
-
-static struct sp_error *describe_backends(struct sp_pipeline *pipeline)
-{
-    const struct sp_backends *backends = pipeline->backends;
-    struct sp_error *error = NULL;
-    pipeline->prints_info = !pipeline->options->quiet;
-    for (size_t i = 0; i < backends->count && !error; i++)
-        error = backends->all[i]->operations->describe(backends->all[i], &pipeline->verbatim);
-    pipeline->prints_info = false;
-    return error;
-}
-
-struct sp_error *sp_segment_begin(struct sp_pipeline *pipeline)
-{
-    struct sp_recording *recording = &pipeline->recording;
-    recording->segment += pipeline->segments++ > 0;
-    recording->start_ns = pipeline->time_ns;
-    pipeline->cpu_time_before_segment_ns = pipeline->cpu_time_ns;
-    SP_TRY(sp_output_begin_segment(pipeline->output, recording));
-    SP_TRY(sp_encoder_create(recording, sp_output_sink(pipeline->output), &pipeline->encoder));
-    SP_TRY(write_run(pipeline));
-    SP_FOR_EACH (label, &pipeline->options->labels)
-        SP_TRY(write_label(pipeline, *label));
-    SP_TRY(describe_backends(pipeline));
-    SP_TRY(sp_tracker_restate(&pipeline->tracker, pipeline->time_ns, &pipeline->repeats));
-    sp_encoder_advance(pipeline->encoder, pipeline->time_ns);
-    return sp_encoder_flush(pipeline->encoder);
-}
-
-/* What wait4 tells of the command is exact: it has the time that went to taking processes apart,
- * and none that a virtual machine's host took. But it lacks processes that nobody waited for, and
- * does not say which segment its time belongs to. */
-static bool is_counted_by_wait(const struct sp_pipeline *pipeline, uint64_t backend_ns)
-{
-    if (pipeline->segments > 1 || !pipeline->command_cpu_time_ns)
-        return false;
-    uint64_t doubt_ns = pipeline->tracker.processes.count ? 0 : backend_ns / 20;
-    return pipeline->command_cpu_time_ns + doubt_ns >= backend_ns;
-}
-
-static struct sp_error *write_counts(struct sp_pipeline *pipeline)
-{
-    SP_TRY(sp_pipeline_report_dropped(pipeline));
-    uint64_t total_ns;
-    if (!sp_backends_cpu_time(pipeline->backends, &total_ns))
+    size_t printed = writer->printed_notes.keys.count;
+    if (printed >= MOST_PRINTED_NOTES)
         return NULL;
-    if (is_counted_by_wait(pipeline, total_ns))
-        total_ns = pipeline->command_cpu_time_ns;
-    pipeline->cpu_time_ns = SP_MAX(total_ns, pipeline->cpu_time_before_segment_ns);
-    return sp_pipeline_write(
-        pipeline, (struct sp_record){.type = SP_RECORD_CPU_TIME,
-                                     .cpu_time.total_ns = pipeline->cpu_time_ns -
-                                                          pipeline->cpu_time_before_segment_ns});
+    const char *subject = note->subject ? note->subject : "";
+    char key[512];
+    snprintf(key, sizeof key, "%s %s", note->kind, subject);
+    uint32_t number;
+    SP_TRY(sp_intern_string(&writer->printed_notes, key, &number));
+    if (number == printed)
+        sp_rec_notice("%s%s%s", subject, *subject ? ": " : "", note->advice);
+    return NULL;
 }
 
-struct sp_error *sp_segment_flush(struct sp_pipeline *pipeline)
+struct sp_error *sp_segment_add(struct sp_segment_writer *writer, const struct sp_record *record)
 {
-    SP_TRY(write_counts(pipeline));
-    return sp_encoder_flush(pipeline->encoder);
+    assert(writer->encoder);
+    if (record->type == SP_RECORD_NOTE && record->note.severity != SP_SEVERITY_INFO)
+        SP_TRY(print_note(writer, &record->note));
+    if (record->type == SP_RECORD_GAP && record->gap.reason == SP_GAP_LOST)
+        writer->totals.lost_samples += record->gap.samples;
+    return sp_encoder_add(writer->encoder, record);
 }
 
-struct sp_error *sp_segment_end(struct sp_pipeline *pipeline, bool last)
+struct sp_error *sp_segment_write(struct sp_segment_writer *writer, struct sp_record record)
 {
-    SP_TRY(write_counts(pipeline));
-    SP_TRY(sp_capture_end_segment(pipeline->capture, last, &pipeline->verbatim));
+    record.time_ns = writer->time_ns;
+    return sp_segment_add(writer, &record);
+}
+
+static struct sp_error *take(struct sp_sink *sink, const struct sp_record *record)
+{
+    return sp_segment_write(SP_CONTAINER_OF(sink, struct sp_segment_writer, sink), *record);
+}
+
+static struct sp_error *announce(struct sp_sink *sink, const struct sp_record *record)
+{
+    struct sp_segment_writer *writer =
+        SP_CONTAINER_OF(sink, struct sp_segment_writer, announcing_sink);
+    if (record->type == SP_RECORD_NOTE && !writer->quiet)
+        SP_TRY(print_note(writer, &record->note));
+    return sp_segment_write(writer, *record);
+}
+
+void sp_segment_writer_init(struct sp_segment_writer *writer, struct sp_spool_output *output,
+                            bool quiet)
+{
+    *writer = (struct sp_segment_writer){
+        .sink.take = take, .announcing_sink.take = announce, .output = output, .quiet = quiet};
+}
+
+void sp_segment_writer_free(struct sp_segment_writer *writer)
+{
+    sp_encoder_destroy(writer->encoder);
+    sp_interner_free(&writer->printed_notes);
+}
+
+void sp_segment_start_run(struct sp_segment_writer *writer, uint32_t first_segment)
+{
+    struct sp_recording *recording = &writer->recording;
+    *recording = (struct sp_recording){.segment = first_segment, .arch = SP_ARCH_HOST};
+    recording->origin_ns = sp_clock_ns(CLOCK_MONOTONIC);
+    recording->origin_unix_ns = sp_clock_ns(CLOCK_REALTIME);
+    writer->time_ns = recording->origin_ns;
+    if (getrandom(recording->id, sizeof recording->id, GRND_NONBLOCK) == sizeof recording->id)
+        return;
+    /* Early in a boot the kernel has no randomness to give. The ID need only be unique. */
+    uint64_t pid = (uint64_t)getpid();
+    uint64_t unique[] = {recording->origin_unix_ns, recording->origin_ns ^ (pid << 40)};
+    memcpy(recording->id, unique, sizeof recording->id);
+}
+
+struct sp_error *sp_segment_begin(struct sp_segment_writer *writer)
+{
+    assert(!writer->encoder);
+    struct sp_recording *recording = &writer->recording;
+    if (writer->totals.segments > 0)
+        recording->segment++;
+    writer->totals.segments++;
+    recording->start_ns = writer->time_ns;
+    writer->cpu_time_before_segment_ns = writer->cpu_time_ns;
+    SP_TRY(sp_output_begin_segment(writer->output, recording));
+    return sp_encoder_create(recording, sp_output_sink(writer->output), &writer->encoder);
+}
+
+void sp_segment_advance(struct sp_segment_writer *writer, uint64_t time_ns)
+{
+    writer->time_ns = SP_MAX(writer->time_ns, time_ns);
+    sp_encoder_advance(writer->encoder, writer->time_ns);
+}
+
+void sp_segment_drop_sample(struct sp_segment_writer *writer)
+{
+    if (!writer->dropped.samples)
+        writer->dropped = (struct sp_gap_record){SP_GAP_LOST, .start_ns = writer->time_ns};
+    writer->dropped.samples++;
+}
+
+static struct sp_error *write_dropped(struct sp_segment_writer *writer)
+{
+    struct sp_gap_record gap = writer->dropped;
+    if (!gap.samples)
+        return NULL;
+    writer->totals.dropped_samples += gap.samples;
+    writer->dropped.samples = 0;
+    return sp_segment_write(writer, (struct sp_record){.type = SP_RECORD_GAP, .gap = gap});
+}
+
+struct sp_error *sp_segment_keep_sample(struct sp_segment_writer *writer)
+{
+    writer->totals.samples++;
+    return write_dropped(writer);
+}
+
+struct sp_error *sp_segment_write_cpu_time(struct sp_segment_writer *writer, uint64_t total_ns)
+{
+    writer->cpu_time_ns = SP_MAX(total_ns, writer->cpu_time_before_segment_ns);
+    struct sp_record record = {.type = SP_RECORD_CPU_TIME};
+    record.cpu_time.total_ns = writer->cpu_time_ns - writer->cpu_time_before_segment_ns;
+    return sp_segment_write(writer, record);
+}
+
+struct sp_error *sp_segment_flush(struct sp_segment_writer *writer)
+{
+    SP_TRY(write_dropped(writer));
+    sp_encoder_advance(writer->encoder, writer->time_ns);
+    return sp_encoder_flush(writer->encoder);
+}
+
+struct sp_error *sp_segment_end(struct sp_segment_writer *writer, bool last)
+{
+    SP_TRY(write_dropped(writer));
     if (!last)
-        SP_TRY(sp_pipeline_write(pipeline, (struct sp_record){.type = SP_RECORD_ROTATION}));
-    SP_TRY(sp_pipeline_write(pipeline, (struct sp_record){.type = SP_RECORD_END}));
-    SP_TRY(sp_encoder_flush(pipeline->encoder));
-    sp_encoder_destroy(SP_TAKE(pipeline->encoder));
+        SP_TRY(sp_segment_write(writer, (struct sp_record){.type = SP_RECORD_ROTATION}));
+    SP_TRY(sp_segment_write(writer, (struct sp_record){.type = SP_RECORD_END}));
+    SP_TRY(sp_encoder_flush(writer->encoder));
+    sp_encoder_destroy(SP_TAKE(writer->encoder));
 #ifdef M_TRIM_THRESHOLD
     /* Each segment's buffers land elsewhere in the heap, whose free pages would stay resident. */
     if (!last)

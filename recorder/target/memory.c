@@ -10,7 +10,7 @@
 #include "formats/base/cleanup.h"
 
 /* A request is the task's ID. The answer is one byte, with the descriptor if there is one. */
-struct answer {
+struct memory_reply {
     char byte;
     struct iovec data;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
@@ -19,13 +19,13 @@ struct answer {
 
 static int lender_fd = -1;
 
-static void prepare_answer(struct answer *answer)
+static void prepare_answer(struct memory_reply *answer)
 {
-    *answer = (struct answer){.data = {&answer->byte, 1},
-                              .message = {.msg_iov = &answer->data,
-                                          .msg_iovlen = 1,
-                                          .msg_control = answer->control,
-                                          .msg_controllen = sizeof answer->control}};
+    *answer = (struct memory_reply){.data = {&answer->byte, 1},
+                                    .message = {.msg_iov = &answer->data,
+                                                .msg_iovlen = 1,
+                                                .msg_control = answer->control,
+                                                .msg_controllen = sizeof answer->control}};
 }
 
 static int open_directly(uint32_t task)
@@ -37,7 +37,7 @@ static int open_directly(uint32_t task)
 
 static int borrow(uint32_t task)
 {
-    struct answer answer;
+    struct memory_reply answer;
     prepare_answer(&answer);
     if (send(lender_fd, &task, sizeof task, MSG_NOSIGNAL) < 0 ||
         TEMP_FAILURE_RETRY(recvmsg(lender_fd, &answer.message, MSG_CMSG_CLOEXEC)) <= 0)
@@ -67,7 +67,7 @@ bool sp_memory_lend(int link_fd)
     uint32_t task;
     if (recv(link_fd, &task, sizeof task, 0) != sizeof task)
         return false;
-    struct answer answer;
+    struct memory_reply answer;
     prepare_answer(&answer);
     SP_AUTO_CLOSE int fd = open_directly(task);
     if (fd >= 0) {

@@ -124,7 +124,7 @@ static struct sp_error *state_command(struct sp_snapshot *snapshot, struct sp_tr
 }
 
 static struct sp_error *state_wait(const struct sp_snapshot *snapshot, uint32_t tid,
-                                   const struct sp_survey_options *options, struct sp_sink *sink)
+                                   const struct sp_scanner_options *options, struct sp_sink *sink)
 {
     struct sp_record record = record_of(snapshot, SP_RECORD_SAMPLE, tid);
     if (options->stack_size) {
@@ -142,7 +142,7 @@ static struct sp_error *state_wait(const struct sp_snapshot *snapshot, uint32_t 
 }
 
 static struct sp_error *state_threads(const struct sp_snapshot *snapshot,
-                                      const struct sp_survey_options *options,
+                                      const struct sp_scanner_options *options,
                                       struct sp_tracker *tracker, struct sp_sink *sink)
 {
     const struct sp_tracked_process *process = sp_tracker_process(tracker, snapshot->pid);
@@ -181,7 +181,7 @@ static struct sp_error *state_exits(const struct sp_snapshot *snapshot, struct s
 }
 
 struct sp_error *sp_snapshot_state(struct sp_snapshot *snapshot,
-                                   const struct sp_survey_options *options,
+                                   const struct sp_scanner_options *options,
                                    struct sp_tracker *tracker, struct sp_sink *sink)
 {
     bool is_whole = snapshot->parts == SP_SNAPSHOT_WHOLE && snapshot->threads.count;

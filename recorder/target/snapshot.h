@@ -27,5 +27,5 @@ void sp_snapshot_free(struct sp_snapshot *snapshot);
 
 /* Passes on the records that make the tracker agree with the snapshot, which it uses up. */
 SP_MUST_CHECK struct sp_error *sp_snapshot_state(struct sp_snapshot *snapshot,
-                                                 const struct sp_survey_options *options,
+                                                 const struct sp_scanner_options *options,
                                                  struct sp_tracker *tracker, struct sp_sink *sink);

@@ -67,10 +67,10 @@ static void add_slot(struct sp_counters *counters, const char *name,
                      struct perf_event_attr attributes, enum sp_ring_kind ring, uint32_t event)
 {
     counters->slots[counters->slot_count++] =
-        (struct sp_slot){.name = name,
-                         .attributes = attributes,
-                         .layout = sp_perf_layout_of(&attributes, SP_ARCH_HOST, event),
-                         .ring = ring};
+        (struct sp_counter_slot){.name = name,
+                                 .attributes = attributes,
+                                 .layout = sp_perf_layout_of(&attributes, SP_ARCH_HOST, event),
+                                 .ring = ring};
 }
 
 static void add_event_slot(struct sp_counters *counters, const char *name,
@@ -89,7 +89,7 @@ static void add_optional_slots(struct sp_counters *counters, const struct sp_per
         add_slot(counters, "context switches", attributes, SP_RING_SWITCHES, 0);
     }
     if (host->may_starve && host->plan.shed_stack_size && sp_perf_thread_period_ns(options)) {
-        const struct sp_slot *whole = &counters->slots[counters->cpu_slot];
+        const struct sp_counter_slot *whole = &counters->slots[counters->cpu_slot];
         struct perf_event_attr attributes = whole->attributes;
         attributes.sample_stack_user = host->plan.shed_stack_size;
         attributes.disabled = 1;
@@ -150,7 +150,7 @@ void sp_counters_free(struct sp_counters *counters)
 }
 
 static struct sp_error *explain_failure(const struct sp_counters *counters,
-                                        const struct sp_slot *slot, int errnum)
+                                        const struct sp_counter_slot *slot, int errnum)
 {
     bool is_hardware = slot->attributes.type != PERF_TYPE_SOFTWARE;
     if (is_hardware && (errnum == ENOENT || errnum == EOPNOTSUPP || errnum == EINVAL))
@@ -186,7 +186,7 @@ static struct sp_error *connect_counter(const struct sp_counter *counter)
 static struct sp_error *open_counter(struct sp_counters *counters, int target,
                                      struct sp_counter counter)
 {
-    const struct sp_slot *slot = &counters->slots[counter.slot];
+    const struct sp_counter_slot *slot = &counters->slots[counter.slot];
     SP_TRY(sp_vector_reserve(&counters->open, 1));
     counter.fd =
         sp_perf_event_open(&slot->attributes, target, counter.ring->cpu,
@@ -309,7 +309,7 @@ void sp_counters_update_scales(struct sp_counters *counters, uint64_t now_ns)
         return;
     counters->next_scaling_ns = UINT64_MAX;
     for (uint32_t number = 1; number < counters->needed_slots; number++) {
-        struct sp_slot *slot = &counters->slots[number];
+        struct sp_counter_slot *slot = &counters->slots[number];
         if (slot->attributes.type == PERF_TYPE_SOFTWARE)
             continue;
         uint64_t counted_ns = read_running_ns(counters, number);

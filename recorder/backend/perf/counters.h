@@ -12,7 +12,7 @@ enum {
     SP_MAX_SLOTS = SP_MAX_CHOSEN_EVENTS + 4
 };
 
-struct sp_slot {
+struct sp_counter_slot {
     const char *name;
     struct perf_event_attr attributes;
     struct sp_perf_layout layout;
@@ -31,7 +31,7 @@ struct sp_counter {
 struct sp_counters {
     const struct sp_perf_host *host;
     enum sp_target_kind target_kind;
-    struct sp_slot slots[SP_MAX_SLOTS];
+    struct sp_counter_slot slots[SP_MAX_SLOTS];
     uint32_t slot_count, needed_slots;
     uint32_t cpu_slot, shed_slot; /* 0 where there is none */
     uint64_t next_scaling_ns;

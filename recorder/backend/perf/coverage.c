@@ -16,7 +16,7 @@ struct balance {
 
 struct sp_account {
     uint32_t pid, tid;
-    uint64_t since_ns; /* of its last sample, report or arrival on a CPU */
+    uint64_t since_ns; /* of its last sample, report or switch onto a CPU */
     uint64_t last_ran_ns, total_ns;
     SP_VECTOR(struct balance) balances; /* that of its latest CPU comes first */
 };
@@ -226,8 +226,8 @@ static struct sp_error *follow_exit(struct sp_coverage *coverage, struct sp_cove
 }
 
 /* An exit is over when another thread gets its CPU, or one that may have waited for it wakes. */
-static struct sp_error *follow_arrival(struct sp_coverage *coverage, size_t place,
-                                       const struct sp_record *record)
+static struct sp_error *follow_switch_in(struct sp_coverage *coverage, size_t place,
+                                         const struct sp_record *record)
 {
     if (record->time_ns - coverage->cpus.items[place].left_ns > LONGEST_SWITCH_NS)
         coverage->cpus.items[place].previous_tid = 0;
@@ -237,7 +237,7 @@ static struct sp_error *follow_arrival(struct sp_coverage *coverage, size_t plac
             SP_TRY(end_exit(coverage, cpu, record->time_ns));
     }
     SP_TRY(start_running(coverage, place, record));
-    coverage->arrivals++;
+    coverage->switches_in++;
     const struct sp_covered_cpu *cpu = &coverage->cpus.items[place];
     if (cpu->previous_tid && cpu->previous_tid != record->tid)
         cpu->running->balances.items[0].shares_timer = true;
@@ -259,7 +259,7 @@ struct sp_error *sp_coverage_observe(struct sp_coverage *coverage, size_t place,
     case SP_RECORD_SWITCH:
         cpu->has_switched = true;
         if (!(record->context_switch.flags & SP_SWITCH_OUT))
-            return follow_arrival(coverage, place, record);
+            return follow_switch_in(coverage, place, record);
         if (is_running)
             SP_TRY(charge(coverage, cpu, record->time_ns, 0));
         cpu->running = NULL;

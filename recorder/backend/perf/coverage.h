@@ -44,7 +44,7 @@ struct sp_coverage {
     size_t next_report;
     size_t exiting_threads;
     uint64_t switch_cost_ns; /* the CPU time of each turn on a CPU that its switches do not show */
-    uint64_t between_switches_ns, arrivals, losses; /* totals, from which that is found */
+    uint64_t between_switches_ns, switches_in, losses; /* totals, from which that is found */
 };
 
 SP_MUST_CHECK struct sp_error *sp_coverage_init(struct sp_coverage *coverage, size_t cpus,

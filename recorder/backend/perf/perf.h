@@ -17,11 +17,3 @@ struct sp_perf_options {
 /* Maps the rings. `*refused` tells whether an error means that we get no perf events at all. */
 SP_MUST_CHECK struct sp_error *sp_perf_backend_create(const struct sp_perf_options *options,
                                                       struct sp_backend **backend, bool *refused);
-
-uint32_t sp_perf_stack_size(struct sp_backend *backend);
-bool sp_perf_has_wait_stacks(struct sp_backend *backend);
-
-/* For a target other than a command. The first opens the events, and starts the sideband; the
- * second starts the samples. Read /proc in between, so that nothing falls between it and them. */
-SP_MUST_CHECK struct sp_error *sp_perf_attach(struct sp_backend *backend);
-SP_MUST_CHECK struct sp_error *sp_perf_start(struct sp_backend *backend);

@@ -8,14 +8,14 @@
 #define HIGHEST_COST_NS 20000
 
 enum {
-    FEWEST_ARRIVALS = 300
+    FEWEST_SWITCHES = 300
 };
 
 void sp_switch_meter_begin(struct sp_switch_meter *meter, struct sp_counters *counters,
                            const struct sp_coverage *coverage, uint64_t time_ns)
 {
     meter->reading_ns = 0;
-    if (time_ns < meter->next_ns || coverage->arrivals - meter->arrivals < FEWEST_ARRIVALS)
+    if (time_ns < meter->next_ns || coverage->switches_in - meter->switches_in < FEWEST_SWITCHES)
         return;
     /* A reading visits every thread's counter on every CPU. */
     uint64_t visits = SP_MAX(counters->open.count, coverage->accounts.count * coverage->cpus.count);
@@ -29,11 +29,12 @@ bool sp_switch_meter_end(struct sp_switch_meter *meter, struct sp_coverage *cove
         return false;
     int64_t counted_ns = (int64_t)(meter->reading_ns - meter->counted_ns);
     int64_t shown_ns = (int64_t)(coverage->between_switches_ns - meter->between_switches_ns);
-    int64_t cost_ns = (counted_ns - shown_ns) / (int64_t)(coverage->arrivals - meter->arrivals);
+    int64_t cost_ns =
+        (counted_ns - shown_ns) / (int64_t)(coverage->switches_in - meter->switches_in);
     bool is_sound = meter->losses == coverage->losses && cost_ns <= HIGHEST_COST_NS;
     *meter = (struct sp_switch_meter){.counted_ns = meter->reading_ns,
                                       .between_switches_ns = coverage->between_switches_ns,
-                                      .arrivals = coverage->arrivals,
+                                      .switches_in = coverage->switches_in,
                                       .losses = coverage->losses,
                                       .next_ns = meter->next_ns};
     if (is_sound)

@@ -10,7 +10,7 @@
 
 /* Zeroed, it has measured nothing. */
 struct sp_switch_meter {
-    uint64_t counted_ns, between_switches_ns, arrivals, losses; /* at the last measurement */
+    uint64_t counted_ns, between_switches_ns, switches_in, losses; /* at the last measurement */
     uint64_t next_ns;
     uint64_t reading_ns; /* taken at the start of this round, or 0 */
 };

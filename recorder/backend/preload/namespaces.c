@@ -41,7 +41,7 @@ uint32_t sp_next_task_id(DIR *directory)
     return id;
 }
 
-static struct sp_error *survey(struct sp_map *outer_ids, uint32_t pid_namespace)
+static struct sp_error *read_outer_ids(struct sp_map *outer_ids, uint32_t pid_namespace)
 {
     SP_AUTO(closedir) DIR *processes = opendir("/proc");
     for (uint32_t pid; (pid = sp_next_task_id(processes));) {
@@ -85,17 +85,17 @@ static void convert(const struct sp_map *outer_ids, struct sp_message *message)
 struct sp_error *sp_convert_ids(struct sp_translator *translator)
 {
     enum {
-        MOST_SURVEYS = 64
+        MOST_NAMESPACES_A_ROUND = 64
     };
     struct sp_inbox *inbox = &translator->inbox;
-    SP_AUTO_MAP struct sp_map surveyed = {0};
+    SP_AUTO_MAP struct sp_map scanned = {0};
     SP_FOR_EACH (item, &inbox->messages) {
         uint32_t inner = (*item)->pid_namespace;
-        if (!inner || (*item)->kind > SP_MESSAGE_EXEC || sp_map_find(&surveyed, inner) ||
-            surveyed.count == MOST_SURVEYS)
+        if (!inner || (*item)->kind > SP_MESSAGE_EXEC || sp_map_find(&scanned, inner) ||
+            scanned.count == MOST_NAMESPACES_A_ROUND)
             continue;
-        SP_TRY(sp_map_set(&surveyed, inner, 1));
-        SP_TRY(survey(&translator->outer_ids, inner));
+        SP_TRY(sp_map_set(&scanned, inner, 1));
+        SP_TRY(read_outer_ids(&translator->outer_ids, inner));
     }
     size_t kept = 0;
     SP_FOR_EACH (item, &inbox->messages) {

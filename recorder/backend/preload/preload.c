@@ -51,11 +51,37 @@ static struct sp_error *describe(struct sp_backend *backend, struct sp_sink *sin
                                   : NULL;
 }
 
-static struct sp_error *follow_command(struct sp_backend *backend, pid_t pid)
+/* The environment that loads the agent into the command. */
+static struct sp_error *make_environment(struct agent_backend *agent, char *const *command,
+                                         char ***environment)
+{
+    if (sp_find_program(command[0], getenv("PATH"), agent->command_path))
+        agent->command_obstacle = sp_program_obstacle(agent->command_path);
+    else
+        snprintf(agent->command_path, sizeof agent->command_path, "%s", command[0]);
+
+    char address[SP_AGENT_ADDRESS_SIZE];
+    snprintf(address, sizeof address, "%0*x.%0*x.%x:%" PRIx64 ":%s", SP_FORBIDDEN_CALLS_DIGITS, 0,
+             SP_FILTER_COUNT_DIGITS, sp_count_filters(), agent->link.segment_id, agent->link.cookie,
+             agent->library.path);
+    free(agent->environment);
+    agent->environment = calloc(sp_environment_room(environ, address), sizeof(char *));
+    SP_TRY_ALLOC(agent->environment);
+    bool can_load = agent->command_obstacle != SP_OBSTACLE_FOREIGN;
+    sp_edit_environment(environ, agent->library.path, can_load ? address : NULL,
+                        agent->environment);
+    *environment = agent->environment;
+    return NULL;
+}
+
+static struct sp_error *follow_command(struct sp_backend *backend, pid_t pid, char *const *command,
+                                       char ***environment)
 {
     struct agent_backend *agent = agent_of(backend);
     struct sp_translator *translator = &agent->translator;
-    translator->now_ns = translator->paused_ns = sp_clock_ns(CLOCK_MONOTONIC);
+    SP_TRY(make_environment(agent, command, environment));
+    translator->now_ns = sp_clock_ns(CLOCK_MONOTONIC);
+    translator->paused_ns = translator->now_ns;
     agent->command_pid = pid;
     return sp_expect_program(translator, pid, 0, agent->command_path, agent->command_obstacle,
                              translator->now_ns);
@@ -128,6 +154,40 @@ static struct sp_error *next(struct sp_backend *backend, struct sp_record **reco
     return NULL;
 }
 
+/* Takes the time to be spread evenly over its span. */
+static void cut_off_pause(const struct sp_translator *translator, struct sp_record *record)
+{
+    struct sp_unsampled_record *unsampled = &record->unsampled;
+    uint64_t resumed_ns = sp_resumed_before(translator, record->time_ns);
+    if (unsampled->start_ns >= resumed_ns)
+        return;
+    double share =
+        (double)(record->time_ns - resumed_ns) / (double)(record->time_ns - unsampled->start_ns);
+    unsampled->weight = (uint64_t)((double)unsampled->weight * share);
+    unsampled->start_ns = resumed_ns;
+}
+
+/* Marks the agent's own mapping, and leaves out what was measured while the program had paused. */
+static bool admit(struct sp_backend *backend, struct sp_record *record)
+{
+    const struct agent_backend *agent = agent_of(backend);
+    if (record->type == SP_RECORD_MAP && record->map.path &&
+        strstr(record->map.path, SP_AGENT_NAME)) {
+        record->map.flags |= SP_MAP_AGENT;
+        /* The kernel's name for a file in memory cannot be opened. */
+        if (agent->library.memory_fd >= 0)
+            record->map.path = agent->library.path;
+    }
+    bool is_measurement =
+        record->type == SP_RECORD_SAMPLE || record->type == SP_RECORD_UNSAMPLED ||
+        (record->type == SP_RECORD_SWITCH && record->context_switch.flags & SP_SWITCH_OUT);
+    if (is_measurement && sp_is_paused_at(&agent->translator, record->time_ns))
+        return false;
+    if (record->type == SP_RECORD_UNSAMPLED)
+        cut_off_pause(&agent->translator, record);
+    return true;
+}
+
 static bool cpu_time(struct sp_backend *backend, uint64_t *total_ns)
 {
     const struct sp_translator *translator = &agent_of(backend)->translator;
@@ -139,8 +199,9 @@ static bool cpu_time(struct sp_backend *backend, uint64_t *total_ns)
     return true;
 }
 
-static void stop(struct sp_backend *backend)
+static void stop(struct sp_backend *backend, uint64_t command_cpu_time_ns)
 {
+    agent_of(backend)->command_cpu_time_ns = command_cpu_time_ns;
     sp_agent_link_hang_up(&agent_of(backend)->link);
 }
 
@@ -159,6 +220,7 @@ static const struct sp_backend_operations operations = {
     .follow_command = follow_command,
     .begin_round = begin_round,
     .next = next,
+    .admit = admit,
     .cpu_time = cpu_time,
     .stop = stop,
     .destroy = destroy,
@@ -203,72 +265,20 @@ struct sp_error *sp_agent_backend_create(const struct sp_agent_options *options,
         .pausing = options->paused,
     };
     struct sp_error *error = sp_agent_library_install(options->heap_interval, &agent->library);
-    if (error || (error = sp_agent_link_open(&agent->link, settings))) {
+    if (!error)
+        error = sp_agent_link_open(&agent->link, settings);
+    if (error) {
         destroy(&agent->backend);
         return error;
     }
-    agent->backend = (struct sp_backend){&operations, agent->link.wake_fd, ROUND_INTERVAL_NS};
+    agent->backend = (struct sp_backend){
+        .operations = &operations,
+        .traits = {.name = "signal",
+                   .stack_size = options->stack_size,
+                   .reports_command_lines = true},
+        .wake_fd = agent->link.wake_fd,
+        .longest_interval_ns = ROUND_INTERVAL_NS,
+    };
     *backend = &agent->backend;
     return NULL;
-}
-
-struct sp_error *sp_agent_environment(struct sp_backend *backend, char *const *command,
-                                      char ***environment)
-{
-    struct agent_backend *agent = agent_of(backend);
-    if (sp_find_program(command[0], getenv("PATH"), agent->command_path))
-        agent->command_obstacle = sp_program_obstacle(agent->command_path);
-    else
-        snprintf(agent->command_path, sizeof agent->command_path, "%s", command[0]);
-
-    char address[SP_AGENT_ADDRESS_SIZE];
-    snprintf(address, sizeof address, "%0*x.%0*x.%x:%" PRIx64 ":%s", SP_FORBIDDEN_CALLS_DIGITS, 0,
-             SP_FILTER_COUNT_DIGITS, sp_count_filters(), agent->link.segment_id, agent->link.cookie,
-             agent->library.path);
-    free(agent->environment);
-    agent->environment = calloc(sp_environment_room(environ, address), sizeof(char *));
-    SP_TRY_ALLOC(agent->environment);
-    bool can_load = agent->command_obstacle != SP_OBSTACLE_FOREIGN;
-    sp_edit_environment(environ, agent->library.path, can_load ? address : NULL,
-                        agent->environment);
-    *environment = agent->environment;
-    return NULL;
-}
-
-void sp_agent_reap_command(struct sp_backend *backend, uint64_t cpu_time_ns)
-{
-    agent_of(backend)->command_cpu_time_ns = cpu_time_ns;
-}
-
-/* Takes the time to be spread evenly over its span. */
-static void cut_off_pause(const struct sp_translator *translator, struct sp_record *record)
-{
-    struct sp_unsampled_record *unsampled = &record->unsampled;
-    uint64_t resumed_ns = sp_resumed_before(translator, record->time_ns);
-    if (unsampled->start_ns >= resumed_ns)
-        return;
-    double share =
-        (double)(record->time_ns - resumed_ns) / (double)(record->time_ns - unsampled->start_ns);
-    unsampled->weight = (uint64_t)((double)unsampled->weight * share);
-    unsampled->start_ns = resumed_ns;
-}
-
-bool sp_agent_admit(struct sp_backend *backend, struct sp_record *record)
-{
-    const struct agent_backend *agent = agent_of(backend);
-    if (record->type == SP_RECORD_MAP && record->map.path &&
-        strstr(record->map.path, SP_AGENT_NAME)) {
-        record->map.flags |= SP_MAP_AGENT;
-        /* The kernel's name for a file in memory cannot be opened. */
-        if (agent->library.memory_fd >= 0)
-            record->map.path = agent->library.path;
-    }
-    bool is_measurement =
-        record->type == SP_RECORD_SAMPLE || record->type == SP_RECORD_UNSAMPLED ||
-        (record->type == SP_RECORD_SWITCH && record->context_switch.flags & SP_SWITCH_OUT);
-    if (is_measurement && sp_is_paused_at(&agent->translator, record->time_ns))
-        return false;
-    if (record->type == SP_RECORD_UNSAMPLED)
-        cut_off_pause(&agent->translator, record);
-    return true;
 }
