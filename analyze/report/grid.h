@@ -2,9 +2,9 @@
 #pragma once
 
 #include "analyze/report/printer.h"
-#include "analyze/report/shorten.h"
 #include "formats/base/arena.h"
 #include "formats/base/vector.h"
+#include "formats/export/shorten.h"
 
 /* A column no sparer than this stays for as long as the names remain legible. */
 enum {

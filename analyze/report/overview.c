@@ -2,13 +2,6 @@
 
 #include "formats/base/text.h"
 
-enum sp_measure sp_measure_of(const struct sp_profile_event *event)
-{
-    if (event->unit == SP_PROFILE_NANOSECONDS)
-        return SP_MEASURE_TIME;
-    return event->unit == SP_PROFILE_BYTES ? SP_MEASURE_BYTES : SP_MEASURE_COUNT;
-}
-
 static void add_figures(struct sp_profile_figures *sum, const struct sp_profile_figures *figures)
 {
     sum->samples = sp_saturating_sum(sum->samples, figures->samples);

@@ -13,8 +13,6 @@ struct sp_overview {
 
 struct sp_overview sp_overview_of(const struct sp_profile *profile);
 
-enum sp_measure sp_measure_of(const struct sp_profile_event *event);
-
 /* The first line of a report: the event, its total and the filters. */
 void sp_print_overview(struct sp_printer *printer, const struct sp_profile *profile);
 

@@ -3,9 +3,9 @@
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
-#include "analyze/report/escape.h"
-#include "analyze/report/shorten.h"
 #include "formats/base/file.h"
+#include "formats/export/escape.h"
+#include "formats/export/shorten.h"
 
 enum {
     LEAST_WIDTH = 20,

@@ -1,9 +1,9 @@
 #include "analyze/report/results.h"
 
-#include "analyze/report/escape.h"
 #include "analyze/report/table.h"
 #include "formats/base/interner.h"
 #include "formats/base/text.h"
+#include "formats/export/escape.h"
 
 struct results {
     struct sp_result_visitor visitor;

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "analyze/report/quantity.h"
 #include "formats/base/file.h"
 #include "formats/base/text.h"
+#include "formats/export/quantity.h"
 
 enum {
     MOST_BYTES = 64 << 20

@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "analyze/report/escape.h"
+#include "formats/export/escape.h"
+#include "formats/export/json_writer.h"
 
 enum {
     BAR_CELLS = 10,

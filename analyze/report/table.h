@@ -4,7 +4,7 @@
 
 #include "analyze/query/value.h"
 #include "analyze/report/grid.h"
-#include "analyze/report/quantity.h"
+#include "formats/export/quantity.h"
 
 enum sp_column_kind {
     SP_COLUMN_PLAIN,    /* text, or a number as it is */

@@ -5,6 +5,7 @@
 #include "formats/base/map.h"
 #include "formats/export/exporter.h"
 #include "formats/export/firefox_thread.h"
+#include "formats/export/json_writer.h"
 
 enum {
     PROCESSED_VERSION = 49,

@@ -2,22 +2,36 @@
 
 #include "formats/base/interner.h"
 #include "formats/base/map.h"
+#include "formats/export/json_writer.h"
+#include "formats/profile/paths.h"
 
 /* A table's rows are kept as numbers, and written column by column. */
-enum column_kind {
+enum firefox_column_kind {
     INTEGERS, /* NONE is null */
     MILLISECONDS,
     CONSTANT,
 };
 #define NONE INT64_MIN
 
-struct column {
+enum {
+    SAMPLE_CELLS = 4
+};
+
+enum firefox_stack_column {
+    STACK_PREFIX,
+    STACK_FRAME,
+    STACK_CATEGORY,
+    STACK_SUBCATEGORY,
+    STACK_COLUMNS,
+};
+
+struct firefox_column {
     const char *name;
-    enum column_kind kind;
+    enum firefox_column_kind kind;
     const char *constant;
 };
 
-struct table {
+struct firefox_table {
     SP_VECTOR(int64_t) cells; /* row by row, without the constant columns */
     size_t rows;
     struct sp_map indexes; /* from what a row stands for */
@@ -26,15 +40,17 @@ struct table {
 struct sp_firefox_thread {
     const struct sp_profile *profile;
     const struct sp_profile_thread *source;
-    struct table samples, markers, stacks, frames, functions, resources;
-    struct sp_map leaves; /* from a stack's id to its row */
+    struct firefox_table samples, markers, frames, functions, resources;
+    SP_VECTOR(struct sp_path) stacks;
+    struct sp_map stack_numbers; /* from a stack's id to its path's number */
     struct sp_interner strings;
 };
 
 struct sp_error *sp_firefox_thread_create(const struct sp_profile *profile, uint32_t thread_id,
                                           struct sp_firefox_thread **thread)
 {
-    SP_TRY_ALLOC(*thread = calloc(1, sizeof **thread));
+    *thread = calloc(1, sizeof **thread);
+    SP_TRY_ALLOC(*thread);
     (*thread)->profile = profile;
     (*thread)->source = &profile->threads.items[thread_id];
     return NULL;
@@ -44,18 +60,19 @@ void sp_firefox_thread_destroy(struct sp_firefox_thread *thread)
 {
     if (!thread)
         return;
-    struct table *tables[] = {&thread->samples, &thread->markers,   &thread->stacks,
-                              &thread->frames,  &thread->functions, &thread->resources};
+    struct firefox_table *tables[] = {&thread->samples, &thread->markers, &thread->frames,
+                                      &thread->functions, &thread->resources};
     for (size_t i = 0; i < SP_COUNT_OF(tables); i++) {
         sp_vector_free(&tables[i]->cells);
         sp_map_free(&tables[i]->indexes);
     }
-    sp_map_free(&thread->leaves);
+    sp_vector_free(&thread->stacks);
+    sp_map_free(&thread->stack_numbers);
     sp_interner_free(&thread->strings);
     free(thread);
 }
 
-static struct sp_error *add_cells(struct table *table, const int64_t *cells, size_t size)
+static struct sp_error *add_cells(struct firefox_table *table, const int64_t *cells, size_t size)
 {
     for (size_t i = 0; i < size / sizeof *cells; i++)
         SP_TRY(sp_vector_push(&table->cells, cells[i]));
@@ -66,19 +83,22 @@ static struct sp_error *add_cells(struct table *table, const int64_t *cells, siz
     add_cells(table, (int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__}))
 
 /* If `key` has no row, `*index` is that of the row which the caller must add next. */
-static bool find_row(const struct table *table, uint64_t key, int64_t *index)
+static bool find_row(const struct firefox_table *table, uint64_t key, int64_t *index)
 {
     const struct sp_map_entry *entry = sp_map_find(&table->indexes, key);
     *index = (int64_t)(entry ? entry->value : table->rows);
-    return entry;
+    return entry != NULL;
 }
 
 static struct sp_error *string_index(struct sp_firefox_thread *thread, const char *text,
                                      int64_t *index)
 {
+    *index = NONE;
+    if (!text)
+        return NULL;
     uint32_t number = 0;
-    SP_TRY(text ? sp_intern_string(&thread->strings, text, &number) : NULL);
-    *index = text ? number : NONE;
+    SP_TRY(sp_intern_string(&thread->strings, text, &number));
+    *index = number;
     return NULL;
 }
 
@@ -110,9 +130,14 @@ static struct sp_error *function_index(struct sp_firefox_thread *thread, uint32_
 
 static int64_t category_of(const struct sp_profile_frame *frame)
 {
-    return frame->kind == SP_PROFILE_KERNEL ? SP_FIREFOX_KERNEL
-           : frame->kind == SP_PROFILE_JIT  ? SP_FIREFOX_JIT
-                                            : SP_FIREFOX_USER;
+    switch (frame->kind) {
+    case SP_PROFILE_KERNEL:
+        return SP_FIREFOX_KERNEL;
+    case SP_PROFILE_JIT:
+        return SP_FIREFOX_JIT;
+    default:
+        return SP_FIREFOX_USER;
+    }
 }
 
 static struct sp_error *frame_index(struct sp_firefox_thread *thread,
@@ -130,35 +155,56 @@ static struct sp_error *frame_index(struct sp_firefox_thread *thread,
     return sp_map_set(&thread->frames.indexes, frame->id, *index);
 }
 
-static struct sp_error *stack_index(struct sp_firefox_thread *thread, uint32_t stack_id,
-                                    int64_t *index)
+/* Numbers the stack, and gives its frames their rows. */
+static struct sp_error *number_stack(struct sp_firefox_thread *thread, uint32_t stack_id,
+                                     int64_t *number)
 {
-    const struct sp_map_entry *known = sp_map_find(&thread->leaves, stack_id);
-    *index = known ? (int64_t)known->value : NONE;
-    if (known)
+    const struct sp_map_entry *known = sp_map_find(&thread->stack_numbers, stack_id);
+    if (known) {
+        *number = (int64_t)known->value;
         return NULL;
+    }
+    struct sp_path path = {.stack = thread->profile->stacks.items[stack_id],
+                           .number = (uint32_t)thread->stacks.count};
     int64_t inline_depth = 0;
-    for (uint32_t depth = thread->profile->stacks.items[stack_id].depth; depth--;) {
+    for (uint32_t depth = path.stack.depth; depth-- > 0;) {
         const struct sp_profile_frame *frame =
             sp_profile_frame_at(thread->profile, stack_id, depth);
-        int64_t prefix = *index, frame_row;
-        uint64_t key = (uint64_t)(prefix == NONE ? 0 : prefix + 1) << 32 | frame->id;
         inline_depth = frame->inlined ? inline_depth + 1 : 0;
-        if (find_row(&thread->stacks, key, index))
-            continue;
-        SP_TRY(frame_index(thread, frame, inline_depth, &frame_row));
-        SP_TRY(ADD_ROW(&thread->stacks, prefix, frame_row, category_of(frame)));
-        SP_TRY(sp_map_set(&thread->stacks.indexes, key, *index));
+        int64_t row;
+        SP_TRY(frame_index(thread, frame, inline_depth, &row));
     }
-    return sp_map_set(&thread->leaves, stack_id, *index);
+    *number = path.number;
+    SP_TRY(sp_vector_push(&thread->stacks, path));
+    return sp_map_set(&thread->stack_numbers, stack_id, path.number);
+}
+
+/* The stack table has a row for each node of the call tree, in the order of the sorted stacks. This
+ * replaces each sample's stack number by the row at which that stack ends, and counts the rows. */
+static struct sp_error *find_stack_rows(struct sp_firefox_thread *thread, int64_t *rows)
+{
+    SP_AUTO_VECTOR SP_VECTOR(int64_t) leaf_rows = {0};
+    SP_TRY(sp_vector_resize(&leaf_rows, thread->stacks.count));
+    sp_sort_paths(thread->stacks.items, thread->stacks.count);
+    *rows = 0;
+    SP_FOR_EACH (path, &thread->stacks) {
+        *rows += sp_path_length(path) - path->shared;
+        leaf_rows.items[path->number] = *rows - 1;
+    }
+    for (size_t row = 0; row < thread->samples.rows; row++) {
+        int64_t *stack = &thread->samples.cells.items[row * SAMPLE_CELLS];
+        *stack = leaf_rows.items[*stack];
+    }
+    return NULL;
 }
 
 struct sp_error *sp_firefox_thread_add(struct sp_firefox_thread *thread,
                                        const struct sp_profile_sample *sample)
 {
     int64_t stack;
-    SP_TRY(stack_index(thread, sample->stack_id, &stack));
-    return ADD_ROW(&thread->samples, stack, sample->time_ns, sample->weight, sample->weight);
+    SP_TRY(number_stack(thread, sample->stack_id, &stack));
+    const int64_t cells[SAMPLE_CELLS] = {stack, sample->time_ns, sample->weight, sample->weight};
+    return add_cells(&thread->samples, cells, sizeof cells);
 }
 
 struct sp_error *sp_firefox_thread_mark(struct sp_firefox_thread *thread, const char *name,
@@ -169,7 +215,8 @@ struct sp_error *sp_firefox_thread_mark(struct sp_firefox_thread *thread, const 
     return ADD_ROW(&thread->markers, name_index, start_ns, end_ns);
 }
 
-static void put_cell(struct sp_buffer *out, const struct column *column, const int64_t *cell)
+static void put_cell(struct sp_buffer *out, const struct firefox_column *column,
+                     const int64_t *cell)
 {
     if (column->kind == CONSTANT)
         sp_buffer_text(out, column->constant);
@@ -183,20 +230,23 @@ static void put_cell(struct sp_buffer *out, const struct column *column, const i
 
 /* `columns` ends with one that has no name. The object is left open. */
 static struct sp_error *put_table(struct sp_output *output, const char *name,
-                                  const struct table *table, const struct column *columns)
+                                  const struct firefox_table *table,
+                                  const struct firefox_column *columns)
 {
     struct sp_buffer *out = &output->buffer;
     size_t width = table->rows ? table->cells.count / table->rows : 0, offset = 0;
     sp_buffer_printf(out, ",\n\"%s\":{\"length\":%zu", name, table->rows);
-    for (const struct column *column = columns; column->name; column++) {
+    for (const struct firefox_column *column = columns; column->name; column++) {
         sp_buffer_printf(out, ",\"%s\":[", column->name);
         for (size_t row = 0; row < table->rows; row++) {
-            sp_buffer_text(out, row ? "," : "");
+            if (row > 0)
+                sp_buffer_byte(out, ',');
             put_cell(out, column, &table->cells.items[row * width + offset]);
             SP_TRY(sp_output_drain(output));
         }
         sp_buffer_byte(out, ']');
-        offset += column->kind != CONSTANT;
+        if (column->kind != CONSTANT)
+            offset++;
     }
     return NULL;
 }
@@ -209,7 +259,7 @@ static struct sp_error *put_samples(const struct sp_firefox_thread *thread,
                                                [SP_PROFILE_BYTES] = "bytes"};
     enum sp_profile_unit unit = thread->profile->event->unit;
     bool is_cpu_time = unit == SP_PROFILE_NANOSECONDS && !thread->profile->event->is_wait;
-    const struct column columns[] = {
+    const struct firefox_column columns[] = {
         {.name = "stack"},
         {"time", MILLISECONDS, NULL},
         {"weight", unit == SP_PROFILE_NANOSECONDS ? MILLISECONDS : INTEGERS, NULL},
@@ -222,19 +272,16 @@ static struct sp_error *put_samples(const struct sp_firefox_thread *thread,
 
 static struct sp_error *put_tables(const struct sp_firefox_thread *thread, struct sp_output *output)
 {
-    static const struct table empty;
+    static const struct firefox_table empty;
     /* clang-format off */
     const struct {
         const char *name;
-        const struct table *table;
-        struct column columns[11];
+        const struct firefox_table *table;
+        struct firefox_column columns[11];
     } tables[] = {
         {"markers", &thread->markers,
          {{.name = "name"}, {"startTime", MILLISECONDS, NULL}, {"endTime", MILLISECONDS, NULL},
           {"phase", CONSTANT, "1"}, {"category", CONSTANT, "0"}, {"data", CONSTANT, "null"}}},
-        {"stackTable", &thread->stacks,
-         {{.name = "prefix"}, {.name = "frame"}, {.name = "category"},
-          {"subcategory", CONSTANT, "0"}}},
         {"frameTable", &thread->frames,
          {{.name = "address"}, {.name = "inlineDepth"}, {.name = "category"}, {.name = "func"},
           {.name = "line"}, {"column", CONSTANT, "null"}, {"subcategory", CONSTANT, "0"},
@@ -254,6 +301,61 @@ static struct sp_error *put_tables(const struct sp_firefox_thread *thread, struc
         SP_TRY(put_table(output, tables[i].name, tables[i].table, tables[i].columns));
         sp_buffer_byte(&output->buffer, '}');
     }
+    return NULL;
+}
+
+static int64_t stack_cell(const struct sp_firefox_thread *thread, enum firefox_stack_column column,
+                          uint32_t frame_id, int64_t prefix)
+{
+    int64_t frame_row = 0;
+    switch (column) {
+    case STACK_PREFIX:
+        return prefix;
+    case STACK_FRAME:
+        find_row(&thread->frames, frame_id, &frame_row);
+        return frame_row;
+    case STACK_CATEGORY:
+        return category_of(&thread->profile->frames.items[frame_id]);
+    default:
+        return 0;
+    }
+}
+
+/* The table can be far larger than the stacks, so each column is worked out as it is written. */
+static struct sp_error *put_stack_column(const struct sp_firefox_thread *thread,
+                                         enum firefox_stack_column column, struct sp_output *output)
+{
+    static const struct firefox_column integers = {.kind = INTEGERS};
+    SP_AUTO_VECTOR SP_VECTOR(int64_t) ancestors = {0}; /* rows, after NONE for the root */
+    SP_TRY(sp_vector_push(&ancestors, NONE));
+    int64_t row = 0;
+    SP_FOR_EACH (path, &thread->stacks) {
+        ancestors.count = path->shared + 1;
+        for (uint32_t level = path->shared; level < sp_path_length(path); level++) {
+            int64_t cell =
+                stack_cell(thread, column, sp_path_label(path, level), ancestors.items[level]);
+            if (row > 0)
+                sp_buffer_byte(&output->buffer, ',');
+            put_cell(&output->buffer, &integers, &cell);
+            SP_TRY(sp_vector_push(&ancestors, row));
+            row++;
+        }
+        SP_TRY(sp_output_drain(output));
+    }
+    return NULL;
+}
+
+static struct sp_error *put_stack_table(const struct sp_firefox_thread *thread, int64_t rows,
+                                        struct sp_output *output)
+{
+    static const char *const names[STACK_COLUMNS] = {"prefix", "frame", "category", "subcategory"};
+    sp_buffer_printf(&output->buffer, ",\n\"stackTable\":{\"length\":%lld", (long long)rows);
+    for (enum firefox_stack_column column = 0; column < STACK_COLUMNS; column++) {
+        sp_buffer_printf(&output->buffer, ",\"%s\":[", names[column]);
+        SP_TRY(put_stack_column(thread, column, output));
+        sp_buffer_byte(&output->buffer, ']');
+    }
+    sp_buffer_byte(&output->buffer, '}');
     return NULL;
 }
 
@@ -289,11 +391,15 @@ struct sp_error *sp_firefox_thread_write(struct sp_firefox_thread *thread, uint6
     struct sp_buffer *out = &output->buffer;
     sp_buffer_byte(out, '{');
     put_identity(thread, earlier_uses, out);
+    int64_t stack_rows = 0;
+    SP_TRY(find_stack_rows(thread, &stack_rows));
     SP_TRY(put_samples(thread, output));
+    SP_TRY(put_stack_table(thread, stack_rows, output));
     SP_TRY(put_tables(thread, output));
     sp_buffer_text(out, ",\n\"stringArray\":[");
     for (uint32_t i = 0; i < thread->strings.keys.count; i++) {
-        sp_buffer_text(out, i ? "," : "");
+        if (i > 0)
+            sp_buffer_byte(out, ',');
         sp_append_json_string(out, sp_interned_string(&thread->strings, i));
         SP_TRY(sp_output_drain(output));
     }

@@ -1,6 +1,8 @@
 /* What the flame graph page and the SVG flame graph have in common. */
 #pragma once
 
+#include <assert.h>
+
 #include "formats/base/text.h"
 #include "formats/profile/profile.h"
 
@@ -10,22 +12,21 @@ enum {
     SP_FLAME_CUT = 3,
     SP_FLAME_KIND_MASK = 3,
     SP_FLAME_INLINED = 4,
-    SP_FLAME_STYLE_COUNT = 8,
 };
 
 static inline uint32_t sp_flame_style(const struct sp_profile_frame *frame)
 {
-    return frame->kind | (frame->inlined ? SP_FLAME_INLINED : 0);
+    if (frame->inlined)
+        return frame->kind | SP_FLAME_INLINED;
+    return frame->kind;
 }
 
 /* A stack that did not reach its root hangs from a box of this name, so that its outermost frame
- * does not pass for one. NULL for a complete stack, and for unsampled time. */
+ * does not pass for one.  */
 static inline const char *sp_flame_cut_name(enum sp_profile_unwind unwind)
 {
+    assert(sp_profile_lacks_callers(unwind));
     switch (unwind) {
-    case SP_PROFILE_COMPLETE:
-    case SP_PROFILE_UNSAMPLED:
-        return NULL;
     case SP_PROFILE_TRUNCATED:
         return "[truncated]";
     case SP_PROFILE_MISSING_BINARY:
@@ -44,5 +45,7 @@ static inline const char *sp_flame_title(const struct sp_profile_run *run)
 {
     if (run->command && *run->command)
         return run->command;
-    return run->source ? sp_base_name(run->source) : "profile";
+    if (run->source)
+        return sp_base_name(run->source);
+    return "profile";
 }

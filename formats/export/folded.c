@@ -3,95 +3,96 @@
 #include "formats/base/interner.h"
 #include "formats/base/text.h"
 #include "formats/export/exporter.h"
+#include "formats/profile/paths.h"
 
-struct line {
-    const uint32_t *names;
-    size_t depth;
-    int64_t weight;
+/* A frame's label is its name's place in sorted order, so sorting the paths sorts the lines. */
+struct folded_names {
+    struct sp_interner distinct;
+    SP_VECTOR(const char *) by_function, sorted;
+    SP_VECTOR(uint32_t) labels; /* by frame id */
 };
 
-struct folding {
-    const struct sp_profile *profile;
-    struct sp_interner names, paths;
-    SP_VECTOR(uint32_t) function_names; /* the name's number plus 1 */
-    SP_VECTOR(uint32_t) path;
-    SP_VECTOR(struct line) lines; /* by the path's number */
-};
-
-static void free_folding(struct folding *folding)
+static void free_names(struct folded_names *names)
 {
-    sp_interner_free(&folding->names);
-    sp_interner_free(&folding->paths);
-    sp_vector_free(&folding->function_names);
-    sp_vector_free(&folding->path);
-    sp_vector_free(&folding->lines);
+    sp_interner_free(&names->distinct);
+    sp_vector_free(&names->by_function);
+    sp_vector_free(&names->sorted);
+    sp_vector_free(&names->labels);
 }
 
-static struct sp_error *intern_name(struct folding *folding, uint32_t function_id)
+static struct sp_error *add_name(struct folded_names *names, const char *name)
 {
-    SP_AUTO_FREE char *name = sp_folded_name(folding->profile->functions.items[function_id].name);
-    SP_TRY_ALLOC(name);
+    SP_AUTO_FREE char *folded = sp_folded_name(name);
+    SP_TRY_ALLOC(folded);
     SP_AUTO_BUFFER struct sp_buffer printable = {0};
-    sp_append_printable(&printable, name);
+    sp_append_printable(&printable, folded);
     SP_TRY_ALLOC(sp_buffer_string(&printable));
     uint32_t number;
-    SP_TRY(sp_intern_string(&folding->names, sp_buffer_string(&printable), &number));
-    folding->function_names.items[function_id] = number + 1;
+    SP_TRY(sp_intern_string(&names->distinct, sp_buffer_string(&printable), &number));
+    const char *kept = sp_interned_string(&names->distinct, number);
+    if (number == names->sorted.count)
+        SP_TRY(sp_vector_push(&names->sorted, kept));
+    return sp_vector_push(&names->by_function, kept);
+}
+
+static int compare_names(const void *first, const void *second)
+{
+    return strcmp(*(const char *const *)first, *(const char *const *)second);
+}
+
+static struct sp_error *label_frames(const struct sp_profile *profile, struct folded_names *names)
+{
+    SP_FOR_EACH (function, &profile->functions)
+        SP_TRY(add_name(names, function->name));
+    sp_vector_sort(&names->sorted, compare_names);
+    SP_FOR_EACH (frame, &profile->frames) {
+        const char **found =
+            bsearch(&names->by_function.items[frame->function_id], names->sorted.items,
+                    names->sorted.count, sizeof *found, compare_names);
+        SP_TRY(sp_vector_push(&names->labels, (uint32_t)(found - names->sorted.items)));
+    }
     return NULL;
 }
 
-static struct sp_error *fold(struct folding *folding, uint32_t stack_id, int64_t weight)
+static struct sp_error *write_line(const struct folded_names *names, const struct sp_path *path,
+                                   int64_t weight, struct sp_output *output)
 {
-    uint32_t depth = folding->profile->stacks.items[stack_id].depth;
-    SP_TRY(sp_vector_resize(&folding->path, depth));
-    for (uint32_t i = 0; i < depth; i++) {
-        uint32_t function_id = sp_profile_frame_at(folding->profile, stack_id, i)->function_id;
-        if (!folding->function_names.items[function_id])
-            SP_TRY(intern_name(folding, function_id));
-        folding->path.items[depth - 1 - i] = folding->function_names.items[function_id] - 1;
+    for (uint32_t level = 0; level < sp_path_length(path); level++) {
+        if (level > 0)
+            sp_buffer_byte(&output->buffer, ';');
+        sp_buffer_text(&output->buffer, names->sorted.items[sp_path_label(path, level)]);
+        SP_TRY(sp_output_drain(output));
     }
-    uint32_t number;
-    SP_TRY(sp_intern(&folding->paths, folding->path.items, depth * sizeof(uint32_t), &number));
-    SP_TRY(sp_vector_resize(&folding->lines, folding->paths.keys.count));
-    struct line *line = &folding->lines.items[number];
-    line->names = (const void *)folding->paths.keys.items[number].data;
-    line->depth = depth;
-    line->weight += weight;
+    sp_buffer_byte(&output->buffer, ' ');
+    sp_append_integer(&output->buffer, weight);
+    sp_buffer_byte(&output->buffer, '\n');
     return NULL;
-}
-
-static int compare_lines(const void *first, const void *second, void *names)
-{
-    const struct line *a = first, *b = second;
-    for (size_t i = 0; i < a->depth && i < b->depth; i++) {
-        if (a->names[i] != b->names[i])
-            return strcmp(sp_interned_string(names, a->names[i]),
-                          sp_interned_string(names, b->names[i]));
-    }
-    return SP_COMPARE(a->depth, b->depth);
 }
 
 struct sp_error *sp_export_folded(const struct sp_profile *profile, struct sp_output *output)
 {
-    __attribute__((cleanup(free_folding))) struct folding folding = {.profile = profile};
+    __attribute__((cleanup(free_names))) struct folded_names names = {0};
     SP_AUTO_FREE struct sp_stack_weight *weights = NULL;
+    SP_AUTO_VECTOR SP_VECTOR(struct sp_path) paths = {0};
     SP_TRY(sp_profile_sum_stacks(profile, 0, &weights));
-    SP_TRY(sp_vector_resize(&folding.function_names, profile->functions.count));
-    for (uint32_t stack_id = 1; stack_id < profile->stacks.count; stack_id++) {
-        if (weights[stack_id].samples)
-            SP_TRY(fold(&folding, stack_id, weights[stack_id].weight));
+    SP_TRY(label_frames(profile, &names));
+    for (uint32_t id = 1; id < profile->stacks.count; id++) {
+        struct sp_path path = {
+            .stack = profile->stacks.items[id], .labels = names.labels.items, .number = id};
+        if (weights[id].samples)
+            SP_TRY(sp_vector_push(&paths, path));
     }
-    if (folding.lines.count)
-        qsort_r(folding.lines.items, folding.lines.count, sizeof(struct line), compare_lines,
-                &folding.names);
-    SP_FOR_EACH (line, &folding.lines) {
-        for (size_t i = 0; i < line->depth; i++) {
-            sp_buffer_text(&output->buffer, sp_interned_string(&folding.names, line->names[i]));
-            sp_buffer_byte(&output->buffer, i + 1 < line->depth ? ';' : ' ');
-            SP_TRY(sp_output_drain(output));
-        }
-        sp_append_integer(&output->buffer, line->weight);
-        sp_buffer_byte(&output->buffer, '\n');
+    sp_sort_paths(paths.items, paths.count);
+
+    int64_t weight = 0;
+    for (size_t i = 0; i < paths.count; i++) {
+        const struct sp_path *path = &paths.items[i], *next = path + 1;
+        weight += weights[path->number].weight;
+        bool next_reads_the_same = i + 1 < paths.count && next->shared == sp_path_length(next);
+        if (next_reads_the_same)
+            continue;
+        SP_TRY(write_line(&names, path, weight, output));
+        weight = 0;
     }
     return NULL;
 }

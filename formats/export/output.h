@@ -20,8 +20,9 @@ enum {
 /* Writes if enough is waiting, and reports an append that failed. */
 SP_MUST_CHECK static inline struct sp_error *sp_output_drain(struct sp_output *output)
 {
-    bool due = output->buffer.size >= SP_OUTPUT_BLOCK_SIZE || output->buffer.failed;
-    return due ? sp_output_flush(output) : NULL;
+    if (output->buffer.size < SP_OUTPUT_BLOCK_SIZE && !output->buffer.failed)
+        return NULL;
+    return sp_output_flush(output);
 }
 
 /* In decimal; quicker than printf. */
@@ -29,10 +30,3 @@ void sp_append_integer(struct sp_buffer *buffer, int64_t value);
 
 /* Exactly, with six decimals. */
 void sp_append_milliseconds(struct sp_buffer *buffer, int64_t ns);
-
-/* A JSON string with its quotes, or null for NULL. `text` is valid UTF-8. `<` is not escaped. */
-void sp_append_json_string(struct sp_buffer *buffer, const char *text);
-
-/* The object or array that json_pack makes of these, without its outer braces or brackets.
- * Do not use the `*` formats: without memory, jansson drops such a member and reports nothing. */
-void sp_append_json(struct sp_buffer *buffer, const char *format, ...);

@@ -1,5 +1,6 @@
 /* speedscope's format: a sampled profile for each thread, in time order. */
 #include "formats/export/exporter.h"
+#include "formats/export/json_writer.h"
 
 struct speedscope {
     const struct sp_profile *profile;

@@ -146,6 +146,12 @@ enum sp_profile_unwind {
     SP_PROFILE_UNSAMPLED, /* counted CPU time that no sample covers */
 };
 
+/* Whether the stack's outermost frame may not be its root. */
+static inline bool sp_profile_lacks_callers(enum sp_profile_unwind unwind)
+{
+    return unwind != SP_PROFILE_COMPLETE && unwind != SP_PROFILE_UNSAMPLED;
+}
+
 struct sp_profile_sample {
     int64_t id, time_ns, weight; /* a wait is cut to --from and --to */
     int64_t cpu;                 /* may be SP_UNKNOWN */

@@ -1,8 +1,13 @@
 """export --format html and svg, and diff --format html."""
 
+import csv
 import random
 import re
+import resource
+import sqlite3
 import time
+from collections import Counter
+from contextlib import closing
 from xml.etree import ElementTree
 
 import pytest
@@ -56,6 +61,26 @@ def hostile():
     functions = profile.tables["_functions"]
     functions[-1] = (functions[-1][0], b"caf\xe9", *functions[-1][2:])
     return profile
+
+
+def varying_recursion(path, samples, depth):
+    """Each sample has its own random stack of a, b and c. Returns the stacks, root first, as text."""
+    profile = Synthetic()
+    profile.run().add("c;b;a", samples)
+    profile.write(path)
+    letters, noise = bytes(b"abc"[byte % 3] for byte in range(256)), random.Random(1)
+    stacks = [noise.randbytes(depth).translate(letters) for _ in range(samples)]
+    # Synthetic would take minutes over this many frames. Its ids for a, b and c are 1, 2 and 3.
+    codes = bytes.maketrans(b"abc", b"246")
+    blobs = (stack[::-1].translate(codes) for stack in stacks)
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("DELETE FROM _stacks")
+        connection.executemany(
+            "INSERT INTO _stacks (leaf_frame_id, frame_count, width, frames) VALUES (?, ?, 1, ?)",
+            ((int(blob[:1]) // 2, depth, blob) for blob in blobs),
+        )
+        connection.execute("UPDATE _samples SET stack_id = sample_id")
+    return [stack.decode() for stack in stacks]
 
 
 def export(space, profile, output, *options):
@@ -255,6 +280,18 @@ class TestPage:
         browser.press(*["ArrowDown"] * 25)
         assert browser.tooltip()[0] == "level_230"
 
+    def test_a_varying_recursion(self, browser, space):
+        stacks = varying_recursion(space / "prof.sqlite", 500, 300)
+        space.analyze("export", "prof.sqlite", "-o", "recursion.html")
+        browser.open(space / "recursion.html")
+        own = {row[2]: float(row[0].split()[0]) for row in browser.rows()}
+        assert own == {name: sum(stack.endswith(name) for stack in stacks) for name in "abc"}
+        path = ""
+        for row in (1, 2, 3):
+            name, tags = browser.hover_box(row, 0.001)[:2]
+            path += name
+            assert tags == f"app · {sum(stack.startswith(path) for stack in stacks)} samples"
+
     def test_no_samples(self, browser, space):
         profile = Synthetic()
         profile.run()
@@ -323,7 +360,10 @@ class TestPage:
         browser.open(export(space, profile, "long.html"))
         assert names(browser.rows()) == ["ns::Map<…>::find", "ns::Map<…>::operator<", "operator<< <…>"]
         assert browser.hover_box(1, 0.1)[0] == long_names[0]
-        assert ">ns::Map&#60;&#62;::find</text>" in export(space, profile, "long.svg").read_text()
+        labels = [
+            text.text for text in ElementTree.parse(export(space, profile, "long.svg")).iter(f"{SVG}text")
+        ]
+        assert labels[-3:] == names(browser.rows())
 
 
 def test_a_filtered_page_holds_only_what_it_shows(space):
@@ -340,8 +380,11 @@ def test_names_cannot_end_the_page_s_script(space):
 def svg_boxes(path):
     """(name, ms, rectangle) for each box."""
     groups = ElementTree.parse(path).iter(f"{SVG}g")
-    titled = [(re.match(r"(.*) \(([\d.]+) ms, ", group.findtext(f"{SVG}title")), group) for group in groups]
-    return [(title[1], float(title[2]), group.find(f"{SVG}rect").attrib) for title, group in titled]
+    titled = [(re.match(r"(.*) \(([\d,.]+) ms, ", group.findtext(f"{SVG}title")), group) for group in groups]
+    return [
+        (title[1], float(title[2].replace(",", "")), group.find(f"{SVG}rect").attrib)
+        for title, group in titled
+    ]
 
 
 def test_svg_boxes_have_their_cost_and_place(space):
@@ -378,3 +421,27 @@ def test_svg_names_stay_text(space):
     boxes = svg_boxes(export(space, hostile(), "hostile.svg", "--command-lines"))
     expected = [shown(name).replace("\uffff", "\ufffd") for name in HOSTILE]
     assert [name for name, _, _ in boxes] == ["all", *expected, "caf\\xe9"]
+
+
+@pytest.mark.plain_build
+def test_a_deep_varying_recursion_fits_in_200_mb(space):
+    """Its call tree has 22 million nodes, so nothing may hold that."""
+    stacks = varying_recursion(space / "prof.sqlite", 15_000, 1_500)
+
+    def analyze(*arguments):
+        limit = (200_000_000, 200_000_000)
+        return space.analyze(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, limit))
+
+    paths, found = {"": ""}, {}
+    for row in csv.DictReader(
+        analyze("tree", "prof.sqlite", "--format=csv", "--min-percent=1").stdout.splitlines()
+    ):
+        paths[row["node"]] = paths[row["parent"]] + row["function"]
+        found[paths[row["node"]]] = int(row["total_samples"])
+    counts = Counter(stack[:depth] for stack in stacks for depth in range(1, 8))
+    assert found == {path: count for path, count in counts.items() if count >= 150}
+
+    assert '"sampleCount":15000,' in analyze("export", "prof.sqlite", "--format=html").stdout
+    assert analyze("export", "prof.sqlite", "--format=folded").stdout.splitlines() == sorted(
+        f"{';'.join(stack)} {MS}" for stack in stacks
+    )

@@ -5,10 +5,11 @@
 
 #include <cmocka.h>
 
-#include "analyze/report/escape.h"
-#include "analyze/report/quantity.h"
-#include "analyze/report/shorten.h"
 #include "formats/base/text.h"
+#include "formats/export/escape.h"
+#include "formats/export/json_writer.h"
+#include "formats/export/quantity.h"
+#include "formats/export/shorten.h"
 
 static void check_shortened(sp_shortener *shorten, const char *text, size_t width,
                             const char *expected)
@@ -86,7 +87,7 @@ static void names_stay_text(void **state)
     (void)state;
     check_escaped(sp_append_terminal_text, "é\033[2J\n\xff\xc2\x9b",
                   "é\\x1b[2J\\x0a\\xff\\xc2\\x9b");
-    check_escaped(sp_append_json_text, "\"\\\n\xff\x7f", "\"\\\"\\\\\\u000a\\\\xff\\u007f\"");
+    check_escaped(sp_append_json_text, "\"\\\n\xff\x7f", "\"\\\"\\\\\\n\\\\xff\\u007F\"");
     check_escaped(sp_append_csv_field, "=1+1", "'=1+1");
     check_escaped(sp_append_csv_field, "\t@a", "\"'\t@a\"");
     check_escaped(sp_append_csv_field, "a;=b", "\"a;=b\"");

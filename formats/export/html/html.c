@@ -13,53 +13,55 @@
 
 SP_EMBED(sp_page_html, SP_BINARY_DIR "/page.html");
 
-struct page {
+struct html_page {
     const struct sp_html_side *sides[2];
     size_t side_count;
     bool per_second;
     const char *notes;
 
-    struct sp_html_tables tables;
+    struct sp_html_tables *tables;
     struct sp_html_numbers samples;
     size_t sample_count;
     int64_t last_microsecond;
     SP_VECTOR(const struct sp_profile_event *) events; /* one of each name, the main one first */
     SP_VECTOR(uint32_t) event_numbers;                 /* by id, for the side being written */
-    struct sp_buffer runs;                             /* JSON */
-    size_t run_count;
+    json_t *runs;
 };
 
-static void page_free(struct page *page)
+static void page_free(struct html_page *page)
 {
-    sp_html_tables_free(&page->tables);
+    sp_html_tables_destroy(page->tables);
     sp_html_numbers_free(&page->samples);
     sp_vector_free(&page->events);
     sp_vector_free(&page->event_numbers);
-    sp_buffer_free(&page->runs);
+    json_decref(page->runs);
 }
 
-static struct sp_error *number_event(struct page *page, const struct sp_profile_event *event)
+static struct sp_error *number_event(struct html_page *page, const struct sp_profile_event *event)
 {
     size_t number = 0;
     while (number < page->events.count &&
            strcmp(page->events.items[number]->name, event->name) != 0)
         number++;
     page->event_numbers.items[event->id] = number;
-    return number < page->events.count ? NULL : sp_vector_push(&page->events, event);
+    if (number == page->events.count)
+        SP_TRY(sp_vector_push(&page->events, event));
+    return NULL;
 }
 
 static struct sp_error *write_sample(void *context, const struct sp_profile_sample *sample)
 {
-    struct page *page = context;
+    struct html_page *page = context;
     uint32_t thread = 0, stack = 0;
-    SP_TRY(sp_html_number_thread(&page->tables, sample, &thread));
-    SP_TRY(sp_html_number_stack(&page->tables, sample, &stack));
+    SP_TRY(sp_html_number_thread(page->tables, sample, &thread));
+    SP_TRY(sp_html_number_stack(page->tables, sample, &stack));
     int64_t microsecond = SP_MAX(sample->time_ns, 0) / 1000;
     int64_t step = microsecond - page->last_microsecond;
     page->last_microsecond = microsecond;
     page->sample_count++;
 
     struct sp_buffer *numbers = &page->samples.waiting;
+    /* Zigzag: the lowest bit is the sign. */
     sp_buffer_varint(numbers, step < 0 ? -2 * step - 1 : 2 * step);
     sp_buffer_varint(numbers, page->event_numbers.items[sample->event_id]);
     sp_buffer_varint(numbers, thread);
@@ -68,17 +70,16 @@ static struct sp_error *write_sample(void *context, const struct sp_profile_samp
     return sp_html_numbers_drain(&page->samples);
 }
 
-static struct sp_error *write_side(struct page *page, size_t side)
+static struct sp_error *write_side(struct html_page *page, size_t side)
 {
     const struct sp_profile *profile = page->sides[side]->profile;
-    SP_TRY(
-        sp_html_tables_begin(&page->tables, profile, page->sides[side]->matches, page->run_count));
+    SP_TRY(sp_html_tables_begin(page->tables, profile, page->sides[side]->matches,
+                                json_array_size(page->runs)));
     SP_FOR_EACH (run, &profile->runs) {
-        if (!run->selected)
-            continue;
-        sp_buffer_text(&page->runs, page->run_count++ ? ",\n" : "");
-        sp_html_append_run(&page->runs, profile, run, side);
+        if (run->selected)
+            sp_json_push(&page->runs, sp_html_describe_run(profile, run, side));
     }
+    SP_TRY_ALLOC(page->runs);
     SP_TRY(sp_vector_resize(&page->event_numbers, profile->events.count));
     if (profile->event->id)
         SP_TRY(number_event(page, profile->event));
@@ -89,100 +90,115 @@ static struct sp_error *write_side(struct page *page, size_t side)
     return profile->for_each_sample(profile, SP_ORDER_STORED, write_sample, page);
 }
 
-/* Empties `encoded`. */
-static struct sp_error *write_numbers(const char *id, struct sp_buffer *encoded,
-                                      struct sp_output *output)
+static json_t *list_notes(const char *notes)
 {
-    SP_AUTO_HTML_NUMBERS struct sp_html_numbers numbers = {.waiting = *encoded};
-    *encoded = (struct sp_buffer){0};
-    SP_TRY(sp_html_numbers_begin(&numbers, id, output));
-    return sp_html_numbers_end(&numbers);
-}
-
-static void append_notes(struct sp_buffer *json, const char *notes)
-{
+    json_t *lines = json_array();
     for (const char *line = notes; line && *line;) {
-        const char *end = strchrnul(line, '\n');
-        SP_AUTO_FREE char *note = strndup(line, end - line);
-        json->failed |= !note;
-        sp_buffer_text(json, line == notes ? "" : ",");
-        sp_html_append_string(json, note);
-        line = *end ? end + 1 : end;
+        size_t size = strcspn(line, "\n");
+        SP_AUTO_FREE char *note = strndup(line, size);
+        sp_json_push(&lines, note ? sp_html_text(note) : NULL);
+        line += size;
+        if (*line)
+            line++;
     }
+    return lines;
 }
 
-static void append_sides(struct sp_buffer *json, const struct page *page)
+static json_t *list_sides(const struct html_page *page)
 {
+    json_t *sides = json_array();
     for (size_t i = 0; i < page->side_count; i++) {
         const struct sp_html_side *side = page->sides[i];
-        sp_buffer_printf(json, "%s{\"scale\":%.17g,\"label\":", i ? "," : "",
-                         isfinite(side->scale) ? side->scale : 0);
-        sp_html_append_string(json, side->label);
-        sp_buffer_text(json, ",\"filters\":");
-        sp_html_append_string(json, side->profile->narrowed ? side->profile->filters : "");
-        sp_buffer_byte(json, '}');
+        double scale = isfinite(side->scale) ? side->scale : 0;
+        sp_json_push(&sides,
+                     json_pack("{sf so so}", "scale", scale, "label", sp_html_text(side->label),
+                               "filters", sp_html_text(side->profile->filters)));
     }
+    return sides;
 }
 
-static void append_events(struct sp_buffer *json, const struct page *page)
+static json_t *list_events(const struct html_page *page)
 {
     static const char *const units[] = {
         [SP_PROFILE_COUNT] = "count",
         [SP_PROFILE_NANOSECONDS] = "nanoseconds",
         [SP_PROFILE_BYTES] = "bytes",
     };
+    json_t *events = json_array();
     for (size_t i = 0; i < page->events.count; i++) {
         const struct sp_profile_event *event = page->events.items[i];
-        sp_buffer_printf(json, "%s{\"unit\":\"%s\",\"waits\":%s,\"name\":", i ? "," : "",
-                         units[event->unit], event->is_wait ? "true" : "false");
-        sp_html_append_string(json, event->name);
-        sp_buffer_byte(json, '}');
+        sp_json_push(&events, json_pack("{ss sb so}", "unit", units[event->unit], "waits",
+                                        event->is_wait, "name", sp_html_text(event->name)));
     }
+    return events;
 }
 
-static void append_array(struct sp_buffer *json, const char *name, const struct sp_buffer *items)
+/* A `Description` of page/profile.js, but for what the tables add; NULL without memory. */
+static json_t *describe_page(const struct html_page *page)
 {
-    json->failed |= items->failed;
-    sp_buffer_printf(json, "\"%s\":[", name);
-    sp_buffer_append(json, items->data, items->size);
-    sp_buffer_text(json, "],\n");
+    const char *title = sp_flame_title(page->sides[page->side_count - 1]->profile->run);
+    return json_pack("{so ss so so so sO sI}", "title", sp_html_text(title), "per",
+                     page->per_second ? "/s" : "", "notes", list_notes(page->notes), "sides",
+                     list_sides(page), "events", list_events(page), "runs", page->runs,
+                     "sampleCount", (json_int_t)page->sample_count);
 }
 
-static void append_description(struct sp_buffer *json, const struct page *page)
+/* An array gets a line for each item, so that grep shows one name, and not all. */
+static void append_by_lines(struct sp_buffer *json, const json_t *value)
 {
-    const struct sp_html_tables *tables = &page->tables;
-    sp_buffer_text(json, "<script type=\"application/json\" id=\"description\">{\"title\":");
-    sp_html_append_string(json, sp_flame_title(page->sides[page->side_count - 1]->profile->run));
-    sp_buffer_printf(json, ",\"per\":\"%s\",\"notes\":[", page->per_second ? "/s" : "");
-    append_notes(json, page->notes);
-    sp_buffer_text(json, "],\n\"sides\":[");
-    append_sides(json, page);
-    sp_buffer_text(json, "],\n\"events\":[");
-    append_events(json, page);
-    sp_buffer_text(json, "],\n");
-    append_array(json, "runs", &page->runs);
-    append_array(json, "threads", &tables->threads);
-    append_array(json, "functions", &tables->functions);
-    sp_buffer_text(json, "\"strings\":[");
-    for (uint32_t i = 0; i < tables->strings.keys.count; i++) {
-        sp_buffer_text(json, i ? ",\n" : "");
-        sp_html_append_string(json, sp_interned_string(&tables->strings, i));
+    if (!json_is_array(value)) {
+        sp_append_json_tree(json, value);
+        return;
     }
-    sp_buffer_printf(json,
-                     "],\n\"counts\":{\"samples\":%zu,\"frames\":%zu,\"points\":%zu}}</script>\n",
-                     page->sample_count, tables->frame_keys.keys.count, tables->children.count);
+    sp_buffer_byte(json, '[');
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        if (i > 0)
+            sp_buffer_text(json, ",\n");
+        sp_append_json_tree(json, json_array_get(value, i));
+    }
+    sp_buffer_byte(json, ']');
 }
 
-static struct sp_error *write_page(struct page *page, struct sp_output *output)
+static struct sp_error *write_description(json_t *description, struct sp_output *output)
 {
+    SP_AUTO_BUFFER struct sp_buffer json = {0};
+    const char *separator = "{";
+    for (void *member = json_object_iter(description); member;
+         member = json_object_iter_next(description, member)) {
+        sp_buffer_printf(&json, "%s\"%s\":", separator, json_object_iter_key(member));
+        append_by_lines(&json, json_object_iter_value(member));
+        separator = ",\n";
+    }
+    sp_buffer_byte(&json, '}');
+    SP_TRY(sp_buffer_check(&json));
+
+    sp_buffer_text(&output->buffer, "<script type=\"application/json\" id=\"description\">");
+    for (size_t i = 0; i < json.size; i++) {
+        /* JSON has this character only in strings, where it could end the element. */
+        if (json.data[i] == '<')
+            sp_buffer_text(&output->buffer, "\\u003c");
+        else
+            sp_buffer_byte(&output->buffer, json.data[i]);
+        SP_TRY(sp_output_drain(output));
+    }
+    sp_buffer_text(&output->buffer, "</script>\n");
+    return NULL;
+}
+
+static struct sp_error *write_page(struct html_page *page, struct sp_output *output)
+{
+    SP_TRY(sp_html_tables_create(&page->tables));
+    page->runs = json_array();
     sp_buffer_text(&output->buffer, sp_page_html);
     SP_TRY(sp_html_numbers_begin(&page->samples, "samples", output));
     for (size_t side = 0; side < page->side_count; side++)
         SP_TRY(write_side(page, side));
     SP_TRY(sp_html_numbers_end(&page->samples));
-    SP_TRY(write_numbers("frames", &page->tables.frames, output));
-    SP_TRY(write_numbers("points", &page->tables.points, output));
-    append_description(&output->buffer, page);
+
+    json_auto_t *description = describe_page(page);
+    SP_TRY_ALLOC(description);
+    SP_TRY(sp_html_tables_finish(page->tables, description, output));
+    SP_TRY(write_description(description, output));
     sp_buffer_text(&output->buffer, "</body>\n</html>\n");
     return sp_output_drain(output);
 }
@@ -190,7 +206,7 @@ static struct sp_error *write_page(struct page *page, struct sp_output *output)
 struct sp_error *sp_export_html(const struct sp_profile *profile, struct sp_output *output)
 {
     const struct sp_html_side only = {.profile = profile, .scale = 1};
-    __attribute__((cleanup(page_free))) struct page page = {.sides = {&only}, .side_count = 1};
+    __attribute__((cleanup(page_free))) struct html_page page = {.sides = {&only}, .side_count = 1};
     return write_page(&page, output);
 }
 
@@ -203,7 +219,7 @@ struct sp_error *sp_export_html_comparison(const struct sp_html_comparison *comp
     SP_TRY(sp_redact_profile(after.profile, &redacted_after));
     before.profile = &redacted_before.profile;
     after.profile = &redacted_after.profile;
-    __attribute__((cleanup(page_free))) struct page page = {
+    __attribute__((cleanup(page_free))) struct html_page page = {
         .sides = {&before, &after},
         .side_count = 2,
         .per_second = comparison->per_second,

@@ -5,7 +5,9 @@ struct sp_error *sp_html_numbers_begin(struct sp_html_numbers *numbers, const ch
 {
     numbers->output = output;
     sp_buffer_printf(&output->buffer, "<script type=\"text/plain\" id=\"%s\">", id);
-    return deflateInit(&numbers->stream, 4) == Z_OK ? NULL : sp_error_no_memory();
+    if (deflateInit(&numbers->stream, 4) != Z_OK)
+        return sp_error_no_memory();
+    return NULL;
 }
 
 static void append_base64_group(struct sp_buffer *buffer, const uint8_t *bytes, size_t count)
@@ -41,7 +43,8 @@ static struct sp_error *deflate_waiting(struct sp_html_numbers *numbers, int flu
     stream->next_in = numbers->waiting.data;
     stream->avail_in = numbers->waiting.size;
     do {
-        SP_TRY_ALLOC(stream->next_out = sp_buffer_room(&numbers->deflated, SP_OUTPUT_BLOCK_SIZE));
+        stream->next_out = sp_buffer_room(&numbers->deflated, SP_OUTPUT_BLOCK_SIZE);
+        SP_TRY_ALLOC(stream->next_out);
         stream->avail_out = SP_OUTPUT_BLOCK_SIZE;
         deflate(stream, flush);
         numbers->deflated.size += SP_OUTPUT_BLOCK_SIZE - stream->avail_out;
@@ -53,8 +56,9 @@ static struct sp_error *deflate_waiting(struct sp_html_numbers *numbers, int flu
 
 struct sp_error *sp_html_numbers_drain(struct sp_html_numbers *numbers)
 {
-    bool due = numbers->waiting.size >= SP_OUTPUT_BLOCK_SIZE;
-    return due ? deflate_waiting(numbers, Z_NO_FLUSH) : sp_buffer_check(&numbers->waiting);
+    if (numbers->waiting.size < SP_OUTPUT_BLOCK_SIZE)
+        return sp_buffer_check(&numbers->waiting);
+    return deflate_waiting(numbers, Z_NO_FLUSH);
 }
 
 struct sp_error *sp_html_numbers_end(struct sp_html_numbers *numbers)

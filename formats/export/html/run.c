@@ -5,122 +5,110 @@
 
 #include "formats/export/flame.h"
 #include "formats/export/html/tables.h"
+#include "formats/export/quantity.h"
 
-/* Starts an item of an array, after a comma unless it is the first. */
-static void begin_item(struct sp_buffer *json, const char *opening)
+static void add_fact(json_t **facts, const char *term, const char *value)
 {
-    if (json->size && json->data[json->size - 1] != '[')
-        sp_buffer_byte(json, ',');
-    sp_buffer_text(json, opening);
+    if (value && *value)
+        sp_json_push(facts, json_pack("[oo]", sp_html_text(term), sp_html_text(value)));
 }
 
-static void append_fact(struct sp_buffer *json, const char *term, const char *value)
-{
-    if (!value || !*value)
-        return;
-    begin_item(json, "[");
-    sp_html_append_string(json, term);
-    sp_buffer_byte(json, ',');
-    sp_html_append_string(json, value);
-    sp_buffer_byte(json, ']');
-}
-
-static void append_cpu_time(struct sp_buffer *json, const struct sp_profile *profile,
-                            const struct sp_profile_run *run)
-{
-    SP_FOR_EACH (event, &profile->events) {
-        if (!event->id || event->run_id != run->id || strcmp(event->name, "cpu") != 0 ||
-            run->cpu_time_ns <= 0)
-            continue;
-        int64_t sampled_ns = event->recorded.weight - event->recorded.unsampled_weight;
-        char text[128];
-        snprintf(text, sizeof text, "%.0f ms sampled, %.0f ms counted by the kernel",
-                 (double)sampled_ns / 1e6, (double)run->cpu_time_ns / 1e6);
-        append_fact(json, "CPU time", text);
-    }
-}
-
-static void append_facts(struct sp_buffer *json, const struct sp_profile *profile,
-                         const struct sp_profile_run *run)
+static void add_number(json_t **facts, const char *term, int64_t value, const char *suffix)
 {
     char text[64];
-    append_fact(json, "Started", run->started_at);
-    append_fact(json, "Host", run->host);
-    append_fact(json, "Kernel", run->kernel);
-    append_fact(json, "Architecture", run->arch);
-    append_fact(json, "Backend", run->backend);
-    snprintf(text, sizeof text, "%" PRId64 " bytes%s", run->stack_size,
-             run->scrubbed ? ", scrubbed" : "");
-    append_fact(json, "Stack copies", run->stack_size > 0 ? text : NULL);
-    append_cpu_time(json, profile, run);
-    snprintf(text, sizeof text, "%" PRId64, run->lost_samples);
-    append_fact(json, "Lost samples", text);
-    snprintf(text, sizeof text, "%" PRId64, run->exit_status);
+    snprintf(text, sizeof text, "%" PRId64 "%s", value, suffix);
+    add_fact(facts, term, text);
+}
+
+static void add_cpu_time(json_t **facts, const struct sp_profile *profile,
+                         const struct sp_profile_run *run)
+{
+    SP_FOR_EACH (event, &profile->events) {
+        if (event->run_id != run->id || strcmp(event->name, "cpu") != 0)
+            continue;
+        int64_t sampled_ns = event->recorded.weight - event->recorded.unsampled_weight;
+        char text[160];
+        snprintf(text, sizeof text, "%s sampled, %s counted by the kernel",
+                 sp_quantity(SP_MEASURE_TIME, (double)sampled_ns).text,
+                 sp_quantity(SP_MEASURE_TIME, (double)run->cpu_time_ns).text);
+        add_fact(facts, "CPU time", text);
+    }
+}
+
+static json_t *list_facts(const struct sp_profile *profile, const struct sp_profile_run *run)
+{
+    json_t *facts = json_array();
+    add_fact(&facts, "Started", run->started_at);
+    add_fact(&facts, "Host", run->host);
+    add_fact(&facts, "Kernel", run->kernel);
+    add_fact(&facts, "Architecture", run->arch);
+    add_fact(&facts, "Backend", run->backend);
+    if (run->stack_size > 0)
+        add_number(&facts, "Stack copies", run->stack_size,
+                   run->scrubbed ? " bytes, scrubbed" : " bytes");
+    if (run->cpu_time_ns > 0)
+        add_cpu_time(&facts, profile, run);
+    add_number(&facts, "Lost samples", run->lost_samples, "");
     if (run->exit_status != SP_UNKNOWN)
-        append_fact(json, "Exit status", text);
-    append_fact(json, "Recording", run->intact ? "intact" : "cut or damaged");
-    append_fact(json, "Filters", profile->filters);
+        add_number(&facts, "Exit status", run->exit_status, "");
+    add_fact(&facts, "Recording", run->intact ? "intact" : "cut or damaged");
+    add_fact(&facts, "Filters", profile->filters);
     SP_FOR_EACH (label, &profile->labels) {
         if (label->run_id == run->id)
-            append_fact(json, label->key, label->value);
+            add_fact(&facts, label->key, label->value);
     }
+    return facts;
 }
 
-static void append_event(struct sp_buffer *json, const struct sp_profile_event *event)
+static json_t *list_events(const struct sp_profile *profile, uint32_t run_id)
 {
-    const struct sp_profile_figures *shown = &event->shown;
-    begin_item(json, "{\"event\":");
-    sp_html_append_string(json, event->name);
-    sp_buffer_printf(json,
-                     ",\"samples\":%" PRId64 ",\"complete\":%" PRId64 ",\"guessed\":%" PRId64
-                     ",\"unnamed\":%" PRId64 "}",
-                     sp_samples_taken(shown), shown->complete_samples, shown->guessed_samples,
-                     shown->unnamed_samples);
-}
-
-static void append_gap(struct sp_buffer *json, const struct sp_profile_gap *gap)
-{
-    begin_item(json, "{\"reason\":");
-    sp_html_append_string(json, gap->reason);
-    sp_buffer_printf(json, ",\"startNs\":%" PRId64 ",\"endNs\":%" PRId64 "}", gap->start_ns,
-                     gap->end_ns);
-}
-
-static void append_diagnostic(struct sp_buffer *json, const struct sp_profile_diagnostic *row)
-{
-    begin_item(json, "{\"severity\":");
-    sp_html_append_string(json, row->severity);
-    sp_buffer_text(json, ",\"kind\":");
-    sp_html_append_string(json, row->kind);
-    sp_buffer_text(json, ",\"subject\":");
-    sp_html_append_string(json, row->subject);
-    sp_buffer_text(json, ",\"advice\":");
-    sp_html_append_string(json, row->advice);
-    sp_buffer_printf(json, ",\"samples\":%" PRId64 "}", SP_MAX(row->samples, 0));
-}
-
-void sp_html_append_run(struct sp_buffer *json, const struct sp_profile *profile,
-                        const struct sp_profile_run *run, size_t side)
-{
-    sp_buffer_printf(json, "{\"side\":%zu,\"durationNs\":%" PRId64 ",\"command\":", side,
-                     run->duration_ns);
-    sp_html_append_string(json, sp_flame_title(run));
-    sp_buffer_text(json, ",\n\"facts\":[");
-    append_facts(json, profile, run);
-    sp_buffer_text(json, "],\n\"events\":[");
+    json_t *events = json_array();
     SP_FOR_EACH (event, &profile->events) {
-        if (event->selected && event->run_id == run->id)
-            append_event(json, event);
+        if (!event->selected || event->run_id != run_id)
+            continue;
+        const struct sp_profile_figures *shown = &event->shown;
+        sp_json_push(&events, json_pack("{so sI sI sI sI}", "event", sp_html_text(event->name),
+                                        "samples", (json_int_t)sp_samples_taken(shown), "complete",
+                                        (json_int_t)shown->complete_samples, "guessed",
+                                        (json_int_t)shown->guessed_samples, "unnamed",
+                                        (json_int_t)shown->unnamed_samples));
     }
-    sp_buffer_text(json, "],\n\"gaps\":[");
+    return events;
+}
+
+static json_t *list_gaps(const struct sp_profile *profile, uint32_t run_id)
+{
+    json_t *gaps = json_array();
     SP_FOR_EACH (gap, &profile->gaps) {
-        if (gap->run_id == run->id)
-            append_gap(json, gap);
+        if (gap->run_id != run_id)
+            continue;
+        sp_json_push(&gaps, json_pack("{so sI sI}", "reason", sp_html_text(gap->reason), "startNs",
+                                      (json_int_t)gap->start_ns, "endNs", (json_int_t)gap->end_ns));
     }
-    sp_buffer_text(json, "],\n\"diagnostics\":[");
-    SP_FOR_EACH (diagnostic, &profile->diagnostics) {
-        if (diagnostic->run_id == run->id)
-            append_diagnostic(json, diagnostic);
+    return gaps;
+}
+
+static json_t *list_diagnostics(const struct sp_profile *profile, uint32_t run_id)
+{
+    json_t *diagnostics = json_array();
+    SP_FOR_EACH (row, &profile->diagnostics) {
+        if (row->run_id != run_id)
+            continue;
+        sp_json_push(&diagnostics,
+                     json_pack("{so so so so sI}", "severity", sp_html_text(row->severity), "kind",
+                               sp_html_text(row->kind), "subject", sp_html_text(row->subject),
+                               "advice", sp_html_text(row->advice), "samples",
+                               (json_int_t)SP_MAX(row->samples, 0)));
     }
-    sp_buffer_text(json, "]}");
+    return diagnostics;
+}
+
+json_t *sp_html_describe_run(const struct sp_profile *profile, const struct sp_profile_run *run,
+                             size_t side)
+{
+    return json_pack("{sI sI so so so so so}", "side", (json_int_t)side, "durationNs",
+                     (json_int_t)run->duration_ns, "command", sp_html_text(sp_flame_title(run)),
+                     "facts", list_facts(profile, run), "events", list_events(profile, run->id),
+                     "gaps", list_gaps(profile, run->id), "diagnostics",
+                     list_diagnostics(profile, run->id));
 }

@@ -1,8 +1,11 @@
-/* What the page says about one run: the Run of page/profile.js. */
+/* What the page says about how a run was recorded and how far to trust it: the facts, gaps and
+ * diagnostics that `info` prints. */
 #pragma once
 
-#include "formats/base/buffer.h"
+#include <jansson.h>
+
 #include "formats/profile/profile.h"
 
-void sp_html_append_run(struct sp_buffer *json, const struct sp_profile *profile,
-                        const struct sp_profile_run *run, size_t side);
+/* A `Run` of page/profile.js; NULL without memory. */
+json_t *sp_html_describe_run(const struct sp_profile *profile, const struct sp_profile_run *run,
+                             size_t side);

@@ -1,55 +1,96 @@
 #include "formats/export/html/tables.h"
 
-#include <inttypes.h>
-
+#include "formats/base/interner.h"
+#include "formats/base/map.h"
 #include "formats/base/text.h"
 #include "formats/export/flame.h"
+#include "formats/export/html/numbers.h"
+#include "formats/export/shorten.h"
+#include "formats/profile/paths.h"
 
-void sp_html_append_string(struct sp_buffer *buffer, const char *text)
+#define UNNUMBERED UINT32_MAX
+
+/* The page has no use for addresses, so the frames of one line become one. */
+struct page_frame {
+    uint32_t function, style, file, line;
+};
+
+struct sp_html_tables {
+    json_t *threads, *functions;
+    struct sp_interner strings, function_keys;
+    struct sp_interner frames; /* each key is a page_frame */
+    SP_VECTOR(struct sp_path) stacks;
+    struct sp_arena storage;
+
+    /* From the ids of `profile` to numbers. */
+    const struct sp_profile *profile;
+    const uint32_t *matches;
+    struct sp_map thread_numbers, stack_numbers;
+    uint32_t *frame_numbers; /* in `storage`, as `stacks` refers to those of each profile */
+    size_t first_run;
+};
+
+json_t *sp_html_text(const char *text)
 {
     SP_AUTO_BUFFER struct sp_buffer printable = {0};
-    sp_append_printable(&printable, text ? text : "");
-    buffer->failed |= printable.failed;
-    sp_buffer_byte(buffer, '"');
-    for (size_t i = 0; i < printable.size; i++) {
-        uint8_t byte = printable.data[i];
-        if (byte == '<' || byte < ' ') {
-            sp_buffer_printf(buffer, "\\u%04x", byte);
-            continue;
-        }
-        if (byte == '"' || byte == '\\')
-            sp_buffer_byte(buffer, '\\');
-        sp_buffer_byte(buffer, byte);
-    }
-    sp_buffer_byte(buffer, '"');
+    sp_append_printable(&printable, text ?: "");
+    return json_string(sp_buffer_string(&printable));
 }
 
 static struct sp_error *number_string(struct sp_html_tables *tables, const char *text,
                                       uint32_t *number)
 {
-    return sp_intern_string(&tables->strings, text ? text : "", number);
+    return sp_intern_string(&tables->strings, text ?: "", number);
 }
 
-static void forget_profile(struct sp_html_tables *tables)
+struct sp_error *sp_html_tables_create(struct sp_html_tables **tables)
 {
+    SP_AUTO(sp_html_tables_destroy) struct sp_html_tables *new = calloc(1, sizeof *new);
+    SP_TRY_ALLOC(new);
+    new->threads = json_array();
+    new->functions = json_array();
+    SP_TRY_ALLOC(new->threads &&new->functions);
+    /* The page takes string 0 for unknown. */
+    uint32_t empty = 0;
+    SP_TRY(number_string(new, "", &empty));
+    *tables = SP_TAKE(new);
+    return NULL;
+}
+
+void sp_html_tables_destroy(struct sp_html_tables *tables)
+{
+    if (!tables)
+        return;
+    json_decref(tables->threads);
+    json_decref(tables->functions);
+    sp_interner_free(&tables->strings);
+    sp_interner_free(&tables->function_keys);
+    sp_interner_free(&tables->frames);
+    sp_vector_free(&tables->stacks);
+    sp_arena_free(&tables->storage);
     sp_map_free(&tables->thread_numbers);
     sp_map_free(&tables->stack_numbers);
-    sp_map_free(&tables->frame_numbers);
+    free(tables);
 }
 
 struct sp_error *sp_html_tables_begin(struct sp_html_tables *tables,
                                       const struct sp_profile *profile, const uint32_t *matches,
                                       size_t first_run)
 {
-    forget_profile(tables);
     tables->profile = profile;
     tables->matches = matches;
     tables->first_run = first_run;
-    uint32_t empty = 0;
-    return number_string(tables, "", &empty);
+    sp_map_free(&tables->thread_numbers);
+    sp_map_free(&tables->stack_numbers);
+    tables->frame_numbers =
+        sp_arena_allocate(&tables->storage, profile->frames.count * sizeof(uint32_t));
+    SP_TRY_ALLOC(tables->frame_numbers);
+    for (size_t id = 0; id < profile->frames.count; id++)
+        tables->frame_numbers[id] = UNNUMBERED;
+    return NULL;
 }
 
-static bool recall(const struct sp_map *numbers, uint64_t id, uint32_t *number)
+static bool find_number(const struct sp_map *numbers, uint64_t id, uint32_t *number)
 {
     const struct sp_map_entry *entry = sp_map_find(numbers, id);
     if (entry)
@@ -60,25 +101,36 @@ static bool recall(const struct sp_map *numbers, uint64_t id, uint32_t *number)
 struct sp_error *sp_html_number_thread(struct sp_html_tables *tables,
                                        const struct sp_profile_sample *sample, uint32_t *number)
 {
-    if (recall(&tables->thread_numbers, sample->named_thread_id, number))
+    if (find_number(&tables->thread_numbers, sample->named_thread_id, number))
         return NULL;
     const struct sp_profile *profile = tables->profile;
     const struct sp_profile_thread *thread = &profile->threads.items[sample->thread_id];
     const struct sp_profile_process *process = sp_profile_process_of(profile, sample->thread_id);
     const char *name = profile->named_threads.items[sample->named_thread_id].name;
     size_t run = tables->first_run;
-    for (uint32_t id = 1; id < profile->events.items[sample->event_id].run_id; id++)
-        run += profile->runs.items[id].selected;
-
-    struct sp_buffer *json = &tables->threads;
-    sp_buffer_printf(json, "%s{\"run\":%zu,\"tid\":%" PRId64 ",\"process\":", json->size ? "," : "",
-                     run, thread->tid);
-    sp_html_append_string(json, process->name ? process->name : "[unknown]");
-    sp_buffer_text(json, ",\"name\":");
-    sp_html_append_string(json, name ? name : "[unknown]");
-    sp_buffer_byte(json, '}');
-    *number = tables->thread_count++;
+    for (uint32_t id = 1; id < profile->events.items[sample->event_id].run_id; id++) {
+        if (profile->runs.items[id].selected)
+            run++;
+    }
+    *number = json_array_size(tables->threads);
+    sp_json_push(&tables->threads,
+                 json_pack("{sI sI so so}", "run", (json_int_t)run, "tid", (json_int_t)thread->tid,
+                           "process", sp_html_text(process->name ?: "[unknown]"), "name",
+                           sp_html_text(name ?: "[unknown]")));
+    SP_TRY_ALLOC(tables->threads);
     return sp_map_set(&tables->thread_numbers, sample->named_thread_id, *number);
+}
+
+/* Adds to a function's row its name without template arguments, if it has any. */
+static void add_short_name(json_t **row, const char *name)
+{
+    SP_AUTO_BUFFER struct sp_buffer shorter = {0};
+    sp_drop_templates(&shorter, name, 0, "…");
+    const char *text = sp_buffer_string(&shorter);
+    if (!text)
+        sp_json_push(row, NULL);
+    else if (strcmp(text, name) != 0)
+        sp_json_push(row, sp_html_text(text));
 }
 
 /* `cut` is SP_PROFILE_COMPLETE, except for the stand-in for missing callers. */
@@ -86,99 +138,121 @@ static struct sp_error *number_function(struct sp_html_tables *tables,
                                         const struct sp_profile_function *function,
                                         enum sp_profile_unwind cut, uint32_t *number)
 {
-    const char *module_name = tables->profile->modules.items[function->module_id].name;
-    const char *file_name = tables->profile->files.items[function->file_id];
-    uint64_t key = function->id && tables->matches ? tables->matches[function->id] : function->id;
-    key |= (uint64_t)cut << 32;
-    size_t known = tables->function_keys.keys.count;
-    SP_TRY(sp_intern(&tables->function_keys, &key, sizeof key, number));
-    if (*number < known)
+    uint32_t key[] = {function->id, cut};
+    if (function->id && tables->matches)
+        key[0] = tables->matches[function->id];
+    SP_TRY(sp_intern(&tables->function_keys, key, sizeof key, number));
+    if (*number < json_array_size(tables->functions))
         return NULL;
 
     uint32_t module = 0, file = 0;
-    SP_TRY(number_string(tables, module_name, &module));
-    SP_TRY(number_string(tables, file_name, &file));
-    sp_buffer_text(&tables->functions, known ? ",\n[" : "[");
-    sp_html_append_string(&tables->functions, function->name);
-    sp_buffer_printf(&tables->functions, ",%" PRIu32 ",%" PRIu32 ",%" PRIu32 "]", module, file,
-                     function->line);
+    SP_TRY(
+        number_string(tables, tables->profile->modules.items[function->module_id].name, &module));
+    SP_TRY(number_string(tables, tables->profile->files.items[function->file_id], &file));
+    json_t *row = json_pack("[oIII]", sp_html_text(function->name), (json_int_t)module,
+                            (json_int_t)file, (json_int_t)function->line);
+    add_short_name(&row, function->name);
+    sp_json_push(&tables->functions, row);
+    SP_TRY_ALLOC(tables->functions);
     return NULL;
 }
 
-/* The page has no use for addresses, so the frames of one line become one. */
-static struct sp_error *number_place(struct sp_html_tables *tables, uint32_t function,
-                                     uint32_t style, const struct sp_profile_frame *frame,
-                                     uint32_t *number)
+static struct sp_error *number_frame(struct sp_html_tables *tables, uint32_t id)
 {
-    uint32_t fields[] = {function, style, 0, frame->line};
-    SP_TRY(number_string(tables, tables->profile->files.items[frame->file_id], &fields[2]));
-    size_t known = tables->frame_keys.keys.count;
-    SP_TRY(sp_intern(&tables->frame_keys, fields, sizeof fields, number));
-    for (size_t i = 0; *number == known && i < SP_COUNT_OF(fields); i++)
-        sp_buffer_varint(&tables->frames, fields[i]);
-    return NULL;
+    const struct sp_profile *profile = tables->profile;
+    const struct sp_profile_frame *frame = &profile->frames.items[id];
+    struct page_frame key = {.style = sp_flame_style(frame), .line = frame->line};
+    SP_TRY(number_function(tables, &profile->functions.items[frame->function_id],
+                           SP_PROFILE_COMPLETE, &key.function));
+    SP_TRY(number_string(tables, profile->files.items[frame->file_id], &key.file));
+    return sp_intern(&tables->frames, &key, sizeof key, &tables->frame_numbers[id]);
 }
 
-static struct sp_error *number_frame(struct sp_html_tables *tables, uint32_t id, uint32_t *number)
+static struct sp_error *number_missing_callers(struct sp_html_tables *tables,
+                                               enum sp_profile_unwind unwind, uint32_t *number)
 {
-    if (recall(&tables->frame_numbers, id, number))
-        return NULL;
-    const struct sp_profile_frame *frame = &tables->profile->frames.items[id];
-    uint32_t function = 0;
-    SP_TRY(number_function(tables, &tables->profile->functions.items[frame->function_id],
-                           SP_PROFILE_COMPLETE, &function));
-    SP_TRY(number_place(tables, function, sp_flame_style(frame), frame, number));
-    return sp_map_set(&tables->frame_numbers, id, *number);
-}
-
-/* Moves `*point` to its child with this frame, which is added if it is new. */
-static struct sp_error *descend(struct sp_html_tables *tables, uint32_t frame, uint32_t *point)
-{
-    struct sp_map_entry *child = sp_map_insert(&tables->children, (uint64_t)*point << 32 | frame);
-    SP_TRY_ALLOC(child);
-    if (!child->value) {
-        if (tables->children.count >= INT32_MAX)
-            return sp_error_new("the profile has too many frames for one page; use a filter");
-        child->value = tables->children.count;
-        sp_buffer_varint(&tables->points, child->value - *point);
-        sp_buffer_varint(&tables->points, frame);
-    }
-    *point = child->value;
-    return NULL;
+    const struct sp_profile_function stand_in = {.name = sp_flame_cut_name(unwind)};
+    struct page_frame key = {.style = SP_FLAME_CUT};
+    SP_TRY(number_function(tables, &stand_in, unwind, &key.function));
+    return sp_intern(&tables->frames, &key, sizeof key, number);
 }
 
 struct sp_error *sp_html_number_stack(struct sp_html_tables *tables,
-                                      const struct sp_profile_sample *sample, uint32_t *point)
+                                      const struct sp_profile_sample *sample, uint32_t *number)
 {
     uint64_t id = (uint64_t)sample->unwind << 32 | sample->stack_id;
-    if (recall(&tables->stack_numbers, id, point))
+    if (find_number(&tables->stack_numbers, id, number))
         return NULL;
-    *point = 0;
-    uint32_t frame = 0;
-    const struct sp_profile_function cut = {.name = sp_flame_cut_name(sample->unwind)};
-    if (cut.name) {
-        uint32_t function = 0;
-        SP_TRY(number_function(tables, &cut, sample->unwind, &function));
-        SP_TRY(number_place(tables, function, SP_FLAME_CUT, &(struct sp_profile_frame){0}, &frame));
-        SP_TRY(descend(tables, frame, point));
+    *number = (uint32_t)tables->stacks.count;
+    struct sp_path path = {
+        .stack = tables->profile->stacks.items[sample->stack_id],
+        .labels = tables->frame_numbers,
+        .has_root = sp_profile_lacks_callers(sample->unwind),
+        .number = *number,
+    };
+    if (path.has_root)
+        SP_TRY(number_missing_callers(tables, sample->unwind, &path.root_label));
+    for (uint32_t depth = path.stack.depth; depth-- > 0;) {
+        if (tables->frame_numbers[path.stack.frame_ids[depth]] == UNNUMBERED)
+            SP_TRY(number_frame(tables, path.stack.frame_ids[depth]));
     }
-    const struct sp_profile_stack *stack = &tables->profile->stacks.items[sample->stack_id];
-    for (uint32_t depth = stack->depth; depth-- > 0;) {
-        SP_TRY(number_frame(tables, stack->frame_ids[depth], &frame));
-        SP_TRY(descend(tables, frame, point));
-    }
-    return sp_map_set(&tables->stack_numbers, id, *point);
+    SP_TRY(sp_vector_push(&tables->stacks, path));
+    return sp_map_set(&tables->stack_numbers, id, *number);
 }
 
-void sp_html_tables_free(struct sp_html_tables *tables)
+static struct sp_error *write_frames(const struct sp_html_tables *tables, struct sp_output *output)
 {
-    forget_profile(tables);
-    sp_buffer_free(&tables->threads);
-    sp_buffer_free(&tables->functions);
-    sp_buffer_free(&tables->frames);
-    sp_buffer_free(&tables->points);
-    sp_interner_free(&tables->strings);
-    sp_interner_free(&tables->function_keys);
-    sp_interner_free(&tables->frame_keys);
-    sp_map_free(&tables->children);
+    SP_AUTO_HTML_NUMBERS struct sp_html_numbers numbers = {0};
+    SP_TRY(sp_html_numbers_begin(&numbers, "frames", output));
+    SP_FOR_EACH (key, &tables->frames.keys) {
+        const struct page_frame *frame = (const void *)key->data;
+        sp_buffer_varint(&numbers.waiting, frame->function);
+        sp_buffer_varint(&numbers.waiting, frame->style);
+        sp_buffer_varint(&numbers.waiting, frame->file);
+        sp_buffer_varint(&numbers.waiting, frame->line);
+        SP_TRY(sp_html_numbers_drain(&numbers));
+    }
+    return sp_html_numbers_end(&numbers);
+}
+
+/* In sorted order, each stack is its number, how many outer frames it shares with the one before,
+ * how many it adds, and those. Each frame that is added is a point of the page's tree. */
+static struct sp_error *write_stacks(struct sp_html_tables *tables, struct sp_output *output,
+                                     json_int_t *points)
+{
+    SP_AUTO_HTML_NUMBERS struct sp_html_numbers numbers = {0};
+    SP_TRY(sp_html_numbers_begin(&numbers, "stacks", output));
+    sp_sort_paths(tables->stacks.items, tables->stacks.count);
+    SP_FOR_EACH (path, &tables->stacks) {
+        uint32_t length = sp_path_length(path);
+        *points += length - path->shared;
+        if (*points >= INT32_MAX)
+            return sp_error_new("the profile has too many frames for one page; use a filter");
+        sp_buffer_varint(&numbers.waiting, path->number);
+        sp_buffer_varint(&numbers.waiting, path->shared);
+        sp_buffer_varint(&numbers.waiting, length - path->shared);
+        for (uint32_t level = path->shared; level < length; level++)
+            sp_buffer_varint(&numbers.waiting, sp_path_label(path, level));
+        SP_TRY(sp_html_numbers_drain(&numbers));
+    }
+    return sp_html_numbers_end(&numbers);
+}
+
+struct sp_error *sp_html_tables_finish(struct sp_html_tables *tables, json_t *description,
+                                       struct sp_output *output)
+{
+    json_int_t points = 0;
+    SP_TRY(write_frames(tables, output));
+    SP_TRY(write_stacks(tables, output, &points));
+
+    json_t *strings = json_array();
+    for (uint32_t i = 0; i < tables->strings.keys.count; i++)
+        sp_json_push(&strings, sp_html_text(sp_interned_string(&tables->strings, i)));
+    json_auto_t *members = json_pack("{sO sO so s{sI sI sI}}", "threads", tables->threads,
+                                     "functions", tables->functions, "strings", strings, "counts",
+                                     "frames", (json_int_t)tables->frames.keys.count, "stacks",
+                                     (json_int_t)tables->stacks.count, "points", points);
+    if (json_object_update(description, members) != 0)
+        return sp_error_no_memory();
+    return NULL;
 }

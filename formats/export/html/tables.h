@@ -2,41 +2,33 @@
  * a filtered page gives away nothing that it does not show. page/profile.js reads the result. */
 #pragma once
 
-#include "formats/base/interner.h"
-#include "formats/base/map.h"
+#include "formats/export/json_writer.h"
+#include "formats/export/output.h"
 #include "formats/profile/profile.h"
 
-/* A zeroed one is empty. */
-struct sp_html_tables {
-    struct sp_buffer threads, functions; /* JSON arrays, without their brackets */
-    struct sp_buffer frames, points;     /* LEB128 numbers */
-    struct sp_interner strings, function_keys, frame_keys;
-    size_t thread_count;
+struct sp_html_tables;
 
-    /* The stacks make a tree, whose root is point 0. This gives a point by its parent and frame. */
-    struct sp_map children;
+SP_MUST_CHECK struct sp_error *sp_html_tables_create(struct sp_html_tables **tables);
+void sp_html_tables_destroy(struct sp_html_tables *tables);
+SP_DEFINE_AUTO(struct sp_html_tables, sp_html_tables_destroy)
 
-    /* From the ids of `profile` to numbers. */
-    const struct sp_profile *profile;
-    const uint32_t *matches;
-    struct sp_map thread_numbers, stack_numbers, frame_numbers;
-    size_t first_run;
-};
-
-/* Later ids are this profile's. Its selected runs are numbered from `first_run`. `matches` is as in
- * html.h, or NULL. */
+/* Later samples are this profile's, which must outlive the tables. Its selected runs are numbered
+ * from `first_run`. `matches` is as in html.h, or NULL. */
 SP_MUST_CHECK struct sp_error *sp_html_tables_begin(struct sp_html_tables *tables,
                                                     const struct sp_profile *profile,
                                                     const uint32_t *matches, size_t first_run);
 SP_MUST_CHECK struct sp_error *sp_html_number_thread(struct sp_html_tables *tables,
                                                      const struct sp_profile_sample *sample,
                                                      uint32_t *number);
-/* Gives the point at which the stack ends. */
 SP_MUST_CHECK struct sp_error *sp_html_number_stack(struct sp_html_tables *tables,
                                                     const struct sp_profile_sample *sample,
-                                                    uint32_t *point);
-void sp_html_tables_free(struct sp_html_tables *tables);
+                                                    uint32_t *number);
 
-/* Appends a JSON string that is safe inside a script element and shows its control characters.
- * `text` is any bytes; NULL gives "". */
-void sp_html_append_string(struct sp_buffer *buffer, const char *text);
+/* After the last sample: writes the elements "frames" and "stacks", and adds to `description` the
+ * members `threads`, `functions`, `strings` and `counts`. */
+SP_MUST_CHECK struct sp_error *sp_html_tables_finish(struct sp_html_tables *tables,
+                                                     json_t *description, struct sp_output *output);
+
+/* A string that shows its control characters. `text` is any bytes, and NULL gives "". The result is
+ * NULL without memory. */
+json_t *sp_html_text(const char *text);

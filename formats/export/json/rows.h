@@ -2,9 +2,8 @@
  * rows that repeat them, which are millions, are put together from that text. */
 #pragma once
 
-#include <jansson.h>
-
 #include "formats/base/arena.h"
+#include "formats/export/json_writer.h"
 #include "formats/export/output.h"
 #include "formats/profile/profile.h"
 

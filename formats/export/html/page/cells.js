@@ -45,7 +45,7 @@ export function textCell(className, text, whole = text) {
  */
 export function nameCell({ profile }, { id, style }) {
   const [name] = profile.functions[id];
-  const cell = textCell(style === Style.CUT ? "name faint" : "name", shortName(name), name);
+  const cell = textCell(style === Style.CUT ? "name faint" : "name", shortName(profile.functions[id]), name);
   if (style === Style.KERNEL || style === Style.JIT) cell.dataset.kind = KIND_NAMES[style];
   return cell;
 }

@@ -1,6 +1,6 @@
 // The toolbar's buttons and fields, and the keys that work anywhere.
 
-import { byId, find } from "./dom.js";
+import { byId, byIdAs } from "./dom.js";
 
 /** @typedef {import("./app.js").App} App */
 
@@ -41,7 +41,7 @@ function onPageKey(app, event) {
   if (typing && event.key !== "Escape") return;
   /** @type {Record<string, () => void>} */
   const actions = {
-    "/": () => find("search", HTMLInputElement).select(),
+    "/": () => byIdAs("search", HTMLInputElement).select(),
     "?": () => byId("help").click(),
     i: () => byId("invert").click(),
     t: toggleTable,
@@ -63,8 +63,8 @@ function onPageKey(app, event) {
 
 /** @param {App} app */
 export function setUpControls(app) {
-  const events = find("event", HTMLSelectElement);
-  const search = find("search", HTMLInputElement);
+  const events = byIdAs("event", HTMLSelectElement);
+  const search = byIdAs("search", HTMLInputElement);
   events.append(...app.profile.events.map(({ name }, index) => new Option(name, `${index}`)));
   events.addEventListener("change", () => app.update({ event: Number(events.value), zoom: [] }));
   search.addEventListener("input", () => app.update({ search: search.value }));
@@ -75,8 +75,8 @@ export function setUpControls(app) {
     "close-neighbours": () => app.update({ chosen: -1 }),
     "show-table": toggleTable,
     theme: () => toggleTheme(app),
-    trust: () => find("trust-dialog", HTMLDialogElement).showModal(),
-    help: () => find("help-dialog", HTMLDialogElement).showModal(),
+    trust: () => byIdAs("trust-dialog", HTMLDialogElement).showModal(),
+    help: () => byIdAs("help-dialog", HTMLDialogElement).showModal(),
   };
   for (const [id, action] of Object.entries(clicks)) byId(id).addEventListener("click", action);
   for (const dialog of document.querySelectorAll("dialog"))
@@ -86,10 +86,10 @@ export function setUpControls(app) {
 
 /** @param {import("./view.js").View} view */
 export function showControls(view) {
-  const search = find("search", HTMLInputElement);
+  const search = byIdAs("search", HTMLInputElement);
   if (search.value !== view.search) search.value = view.search;
-  find("event", HTMLSelectElement).value = `${view.event}`;
+  byIdAs("event", HTMLSelectElement).value = `${view.event}`;
   byId("invert").setAttribute("aria-pressed", `${view.inverted}`);
   const anyChoice = view.threads || view.span || view.search || view.zoom.length || view.chosen >= 0;
-  find("reset", HTMLButtonElement).disabled = !anyChoice;
+  byIdAs("reset", HTMLButtonElement).disabled = !anyChoice;
 }

@@ -6,14 +6,14 @@
  * @param {new () => T} type
  * @returns {T}
  */
-export function find(id, type) {
+export function byIdAs(id, type) {
   const found = document.getElementById(id);
   if (!(found instanceof type)) throw new Error(`the page has no ${id}`);
   return found;
 }
 
 /** @param {string} id */
-export const byId = (id) => find(id, HTMLElement);
+export const byId = (id) => byIdAs(id, HTMLElement);
 
 /**
  * @template {keyof HTMLElementTagNameMap} T

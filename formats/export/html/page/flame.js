@@ -2,7 +2,7 @@
 
 import { pathTo } from "./call_tree.js";
 import { describeNode } from "./details.js";
-import { blankCanvas, byId, clamp, find } from "./dom.js";
+import { blankCanvas, byId, clamp, byIdAs } from "./dom.js";
 import { FlameLayout, ROW_HEIGHT, itemAt } from "./flame_layout.js";
 import { FlamePainter } from "./flame_painter.js";
 import { countOf } from "./format.js";
@@ -24,11 +24,11 @@ export class Flame {
     this.tooltip = tooltip;
     this.update = update;
     this.scroller = byId("flame");
-    this.canvas = find("flame-canvas", HTMLCanvasElement);
+    this.canvas = byIdAs("flame-canvas", HTMLCanvasElement);
     this.extent = byId("flame-extent");
     this.marker = byId("flame-marker");
-    /** @type {import("./flame_painter.js").Scene | null} */
-    this.scene = null;
+    /** @type {import("./flame_painter.js").PaintState | null} */
+    this.paintState = null;
     /** @type {FlameLayout | null} */
     this.layout = null;
     /** @type {TreeNode | null} the box that the pointer or the keyboard is on */
@@ -43,16 +43,16 @@ export class Flame {
     new ResizeObserver(() => this.arrange()).observe(this.scroller);
   }
 
-  /** @param {import("./flame_painter.js").Scene} scene */
-  show(scene) {
-    const moved = scene.zoomed !== this.scene?.zoomed;
-    this.scene = scene;
+  /** @param {import("./flame_painter.js").PaintState} paintState */
+  show(paintState) {
+    const moved = paintState.zoomed !== this.paintState?.zoomed;
+    this.paintState = paintState;
     if (!moved) return this.paint();
-    this.cursor = scene.zoomed;
+    this.cursor = paintState.zoomed;
     this.arrange();
-    const top = scene.zoomed.depth * ROW_HEIGHT - this.scroller.scrollTop;
+    const top = paintState.zoomed.depth * ROW_HEIGHT - this.scroller.scrollTop;
     if (top < 0 || top > this.scroller.clientHeight / 2)
-      this.scroller.scrollTop = (scene.zoomed.depth - 3) * ROW_HEIGHT;
+      this.scroller.scrollTop = (paintState.zoomed.depth - 3) * ROW_HEIGHT;
   }
 
   get rows() {
@@ -60,19 +60,22 @@ export class Flame {
   }
 
   arrange() {
-    if (!this.scene) return;
+    if (!this.paintState) return;
     this.unmark();
-    this.layout = new FlameLayout(this.scene.tree, this.scene.zoomed, this.extent.clientWidth);
+    this.layout = new FlameLayout(this.paintState.tree, this.paintState.zoomed, this.extent.clientWidth);
     this.paint();
   }
 
   paint() {
-    if (!this.scene || !this.layout) return;
+    if (!this.paintState || !this.layout) return;
     this.layout.reach((this.scroller.scrollTop + this.scroller.clientHeight) / ROW_HEIGHT + ROWS_AHEAD);
     const extent = (this.layout.deepest + 1) * ROW_HEIGHT;
     const height = Math.min(this.scroller.clientHeight, extent);
     this.extent.style.height = `${extent}px`;
-    const painter = new FlamePainter(blankCanvas(this.canvas, this.extent.clientWidth, height), this.scene);
+    const painter = new FlamePainter(
+      blankCanvas(this.canvas, this.extent.clientWidth, height),
+      this.paintState,
+    );
     const top = Math.round(this.scroller.scrollTop);
     const end = Math.min(this.rows.length, (top + height) / ROW_HEIGHT);
     for (let depth = Math.max(0, Math.floor(top / ROW_HEIGHT)); depth < end; depth++)
@@ -85,8 +88,8 @@ export class Flame {
    * @param {number} y
    */
   mark(box, x, y) {
-    if (!this.scene) return;
-    const { tree } = this.scene;
+    if (!this.paintState) return;
+    const { tree } = this.paintState;
     this.cursor = box.node;
     this.marker.hidden = false;
     this.marker.style.cssText = `left:${box.x}px; top:${box.node.depth * ROW_HEIGHT}px; width:${box.width}px`;
@@ -129,9 +132,9 @@ export class Flame {
 
   /** @param {KeyboardEvent} event */
   onKey(event) {
-    if (!this.scene || !this.cursor || event.altKey || event.ctrlKey || event.metaKey) return;
+    if (!this.paintState || !this.cursor || event.altKey || event.ctrlKey || event.metaKey) return;
     const { cursor } = this;
-    const { zoomed } = this.scene;
+    const { zoomed } = this.paintState;
     this.layout?.reach(cursor.depth + 1);
     const row = this.rows[cursor.depth]?.boxes ?? [];
     const index = row.findIndex((box) => box.node === cursor);

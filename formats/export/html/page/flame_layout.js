@@ -10,6 +10,7 @@ import { sizeOf } from "./cost.js";
  */
 
 export const ROW_HEIGHT = 19;
+export const BOX_HEIGHT = ROW_HEIGHT - 1;
 const NARROWEST_BOX = 0.75;
 
 /** Rows are laid out as the reader scrolls to them. */

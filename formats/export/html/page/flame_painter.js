@@ -3,12 +3,12 @@
 import { forEachPart } from "./call_tree.js";
 import { sizeOf } from "./cost.js";
 import { themeValue } from "./dom.js";
-import { ROW_HEIGHT } from "./flame_layout.js";
+import { BOX_HEIGHT } from "./flame_layout.js";
 import { withoutTemplates } from "./format.js";
 import { Style, functionOfKey, styleOfKey } from "./profile.js";
 
 /**
- * @typedef {object} Scene
+ * @typedef {object} PaintState
  * @property {import("./call_tree.js").CallTree} tree
  * @property {import("./call_tree.js").TreeNode} zoomed
  * @property {import("./search.js").Matches | null} matches
@@ -18,18 +18,17 @@ import { Style, functionOfKey, styleOfKey } from "./profile.js";
  * @typedef {import("./flame_layout.js").Box} Box
  */
 
-const BOX_HEIGHT = ROW_HEIGHT - 1;
 const TEXT_MARGIN = 4;
 const NARROWEST_LABELLED = 28;
 
 export class FlamePainter {
   /**
    * @param {CanvasRenderingContext2D} context
-   * @param {Scene} scene
+   * @param {PaintState} paintState
    */
-  constructor(context, scene) {
+  constructor(context, paintState) {
     this.context = context;
-    this.scene = scene;
+    this.paintState = paintState;
     this.font = `11.5px ${themeValue("--font")}`;
     context.textBaseline = "middle";
   }
@@ -40,7 +39,7 @@ export class FlamePainter {
    */
   row(row, y) {
     for (const dust of row.dust) {
-      this.context.fillStyle = this.scene.palette.dust;
+      this.context.fillStyle = this.paintState.palette.dust;
       this.context.fillRect(dust.x, y, dust.width, BOX_HEIGHT);
       this.hiddenMatches(dust, y);
     }
@@ -53,7 +52,7 @@ export class FlamePainter {
    * @param {number} y
    */
   hiddenMatches(dust, y) {
-    const { matches, palette } = this.scene;
+    const { matches, palette } = this.paintState;
     if (!matches) return;
     let [matched, all] = [0, 0];
     for (const node of dust.nodes) {
@@ -70,7 +69,7 @@ export class FlamePainter {
    */
   box({ node, x, width: fullWidth }, y) {
     const { context } = this;
-    const { tree, zoomed, matches, palette, chosen } = this.scene;
+    const { tree, zoomed, matches, palette, chosen } = this.paintState;
     const width = fullWidth - Math.min(1, fullWidth / 5);
     const isRoot = node.key < 0;
     const style = isRoot ? Style.USER : styleOfKey(node.key);
@@ -92,7 +91,13 @@ export class FlamePainter {
     if (!isRoot && functionOfKey(node.key) === chosen) this.outline(x, y, width, palette.text);
     if (context.globalAlpha < 1) context.globalAlpha = 0.7;
     if (width >= NARROWEST_LABELLED)
-      this.label(isRoot ? "all" : tree.profile.functions[functionOfKey(node.key)][0], style, x, y, width);
+      this.label(
+        isRoot ? ["all", 0, 0, 0] : tree.profile.functions[functionOfKey(node.key)],
+        style,
+        x,
+        y,
+        width,
+      );
     context.globalAlpha = 1;
   }
 
@@ -114,7 +119,7 @@ export class FlamePainter {
     }
     context.globalAlpha *= 0.35;
     context.lineWidth = 1.5;
-    context.strokeStyle = this.scene.palette.faintText;
+    context.strokeStyle = this.paintState.palette.faintText;
     context.stroke();
     context.restore();
   }
@@ -132,29 +137,30 @@ export class FlamePainter {
   }
 
   /**
-   * @param {string} name
+   * @param {import("./profile.js").FunctionRow} row
    * @param {number} style
    * @param {number} x
    * @param {number} y
    * @param {number} width
    */
-  label(name, style, x, y, width) {
+  label(row, style, x, y, width) {
     const { context } = this;
     context.font = style & Style.INLINED ? `italic ${this.font}` : this.font;
-    context.fillStyle = this.scene.palette.text;
-    context.fillText(this.fit(name, width - 2 * TEXT_MARGIN), x + TEXT_MARGIN, y + BOX_HEIGHT / 2 + 0.5);
+    context.fillStyle = this.paintState.palette.text;
+    context.fillText(this.fit(row, width - 2 * TEXT_MARGIN), x + TEXT_MARGIN, y + BOX_HEIGHT / 2 + 0.5);
   }
 
   /**
    * Gives up template arguments first, then outer scopes, then the end.
-   * @param {string} name
+   * @param {import("./profile.js").FunctionRow} row
    * @param {number} room in pixels
    */
-  fit(name, room) {
+  fit(row, room) {
     const fits = (/** @type {string} */ text) =>
       text.length * 2 < room && this.context.measureText(text).width <= room;
+    const [name] = row;
     if (fits(name)) return name;
-    let short = withoutTemplates(name);
+    let short = withoutTemplates(row);
     while (!fits(short) && short.indexOf("::") > 0) short = short.slice(short.indexOf("::") + 2);
     if (fits(short)) return short;
     const characters = [...short.slice(0, room / 2)];

@@ -80,28 +80,8 @@ export const formatPlace = (file, line) => (file && line ? `${file}:${line}` : f
 /** @param {string} path */
 export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 
-/**
- * Drops template arguments, which are most of a long C++ name.
- * @param {string} name
- * @returns {string}
- */
-export function withoutTemplates(name) {
-  if (name.startsWith("<")) return name;
-  const operator = /\boperator(<=>|<<|>>|->|<|>)/.exec(name);
-  if (operator) {
-    const end = operator.index + operator[0].length;
-    const rest = name.slice(end).replace(/<.*>/, "<…>");
-    return withoutTemplates(name.slice(0, operator.index)) + operator[0] + rest;
-  }
-  let depth = 0;
-  let short = "";
-  for (const character of name) {
-    if (character === "<" && depth++ === 0) short += "<…>";
-    else if (character === ">") depth--;
-    else if (depth === 0) short += character;
-  }
-  return depth === 0 ? short : name;
-}
+/** @param {import("./profile.js").FunctionRow} row */
+export const withoutTemplates = ([name, , , , bareName = name]) => bareName;
 
-/** @param {string} name */
-export const shortName = (name) => (name.length > LONGEST_WHOLE_NAME ? withoutTemplates(name) : name);
+/** @param {import("./profile.js").FunctionRow} row */
+export const shortName = (row) => (row[0].length > LONGEST_WHOLE_NAME ? withoutTemplates(row) : row[0]);

@@ -45,7 +45,7 @@ export function showNeighbours(selection, id, totals) {
   if (id < 0) return;
   const [name, module, file, line] = functions[id];
   const { callers, callees } = neighbourTotals(selection, id);
-  byId("chosen-name").textContent = shortName(name);
+  byId("chosen-name").textContent = shortName(functions[id]);
   byId("chosen-name").title = name;
   byId("chosen-place").textContent = [strings[module], formatPlace(strings[file], line)]
     .filter(Boolean)

@@ -1,6 +1,6 @@
 // Reads the profile out of the page. formats/export/html/html.c writes it.
 
-import { buildStackTree } from "./stack_tree.js";
+import { readStackTree } from "./stack_tree.js";
 
 /**
  * @typedef {object} Run
@@ -12,6 +12,9 @@ import { buildStackTree } from "./stack_tree.js";
  * @property {{startNs: number, endNs: number, reason: string}[]} gaps
  * @property {{severity: string, kind: string, subject: string, samples: number, advice: string}[]} diagnostics
  *
+ * A function has a `bareName` if its name has template arguments: the name without them.
+ * @typedef {[name: string, module: number, file: number, line: number, bareName?: string]} FunctionRow
+ *
  * @typedef {object} Description
  * @property {string} title
  * @property {string[]} notes
@@ -20,9 +23,10 @@ import { buildStackTree } from "./stack_tree.js";
  * @property {Run[]} runs
  * @property {{name: string, unit: string, waits: boolean}[]} events
  * @property {{run: number, tid: number, process: string, name: string}[]} threads
- * @property {[name: string, module: number, file: number, line: number][]} functions
+ * @property {FunctionRow[]} functions
  * @property {string[]} strings the modules and files; string 0 is empty
- * @property {{samples: number, frames: number, points: number}} counts
+ * @property {number} sampleCount
+ * @property {{frames: number, stacks: number, points: number}} counts
  *
  * @typedef {ReturnType<typeof readFrames>} Frames
  * @typedef {import("./stack_tree.js").StackTree} Stacks
@@ -83,19 +87,6 @@ function readFrames(next, count) {
 
 /**
  * @param {() => number} next
- * @param {number} count without the root
- */
-function readPoints(next, count) {
-  const [parent, frame] = [0, 1].map(() => new Int32Array(count + 1));
-  for (let point = 1; point <= count; point++) {
-    parent[point] = point - next();
-    frame[point] = next();
-  }
-  return { parent, frame };
-}
-
-/**
- * @param {() => number} next
  * @param {number} count
  */
 function readSamples(next, count) {
@@ -137,15 +128,15 @@ export async function loadProfile() {
   /** @type {Description} */
   const description = JSON.parse(textOf("description"));
   const { counts } = description;
-  const samples = readSamples(await openNumbers("samples"), counts.samples);
+  const samples = readSamples(await openNumbers("samples"), description.sampleCount);
   const frames = readFrames(await openNumbers("frames"), counts.frames);
-  const points = readPoints(await openNumbers("points"), counts.points);
+  const stacks = readStackTree(await openNumbers("stacks"), counts, frames.key, samples.stack);
   return {
     ...description,
     ...coveredSpan(description, samples),
     differential: description.sides.length === 2,
     samples,
     frames,
-    stacks: buildStackTree(points, frames.key, samples.stack),
+    stacks,
   };
 }

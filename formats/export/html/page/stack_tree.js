@@ -17,50 +17,48 @@
  */
 
 /**
- * @param {Int32Array} parents each less than its child
- * @returns {{place: Int32Array, size: Int32Array}} in depth-first order, and of the subtree
- */
-function depthFirstOrder(parents) {
-  const size = new Int32Array(parents.length).fill(1);
-  for (let point = parents.length - 1; point > 0; point--) size[parents[point]] += size[point];
-  const place = new Int32Array(parents.length);
-  const taken = new Int32Array(parents.length);
-  for (let point = 1; point < parents.length; point++) {
-    place[point] = place[parents[point]] + 1 + taken[parents[point]];
-    taken[parents[point]] += size[point];
-  }
-  return { place, size };
-}
-
-/**
- * @param {{parent: Int32Array, frame: Int32Array}} points as the file has them
+ * The file has the stacks sorted, each without the outer frames that it shares with the one before,
+ * so the points come in depth-first order.
+ * @param {() => number} next gives the file's next number
+ * @param {{stacks: number, points: number}} counts
  * @param {Int32Array} keys of the frames
- * @param {Int32Array} sampled each sample's point, which is replaced by the number of its stack
+ * @param {Int32Array} sampled each sample's stack, whose number in the file is replaced by that in the tree
  * @returns {StackTree}
  */
-export function buildStackTree(points, keys, sampled) {
-  const pointCount = points.parent.length;
-  const { place, size } = depthFirstOrder(points.parent);
-  const [parent, frame, key, end, depths] = [0, 1, 2, 3, 4].map(() => new Int32Array(pointCount));
-  let depth = 0;
-  end[0] = pointCount;
-  for (let point = 1; point < pointCount; point++) {
-    parent[place[point]] = place[points.parent[point]];
-    frame[place[point]] = points.frame[point];
-    key[place[point]] = keys[points.frame[point]];
-    end[place[point]] = place[point] + size[point];
-    depth = Math.max(depth, (depths[point] = depths[points.parent[point]] + 1));
-  }
-
+export function readStackTree(next, counts, keys, sampled) {
+  const pointCount = counts.points + 1;
+  const [parent, frame, key, end] = [0, 1, 2, 3].map(() => new Int32Array(pointCount));
   const firstStack = new Int32Array(pointCount + 1);
-  for (const point of sampled) firstStack[place[point] + 1] = 1;
-  for (let point = 0; point < pointCount; point++) firstStack[point + 1] += firstStack[point];
-  const stackCount = firstStack[pointCount];
-  const leaf = new Int32Array(stackCount);
-  for (let i = 0; i < sampled.length; i++) {
-    const point = place[sampled[i]];
-    sampled[i] = firstStack[point];
-    leaf[sampled[i]] = point;
+  const [leaf, renumbered] = [0, 1].map(() => new Int32Array(counts.stacks));
+  const path = [0];
+  let [point, stackCount, depth] = [1, 0, 0];
+  for (let i = 0; i < counts.stacks; i++) {
+    const [number, shared, added] = [next(), next(), next()];
+    for (const left of path.splice(shared + 1)) end[left] = point;
+    for (const past = point + added; point < past; point++) {
+      parent[point] = path[path.length - 1];
+      frame[point] = next();
+      key[point] = keys[frame[point]];
+      firstStack[point] = stackCount;
+      path.push(point);
+    }
+    // A stack that adds nothing reads the same as the one before.
+    if (added) leaf[stackCount++] = point - 1;
+    renumbered[number] = stackCount - 1;
+    depth = Math.max(depth, shared + added);
   }
-  return { pointCount, parent, frame, key, end, firstStack, stackCount, leaf, depth };
+  for (const open of path) end[open] = pointCount;
+  firstStack[pointCount] = stackCount;
+  for (let i = 0; i < sampled.length; i++) sampled[i] = renumbered[sampled[i]];
+  return {
+    pointCount,
+    parent,
+    frame,
+    key,
+    end,
+    firstStack,
+    stackCount,
+    leaf: leaf.subarray(0, stackCount),
+    depth,
+  };
 }

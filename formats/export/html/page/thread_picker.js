@@ -1,7 +1,7 @@
 // The choice of threads. They are grouped by name, as a build has thousands of short processes and
 // the two sides of a comparison share no thread ID.
 
-import { element, find } from "./dom.js";
+import { element, byIdAs } from "./dom.js";
 import { countOf, formatShare } from "./format.js";
 
 /**
@@ -16,7 +16,7 @@ export class ThreadPicker {
    */
   constructor(profile, update) {
     this.profile = profile;
-    this.select = find("threads", HTMLSelectElement);
+    this.select = byIdAs("threads", HTMLSelectElement);
     /** @type {Map<string, number[]>} */
     this.threadsOfValue = new Map();
     /** The weight of each thread, for the event on show. */

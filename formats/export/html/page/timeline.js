@@ -1,6 +1,6 @@
 // The timeline, and the choice of a span on it: by dragging, by keys, or typed.
 
-import { blankCanvas, byId, clamp, find } from "./dom.js";
+import { blankCanvas, byId, clamp, byIdAs } from "./dom.js";
 import { paintTimeline } from "./timeline_painter.js";
 
 const TIMELINE_HEIGHT = 54;
@@ -21,7 +21,7 @@ export class Timeline {
     this.tooltip = tooltip;
     this.update = update;
     this.strip = byId("timeline");
-    this.fields = [find("from", HTMLInputElement), find("to", HTMLInputElement)];
+    this.fields = [byIdAs("from", HTMLInputElement), byIdAs("to", HTMLInputElement)];
     /** @type {import("./selection.js").Activity | null} */
     this.activity = null;
     /** @type {[number, number] | null} */
@@ -53,7 +53,7 @@ export class Timeline {
   paint() {
     const width = this.strip.clientWidth;
     if (!this.activity || !width) return;
-    const context = blankCanvas(find("timeline-canvas", HTMLCanvasElement), width, TIMELINE_HEIGHT);
+    const context = blankCanvas(byIdAs("timeline-canvas", HTMLCanvasElement), width, TIMELINE_HEIGHT);
     paintTimeline(context, this.activity, width, TIMELINE_HEIGHT);
   }
 

@@ -1,4 +1,5 @@
-/* Fitting text into terminal cells. The text has been through sp_append_terminal_text. */
+/* Fitting text into cells of one width: a terminal's, or the SVG's. Names are shortened in one way
+ * everywhere, so that a reader knows them again. The text has no control characters. */
 #pragma once
 
 #include "formats/base/buffer.h"
@@ -19,3 +20,7 @@ sp_shortener sp_shorten_text;
 sp_shortener sp_shorten_path;
 /* Drops template arguments, innermost first, then the outer scopes, and only then cuts the name. */
 sp_shortener sp_shorten_function;
+
+/* Keeps `kept` levels of angle brackets. What is inside the next level becomes `ellipsis`. */
+void sp_drop_templates(struct sp_buffer *buffer, const char *name, size_t kept,
+                       const char *ellipsis);

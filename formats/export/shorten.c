@@ -1,4 +1,4 @@
-#include "analyze/report/shorten.h"
+#include "formats/export/shorten.h"
 
 #include <ctype.h>
 
@@ -28,8 +28,10 @@ static size_t cells_of(uint32_t code)
 static size_t step(const char **text)
 {
     uint32_t code = (uint8_t) * *text;
-    size_t size = code < 0x80 ? 1 : sp_utf8_decode(*text, strnlen(*text, 4), &code);
-    *text += size ? size : 1;
+    size_t size = 1;
+    if (code >= 0x80)
+        size = sp_utf8_decode(*text, strnlen(*text, 4), &code);
+    *text += SP_MAX(size, 1);
     return cells_of(code);
 }
 
@@ -45,15 +47,18 @@ size_t sp_prefix_within(const char *text, size_t width)
 {
     const char *end = text;
     size_t used = 0;
-    for (const char *next = text; *next && (used += step(&next)) <= width;)
-        end = next;
+    for (const char *next = text; *next; end = next) {
+        used += step(&next);
+        if (used > width)
+            break;
+    }
     return (size_t)(end - text);
 }
 
 static size_t room_beside(const char *ellipsis, size_t width)
 {
     size_t taken = sp_text_width(ellipsis);
-    return width > taken ? width - taken : 0;
+    return width - SP_MIN(taken, width);
 }
 
 void sp_shorten_text(struct sp_buffer *buffer, const char *text, size_t width, const char *ellipsis)
@@ -94,21 +99,28 @@ static size_t token_length(const char *name, const char *at)
     return 1;
 }
 
-/* Keeps `kept` levels of angle brackets, and what is inside the next level becomes the ellipsis. */
-static void drop_templates(struct sp_buffer *buffer, const char *name, size_t kept,
-                           const char *ellipsis)
+void sp_drop_templates(struct sp_buffer *buffer, const char *name, size_t kept,
+                       const char *ellipsis)
 {
     /* Rust's `<Type as Trait>::method` starts with brackets that are no template's. */
-    kept += *name == '<';
-    size_t depth = 0, length;
-    for (const char *at = name; *at; at += length) {
-        length = token_length(name, at);
-        if (*at == '>' && depth && --depth == 0 && *name == '<' && kept)
-            kept--;
-        if (depth <= kept)
+    bool in_rust_type = *name == '<';
+    size_t depth = 0;
+    for (const char *at = name; *at;) {
+        size_t length = token_length(name, at);
+        size_t most_depth = in_rust_type ? kept + 1 : kept;
+        if (*at == '>' && depth > 0) {
+            depth--;
+            if (depth == 0)
+                in_rust_type = false;
+        }
+        if (depth <= most_depth)
             sp_buffer_append(buffer, at, length);
-        if (*at == '<' && depth++ == kept)
-            sp_buffer_text(buffer, ellipsis);
+        if (*at == '<') {
+            if (depth == most_depth)
+                sp_buffer_text(buffer, ellipsis);
+            depth++;
+        }
+        at += length;
     }
 }
 
@@ -132,13 +144,18 @@ static void drop_scopes(struct sp_buffer *buffer, const char *name, size_t width
 {
     const char *rest = name;
     size_t room = room_beside(ellipsis, width);
-    for (const char *next; sp_text_width(rest) > room && (next = end_of_scope(rest));)
+    while (sp_text_width(rest) > room) {
+        const char *next = end_of_scope(rest);
+        if (!next)
+            break;
         rest = next;
+    }
     if (rest != name && sp_text_width(rest) <= room) {
         sp_buffer_printf(buffer, "%s%s", ellipsis, rest);
         return;
     }
-    rest += rest == name ? 0 : strlen("::");
+    if (rest != name)
+        rest += strlen("::");
     /* Names that start alike differ at the end, such as `module+0x1234` and `py::f:file.py`. */
     size_t head = room / 2;
     if (sp_text_width(rest) > width && head) {
@@ -157,7 +174,7 @@ void sp_shorten_function(struct sp_buffer *buffer, const char *text, size_t widt
     const char *name = text;
     for (size_t kept = MOST_TEMPLATE_DEPTH; name && sp_text_width(name) > width && kept--;) {
         plainer.size = 0;
-        drop_templates(&plainer, text, kept, ellipsis);
+        sp_drop_templates(&plainer, text, kept, ellipsis);
         name = sp_buffer_string(&plainer);
     }
     if (!name)

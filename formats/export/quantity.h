@@ -1,7 +1,8 @@
-/* Numbers as people read them. */
+/* Numbers as people read them, with a unit and with commas between the thousands. Every report and
+ * picture prints its quantities through this; what is for scripts has plain numbers. */
 #pragma once
 
-#include <stdint.h>
+#include "formats/profile/profile.h"
 
 enum sp_measure {
     SP_MEASURE_COUNT, /* 12,345 */
@@ -10,6 +11,8 @@ enum sp_measure {
     SP_MEASURE_BYTES,
     SP_MEASURE_PERCENT,
 };
+
+enum sp_measure sp_measure_of(const struct sp_profile_event *event);
 
 struct sp_quantity {
     char text[48];
@@ -21,7 +24,9 @@ struct sp_quantity sp_signed_quantity(enum sp_measure measure, double value);
 
 static inline double sp_percent(double part, double whole)
 {
-    return whole > 0 ? 100 * part / whole : 0;
+    if (whole > 0)
+        return 100 * part / whole;
+    return 0;
 }
 
 static inline const char *sp_plural(double count)
@@ -33,5 +38,7 @@ static inline const char *sp_plural(double count)
 static inline int64_t sp_saturating_sum(int64_t a, int64_t b)
 {
     int64_t sum;
-    return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
+    if (__builtin_add_overflow(a, b, &sum))
+        return INT64_MAX;
+    return sum;
 }

@@ -1,40 +1,40 @@
-#include "analyze/report/escape.h"
+#include "formats/export/escape.h"
 
 #include "formats/base/text.h"
 
-struct character {
+struct text_character {
     const char *bytes;
     size_t size;
     uint32_t code;
     bool valid;
 };
 
-static bool next_character(const char **text, const char *end, struct character *character)
+static bool next_character(const char **text, const char *end, struct text_character *character)
 {
     if (*text >= end)
         return false;
-    *character = (struct character){.bytes = *text};
+    *character = (struct text_character){.bytes = *text};
     size_t size = sp_utf8_decode(*text, (size_t)(end - *text), &character->code);
-    character->valid = size;
-    character->size = size ? size : 1;
+    character->valid = size > 0;
+    character->size = SP_MAX(size, 1);
     *text += character->size;
     return true;
 }
 
-static bool is_control(uint32_t code)
+bool sp_acts_on_terminal(uint32_t code)
 {
     bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
     return code < 0x20 || (code >= 0x7f && code < 0xa0) || reorders;
 }
 
-static bool is_one_of(const struct character *character, const char *set)
+static bool is_one_of(const struct text_character *character, const char *set)
 {
     return character->code && character->code < 0x80 && strchr(set, (int)character->code);
 }
 
-static void append_inert(struct sp_buffer *buffer, const struct character *character)
+static void append_inert(struct sp_buffer *buffer, const struct text_character *character)
 {
-    if (character->valid && !is_control(character->code)) {
+    if (character->valid && !sp_acts_on_terminal(character->code)) {
         sp_buffer_append(buffer, character->bytes, character->size);
         return;
     }
@@ -44,7 +44,7 @@ static void append_inert(struct sp_buffer *buffer, const struct character *chara
 
 void sp_append_terminal_text(struct sp_buffer *buffer, const char *text, size_t size)
 {
-    struct character character;
+    struct text_character character;
     for (const char *end = text + size; next_character(&text, end, &character);)
         append_inert(buffer, &character);
 }
@@ -62,10 +62,12 @@ void sp_append_csv_field(struct sp_buffer *buffer, const char *text, size_t size
     /* Spreadsheets in many countries split at semicolons, and would start a cell there. */
     bool quoted = !size;
     for (const char *special = ",;\"\t\r\n"; *special && !quoted; special++)
-        quoted = memchr(text, *special, size);
-    sp_buffer_text(buffer, quoted ? "\"" : "");
-    sp_buffer_text(buffer, looks_like_formula(text, size) ? "'" : "");
-    struct character character;
+        quoted = memchr(text, *special, size) != NULL;
+    if (quoted)
+        sp_buffer_byte(buffer, '"');
+    if (looks_like_formula(text, size))
+        sp_buffer_byte(buffer, '\'');
+    struct text_character character;
     for (const char *end = text + size; next_character(&text, end, &character);) {
         if (character.code == '"')
             sp_buffer_text(buffer, "\"\"");
@@ -74,28 +76,24 @@ void sp_append_csv_field(struct sp_buffer *buffer, const char *text, size_t size
         else
             append_inert(buffer, &character);
     }
-    sp_buffer_text(buffer, quoted ? "\"" : "");
+    if (quoted)
+        sp_buffer_byte(buffer, '"');
 }
 
-void sp_append_json_text(struct sp_buffer *buffer, const char *text, size_t size)
+void sp_append_valid_text(struct sp_buffer *buffer, const char *text, size_t size)
 {
-    sp_buffer_byte(buffer, '"');
-    struct character character;
+    struct text_character character;
     for (const char *end = text + size; next_character(&text, end, &character);) {
-        if (character.valid && is_control(character.code)) {
-            sp_buffer_printf(buffer, "\\u%04x", character.code);
-            continue;
-        }
-        if (!character.valid || is_one_of(&character, "\"\\"))
-            sp_buffer_byte(buffer, '\\');
-        append_inert(buffer, &character);
+        if (character.valid)
+            sp_buffer_append(buffer, character.bytes, character.size);
+        else
+            append_inert(buffer, &character);
     }
-    sp_buffer_byte(buffer, '"');
 }
 
 void sp_append_markdown_text(struct sp_buffer *buffer, const char *text)
 {
-    struct character character;
+    struct text_character character;
     for (const char *end = text + strlen(text); next_character(&text, end, &character);) {
         if (is_one_of(&character, "\\`*_[]<>|&~#@$"))
             sp_buffer_byte(buffer, '\\');
@@ -107,7 +105,7 @@ void sp_append_markdown_code(struct sp_buffer *buffer, const char *text)
 {
     if (!*text)
         return;
-    struct character character;
+    struct text_character character;
     sp_buffer_byte(buffer, '`');
     for (const char *end = text + strlen(text); next_character(&text, end, &character);) {
         /* Renderers disagree on a backslash before the bar that would end the cell. */
