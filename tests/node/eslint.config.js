@@ -1,5 +1,6 @@
 import js from "@eslint/js";
 import globals from "globals";
+import { joinable } from "./joinable.js";
 
 const NAMES_STAY_TEXT = "Names come from strangers: build nodes, and never parse a string as HTML.";
 
@@ -9,7 +10,9 @@ export default [
   {
     files: ["formats/export/html/page/*.js"],
     languageOptions: { globals: globals.browser },
+    plugins: { page: { rules: { joinable } } },
     rules: {
+      "page/joinable": "error",
       "no-eval": "error",
       "no-new-func": "error",
       "no-restricted-properties": [

@@ -1,5 +1,5 @@
 # Joins the page's HTML, CSS and JavaScript modules into one file, which html.c embeds. The modules
-# share one scope there, so their top-level names must differ.
+# share one scope there, and `npm run lint` refuses what cannot be joined (tests/node/joinable.js).
 file(GLOB page_modules CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.js)
 list(FILTER page_modules EXCLUDE REGEX "/main\\.js$")
 list(APPEND page_modules ${CMAKE_CURRENT_LIST_DIR}/main.js)
