@@ -113,7 +113,8 @@ WHERE region_id IN (SELECT region_id FROM its_regions WHERE goes_on);
 
 CREATE TEMP TABLE its_threads AS
 SELECT t.thread_id
-FROM scope LEFT JOIN mark_before b CROSS JOIN _threads t CROSS JOIN _processes p USING (process_id)
+FROM scope LEFT JOIN mark_before b CROSS JOIN _threads t
+CROSS JOIN _processes p ON p.process_id = t.process_id
 WHERE p.run_id = ?1 AND CASE WHEN is_last_of_run THEN t.thread_id > b.thread_id
     ELSE t.start_ns > previous_end_ns AND t.start_ns < to_ns
         AND (next_start_ns IS NULL OR coalesce(t.end_ns, p.end_ns) <= to_ns)

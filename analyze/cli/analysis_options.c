@@ -76,10 +76,8 @@ struct sp_error *sp_cli_ingest(const struct sp_analysis_options *options, const 
 {
     struct progress_bar bar = {.progress = {draw}};
     struct sp_ingest_options ingest = options->ingest;
-    ingest.inputs = inputs;
-    ingest.input_count = input_count;
     ingest.progress = isatty(STDERR_FILENO) ? &bar.progress : NULL;
-    struct sp_error *error = sp_ingest_into(&ingest, connection, result);
+    struct sp_error *error = sp_ingest_inputs(&ingest, inputs, input_count, connection, result);
     if (bar.drawn_ns)
         fputs("\r\033[K", stderr);
     return error;

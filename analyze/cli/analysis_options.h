@@ -1,7 +1,7 @@
 /* The options of every command that may analyze a recording. */
 #pragma once
 
-#include "analyze/ingest/ingest.h"
+#include "analyze/ingest/inputs.h"
 #include "formats/base/arguments.h"
 #include "formats/base/vector.h"
 
@@ -28,7 +28,7 @@ enum {
 
 /* Zeroed, it holds the defaults. */
 struct sp_analysis_options {
-    struct sp_ingest_options ingest; /* without inputs */
+    struct sp_ingest_options ingest;
     SP_VECTOR(const char *) debug_directories;
 };
 
@@ -38,7 +38,7 @@ SP_MUST_CHECK struct sp_error *sp_analysis_option(struct sp_analysis_options *op
 void sp_analysis_options_free(struct sp_analysis_options *options);
 #define SP_AUTO_ANALYSIS_OPTIONS __attribute__((cleanup(sp_analysis_options_free)))
 
-/* sp_ingest_into, with a progress bar where stderr is a terminal. */
+/* sp_ingest_inputs, with a progress bar where stderr is a terminal. */
 SP_MUST_CHECK struct sp_error *sp_cli_ingest(const struct sp_analysis_options *options,
                                              const char *const *inputs, size_t input_count,
                                              struct sp_connection *connection,

@@ -1,15 +1,13 @@
 /* The main command: recordings in, a database and JSON out. */
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 
 #include "analyze/cli/commands.h"
+#include "analyze/cli/follow.h"
 #include "analyze/cli/output_file.h"
 #include "analyze/cli/profile_options.h"
 #include "analyze/cli/summary.h"
-#include "analyze/store/earlier.h"
 #include "formats/base/file.h"
-#include "formats/base/text.h"
 
 #define DEFAULT_DATABASE "prof.sqlite"
 
@@ -23,6 +21,8 @@ static const char help[] =
     "                       an earlier one becomes FILE.old\n"
     "  --json FILE          write all of it as JSON; - is standard output\n"
     "  --append             add to the database, or extend a run that it holds\n"
+    "  --follow             keep up with a growing spool, a rotated series or a pipe, until\n"
+    "                       it ends; run it again to go on after a stop\n"
     "  --force              replace a database with several runs or tables of your own,\n"
     "                       or a file of another kind than the output\n"
     "  --strict             exit with 3 if `diagnostics` has a warning\n" SP_ANALYSIS_OPTIONS_HELP
@@ -48,10 +48,8 @@ static const char help[] =
 
 struct request {
     struct sp_analysis_options analysis;
-    const char *const *inputs;
-    size_t input_count;
-    const char *database, *json;
-    bool append, force, strict, quiet, answered;
+    struct sp_output_request files;
+    bool follow, strict, quiet, answered;
 };
 
 static void free_request(struct request *request)
@@ -59,19 +57,60 @@ static void free_request(struct request *request)
     sp_analysis_options_free(&request->analysis);
 }
 
+enum {
+    DB = 256,
+    JSON,
+    APPEND,
+    FOLLOW,
+    FORCE,
+    STRICT,
+    VERSION
+};
+
+static struct sp_error *take_option(struct request *request, int option, const char *value)
+{
+    switch (option) {
+    case DB:
+        request->files.database = value;
+        break;
+    case JSON:
+        request->files.json = value;
+        break;
+    case APPEND:
+        request->files.append = true;
+        break;
+    case FOLLOW:
+        request->follow = true;
+        break;
+    case FORCE:
+        request->files.force = true;
+        break;
+    case STRICT:
+        request->strict = true;
+        break;
+    case 'q':
+        request->quiet = true;
+        break;
+    case 'h':
+        fputs(help, stdout);
+        request->answered = true;
+        break;
+    case VERSION:
+        puts("sp-analyze " SP_VERSION);
+        request->answered = true;
+        break;
+    default:
+        return sp_analysis_option(&request->analysis, option, value);
+    }
+    return NULL;
+}
+
 static struct sp_error *read_options(int argc, char **argv, struct request *request)
 {
-    enum {
-        DB = 256,
-        JSON,
-        APPEND,
-        FORCE,
-        STRICT,
-        VERSION
-    };
     static const struct option options[] = {{"db", required_argument, NULL, DB},
                                             {"json", required_argument, NULL, JSON},
                                             {"append", no_argument, NULL, APPEND},
+                                            {"follow", no_argument, NULL, FOLLOW},
                                             {"force", no_argument, NULL, FORCE},
                                             {"strict", no_argument, NULL, STRICT},
                                             {"quiet", no_argument, NULL, 'q'},
@@ -81,21 +120,13 @@ static struct sp_error *read_options(int argc, char **argv, struct request *requ
                                             {0}};
     for (int option = 0; option != -1 && !request->answered;) {
         SP_TRY(sp_next_option(argc, argv, ":qh", options, &option));
-        SP_TRY(sp_analysis_option(&request->analysis, option, optarg));
-        request->database = option == DB ? optarg : request->database;
-        request->json = option == JSON ? optarg : request->json;
-        request->append |= option == APPEND;
-        request->force |= option == FORCE;
-        request->strict |= option == STRICT;
-        request->quiet |= option == 'q';
-        request->answered = option == 'h' || option == VERSION;
-        if (request->answered)
-            fputs(option == 'h' ? help : "sp-analyze " SP_VERSION "\n", stdout);
+        SP_TRY(take_option(request, option, optarg));
     }
-    request->inputs = (const char *const *)argv + optind;
-    request->input_count = (size_t)(argc - optind);
-    if (!request->database && (!request->json || request->append))
-        request->database = DEFAULT_DATABASE;
+    request->files.inputs = (const char *const *)argv + optind;
+    request->files.input_count = (size_t)(argc - optind);
+    if (!request->files.database &&
+        (!request->files.json || request->files.append || request->follow))
+        request->files.database = DEFAULT_DATABASE;
     return NULL;
 }
 
@@ -108,103 +139,30 @@ static bool is_stdout(const struct sp_staged_file *file)
 
 static struct sp_error *check_request(const struct request *request)
 {
-    if (!request->input_count)
+    if (!request->files.input_count)
         return sp_error_usage("give a spool or a perf.data file, as in 'sp-analyze raw.bin'");
-    if ((request->database && !*request->database) || (request->json && !*request->json))
+    if ((request->files.database && !*request->files.database) ||
+        (request->files.json && !*request->files.json))
         return sp_error_usage("the name of an output is empty");
-    if (request->append && request->force)
+    if (request->files.append && request->files.force)
         return sp_error_usage("--append adds to the database and --force replaces it: choose one");
+    if (request->follow && request->files.input_count > 1)
+        return sp_error_usage("--follow takes one input; for a rotated series, give the name that "
+                              "sp-rec had after -o");
     size_t from_stdin = 0;
-    for (size_t i = 0; i < request->input_count; i++) {
-        const char *input = request->inputs[i];
-        from_stdin += strcmp(input, "-") == 0;
-        if ((request->database && sp_input_is_file(input, request->database)) ||
-            (request->json && sp_input_is_file(input, request->json)))
+    for (size_t i = 0; i < request->files.input_count; i++) {
+        const char *input = request->files.inputs[i];
+        if (strcmp(input, "-") == 0)
+            from_stdin++;
+        if ((request->files.database && sp_input_is_file(input, request->files.database)) ||
+            (request->files.json && sp_input_is_file(input, request->files.json)))
             return sp_error_usage("%s is both an input and an output", input);
     }
     if (from_stdin > 1)
         return sp_error_usage("standard input can be read only once");
-    return request->json && !request->force ? sp_check_output_kind(request->json, "json") : NULL;
-}
-
-struct outputs {
-    mode_t mode; /* for those that are new */
-    /* Its lock makes the analyses of one database take turns, so it is held also when in place. */
-    struct sp_staged_file *database;
-    bool in_place;
-    struct sp_connection connection;
-    struct sp_staged_file *json;
-};
-
-static void free_outputs(struct outputs *outputs)
-{
-    sp_connection_close(&outputs->connection);
-    sp_staged_file_destroy(outputs->json);
-    sp_staged_file_destroy(outputs->database);
-}
-
-static enum sp_replace_policy policy_of(const struct request *request)
-{
-    if (request->append)
-        return SP_REPLACE_NOTHING;
-    return request->force ? SP_REPLACE_ANYTHING : SP_REPLACE_UNLESS_LOSS;
-}
-
-/* Without --db, the database is only a step towards the JSON, and is never published. */
-static struct sp_error *stage_scratch_database(struct sp_staged_file **file)
-{
-    SP_AUTO_BUFFER struct sp_buffer path = {0};
-    sp_buffer_printf(&path, "%s/spoolprof-%d-%d", sp_temporary_directory(), (int)getuid(),
-                     (int)getpid());
-    SP_TRY_ALLOC(sp_buffer_string(&path));
-    SP_TRY(sp_staged_file_create(sp_buffer_string(&path), 0600, file));
-    if (!(*file)->staging_path || access((*file)->path, F_OK) == 0)
-        return sp_error_os(EEXIST, "cannot create %s", (*file)->path);
-    return NULL;
-}
-
-static struct sp_error *stage_database(const struct request *request, struct outputs *outputs)
-{
-    struct stat earlier;
-    bool exists = stat(request->database, &earlier) == 0;
-    if (strcmp(request->database, "-") == 0 || (exists && !S_ISREG(earlier.st_mode)))
-        return sp_error_new("--db %s: a database must be a regular file", request->database);
-    SP_TRY(sp_staged_file_create(request->database, outputs->mode, &outputs->database));
-    if (!outputs->database->staging_path)
-        return sp_error_new("--db %s: a database must be a regular file", request->database);
-    const char *path = outputs->database->path;
-    outputs->in_place = request->append && !sp_holds_nothing(path);
-    if (outputs->in_place)
-        return sp_error_context(sp_earlier_check_appendable(path), "cannot append");
-    SP_TRY(sp_earlier_check_replaceable(path, policy_of(request)));
-    return sp_check_backup(path, "database", request->inputs, request->input_count, request->force);
-}
-
-static bool is_backup_of(const char *path, const char *original)
-{
-    return sp_starts_with(path, original) && strcmp(path + strlen(original), SP_BACKUP_SUFFIX) == 0;
-}
-
-static struct sp_error *open_outputs(const struct request *request, struct outputs *outputs)
-{
-    outputs->mode = sp_mode_for_inputs(request->inputs, request->input_count);
-    if (request->database)
-        SP_TRY(stage_database(request, outputs));
-    else
-        SP_TRY(stage_scratch_database(&outputs->database));
-    const char *path = outputs->database->path;
-    if (request->json && is_backup_of(request->json, path))
-        return sp_error_usage("--json %s: that is where an earlier database is kept",
-                              request->json);
-    /* The JSON holds the earlier runs too. */
-    mode_t json_mode = outputs->mode;
-    if (outputs->in_place)
-        json_mode &= sp_mode_for_inputs(&path, 1);
-    if (request->json)
-        SP_TRY(sp_staged_file_create(request->json, json_mode, &outputs->json));
-    if (outputs->in_place)
-        return sp_error_context(sp_connection_open(&outputs->connection, path), "%s", path);
-    return sp_connection_open_staged(&outputs->connection, outputs->database->staging_path);
+    return request->files.json && !request->files.force
+               ? sp_check_output_kind(request->files.json, "json")
+               : NULL;
 }
 
 static struct sp_error *count_warnings(const struct sp_database *database,
@@ -244,21 +202,17 @@ static struct sp_error *report(const struct request *request, struct sp_database
     return NULL;
 }
 
-static void free_result(struct sp_ingest_result *result)
-{
-    free(result->run_ids);
-}
-
 static struct sp_error *write_json_and_report(const struct request *request,
-                                              const struct outputs *outputs,
+                                              const struct sp_outputs *outputs,
                                               const struct sp_ingest_result *result,
                                               enum sp_exit_status *status)
 {
     SP_AUTO(sp_database_close) struct sp_database *database = NULL;
-    const char *name = request->database ? request->database : "the temporary database";
+    const char *name = request->files.database ? request->files.database : "the temporary database";
     SP_TRY(sp_database_borrow(outputs->connection.handle, name, &database));
     if (outputs->json) {
-        struct sp_error *error = sp_cli_write_json(database, outputs->json->fd, request->json);
+        struct sp_error *error =
+            sp_cli_write_json(database, outputs->json->fd, request->files.json);
         if (error && error->errnum == EPIPE)
             sp_error_destroy(SP_TAKE(error));
         SP_TRY(error);
@@ -266,115 +220,25 @@ static struct sp_error *write_json_and_report(const struct request *request,
     return report(request, database, is_stdout(outputs->json), result, status);
 }
 
-static struct sp_error *publish_json(const struct outputs *outputs)
-{
-    if (!outputs->json)
-        return NULL;
-    SP_TRY(sp_staged_file_publish(outputs->json, false));
-    sp_notice_if_exposed(outputs->json->path, outputs->mode);
-    return NULL;
-}
-
-/* A database that anyone may read is so by the umask, and a private input makes it private. Access
- * for a group alone was somebody's choice, and stays. */
-static struct sp_error *keep_input_private(const char *path, mode_t input_mode)
-{
-    static const char *const suffixes[] = {"", "-wal"};
-    for (size_t i = 0; i < SP_COUNT_OF(suffixes) && !(input_mode & S_IROTH); i++) {
-        SP_AUTO_BUFFER struct sp_buffer name = {0};
-        sp_buffer_printf(&name, "%s%s", path, suffixes[i]);
-        const char *file = sp_buffer_string(&name);
-        SP_TRY_ALLOC(file);
-        struct stat status;
-        if (stat(file, &status) != 0 || !(status.st_mode & S_IROTH))
-            continue;
-        /* A group that may write it shares it on purpose. */
-        mode_t kept = status.st_mode & S_IWGRP ? S_IRWXU | S_IRWXG : S_IRWXU;
-        if (chmod(file, status.st_mode & kept) != 0)
-            return sp_error_remedy(
-                sp_error_os(errno, "anyone may read %s but not the input, and chmod fails", file),
-                "have its owner run chmod o= on it, or run chmod a+r on the input");
-        if (i == 0)
-            sp_cli_notice("%s is no longer readable by everyone, as the input is not", path);
-    }
-    return NULL;
-}
-
-static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP};
-
-/* Returns the mask to restore. */
-static sigset_t defer_ending_signals(void)
-{
-    sigset_t deferred, usual;
-    sigemptyset(&deferred);
-    for (size_t i = 0; i < SP_COUNT_OF(ending_signals); i++) {
-        struct sigaction action;
-        if (sigaction(ending_signals[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&deferred, ending_signals[i]);
-    }
-    sigprocmask(SIG_BLOCK, &deferred, &usual);
-    return usual;
-}
-
-static struct sp_error *check_not_interrupted(void)
-{
-    sigset_t pending;
-    sigpending(&pending);
-    for (size_t i = 0; i < SP_COUNT_OF(ending_signals); i++) {
-        if (sigismember(&pending, ending_signals[i]))
-            return sp_error_new("interrupted");
-    }
-    return NULL;
-}
-
-static struct sp_error *commit_with_json(struct outputs *outputs)
-{
-    const char *path = outputs->database->path;
-    SP_TRY(sp_error_context(sp_connection_prepare_commit(&outputs->connection), "%s", path));
-    SP_TRY(check_not_interrupted());
-    SP_TRY(publish_json(outputs));
-    return sp_error_context(sp_connection_commit(&outputs->connection), "%s", path);
-}
-
-/* Death while the file is written would leave a journal that a read-only client cannot apply. So
- * Ctrl-C waits until the change is undone, or complete. */
-static struct sp_error *commit_in_place(struct outputs *outputs)
-{
-    sigset_t usual = defer_ending_signals();
-    struct sp_error *error = commit_with_json(outputs);
-    sp_connection_close(&outputs->connection);
-    sigprocmask(SIG_SETMASK, &usual, NULL);
-    return error;
-}
-
-static struct sp_error *publish_new(const struct request *request, struct outputs *outputs)
-{
-    SP_TRY(sp_connection_commit(&outputs->connection));
-    sp_connection_close(&outputs->connection);
-    SP_AUTO_REPLACEMENT struct sp_replacement replacement = SP_NO_REPLACEMENT;
-    SP_TRY(sp_replacement_begin(&replacement, outputs->database->path, policy_of(request)));
-    SP_TRY(publish_json(outputs));
-    SP_TRY(sp_replacement_finish(&replacement, outputs->database));
-    sp_notice_if_exposed(outputs->database->path, outputs->mode);
-    return NULL;
-}
-
-/* All that can fail comes before anything is published, so that an error changes nothing. */
 static struct sp_error *analyze(const struct request *request, enum sp_exit_status *status)
 {
-    __attribute__((cleanup(free_outputs))) struct outputs outputs = {0};
-    __attribute__((cleanup(free_result))) struct sp_ingest_result result = {0};
-    SP_TRY(open_outputs(request, &outputs));
-    SP_TRY(sp_cli_ingest(&request->analysis, request->inputs, request->input_count,
-                         &outputs.connection, &result));
+    const struct sp_output_request *files = &request->files;
+    SP_AUTO_OUTPUTS struct sp_outputs outputs = {0};
+    SP_AUTO_INGEST_RESULT struct sp_ingest_result result = {0};
+    SP_TRY(sp_outputs_open(files, &outputs));
+    SP_TRY(sp_cli_ingest(&request->analysis, files->inputs, files->input_count, &outputs.connection,
+                         &result));
     SP_TRY(write_json_and_report(request, &outputs, &result, status));
-    if (!request->database)
-        return publish_json(&outputs);
-    if (!outputs.in_place)
-        return publish_new(request, &outputs);
-    if (result.repeated_inputs < request->input_count)
-        SP_TRY(keep_input_private(outputs.database->path, outputs.mode));
-    return commit_in_place(&outputs);
+    return sp_outputs_publish(files, &outputs, result.repeated_inputs < files->input_count);
+}
+
+static struct sp_error *follow(const struct request *request, enum sp_exit_status *status)
+{
+    SP_AUTO_OUTPUTS struct sp_outputs outputs = {0};
+    SP_AUTO_INGEST_RESULT struct sp_ingest_result result = {0};
+    SP_TRY(sp_cli_follow(&request->analysis, &request->files, &outputs, &result));
+    SP_TRY(write_json_and_report(request, &outputs, &result, status));
+    return sp_outputs_publish_live(&outputs);
 }
 
 struct sp_error *sp_command_analyze(int argc, char **argv, enum sp_exit_status *status)
@@ -384,5 +248,7 @@ struct sp_error *sp_command_analyze(int argc, char **argv, enum sp_exit_status *
     if (request.answered)
         return NULL;
     SP_TRY(check_request(&request));
+    if (request.follow)
+        return follow(&request, status);
     return analyze(&request, status);
 }

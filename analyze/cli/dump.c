@@ -143,10 +143,9 @@ static struct sp_error *print_header(const struct sp_recording *recording)
 static struct sp_error *print_all(const char *path, struct dump *dump)
 {
     SP_AUTO(sp_source_destroy) struct sp_source *source = NULL;
-    SP_TRY(sp_source_open(path, false, &source));
+    SP_TRY(sp_source_open(path, (struct sp_source_options){0}, &source));
     SP_TRY(print_header(&source->recording));
-    if (source->operations->attachments)
-        SP_TRY(source->operations->attachments(source, &dump->sink));
+    SP_TRY(sp_source_attachments(source, false, &dump->sink));
     bool ended = false, damaged = false;
     for (;;) {
         const struct sp_record *record;

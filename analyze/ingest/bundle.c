@@ -103,8 +103,7 @@ static struct sp_error *take_record(struct sp_sink *sink, const struct sp_record
 static struct sp_error *read_input(struct bundle *bundle)
 {
     struct sp_source *source = bundle->source;
-    if (source->operations->attachments)
-        SP_TRY(source->operations->attachments(source, &bundle->record_sink));
+    SP_TRY(sp_source_attachments(source, false, &bundle->record_sink));
     for (bool ended = false, damaged = false;;) {
         const struct sp_record *record;
         SP_TRY(source->operations->next(source, &record));
@@ -212,7 +211,7 @@ struct sp_error *sp_bundle_write(const struct sp_bundle_options *options,
         .file_visitor = {add_file},
     };
     *result = (struct sp_bundle_result){0};
-    SP_TRY(sp_source_open(options->input, false, &bundle.source));
+    SP_TRY(sp_source_open(options->input, (struct sp_source_options){0}, &bundle.source));
     SP_TRY(sp_attachments_create(&bundle.attachments));
     bundle.needs.arch = bundle.source->recording.arch;
     SP_TRY(begin_output(&bundle));

@@ -1,5 +1,6 @@
+#include "analyze/ingest/flaws.h"
+
 #include "analyze/ingest/diagnose.h"
-#include "analyze/ingest/runtime_advice.h"
 
 #define INFO SP_SEVERITY_INFO
 #define WARNING SP_SEVERITY_WARNING
@@ -81,44 +82,42 @@ static struct sp_error *count(struct sp_flaws *flaws, struct kind kind, uint64_t
     if (number == flaws->counts.count)
         SP_TRY(sp_vector_resize(&flaws->counts, number + 1));
     flaws->counts.items[number].samples++;
+    flaws->counts.items[number].all_samples++;
     flaws->counts.items[number].weight += weight;
     return NULL;
 }
 
-static const char *advice_on_ending(const struct sp_run *run, const struct sp_process *process,
-                                    enum sp_ending ending, const struct sp_location *outermost)
+static const char *advice_on_ending(const struct sp_copy_policy *policy,
+                                    const struct sp_stack_finding *stack)
 {
-    bool stops_in_code = ending == SP_END_NO_UNWIND_INFO || ending == SP_END_BROKEN;
-    if (stops_in_code && outermost->kind == SP_FRAME_JIT)
-        return sp_advice_on_missing_callers(process);
-    if (ending == SP_END_STACK_SIZE && run->row.stack_size < LARGEST_STACK_COPY) {
-        if (run->row.backend && strcmp(run->row.backend, "perf.data") == 0)
-            return DEEPER "Record with --call-graph dwarf,65528, or with sp-rec.";
-        return DEEPER "Record with --stack-size 65528.";
-    }
-    return ending_notes[ending].advice;
+    if (stack->advice_on_ending)
+        return stack->advice_on_ending;
+    if (stack->ending != SP_END_STACK_SIZE || policy->stack_size >= LARGEST_STACK_COPY)
+        return ending_notes[stack->ending].advice;
+    if (policy->is_perf_data)
+        return DEEPER "Record with --call-graph dwarf,65528, or with sp-rec.";
+    return DEEPER "Record with --stack-size 65528.";
 }
 
-struct sp_error *sp_flaws_count(struct sp_run *run, const struct sp_tally *tally,
+struct sp_error *sp_flaws_count(struct sp_flaws *flaws, const struct sp_locator *locator,
+                                const struct sp_copy_policy *policy,
                                 const struct sp_measurement *measurement,
-                                struct sp_stack_finding stack)
+                                const struct sp_stack_finding *stack)
 {
-    const struct sp_process *process = measurement->thread->process;
-    if (stack.in_unnamed_generated_code) {
-        struct kind kind = {tally, &unnamed_code_note, sp_advice_on_unnamed_code(process),
-                            run->analysis->locator.jit_module_id};
-        SP_TRY(count(&run->flaws, kind, measurement->weight));
+    const struct sp_tally *tally = measurement->tally;
+    if (stack->advice_on_names) {
+        struct kind kind = {tally, &unnamed_code_note, stack->advice_on_names,
+                            locator->jit_module_id};
+        SP_TRY(count(flaws, kind, measurement->weight));
     }
-    if (!ending_notes[stack.ending].kind)
+    if (!ending_notes[stack->ending].kind)
         return NULL;
-    const struct sp_catalog *catalog = &run->analysis->catalog;
     size_t depth;
-    const uint32_t *locations = sp_catalog_stack_locations(catalog, stack.stack_id, &depth);
-    const struct sp_location *outermost = sp_catalog_location_of(catalog, locations[depth - 1]);
-    struct kind kind = {tally, &ending_notes[stack.ending],
-                        advice_on_ending(run, process, stack.ending, outermost),
-                        outermost->module_id};
-    return count(&run->flaws, kind, measurement->weight);
+    const uint32_t *locations =
+        sp_catalog_stack_locations(locator->catalog, stack->stack_id, &depth);
+    struct kind kind = {tally, &ending_notes[stack->ending], advice_on_ending(policy, stack),
+                        sp_catalog_location_of(locator->catalog, locations[depth - 1])->module_id};
+    return count(flaws, kind, measurement->weight);
 }
 
 struct flaw {
@@ -130,31 +129,36 @@ struct flaw {
 static int compare_flaws(const void *first, const void *second)
 {
     const struct flaw *a = first, *b = second;
-    if (a->count.samples != b->count.samples)
-        return SP_COMPARE(a->count.samples, b->count.samples);
+    if (a->count.all_samples != b->count.all_samples)
+        return SP_COMPARE(a->count.all_samples, b->count.all_samples);
     return SP_COMPARE(a->number, b->number);
 }
 
 /* Those of one kind and subject become one row with the last advice, so the commonest comes last.
  */
-struct sp_error *sp_flaws_report(struct sp_run *run)
+struct sp_error *sp_flaws_report(struct sp_flaws *flaws, const struct sp_locator *locator)
 {
-    SP_AUTO_VECTOR SP_VECTOR(struct flaw) flaws = {0};
-    for (size_t number = 0; number < run->flaws.counts.count; number++) {
-        struct flaw flaw = {.count = run->flaws.counts.items[number], .number = number};
-        memcpy(&flaw.kind, run->flaws.kinds.keys.items[number].data, sizeof flaw.kind);
-        SP_TRY(sp_vector_push(&flaws, flaw));
+    SP_AUTO_VECTOR SP_VECTOR(struct flaw) sorted = {0};
+    for (size_t number = 0; number < flaws->counts.count; number++) {
+        struct sp_flaw_count *count = &flaws->counts.items[number];
+        struct flaw flaw = {.count = *count, .number = number};
+        memcpy(&flaw.kind, flaws->kinds.keys.items[number].data, sizeof flaw.kind);
+        if (flaw.kind.tally->stacks.count)
+            SP_TRY(sp_vector_push(&sorted, flaw));
+        count->samples = 0;
+        count->weight = 0;
     }
-    sp_vector_sort(&flaws, compare_flaws);
-    SP_FOR_EACH (flaw, &flaws) {
+    sp_vector_sort(&sorted, compare_flaws);
+    SP_FOR_EACH (flaw, &sorted) {
         const struct sp_module_origin *origin =
-            sp_locator_origin(&run->analysis->locator, (uint32_t)flaw->kind.module_id);
+            sp_locator_origin(locator, (uint32_t)flaw->kind.module_id);
         struct sp_note_record note = *flaw->kind.note;
         note.advice = flaw->kind.advice;
         note.samples = flaw->count.samples;
         if (!note.subject && origin)
             note.subject = origin->name;
-        SP_TRY(sp_diagnose_event(run->analysis, flaw->kind.tally, &note, flaw->count.weight));
+        SP_TRY(sp_diagnose_event(locator->catalog->store, flaw->kind.tally, &note,
+                                 flaw->count.weight));
     }
     return NULL;
 }

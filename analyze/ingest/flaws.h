@@ -1,14 +1,13 @@
-/* Counts the samples of a run whose stacks are cut or end in nameless generated code, and turns the
- * counts into diagnostics. */
+/* Counts the samples whose stacks are cut, or end in nameless generated code, and turns the counts
+ * into diagnostics. */
 #pragma once
 
-#include "analyze/ingest/tally.h"
-
-struct sp_run;
-struct sp_measurement;
+#include "analyze/ingest/batch.h"
+#include "analyze/ingest/locator.h"
 
 struct sp_flaw_count {
-    uint64_t samples, weight;
+    uint64_t samples, weight; /* since the last report */
+    uint64_t all_samples;
 };
 
 /* Zeroed, it is empty. */
@@ -17,8 +16,12 @@ struct sp_flaws {
     SP_VECTOR(struct sp_flaw_count) counts; /* by kind */
 };
 
-SP_MUST_CHECK struct sp_error *sp_flaws_count(struct sp_run *run, const struct sp_tally *tally,
+SP_MUST_CHECK struct sp_error *sp_flaws_count(struct sp_flaws *flaws,
+                                              const struct sp_locator *locator,
+                                              const struct sp_copy_policy *policy,
                                               const struct sp_measurement *measurement,
-                                              struct sp_stack_finding stack);
-SP_MUST_CHECK struct sp_error *sp_flaws_report(struct sp_run *run);
+                                              const struct sp_stack_finding *stack);
+/* Stores what has been counted since the last time. */
+SP_MUST_CHECK struct sp_error *sp_flaws_report(struct sp_flaws *flaws,
+                                               const struct sp_locator *locator);
 void sp_flaws_free(struct sp_flaws *flaws);

@@ -1,174 +1,328 @@
 #include "analyze/ingest/ingest.h"
 
+#include <assert.h>
 #include <sched.h>
-#include <sys/resource.h>
 
 #include "analyze/ingest/diagnose.h"
+#include "analyze/ingest/run.h"
 
-typedef SP_VECTOR(struct sp_source *) source_list;
+struct sp_ingest {
+    struct sp_store *store;
+    struct sp_catalog catalog;
+    struct sp_attachments *attachments;
+    struct sp_binaries binaries;
+    struct sp_site_table *sites;
+    struct sp_namer *namer;
+    struct sp_tallies tallies;
+    struct sp_committer committer;
+    struct sp_run_context context;
+    bool is_threaded, has_unstored_rows;
+    SP_VECTOR(int64_t) unassessed_runs;
 
-static void destroy_sources(source_list *sources)
+    struct sp_run *run;
+    uint8_t recording_id[SP_RECORDING_ID_SIZE];
+    struct sp_kernel_frames kernel;
+    int64_t last_kernel_serial;
+
+    struct sp_source *source; /* NULL between inputs */
+    struct sp_sink attachment_sink;
+    bool is_retractable, has_been_fed;
+    struct sp_input_status status;
+
+    struct sp_progress *progress;
+    uint64_t bytes_done, bytes_total;
+    struct sp_locator locator;
+};
+
+unsigned sp_ingest_jobs(const struct sp_ingest_options *options)
 {
-    SP_FOR_EACH (source, sources)
-        sp_source_destroy(*source);
-    sp_vector_free(sources);
-}
-
-static void destroy_analysis(struct sp_analysis *analysis)
-{
-    sp_locator_free(&analysis->locator);
-    sp_sites_free(&analysis->sites);
-    sp_binaries_free(&analysis->binaries);
-    sp_attachments_destroy(analysis->attachments);
-    sp_tallies_free(&analysis->tallies);
-    sp_catalog_free(&analysis->catalog);
-    sp_store_destroy(analysis->store);
-    free(analysis);
-}
-SP_DEFINE_AUTO(struct sp_analysis, destroy_analysis)
-
-static unsigned available_cpus(void)
-{
+    if (options->jobs)
+        return options->jobs;
     cpu_set_t cpus;
-    long count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus)
-                                                               : sysconf(_SC_NPROCESSORS_ONLN);
-    return count > 1 ? (unsigned)count : 1;
+    if (sched_getaffinity(0, sizeof cpus, &cpus) == 0)
+        return (unsigned)CPU_COUNT(&cpus);
+    return (unsigned)SP_MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 }
 
-/* Every input and every module stays open. */
-static void raise_descriptor_limit(void)
+void sp_ingest_destroy(struct sp_ingest *ingest)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
+    if (!ingest)
+        return;
+    sp_batch_queue_destroy(ingest->context.queue);
+    sp_kernel_frames_free(&ingest->kernel);
+    sp_run_destroy(ingest->run);
+    sp_committer_free(&ingest->committer);
+    sp_locator_free(&ingest->locator);
+    sp_namer_destroy(ingest->namer);
+    sp_site_table_destroy(ingest->sites);
+    sp_binaries_free(&ingest->binaries);
+    sp_attachments_destroy(ingest->attachments);
+    sp_tallies_free(&ingest->tallies);
+    sp_catalog_free(&ingest->catalog);
+    sp_vector_free(&ingest->unassessed_runs);
+    free(ingest);
 }
 
-static bool same_recording(const struct sp_source *a, const struct sp_source *b)
+static struct sp_error *read_last_ids(struct sp_ingest *ingest)
 {
-    return memcmp(a->recording.id, b->recording.id, SP_RECORDING_ID_SIZE) == 0;
+    struct sp_store *store = ingest->store;
+    struct sp_run_context *context = &ingest->context;
+    SP_TRY(sp_store_last_id(store, SP_TABLE_RUNS, &context->last_ids.run));
+    SP_TRY(sp_store_last_id(store, SP_TABLE_SAMPLES, &context->last_ids.sample));
+    SP_TRY(sp_store_last_id(store, SP_TABLE_REGIONS, &context->last_ids.region));
+    SP_TRY(sp_store_last_id(store, SP_TABLE_FRAMES, &ingest->last_kernel_serial));
+    SP_TRY(sp_store_last_id(store, SP_TABLE_EVENTS, &ingest->tallies.last_event_id));
+    SP_TRY(sp_store_last_id(store, SP_TABLE_PROCESSES, &context->tasks.last_process_id));
+    return sp_store_last_id(store, SP_TABLE_THREADS, &context->tasks.last_thread_id);
 }
 
-/* Recordings stay in the order given. The segments of one come together, by number. */
-static struct sp_error *open_sources(const struct sp_ingest_options *options, bool threaded,
-                                     source_list *sources)
+struct sp_error *sp_ingest_create(const struct sp_ingest_options *options, struct sp_store *store,
+                                  uint64_t bytes_total, struct sp_ingest **ingest)
 {
-    SP_TRY(sp_vector_reserve(sources, options->input_count));
-    for (size_t i = 0; i < options->input_count; i++) {
-        struct sp_source *source, **all = sources->items;
-        SP_TRY(sp_source_open(options->inputs[i], threaded, &source));
-        size_t place = 0;
-        while (place < i && !same_recording(all[place], source))
-            place++;
-        while (place < i && same_recording(all[place], source) &&
-               all[place]->recording.segment <= source->recording.segment)
-            place++;
-        memmove(all + place + 1, all + place, (i - place) * sizeof *all);
-        all[place] = source;
-        sources->count++;
-    }
+    SP_AUTO(sp_ingest_destroy) struct sp_ingest *new = calloc(1, sizeof *new);
+    SP_TRY_ALLOC(new);
+    unsigned jobs = sp_ingest_jobs(options);
+    new->store = store;
+    new->catalog.store = store;
+    new->is_threaded = jobs > 1;
+    new->progress = options->progress;
+    new->bytes_total = bytes_total;
+
+    SP_TRY(sp_attachments_create(&new->attachments));
+    new->binaries.search = options->search;
+    new->binaries.search.attachments = new->attachments;
+    SP_TRY(sp_site_table_create(&new->binaries, &new->sites));
+    SP_TRY(sp_namer_create(jobs - 1, &new->catalog, &new->namer));
+    new->locator.catalog = &new->catalog;
+    new->locator.namer = new->namer;
+    new->locator.sites = new->sites;
+    new->locator.kernel = &new->kernel;
+    new->committer = (struct sp_committer){.store = store, .locator = &new->locator};
+    new->context = (struct sp_run_context){
+        .store = store, .tallies = &new->tallies, .tasks.binaries = &new->binaries};
+    SP_TRY(sp_batch_queue_create(new->is_threaded ? jobs : 0, new->sites, &new->committer,
+                                 &new->context.queue));
+    SP_TRY(read_last_ids(new));
+    SP_TRY(sp_catalog_recall(&new->catalog));
+    *ingest = SP_TAKE(new);
     return NULL;
 }
 
-static struct sp_error *start(struct sp_analysis *analysis, const struct sp_ingest_options *options,
-                              unsigned jobs, struct sp_connection *connection)
+static struct sp_ingest *ingest_of(struct sp_sink *sink)
 {
-    analysis->threaded = jobs > 1;
-    analysis->progress = options->progress;
-    SP_TRY(sp_attachments_create(&analysis->attachments));
-    analysis->binaries.search = options->search;
-    analysis->binaries.search.attachments = analysis->attachments;
-    analysis->task_context.binaries = &analysis->binaries;
-    analysis->locator.catalog = &analysis->catalog;
-    SP_TRY(sp_name_pool_create(jobs - 1, &analysis->locator.pool));
-
-    SP_TRY(sp_connection_begin(connection));
-    SP_TRY(sp_store_open(connection, analysis->threaded, &analysis->store));
-    struct sp_store *store = analysis->catalog.store = analysis->store;
-    SP_TRY(sp_store_last_id(store, SP_TABLE_RUNS, &analysis->last_run_id));
-    SP_TRY(sp_store_last_id(store, SP_TABLE_EVENTS, &analysis->tallies.last_event_id));
-    SP_TRY(sp_store_last_id(store, SP_TABLE_PROCESSES, &analysis->task_context.last_process_id));
-    SP_TRY(sp_store_last_id(store, SP_TABLE_THREADS, &analysis->task_context.last_thread_id));
-    SP_TRY(sp_store_last_id(store, SP_TABLE_SAMPLES, &analysis->last_sample_id));
-    SP_TRY(sp_store_last_id(store, SP_TABLE_REGIONS, &analysis->last_region_id));
-    return sp_catalog_recall(&analysis->catalog);
+    return SP_CONTAINER_OF(sink, struct sp_ingest, attachment_sink);
 }
 
-struct binary_sink {
-    struct sp_sink sink;
-    struct sp_attachments *attachments;
-};
+/* No batch is being unwound when attachments are taken, so the modules stand still. */
+static void note_late_file(struct sp_ingest *ingest, const struct sp_file_record *piece)
+{
+    if (sp_file_grows(piece->role)) {
+        if (ingest->locator.jit_module_id)
+            ingest->status.has_late_names = true;
+    } else if (piece->offset + piece->data.size >= piece->total_size &&
+               sp_binaries_could_use(&ingest->binaries, piece)) {
+        ingest->status.has_late_binary = true;
+    }
+}
 
 static struct sp_error *take_binary(struct sp_sink *sink, const struct sp_record *record)
 {
-    return record->type == SP_RECORD_FILE && !sp_file_grows(record->file.role)
-               ? sp_attachments_add(SP_CONTAINER_OF(sink, struct binary_sink, sink)->attachments,
-                                    &record->file)
-               : NULL;
+    if (record->type != SP_RECORD_FILE || sp_file_grows(record->file.role))
+        return NULL;
+    note_late_file(ingest_of(sink), &record->file);
+    return sp_attachments_add(ingest_of(sink)->attachments, &record->file);
 }
 
-/* A binary is sought only once, so one that a later input carries must be there for the first. */
-static struct sp_error *gather_later_binaries(struct sp_analysis *analysis,
-                                              const source_list *sources)
+struct sp_error *sp_ingest_take_binaries(struct sp_ingest *ingest, struct sp_source *source)
 {
-    struct binary_sink binaries = {{take_binary}, analysis->attachments};
-    for (size_t i = 1; i < sources->count; i++)
-        if (sources->items[i]->operations->attachments)
-            SP_TRY(sources->items[i]->operations->attachments(sources->items[i], &binaries.sink));
-    return NULL;
+    ingest->attachment_sink.take = take_binary;
+    return sp_source_attachments(source, false, &ingest->attachment_sink);
 }
 
-static struct sp_error *finish(struct sp_analysis *analysis, const int64_t *run_ids,
-                               size_t run_count)
+static struct sp_error *take_file(struct sp_ingest *ingest, const struct sp_file_record *piece)
 {
-    if (analysis->progress)
-        analysis->progress->report(analysis->progress, analysis->bytes_total,
-                                   analysis->bytes_total);
-    SP_TRY(sp_store_end_samples(analysis->store));
-    sp_sites_free(&analysis->sites);
-    SP_TRY(sp_name_pool_finish(analysis->locator.pool, &analysis->catalog));
-    SP_TRY(sp_catalog_store_stacks(&analysis->catalog));
-    SP_TRY(sp_tallies_store(&analysis->tallies, &analysis->catalog));
-    SP_TRY(sp_diagnose_modules(analysis));
-    for (size_t i = 0; i < run_count; i++)
-        SP_TRY(sp_store_assess_run(analysis->store, run_ids[i]));
-    return sp_store_flush(analysis->store);
+    if (sp_file_grows(piece->role))
+        sp_run_reload_jit(ingest->run, piece->name);
+    return sp_attachments_add(ingest->attachments, piece);
 }
 
-struct sp_error *sp_ingest_into(const struct sp_ingest_options *options,
-                                struct sp_connection *connection, struct sp_ingest_result *result)
+static struct sp_error *take_attachment(struct sp_sink *sink, const struct sp_record *record)
 {
-    unsigned jobs = options->jobs ? options->jobs : available_cpus();
-    raise_descriptor_limit();
-    __attribute__((cleanup(destroy_sources))) source_list sources = {0};
-    SP_TRY(open_sources(options, jobs > 1, &sources));
-    SP_AUTO_FREE int64_t *run_ids = calloc(sources.count + 1, sizeof *run_ids);
-    SP_AUTO(destroy_analysis) struct sp_analysis *analysis = calloc(1, sizeof *analysis);
-    SP_TRY_ALLOC(run_ids && analysis);
-    SP_TRY(start(analysis, options, jobs, connection));
-    SP_TRY(gather_later_binaries(analysis, &sources));
-    SP_FOR_EACH (source, &sources)
-        analysis->bytes_total += (*source)->size;
-
-    size_t run_count = 0, repeated = 0;
-    for (size_t first = 0, past = 0; first < sources.count; first = past) {
-        while (past < sources.count && same_recording(sources.items[first], sources.items[past]))
-            past++;
-        SP_TRY(sp_run_ingest(analysis, sources.items + first, past - first, &run_ids[run_count++],
-                             &repeated));
+    struct sp_ingest *ingest = ingest_of(sink);
+    if (record->type == SP_RECORD_KERNEL_SYMBOL) {
+        if (ingest->has_been_fed && sp_kernel_has_nameless(&ingest->kernel, &record->kernel_symbol))
+            ingest->status.has_late_names = true;
+        return sp_kernel_add_symbol(&ingest->kernel, &record->kernel_symbol);
     }
-    SP_TRY(finish(analysis, run_ids, run_count));
-    if (result)
-        *result = (struct sp_ingest_result){SP_TAKE(run_ids), run_count, repeated};
+    if (ingest->has_been_fed)
+        note_late_file(ingest, &record->file);
+    return take_file(ingest, &record->file);
+}
+
+static struct sp_error *write_run(struct sp_ingest *ingest)
+{
+    if (!ingest->run)
+        return NULL;
+    SP_TRY(sp_run_write_state(ingest->run, ingest->source ? ingest->source->position : 0));
+    return sp_batch_queue_drain(ingest->context.queue);
+}
+
+static struct sp_error *end_run(struct sp_ingest *ingest)
+{
+    SP_TRY(write_run(ingest));
+    sp_run_destroy(SP_TAKE(ingest->run));
+    sp_kernel_frames_free(&ingest->kernel);
+    sp_tallies_end_run(&ingest->tallies);
     return NULL;
 }
 
-struct sp_error *sp_ingest(const struct sp_ingest_options *options, const char *staged_path,
-                           struct sp_ingest_result *result)
+static struct sp_error *store_names_and_totals(struct sp_ingest *ingest, bool is_last)
 {
-    SP_AUTO_CONNECTION struct sp_connection connection = {0};
-    SP_TRY(sp_connection_open_staged(&connection, staged_path));
-    SP_TRY(sp_ingest_into(options, &connection, result));
-    return sp_connection_commit(&connection);
+    if (ingest->source)
+        SP_TRY(sp_kernel_name_frames(&ingest->kernel));
+    SP_TRY(sp_namer_store(ingest->namer));
+    if (is_last) {
+        sp_namer_trim(ingest->namer);
+        sp_site_table_destroy(SP_TAKE(ingest->sites));
+    }
+    SP_TRY(sp_catalog_store_stacks(&ingest->catalog));
+    SP_TRY(sp_flaws_report(&ingest->committer.flaws, &ingest->locator));
+    SP_TRY(sp_diagnose_modules(&ingest->locator, &ingest->tallies,
+                               ingest->binaries.search.debuginfod));
+    SP_TRY(sp_tallies_store(&ingest->tallies, &ingest->catalog));
+    ingest->has_unstored_rows = false;
+    return NULL;
+}
+
+static struct sp_error *add_every_row(struct sp_ingest *ingest)
+{
+    if (!ingest->has_unstored_rows)
+        return NULL;
+    SP_TRY(write_run(ingest));
+    return store_names_and_totals(ingest, false);
+}
+
+static struct sp_error *begin_run(struct sp_ingest *ingest, const struct sp_source *source)
+{
+    SP_TRY(end_run(ingest));
+    SP_TRY(sp_run_create(&ingest->context, &source->recording, source->name, &ingest->run));
+    memcpy(ingest->recording_id, source->recording.id, SP_RECORDING_ID_SIZE);
+    const struct sp_run_row *row = sp_run_row_of(ingest->run);
+    ingest->kernel = (struct sp_kernel_frames){.catalog = &ingest->catalog,
+                                               .namer = ingest->namer,
+                                               .run = row,
+                                               .last_serial = &ingest->last_kernel_serial,
+                                               .is_threaded = ingest->is_threaded};
+    return sp_vector_push(&ingest->unassessed_runs, row->run_id);
+}
+
+struct sp_error *sp_ingest_begin_input(struct sp_ingest *ingest, struct sp_source *source)
+{
+    assert(!ingest->source);
+    /* To be taken out again later, its rows must not be mixed with those of other inputs. */
+    ingest->is_retractable = !source->is_known_to_be_whole;
+    if (ingest->is_retractable)
+        SP_TRY(add_every_row(ingest));
+    if (!ingest->run ||
+        memcmp(ingest->recording_id, source->recording.id, SP_RECORDING_ID_SIZE) != 0)
+        SP_TRY(begin_run(ingest, source));
+    ingest->status = (struct sp_input_status){.run_id = sp_run_row_of(ingest->run)->run_id};
+    if (ingest->is_retractable)
+        SP_TRY(sp_store_begin_retractable(ingest->store, ingest->status.run_id,
+                                          source->recording.segment));
+    ingest->source = source;
+    ingest->kernel.source = source;
+    ingest->has_been_fed = false;
+    ingest->has_unstored_rows = true;
+    ingest->committer.malformed_samples = 0;
+    return sp_run_begin_segment(ingest->run, &source->recording);
+}
+
+static struct sp_error *begin_block(struct sp_ingest *ingest, struct sp_sample_block *block)
+{
+    if (ingest->progress)
+        ingest->progress->report(ingest->progress, ingest->bytes_done + ingest->source->bytes_read,
+                                 ingest->bytes_total);
+    return sp_batch_queue_begin(ingest->context.queue, block);
+}
+
+static struct sp_error *take_records(struct sp_ingest *ingest)
+{
+    struct sp_source *source = ingest->source;
+    for (;;) {
+        const struct sp_record *record;
+        SP_TRY(source->operations->next(source, &record));
+        if (!record)
+            return sp_batch_queue_drain(ingest->context.queue);
+        if (source->new_block)
+            SP_TRY(begin_block(ingest, SP_TAKE(source->new_block)));
+        struct sp_error *error = record->type == SP_RECORD_FILE ? take_file(ingest, &record->file)
+                                                                : sp_run_take(ingest->run, record);
+        if (error && error->kind == SP_ERROR_BAD_DATA)
+            return sp_error_context(error, "%s", source->name);
+        SP_TRY(error);
+    }
+}
+
+struct sp_error *sp_ingest_feed(struct sp_ingest *ingest)
+{
+    ingest->attachment_sink.take = take_attachment;
+    SP_TRY(sp_source_attachments(ingest->source, ingest->has_been_fed, &ingest->attachment_sink));
+    SP_TRY(take_records(ingest));
+    ingest->has_been_fed = true;
+    ingest->has_unstored_rows = true;
+    ingest->status.is_whole = sp_run_segment_is_whole(ingest->run);
+    ingest->status.goes_on = sp_run_goes_on(ingest->run);
+    return NULL;
+}
+
+struct sp_error *sp_ingest_end_input(struct sp_ingest *ingest)
+{
+    const struct sp_source *source = ingest->source;
+    SP_TRY(sp_run_end_segment(ingest->run, source->position, ingest->committer.malformed_samples));
+    SP_TRY(sp_batch_queue_drain(ingest->context.queue));
+    SP_TRY(sp_kernel_end_input(&ingest->kernel));
+    ingest->bytes_done += source->size;
+    ingest->source = NULL;
+    ingest->has_unstored_rows = true;
+    if (!ingest->is_retractable)
+        return NULL;
+    if (!ingest->status.is_whole)
+        SP_TRY(add_every_row(ingest));
+    return sp_store_end_retractable(ingest->store, !ingest->status.is_whole);
+}
+
+static struct sp_error *assess_and_flush(struct sp_ingest *ingest)
+{
+    SP_FOR_EACH (run_id, &ingest->unassessed_runs)
+        SP_TRY(sp_store_assess_run(ingest->store, *run_id));
+    ingest->unassessed_runs.count = 0;
+    if (ingest->run)
+        SP_TRY(sp_vector_push(&ingest->unassessed_runs, ingest->status.run_id));
+    return sp_store_flush(ingest->store);
+}
+
+struct sp_error *sp_ingest_checkpoint(struct sp_ingest *ingest)
+{
+    SP_TRY(add_every_row(ingest));
+    SP_TRY(sp_store_end_samples(ingest->store));
+    return assess_and_flush(ingest);
+}
+
+struct sp_error *sp_ingest_finish(struct sp_ingest *ingest)
+{
+    assert(!ingest->source);
+    if (ingest->progress)
+        ingest->progress->report(ingest->progress, ingest->bytes_total, ingest->bytes_total);
+    SP_TRY(end_run(ingest));
+    sp_batch_queue_destroy(SP_TAKE(ingest->context.queue));
+    /* The indexes of the samples are built while the names and totals are worked out. */
+    SP_TRY(sp_store_end_samples(ingest->store));
+    SP_TRY(store_names_and_totals(ingest, true));
+    return assess_and_flush(ingest);
+}
+
+struct sp_input_status sp_ingest_status(const struct sp_ingest *ingest)
+{
+    return ingest->status;
 }

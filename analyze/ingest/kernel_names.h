@@ -1,4 +1,5 @@
-/* The kernel frames of one run. Their names come with the input, and are given at its end.
+/* The kernel frames of one run. Their names come with the input, and are given at its end, or at
+ * a checkpoint.
  *
  * Where the kernel lies is a secret, so no address of it reaches the database. A named frame has
  * its offset in its symbol. A nameless one has its offset in its page, which is not randomized,
@@ -7,27 +8,32 @@
 
 #include <pthread.h>
 
+#include "analyze/ingest/namer.h"
 #include "analyze/source/source.h"
-#include "analyze/store/catalog.h"
 #include "formats/base/map.h"
 
 struct sp_kernel_frame {
     uint64_t address;
     uint32_t location_id;
+    struct sp_given_name *name;
 };
 
 /* Zeroed but for the first group of fields, it is ready. */
-struct sp_kernel_names {
+struct sp_kernel_frames {
     struct sp_catalog *catalog;
-    int64_t run_id; /* addresses change with each boot */
-    bool threaded;
+    struct sp_namer *namer;
+    const struct sp_run_row *run; /* addresses change with each boot */
+    /* Tells frames apart in place of their address. It starts at the last stored frame's id, which
+     * no serial of an earlier analysis has passed. */
+    int64_t *last_serial;
+    bool is_threaded;
 
-    const char *release;
     uint32_t module_id;       /* set it before the first frame */
     struct sp_source *source; /* the input that is being read */
 
     struct sp_map location_by_address;
-    SP_VECTOR(struct sp_kernel_frame) nameless;
+    SP_VECTOR(struct sp_kernel_frame) waiting;
+    SP_VECTOR(uint64_t) nameless; /* the addresses of this input that no symbol covered */
     struct sp_sink sink;
     SP_VECTOR(struct sp_kernel_symbol_record) symbols;
     bool symbols_sorted;
@@ -38,13 +44,20 @@ struct sp_kernel_names {
     struct sp_error *search_error;
 };
 
-void sp_kernel_names_free(struct sp_kernel_names *kernel);
+/* Leaves it zeroed. */
+void sp_kernel_frames_free(struct sp_kernel_frames *kernel);
 
-SP_MUST_CHECK struct sp_error *sp_kernel_add_symbol(struct sp_kernel_names *kernel,
+SP_MUST_CHECK struct sp_error *sp_kernel_add_symbol(struct sp_kernel_frames *kernel,
                                                     const struct sp_kernel_symbol_record *symbol);
 
-SP_MUST_CHECK struct sp_error *sp_kernel_locate(struct sp_kernel_names *kernel, uint64_t address,
+SP_MUST_CHECK struct sp_error *sp_kernel_locate(struct sp_kernel_frames *kernel, uint64_t address,
                                                 uint32_t *location_id);
 
-/* Names the frames that the input brought. Call it before the source is destroyed. */
-SP_MUST_CHECK struct sp_error *sp_kernel_end_input(struct sp_kernel_names *kernel);
+/* Whether the symbol would have named a frame that has been left without a name. */
+bool sp_kernel_has_nameless(const struct sp_kernel_frames *kernel,
+                            const struct sp_kernel_symbol_record *symbol);
+
+/* Names the frames that wait, by the symbols so far. */
+SP_MUST_CHECK struct sp_error *sp_kernel_name_frames(struct sp_kernel_frames *kernel);
+/* The same, and forgets the symbols. Call it before the source is destroyed. */
+SP_MUST_CHECK struct sp_error *sp_kernel_end_input(struct sp_kernel_frames *kernel);

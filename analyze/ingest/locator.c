@@ -3,6 +3,9 @@
 #define JIT_MODULE "[jit]"
 #define KERNEL_MODULE "[kernel]"
 
+/* In place of a location's id, for a frame that is left out. */
+#define LEFT_OUT UINT32_MAX
+
 /* Locations in no module. */
 enum placeholder {
     NO_STACK,
@@ -25,7 +28,7 @@ static const char *const unsampled_names[SP_UNSAMPLED_CAUSE_COUNT] = {
 
 void sp_locator_free(struct sp_locator *locator)
 {
-    sp_name_pool_destroy(locator->pool);
+    sp_vector_free(&locator->location_by_site);
     sp_vector_free(&locator->module_ids);
     sp_vector_free(&locator->origins);
 }
@@ -77,7 +80,8 @@ static uint64_t variant_of(uint64_t a, uint64_t b)
     return sp_hash((const uint64_t[]){a, b}, 2 * sizeof a) >> 33;
 }
 
-static struct sp_error *locate_in_file(struct sp_locator *locator, struct sp_site *site)
+static struct sp_error *locate_in_file(struct sp_locator *locator, const struct sp_site *site,
+                                       uint32_t *id)
 {
     /* A build ID does not cover the names of static functions, so two files may share one. */
     const struct sp_file_identity *file = &site->binary->mapping.file;
@@ -85,12 +89,26 @@ static struct sp_error *locate_in_file(struct sp_locator *locator, struct sp_sit
                                    .variant = variant_of(file->size, file->mtime_ns)};
     bool is_new;
     SP_TRY(file_module(locator, site->binary, &location.module_id));
-    SP_TRY(sp_catalog_location(locator->catalog, &location, &site->tag, &is_new));
-    return is_new ? sp_name_pool_request(locator->pool, site->binary, site->address, site->tag)
-                  : NULL;
+    SP_TRY(sp_catalog_location(locator->catalog, &location, id, &is_new));
+    return is_new ? sp_namer_request(locator->namer, site->binary, site->address, *id) : NULL;
 }
 
-static struct sp_error *locate_generated(struct sp_locator *locator, struct sp_site *site)
+/* The text must last until the names are stored. */
+static struct sp_error *locate_named(struct sp_locator *locator, struct sp_location location,
+                                     struct sp_frame_names names, uint32_t *id)
+{
+    bool is_new;
+    SP_TRY(sp_catalog_location(locator->catalog, &location, id, &is_new));
+    if (!is_new)
+        return NULL;
+    struct sp_given_name *name;
+    SP_TRY(sp_namer_reserve(locator->namer, *id, &name));
+    *name = (struct sp_given_name){names, location};
+    return NULL;
+}
+
+static struct sp_error *locate_generated(struct sp_locator *locator, const struct sp_site *site,
+                                         uint32_t *id)
 {
     if (!locator->jit_module_id) {
         const struct sp_module_row row = {.module = JIT_MODULE,
@@ -99,20 +117,20 @@ static struct sp_error *locate_generated(struct sp_locator *locator, struct sp_s
                                           .mtime_ns = SP_NULL};
         SP_TRY(add_module(locator, row, NULL, SP_FRAME_JIT, &locator->jit_module_id));
     }
-    struct sp_frame_names names = {.function = "[unnamed generated code]", .unnamed = !site->code};
-    if (site->code) {
-        names.function = names.symbol = site->code->name;
-        sp_jit_source_line(site->code, site->address, &names.file, &names.line);
-        names.function_file = names.file;
-    }
+    struct sp_frame_names names = {.function = "[unnamed generated code]", .unnamed = true};
+    const struct sp_generated_name *name = site->generated;
+    if (name)
+        names = (struct sp_frame_names){.function = name->function,
+                                        .symbol = name->function,
+                                        .function_file = name->file,
+                                        .file = name->file,
+                                        .line = name->line};
     uint64_t variant = sp_hash(names.function, strlen(names.function)) + names.line;
     if (names.file)
         variant += sp_hash(names.file, strlen(names.file));
     const struct sp_location location = {locator->jit_module_id, SP_FRAME_JIT, site->address,
                                          variant & INT64_MAX};
-    bool is_new;
-    SP_TRY(sp_catalog_location(locator->catalog, &location, &site->tag, &is_new));
-    return is_new ? sp_catalog_name(locator->catalog, site->tag, &names, 1) : NULL;
+    return locate_named(locator, location, names, id);
 }
 
 static struct sp_error *locate_placeholder(struct sp_locator *locator, uint32_t placeholder,
@@ -123,57 +141,60 @@ static struct sp_error *locate_placeholder(struct sp_locator *locator, uint32_t 
         names.function = "[unknown]";
     else if (placeholder >= FIRST_UNSAMPLED)
         names = (struct sp_frame_names){.function = unsampled_names[placeholder - FIRST_UNSAMPLED]};
-    bool is_new;
-    SP_TRY(sp_catalog_location(locator->catalog, &(struct sp_location){.variant = placeholder}, id,
-                               &is_new));
-    return is_new ? sp_catalog_name(locator->catalog, *id, &names, 1) : NULL;
+    return locate_named(locator, (struct sp_location){.variant = placeholder}, names, id);
 }
 
-static struct sp_error *locate_kernel_frames(struct sp_locator *locator,
-                                             struct sp_kernel_names *kernel,
-                                             const struct sp_sample_record *sample, size_t *count)
+static struct sp_error *add_kernel_module(struct sp_locator *locator)
 {
-    *count = SP_MIN(sample->kernel_chain_length, SP_MAX_CHAIN_LENGTH);
-    const uint64_t *chain = *count ? sample->kernel_chain : &sample->ip;
-    if (!*count && sample->flags & SP_SAMPLE_IN_KERNEL && sample->ip)
-        *count = 1;
-    if (*count && !kernel->module_id) {
-        SP_AUTO_BUFFER struct sp_buffer identity = {0};
-        sp_buffer_printf(&identity, KERNEL_MODULE " %s", kernel->release ? kernel->release : "");
-        const struct sp_module_row row = {.module = KERNEL_MODULE,
-                                          .symbols_from = "kallsyms",
-                                          .identity = sp_buffer_string(&identity),
-                                          .mtime_ns = SP_NULL};
-        SP_TRY_ALLOC(row.identity);
-        SP_TRY(add_module(locator, row, NULL, SP_FRAME_KERNEL, &kernel->module_id));
-    }
-    for (size_t i = 0; i < *count; i++)
-        SP_TRY(sp_kernel_locate(kernel, chain[i] - (i > 0), &locator->location_ids[i]));
-    return NULL;
+    const char *release = locator->kernel->run->kernel;
+    SP_AUTO_BUFFER struct sp_buffer identity = {0};
+    sp_buffer_printf(&identity, KERNEL_MODULE " %s", release ? release : "");
+    const struct sp_module_row row = {.module = KERNEL_MODULE,
+                                      .symbols_from = "kallsyms",
+                                      .identity = sp_buffer_string(&identity),
+                                      .mtime_ns = SP_NULL};
+    SP_TRY_ALLOC(row.identity);
+    return add_module(locator, row, NULL, SP_FRAME_KERNEL, &locator->kernel->module_id);
 }
 
-static inline struct sp_error *locate_site(struct sp_locator *locator, struct sp_site *site,
-                                           uint32_t *id)
+static struct sp_error *locate_new_site(struct sp_locator *locator, uint32_t number, uint32_t *id)
 {
-    if (SP_UNLIKELY(!site))
+    if (!number)
         return locate_placeholder(locator, UNKNOWN_CODE, id);
-    if (SP_UNLIKELY(!site->tag))
-        SP_TRY(site->is_jit ? locate_generated(locator, site) : locate_in_file(locator, site));
-    *id = site->tag;
+    const struct sp_site *site = sp_site_numbered(locator->sites, number);
+    if (site->is_agent)
+        *id = LEFT_OUT;
+    else if (site->is_jit)
+        SP_TRY(locate_generated(locator, site, id));
+    else
+        SP_TRY(locate_in_file(locator, site, id));
+    if (number >= locator->location_by_site.count)
+        SP_TRY(sp_vector_resize(&locator->location_by_site, number + 1));
+    locator->location_by_site.items[number] = *id;
     return NULL;
 }
 
-struct sp_error *sp_locate_stack(struct sp_locator *locator, struct sp_kernel_names *kernel,
-                                 const struct sp_sample_record *sample, const struct sp_walk *walk,
+struct sp_error *sp_locate_stack(struct sp_locator *locator, const struct sp_unwound_frames *frames,
                                  uint32_t *stack_id)
 {
-    size_t count;
-    SP_TRY(locate_kernel_frames(locator, kernel, sample, &count));
-    for (size_t i = 0; i < walk->depth; i++)
-        if (!walk->sites[i] || !walk->sites[i]->is_agent)
-            SP_TRY(locate_site(locator, walk->sites[i], &locator->location_ids[count++]));
-    return count ? sp_catalog_stack(locator->catalog, locator->location_ids, count, stack_id)
-                 : sp_locate_no_stack(locator, stack_id);
+    uint32_t *ids = locator->location_ids;
+    size_t count = 0;
+    if (frames->kernel_depth && !locator->kernel->module_id)
+        SP_TRY(add_kernel_module(locator));
+    for (size_t i = 0; i < frames->kernel_depth; i++)
+        SP_TRY(sp_kernel_locate(locator->kernel, frames->kernel_addresses[i], &ids[count++]));
+    for (size_t i = 0; i < frames->depth; i++) {
+        uint32_t number = frames->sites[i], id = 0;
+        if (SP_LIKELY(number < locator->location_by_site.count))
+            id = locator->location_by_site.items[number];
+        if (SP_UNLIKELY(!id))
+            SP_TRY(locate_new_site(locator, number, &id));
+        if (id != LEFT_OUT)
+            ids[count++] = id;
+    }
+    if (!count)
+        return sp_locate_no_stack(locator, stack_id);
+    return sp_catalog_stack(locator->catalog, ids, count, stack_id);
 }
 
 struct sp_error *sp_locate_no_stack(struct sp_locator *locator, uint32_t *stack_id)

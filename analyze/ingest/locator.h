@@ -1,9 +1,7 @@
-/* Turns a walk and a kernel chain into a stack of the catalog, and sees that each new location is
- * named. */
+/* Turns unwound frames into a stack of the catalog, and sees that each new location is named. */
 #pragma once
 
 #include "analyze/ingest/kernel_names.h"
-#include "analyze/ingest/name_pool.h"
 #include "analyze/unwind/unwinder.h"
 
 /* What the diagnostics need to know of a module that this analysis met. */
@@ -13,10 +11,14 @@ struct sp_module_origin {
     enum sp_frame_kind kind;
 };
 
-/* Zeroed but for `catalog` and `pool`, it is ready. */
+/* Zeroed but for the first group of fields, it is ready. */
 struct sp_locator {
     struct sp_catalog *catalog;
-    struct sp_name_pool *pool;
+    struct sp_namer *namer;
+    const struct sp_site_table *sites;
+    struct sp_kernel_frames *kernel; /* of the run that is being read */
+
+    SP_VECTOR(uint32_t) location_by_site;
     SP_VECTOR(uint32_t) module_ids;             /* by binary */
     SP_VECTOR(struct sp_module_origin) origins; /* by module id */
     uint32_t jit_module_id;
@@ -25,11 +27,17 @@ struct sp_locator {
 
 void sp_locator_free(struct sp_locator *locator);
 
+/* Leaf first. A caller's address in the kernel lies inside its call. */
+struct sp_unwound_frames {
+    const uint64_t *kernel_addresses;
+    const uint32_t *sites;
+    size_t kernel_depth, depth;
+};
+
 /* The agent's frames are left out. */
 SP_MUST_CHECK struct sp_error *sp_locate_stack(struct sp_locator *locator,
-                                               struct sp_kernel_names *kernel,
-                                               const struct sp_sample_record *sample,
-                                               const struct sp_walk *walk, uint32_t *stack_id);
+                                               const struct sp_unwound_frames *frames,
+                                               uint32_t *stack_id);
 
 /* The stack of one frame, "[no stack]". */
 SP_MUST_CHECK struct sp_error *sp_locate_no_stack(struct sp_locator *locator, uint32_t *stack_id);

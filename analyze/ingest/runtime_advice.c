@@ -26,12 +26,12 @@ static const struct {
                                 "the recording ends."},
 };
 
-const char *sp_advice_on_unnamed_code(const struct sp_process *process)
+const char *sp_advice_on_unnamed_code(const struct sp_process_snapshot *process)
 {
     bool is_jvm = process->runtime == SP_RUNTIME_JVM;
-    if (process->jit && is_jvm)
+    if (process->jit_count && is_jvm)
         return UNNAMED "The JVM's map has only the code that was there when it was written.";
-    if (process->jit)
+    if (process->jit_count)
         return UNNAMED "The runtime's map does not list this code, or did not yet when the "
                        "recording ended.";
     const char *option = runtimes[process->runtime].option;
@@ -44,9 +44,9 @@ const char *sp_advice_on_unnamed_code(const struct sp_process *process)
                    "/tmp/perf-PID.map, and that the file is there until the recording ends.";
 }
 
-const char *sp_advice_on_missing_callers(const struct sp_process *process)
+const char *sp_advice_on_missing_callers(const struct sp_process_snapshot *process)
 {
-    if (sp_process_may_omit_frame_pointers(process))
+    if (process->may_omit_frame_pointers)
         return "Stacks end in compiled Java code, which keeps no frame pointer. Run java with "
                "-XX:+PreserveFramePointer.";
     return "Stacks end in generated code that has no unwind data, and at that point no frame "

@@ -2,8 +2,8 @@
  * for the runtime that the process runs, and leaves out what it does already. */
 #pragma once
 
-#include "analyze/process/tasks.h"
+#include "analyze/process/snapshot.h"
 
 /* The texts are static. */
-const char *sp_advice_on_unnamed_code(const struct sp_process *process);
-const char *sp_advice_on_missing_callers(const struct sp_process *process);
+const char *sp_advice_on_unnamed_code(const struct sp_process_snapshot *process);
+const char *sp_advice_on_missing_callers(const struct sp_process_snapshot *process);

@@ -33,25 +33,28 @@ struct sp_error *sp_tally_of(struct sp_tallies *tallies, int64_t run_id, const c
     return sp_vector_push(&tallies->all, *tally);
 }
 
-struct sp_error *sp_tally_add(struct sp_tally *tally, struct sp_stack_finding stack,
+struct sp_error *sp_tally_add(struct sp_tally *tally, const struct sp_stack_finding *stack,
                               uint64_t weight)
 {
-    if (__builtin_add_overflow(tally->row.weight, weight, &tally->row.weight))
+    if (__builtin_add_overflow(tally->all_weight, weight, &tally->all_weight))
         return sp_error_bad_data("the weights of the event %s add up to more than 63 bits hold",
                                  tally->row.event);
     tally->row.samples++;
-    tally->row.complete_samples += stack.ending == SP_END_COMPLETE;
-    tally->row.guessed_samples += stack.guessed;
-    if (stack.ending == SP_END_UNSAMPLED) {
+    tally->row.weight += (int64_t)weight;
+    if (stack->ending == SP_END_COMPLETE)
+        tally->row.complete_samples++;
+    if (stack->guessed)
+        tally->row.guessed_samples++;
+    if (stack->ending == SP_END_UNSAMPLED) {
         tally->row.unsampled_rows++;
         tally->row.unsampled_weight += (int64_t)weight;
     }
-    if (stack.stack_id >= tally->place_by_stack.count)
-        SP_TRY(sp_vector_resize(&tally->place_by_stack, stack.stack_id + 1));
-    uint32_t *place = &tally->place_by_stack.items[stack.stack_id];
+    if (stack->stack_id >= tally->place_by_stack.count)
+        SP_TRY(sp_vector_resize(&tally->place_by_stack, stack->stack_id + 1));
+    uint32_t *place = &tally->place_by_stack.items[stack->stack_id];
     if (!*place) {
         SP_TRY(
-            sp_vector_push(&tally->stacks, (struct sp_stack_weight){.stack_id = stack.stack_id}));
+            sp_vector_push(&tally->stacks, (struct sp_stack_weight){.stack_id = stack->stack_id}));
         *place = (uint32_t)tally->stacks.count;
     }
     tally->stacks.items[*place - 1].weight += weight;
@@ -74,18 +77,34 @@ const struct sp_catalog_function *sp_leaf_function(const struct sp_catalog *cata
     return &catalog->function_facts.items[catalog->frames.items[frame_id - 1].function_id - 1];
 }
 
+static void empty(struct sp_tally *tally)
+{
+    if (tally->place_by_stack.count) {
+        SP_FOR_EACH (stack, &tally->stacks)
+            tally->place_by_stack.items[stack->stack_id] = 0;
+    }
+    sp_vector_free(&tally->stacks);
+    const struct sp_event_row *row = &tally->row;
+    tally->row = (struct sp_event_row){
+        .event_id = row->event_id, .run_id = row->run_id, .event = row->event, .unit = row->unit};
+    tally->is_stored = true;
+}
+
 struct sp_error *sp_tallies_store(struct sp_tallies *tallies, const struct sp_catalog *catalog)
 {
     SP_AUTO(sp_totals_destroy) struct sp_totals *totals = NULL;
     SP_TRY(sp_totals_create(catalog, &totals));
     SP_FOR_EACH (entry, &tallies->all) {
         struct sp_tally *tally = *entry;
+        if (tally->is_stored && !tally->stacks.count)
+            continue;
         SP_FOR_EACH (stack, &tally->stacks)
             if (sp_leaf_function(catalog, stack->stack_id)->unnamed)
                 tally->row.unnamed_samples += (int64_t)stack->samples;
         SP_TRY(sp_store_add(catalog->store, SP_TABLE_EVENTS, &tally->row));
         SP_TRY(
             sp_totals_store(totals, tally->row.event_id, tally->stacks.items, tally->stacks.count));
+        empty(tally);
     }
     return NULL;
 }

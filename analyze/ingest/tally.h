@@ -1,4 +1,5 @@
-/* What this analysis adds to each event of each run. */
+/* A tally is what one event of one run has gained since its rows were last stored: its counts, and
+ * the weight of each stack, from which the totals are worked out. */
 #pragma once
 
 #include "analyze/store/totals.h"
@@ -8,11 +9,15 @@
 struct sp_stack_finding {
     uint32_t stack_id;
     enum sp_ending ending;
-    bool guessed, in_unnamed_generated_code;
+    bool guessed, has_few_registers;
+    /* Where it depends on the process's runtime; else NULL. */
+    const char *advice_on_ending, *advice_on_names;
 };
 
 struct sp_tally {
-    struct sp_event_row row;            /* its strings are owned */
+    struct sp_event_row row; /* its strings are owned */
+    int64_t all_weight;
+    bool is_stored;
     SP_VECTOR(uint32_t) place_by_stack; /* in `stacks`, plus 1; only while its run is read */
     SP_VECTOR(struct sp_stack_weight) stacks;
 };
@@ -32,13 +37,13 @@ SP_MUST_CHECK struct sp_error *sp_tally_of(struct sp_tallies *tallies, int64_t r
                                            const char *event, const char *unit, int64_t event_id,
                                            struct sp_tally **tally);
 
-SP_MUST_CHECK struct sp_error *sp_tally_add(struct sp_tally *tally, struct sp_stack_finding stack,
-                                            uint64_t weight);
+SP_MUST_CHECK struct sp_error *sp_tally_add(struct sp_tally *tally,
+                                            const struct sp_stack_finding *stack, uint64_t weight);
 
 /* Frees what only the reading of a run needs. */
 void sp_tallies_end_run(struct sp_tallies *tallies);
 
-/* Writes the events and their totals. Every location is named by now. */
+/* Adds them to the stored events and totals, and empties them. Every location is named by now. */
 SP_MUST_CHECK struct sp_error *sp_tallies_store(struct sp_tallies *tallies,
                                                 const struct sp_catalog *catalog);
 

@@ -2,13 +2,11 @@
  * names the cause, so that every share is one of the true total.
  *
  * The recorder reports such time thread by thread. What its total still lacks belongs to no known
- * thread. Every recording has a little of both, so the rows are held back until the input ends, or
- * very many wait, and a small remainder is then dropped as noise. */
+ * thread. Every recording has a little of both, so the rows are held back until they are clearly
+ * more than noise, or the input ends. When that is depends on the records alone. */
 #pragma once
 
-#include "analyze/process/tasks.h"
-
-struct sp_run;
+#include "analyze/ingest/regions.h"
 
 struct sp_unsampled_span {
     struct sp_thread *thread; /* NULL if it is not known */
@@ -18,32 +16,40 @@ struct sp_unsampled_span {
     uint32_t cause;
 };
 
-/* One per input. Zeroed but for `interval_start_ns`, it is empty. */
+/* One for each input. Zeroed but for the first group of fields, it is empty. */
 struct sp_unsampled {
+    const struct sp_run_writer *writer;
+    struct sp_tasks *tasks;
+    const struct sp_open_regions *regions;
+    uint64_t interval_start_ns; /* of the time since the last CPU_TIME record */
+
+    struct sp_tally *tally; /* NULL until the input declares the event cpu */
+    bool user_only, is_counted, was_paused;
+    uint64_t counted_ns;
+    double period_ns, sampled, lost_samples;
+    double interval_covered;
+    double surplus; /* what samples and spans cover beyond the count */
+
     SP_VECTOR(struct sp_unsampled_span) spans;
-    /* Between CPU_TIME records: the counted time that neither samples nor spans cover. */
+    /* For each interval: the counted time that neither samples nor spans cover. */
     SP_VECTOR(struct sp_unsampled_span) remainders;
-    uint64_t interval_start_ns, counted_ns;
-    double interval_covered, period_ns;
-    /* Since rows were last stored. `surplus` is what is covered beyond the count. */
-    double sampled, surplus, lost_samples;
-    bool is_counted, was_paused, user_only;
+    double held[SP_UNSAMPLED_CAUSE_COUNT], stored[SP_UNSAMPLED_CAUSE_COUNT];
 };
 
-static inline void sp_unsampled_note_sample(struct sp_unsampled *unsampled, uint64_t weight,
-                                            bool is_stored_already)
+static inline void sp_unsampled_note_sample(struct sp_unsampled *unsampled, uint64_t weight)
 {
     unsampled->period_ns = (double)weight;
     unsampled->interval_covered += (double)weight;
-    if (!is_stored_already)
-        unsampled->sampled += (double)weight;
+    unsampled->sampled += (double)weight;
 }
 
-/* Takes an UNSAMPLED, CPU_TIME or GAP record. */
-SP_MUST_CHECK struct sp_error *sp_unsampled_take(struct sp_run *run,
-                                                 const struct sp_record *record);
+void sp_unsampled_note_gap(struct sp_unsampled *unsampled, const struct sp_gap_record *gap);
+SP_MUST_CHECK struct sp_error *sp_unsampled_take_report(struct sp_unsampled *unsampled,
+                                                        const struct sp_record *record);
+SP_MUST_CHECK struct sp_error *sp_unsampled_take_count(struct sp_unsampled *unsampled,
+                                                       const struct sp_record *record);
 
-/* Stores what is held back, unless it is noise. */
-SP_MUST_CHECK struct sp_error *sp_unsampled_settle(struct sp_run *run);
+/* Writes all that is held back, or drops it as noise. */
+SP_MUST_CHECK struct sp_error *sp_unsampled_settle(struct sp_unsampled *unsampled);
 
 void sp_unsampled_free(struct sp_unsampled *unsampled);

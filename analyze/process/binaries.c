@@ -54,6 +54,25 @@ struct sp_error *sp_binaries_open(struct sp_binaries *binaries, struct sp_binary
                : sp_module_open(&binaries->search, &binary->mapping, &binary->module);
 }
 
+bool sp_binaries_could_use(const struct sp_binaries *binaries, const struct sp_file_record *file)
+{
+    SP_FOR_EACH (entry, &binaries->all) {
+        const struct sp_binary *binary = *entry;
+        if (!binary->module)
+            continue;
+        /* The name of a part of the debug information does not tell whose it is. */
+        if (file->role == SP_FILE_DEBUG_PART)
+            return true;
+        if (!sp_starts_with(file->name, sp_file_key(&binary->mapping.file).text))
+            continue;
+        const struct sp_module_info *info = sp_module_info(binary->module);
+        bool has_dwarf = info->symbols_from && strcmp(info->symbols_from, "dwarf") == 0;
+        if (!info->found || (file->role == SP_FILE_DEBUG && !has_dwarf))
+            return true;
+    }
+    return false;
+}
+
 void sp_binaries_free(struct sp_binaries *binaries)
 {
     SP_FOR_EACH (binary, &binaries->all)

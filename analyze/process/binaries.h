@@ -26,6 +26,8 @@ SP_MUST_CHECK struct sp_error *sp_binaries_intern(struct sp_binaries *binaries,
                                                   struct sp_binary **binary);
 SP_MUST_CHECK struct sp_error *sp_binaries_open(struct sp_binaries *binaries,
                                                 struct sp_binary *binary);
+/* Whether an attached file, had it come in time, might have served a binary that is open. */
+bool sp_binaries_could_use(const struct sp_binaries *binaries, const struct sp_file_record *file);
 void sp_binaries_free(struct sp_binaries *binaries);
 
 /* Whether it is open, and its file was found. */

@@ -3,7 +3,6 @@
 #define UNKNOWN_NAME "[unknown]"
 
 enum {
-    MOST_GENERATIONS = 16,
     /* Later than this after a process's end, its pid is some other process's. */
     LONGEST_EXIT_NS = 2000000000,
 };
@@ -12,8 +11,8 @@ static void release_code(struct sp_tasks *tasks, struct sp_process *process)
 {
     tasks->mapping_count -= process->mappings.ranges.count;
     sp_range_map_free(&process->mappings);
-    if (process->jit)
-        sp_jit_destroy(SP_TAKE(process->jit));
+    sp_process_snapshot_release(SP_TAKE(process->snapshot));
+    sp_shared_jit_release(SP_TAKE(process->jit));
     process->jit_opened = false;
 }
 
@@ -46,6 +45,7 @@ static struct sp_error *set_name(struct sp_tasks *tasks, const char **field, con
 static void change_layout(struct sp_tasks *tasks, struct sp_process *process)
 {
     process->layout = ++tasks->context->last_layout;
+    sp_process_snapshot_release(SP_TAKE(process->snapshot));
 }
 
 static uint64_t start_key(uint64_t owner, uint32_t id, uint64_t start_ns)
@@ -268,6 +268,7 @@ static struct sp_error *apply_fork(struct sp_tasks *tasks, const struct sp_recor
             process->name = parent->name;
             process->command = parent->command;
             process->runtime = parent->runtime;
+            process->layout = parent->layout;
             SP_TRY(sp_range_map_copy(&process->mappings, &parent->mappings));
             SP_TRY(count_mappings(tasks, process, 0));
         }
@@ -359,6 +360,7 @@ struct sp_error *sp_tasks_apply(struct sp_tasks *tasks, const struct sp_record *
         return rename_thread(tasks, thread, record);
     case SP_RECORD_COMMAND:
         SP_TRY(need_process(tasks, record->pid, record->time_ns, &process));
+        sp_process_snapshot_release(SP_TAKE(process->snapshot));
         return set_name(tasks, &process->command, record->task.name);
     case SP_RECORD_MAP:
         SP_TRY(need_process(tasks, record->pid, record->time_ns, &process));
@@ -382,66 +384,131 @@ void sp_tasks_end_unstated(struct sp_tasks *tasks, uint64_t losses, uint64_t las
             end_process(tasks, *process, last_seen_ns);
 }
 
-void sp_tasks_end_before_later(struct sp_tasks *tasks, uint64_t end_ns)
+struct sp_error *sp_tasks_end_before_later(struct sp_tasks *tasks, uint64_t end_ns)
 {
     SP_FOR_EACH (entry, &tasks->threads) {
         struct sp_thread *thread = *entry;
-        if (thread->recalled_end_ns != SP_STILL_RUNNING)
-            end_thread(thread, SP_MAX(thread->recalled_end_ns, end_ns));
+        if (thread->stored_end_ns != SP_STILL_RUNNING)
+            end_thread(thread, SP_MAX(thread->stored_end_ns, end_ns));
+        if (thread->stored_name && thread->stored_end_ns > end_ns) {
+            const struct sp_record rename = {.time_ns = end_ns, .task.name = thread->stored_name};
+            SP_TRY(rename_thread(tasks, thread, &rename));
+        }
     }
     SP_FOR_EACH (entry, &tasks->processes) {
         struct sp_process *process = *entry;
-        if (process->recalled_end_ns != SP_STILL_RUNNING)
-            end_process(tasks, process, SP_MAX(process->recalled_end_ns, end_ns));
+        if (process->stored_end_ns != SP_STILL_RUNNING)
+            end_process(tasks, process, SP_MAX(process->stored_end_ns, end_ns));
     }
+    return NULL;
 }
 
-struct sp_error *sp_tasks_recall_process(struct sp_tasks *tasks, const struct sp_process *model,
-                                         struct sp_process **process)
+struct sp_error *sp_tasks_restore_process(struct sp_tasks *tasks, const struct sp_process *model,
+                                          struct sp_process **process)
 {
     SP_TRY(add_process(tasks, model->id, model->pid, model->start_ns, process));
     (*process)->parent_id = model->parent_id;
-    (*process)->end_ns = (*process)->recalled_end_ns = model->end_ns;
+    (*process)->end_ns = (*process)->stored_end_ns = model->end_ns;
     SP_TRY(set_name(tasks, &(*process)->name, model->name));
     return set_name(tasks, &(*process)->command, model->command);
 }
 
-struct sp_error *sp_tasks_recall_thread(struct sp_tasks *tasks, const struct sp_thread *model,
-                                        struct sp_thread **thread)
+struct sp_error *sp_tasks_restore_thread(struct sp_tasks *tasks, const struct sp_thread *model,
+                                         struct sp_thread **thread)
 {
     SP_TRY(add_thread(tasks, model->id, model->process, model->tid, model->start_ns, thread));
-    (*thread)->end_ns = (*thread)->recalled_end_ns = model->end_ns;
+    (*thread)->end_ns = (*thread)->stored_end_ns = model->end_ns;
     model->process->running_threads += model->end_ns == SP_STILL_RUNNING;
-    return set_name(tasks, &(*thread)->name, model->name);
+    SP_TRY(set_name(tasks, &(*thread)->name, model->name));
+    (*thread)->stored_name = (*thread)->name;
+    return NULL;
 }
 
 static struct sp_error *open_jit(struct sp_tasks *tasks, struct sp_process *process)
 {
-    const struct sp_attachments *attachments = tasks->context->binaries->search.attachments;
     if (process->jit_opened)
         return NULL;
     process->jit_opened = true;
-    SP_TRY(sp_jit_open(attachments, process->pid, process->start_ns, tasks->arch, &process->jit));
-    return process->jit ? NULL
-                        : sp_jit_open(attachments, process->pid, 0, tasks->arch, &process->jit);
+    const struct sp_attachments *attachments = tasks->context->binaries->search.attachments;
+    struct sp_jit *jit;
+    SP_TRY(sp_jit_open(attachments, process->pid, process->start_ns, tasks->arch, &jit));
+    if (!jit)
+        SP_TRY(sp_jit_open(attachments, process->pid, 0, tasks->arch, &jit));
+    if (!jit)
+        return NULL;
+    process->jit = malloc(sizeof *process->jit);
+    if (!process->jit) {
+        sp_jit_destroy(jit);
+        return sp_error_no_memory();
+    }
+    *process->jit = (struct sp_shared_jit){1, jit};
+    return NULL;
 }
 
-struct sp_error *sp_tasks_generated_code(struct sp_tasks *tasks, struct sp_process *process,
-                                         uint64_t address, uint64_t time_ns,
-                                         struct sp_generated_code *found)
+static struct sp_error *find_jits(struct sp_tasks *tasks, struct sp_process *process,
+                                  struct sp_inherited_jit *jits, size_t *count)
 {
-    *found = (struct sp_generated_code){.process_id = process->id};
-    /* A child also has the code that was there when it was forked. */
-    for (int generation = 0; process && generation < MOST_GENERATIONS; generation++) {
+    uint64_t until_ns = UINT64_MAX;
+    *count = 0;
+    for (int generation = 0; process && generation < SP_MOST_JIT_GENERATIONS; generation++) {
         SP_TRY(open_jit(tasks, process));
-        const struct sp_jit_code *code =
-            process->jit ? sp_jit_find(process->jit, address, time_ns) : NULL;
-        if (code) {
-            *found = (struct sp_generated_code){code, process->jit, process->id};
-            break;
-        }
-        time_ns = process->start_ns;
+        if (process->jit)
+            jits[(*count)++] = (struct sp_inherited_jit){process->jit, process->id, until_ns};
+        until_ns = process->start_ns;
         process = process->forked_from;
     }
     return NULL;
+}
+
+static struct sp_error *take_snapshot(struct sp_tasks *tasks, struct sp_process *process)
+{
+    struct sp_inherited_jit jits[SP_MOST_JIT_GENERATIONS];
+    size_t jit_count;
+    SP_TRY(find_jits(tasks, process, jits, &jit_count));
+    SP_AUTO_FREE struct sp_process_snapshot *snapshot =
+        malloc(sizeof *snapshot + jit_count * sizeof *jits);
+    SP_TRY_ALLOC(snapshot);
+    bool keeps_frame_pointers =
+        process->command && strstr(process->command, "-XX:+PreserveFramePointer");
+    *snapshot = (struct sp_process_snapshot){
+        .references = 1,
+        .process_id = process->id,
+        .arch = tasks->arch,
+        .layout = process->layout,
+        .mappings_lost = process->mappings_lost,
+        .runtime = process->runtime,
+        .command = process->command,
+        .may_omit_frame_pointers = process->runtime == SP_RUNTIME_JVM && !keeps_frame_pointers,
+        .jit_count = jit_count};
+    SP_TRY(sp_range_map_copy(&snapshot->mappings, &process->mappings));
+    for (size_t i = 0; i < jit_count; i++) {
+        snapshot->jits[i] = jits[i];
+        jits[i].shared->references++;
+    }
+    process->snapshot = SP_TAKE(snapshot);
+    process->snapshot_jit_changes = tasks->jit_changes;
+    return NULL;
+}
+
+struct sp_error *sp_tasks_snapshot(struct sp_tasks *tasks, struct sp_process *process,
+                                   struct sp_process_snapshot **snapshot)
+{
+    if (process->snapshot_jit_changes != tasks->jit_changes)
+        sp_process_snapshot_release(SP_TAKE(process->snapshot));
+    if (!process->snapshot)
+        SP_TRY(take_snapshot(tasks, process));
+    process->snapshot->references++;
+    *snapshot = process->snapshot;
+    return NULL;
+}
+
+void sp_tasks_reload_jit(struct sp_tasks *tasks, const char *file_name)
+{
+    struct sp_process *process =
+        sp_map_pointer(&tasks->process_by_pid, strtoull(file_name, NULL, 10));
+    if (!process)
+        return;
+    sp_shared_jit_release(SP_TAKE(process->jit));
+    process->jit_opened = false;
+    tasks->jit_changes++;
 }

@@ -1,10 +1,8 @@
 /* The processes and threads of one run, and what each process has mapped, as records tell it. */
 #pragma once
 
-#include "analyze/module/jit.h"
-#include "analyze/process/binaries.h"
+#include "analyze/process/snapshot.h"
 #include "formats/base/map.h"
-#include "formats/base/range_map.h"
 
 #define SP_STILL_RUNNING UINT64_MAX
 
@@ -13,7 +11,8 @@ struct sp_process {
     uint32_t pid;
     const char *name, *command; /* NULL if unknown */
     uint64_t start_ns, end_ns;
-    uint64_t recalled_end_ns; /* as an earlier analysis stored it, or 0 */
+    uint64_t stored_end_ns; /* as an earlier analysis stored it, or 0 */
+    uint64_t stored_digest; /* of its row as it was last written; the caller's */
     struct sp_thread *threads;
     size_t running_threads;
 
@@ -25,15 +24,10 @@ struct sp_process {
     struct sp_process *forked_from; /* NULL if it began with an exec */
     enum sp_runtime runtime;
     bool jit_opened;
-    struct sp_jit *jit;
+    struct sp_shared_jit *jit;
+    struct sp_process_snapshot *snapshot; /* NULL unless one is up to date */
+    uint64_t snapshot_jit_changes;
 };
-
-/* A JVM uses the frame pointer as any other register, unless it is told not to. */
-static inline bool sp_process_may_omit_frame_pointers(const struct sp_process *process)
-{
-    return process->runtime == SP_RUNTIME_JVM &&
-           !(process->command && strstr(process->command, "-XX:+PreserveFramePointer"));
-}
 
 struct sp_thread {
     int64_t id;
@@ -42,7 +36,8 @@ struct sp_thread {
     const char *name; /* NULL if unknown */
     uint64_t start_ns, end_ns;
     struct sp_thread *next_in_process;
-    uint64_t recalled_end_ns;
+    uint64_t stored_end_ns, stored_digest; /* as in a process */
+    const char *stored_name;
     uint64_t named_ns; /* when it took its name, if that is known */
 };
 
@@ -80,6 +75,7 @@ struct sp_tasks {
     struct sp_interner names;
     struct sp_arena storage;
     uint64_t losses, last_loss_ns;
+    uint64_t jit_changes;
     bool records_were_lost;
     /* A task is sampled a little after its EXIT, so its mappings are kept a while. */
     struct sp_process *recently_ended[SP_RECENTLY_ENDED];
@@ -101,8 +97,8 @@ void sp_tasks_doubt_all(struct sp_tasks *tasks, uint64_t time_ns, bool records_l
 void sp_tasks_end_unstated(struct sp_tasks *tasks, uint64_t losses, uint64_t last_seen_ns);
 
 /* After a segment that precedes stored ones: what runs at its end ends where those say, or, if they
- * do not have it, there. */
-void sp_tasks_end_before_later(struct sp_tasks *tasks, uint64_t end_ns);
+ * do not have it, there. A thread takes the name that they give. */
+SP_MUST_CHECK struct sp_error *sp_tasks_end_before_later(struct sp_tasks *tasks, uint64_t end_ns);
 
 /* The record's thread, which is added without a name if it is not known. */
 SP_MUST_CHECK struct sp_error *
@@ -128,20 +124,16 @@ SP_MUST_CHECK struct sp_error *sp_tasks_stand_in(struct sp_tasks *tasks, uint64_
 
 /* Adds what an earlier analysis stored, so that it keeps its id. Only the public columns of the
  * model count, and the thread's `process`. */
-SP_MUST_CHECK struct sp_error *sp_tasks_recall_process(struct sp_tasks *tasks,
-                                                       const struct sp_process *model,
-                                                       struct sp_process **process);
-SP_MUST_CHECK struct sp_error *sp_tasks_recall_thread(struct sp_tasks *tasks,
-                                                      const struct sp_thread *model,
-                                                      struct sp_thread **thread);
+SP_MUST_CHECK struct sp_error *sp_tasks_restore_process(struct sp_tasks *tasks,
+                                                        const struct sp_process *model,
+                                                        struct sp_process **process);
+SP_MUST_CHECK struct sp_error *sp_tasks_restore_thread(struct sp_tasks *tasks,
+                                                       const struct sp_thread *model,
+                                                       struct sp_thread **thread);
 
-struct sp_generated_code {
-    const struct sp_jit_code *code; /* NULL if no map names the address */
-    const struct sp_jit *jit;
-    int64_t process_id; /* of the one that generated it, which may be an ancestor */
-};
+/* The process as it is now. The caller releases it. */
+SP_MUST_CHECK struct sp_error *sp_tasks_snapshot(struct sp_tasks *tasks, struct sp_process *process,
+                                                 struct sp_process_snapshot **snapshot);
 
-SP_MUST_CHECK struct sp_error *sp_tasks_generated_code(struct sp_tasks *tasks,
-                                                       struct sp_process *process, uint64_t address,
-                                                       uint64_t time_ns,
-                                                       struct sp_generated_code *found);
+/* More has come of the perf map or jitdump with this name. */
+void sp_tasks_reload_jit(struct sp_tasks *tasks, const char *file_name);

@@ -110,7 +110,9 @@ static struct sp_error *take_sample(struct sp_perf_source *self, const struct sp
     record->time_ns = self->latest_sample_ns = self->now_ns;
     SP_TRY(
         sp_map_set(&self->last_sample_ns, ring_key(record->sample.cpu, record->tid), self->now_ns));
-    if (((uintptr_t)record->sample.kernel_chain | (uintptr_t)record->sample.user_chain) % 8)
+    self->has_copied_chains =
+        ((uintptr_t)record->sample.kernel_chain | (uintptr_t)record->sample.user_chain) % 8 != 0;
+    if (self->has_copied_chains)
         align_chains(self, &record->sample);
     if (SP_UNLIKELY(layout->sample_type & PERF_SAMPLE_READ)) {
         struct sp_perf_counters counters = sp_perf_sample_counters(layout, entry->raw.bytes);
@@ -200,6 +202,8 @@ static struct sp_error *next(struct sp_source *source, const struct sp_record **
         if (SP_UNLIKELY(error))
             return sp_error_context(error, "cannot read %s", source->name);
     }
+    if (*record && source->options.defers_samples)
+        return sp_perf_defer(self, *record);
     return NULL;
 }
 
@@ -226,12 +230,12 @@ static void destroy(struct sp_source *source)
     free(self);
 }
 
-static struct sp_error *start(struct sp_perf_source *self, bool threads)
+static struct sp_error *start(struct sp_perf_source *self)
 {
     struct sp_recording *recording = &self->source.recording;
     SP_TRY(sp_perf_file_open(self->source.fd, self->source.size, &self->file));
     SP_TRY(sp_perf_measure_multiplexing(self->file, &self->multiplexing));
-    SP_TRY(sp_perf_reader_create(self->file, threads, &self->reader));
+    SP_TRY(sp_perf_reader_create(self->file, self->source.options.threads, &self->reader));
     uint64_t first_ns = sp_perf_reader_first_time(self->reader);
     SP_TRY(sp_perf_origin_find(self->file, self->source.fd, first_ns, &self->origin));
     *recording = (struct sp_recording){
@@ -245,8 +249,7 @@ static struct sp_error *start(struct sp_perf_source *self, bool threads)
     return sp_perf_send_description(self);
 }
 
-struct sp_error *sp_perf_data_source_create(const struct sp_source *base, bool threads,
-                                            struct sp_source **source)
+struct sp_error *sp_perf_data_source_create(const struct sp_source *base, struct sp_source **source)
 {
     static const struct sp_source_operations operations = {
         .find_kernel_symbols = find_kernel_symbols, .next = next, .destroy = destroy};
@@ -254,7 +257,7 @@ struct sp_error *sp_perf_data_source_create(const struct sp_source *base, bool t
     SP_TRY_ALLOC(self);
     self->source = *base;
     self->source.operations = &operations;
-    struct sp_error *error = start(self, threads);
+    struct sp_error *error = start(self);
     if (error) {
         destroy(&self->source);
         return sp_error_context(error, "cannot read %s", base->name);

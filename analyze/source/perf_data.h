@@ -39,7 +39,9 @@ struct sp_perf_source {
     struct sp_map throttled_ns;   /* by event ID */
     uint64_t latest_sample_ns, lost_in_gaps, lost_in_all, unknown_samples;
 
+    struct sp_perf_sample_block *block; /* the latest, if samples are deferred */
     uint64_t chains[SP_MAX_CHAIN_LENGTH];
+    bool has_copied_chains; /* the last sample's are in `chains` */
     struct sp_arena text;
 };
 
@@ -54,6 +56,10 @@ SP_MUST_CHECK struct sp_error *sp_perf_send_note(struct sp_perf_source *self,
 SP_MUST_CHECK struct sp_error *sp_perf_take_outgoing(struct sp_perf_source *self,
                                                      const struct sp_record **record);
 void sp_perf_clear_outbox(struct sp_perf_source *self);
+
+/* Call it for every record that is yielded. A sample is added to the block. */
+SP_MUST_CHECK struct sp_error *sp_perf_defer(struct sp_perf_source *self,
+                                             const struct sp_record *record);
 
 /* RUN, the EVENTs, and NOTEs on their multiplexing. */
 SP_MUST_CHECK struct sp_error *sp_perf_send_description(struct sp_perf_source *self);

@@ -7,8 +7,7 @@
 #include "formats/base/file.h"
 #include "formats/spool/chunk.h"
 
-typedef struct sp_error *create_source(const struct sp_source *base, bool threads,
-                                       struct sp_source **source);
+typedef struct sp_error *create_source(const struct sp_source *base, struct sp_source **source);
 
 static bool starts_perf_data(const char *magic)
 {
@@ -92,7 +91,40 @@ static struct sp_error *refuse_directory(int directory, const char *name)
                              name);
 }
 
-struct sp_error *sp_source_open(const char *path, bool threads, struct sp_source **source)
+/* Takes over `*fd` if it succeeds. */
+static struct sp_error *create_over(create_source *create, int *fd, const char *name,
+                                    struct sp_source_options options, struct sp_source **source)
+{
+    struct stat status;
+    if (fstat(*fd, &status) != 0)
+        return sp_error_os(errno, "cannot read %s", name);
+    struct sp_source base = {
+        .options = options, .name = strdup(name), .fd = *fd, .size = (uint64_t)status.st_size};
+    SP_TRY_ALLOC(base.name);
+    struct sp_error *error = create(&base, source);
+    if (error)
+        free(base.name);
+    else
+        *fd = -1;
+    return error;
+}
+
+struct sp_error *sp_source_over(int fd, const char *name, struct sp_source_options options,
+                                struct sp_source **source)
+{
+    char magic[SP_MARKER_SIZE];
+    size_t magic_size;
+    create_source *create = NULL;
+    SP_TRY(sp_read_at(fd, magic, sizeof magic, 0, &magic_size, name));
+    SP_TRY(choose_format(name, magic, magic_size, &create));
+    SP_AUTO_CLOSE int own = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+    if (own < 0)
+        return sp_error_os(errno, "cannot read %s", name);
+    return create_over(create, &own, name, options, source);
+}
+
+struct sp_error *sp_source_open(const char *path, struct sp_source_options options,
+                                struct sp_source **source)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     const char *name = is_stdin ? "standard input" : path;
@@ -115,19 +147,9 @@ struct sp_error *sp_source_open(const char *path, bool threads, struct sp_source
     create_source *create = NULL;
     SP_TRY(read_magic(fd, name, magic, &magic_size));
     SP_TRY(choose_format(name, magic, magic_size, &create));
-    if (!S_ISREG(status.st_mode)) {
+    if (!S_ISREG(status.st_mode))
         SP_TRY(copy_to_scratch(&fd, name, magic, magic_size));
-        if (fstat(fd, &status) != 0)
-            return sp_error_os(errno, "cannot read %s", name);
-    }
-
-    SP_AUTO_FREE char *owned_name = strdup(name);
-    SP_TRY_ALLOC(owned_name);
-    const struct sp_source base = {.name = owned_name, .fd = fd, .size = (uint64_t)status.st_size};
-    SP_TRY(create(&base, threads, source));
-    owned_name = NULL;
-    fd = -1;
-    return NULL;
+    return create_over(create, &fd, name, options, source);
 }
 
 void sp_source_destroy(struct sp_source *source)
@@ -136,5 +158,35 @@ void sp_source_destroy(struct sp_source *source)
         return;
     SP_AUTO_FREE char *name = source->name;
     SP_AUTO_CLOSE int fd = source->fd;
+    if (source->new_block)
+        source->new_block->release(source->new_block);
     source->operations->destroy(source);
+}
+
+struct sp_error *sp_source_attachments(struct sp_source *source, bool only_new,
+                                       struct sp_sink *sink)
+{
+    if (!source->operations->attachments)
+        return NULL;
+    return source->operations->attachments(source, only_new, sink);
+}
+
+struct sp_error *sp_source_measure(const struct sp_source *source, struct sp_source_extent *extent)
+{
+    SP_AUTO(sp_source_destroy) struct sp_source *copy = NULL;
+    const struct sp_source_options options = {.defers_samples = true};
+    SP_TRY(sp_source_over(source->fd, source->name, options, &copy));
+    *extent = (struct sp_source_extent){0};
+    for (;;) {
+        const struct sp_record *record;
+        SP_TRY(copy->operations->next(copy, &record));
+        if (!record)
+            break;
+        if (record->type == SP_RECORD_END)
+            extent->is_whole = true;
+        if (record->type == SP_RECORD_ROTATION)
+            extent->goes_on = true;
+    }
+    extent->position = copy->position;
+    return NULL;
 }

@@ -29,9 +29,9 @@ struct shape {
 };
 
 struct guess {
-    const struct sp_scene *scene;
+    const struct sp_address_space *space;
     const struct sp_architecture *architecture;
-    struct sp_site *site;
+    const struct sp_site *site;
     struct sp_machine *machine;
     struct shape shape;
     uint64_t pc, sp;
@@ -55,7 +55,7 @@ static struct sp_error *read_shape(struct guess *guess)
         return NULL;
     }
     const struct sp_symbol *symbol;
-    SP_TRY(sp_site_symbol(guess->scene->sites, site, &symbol));
+    SP_TRY(sp_site_symbol(guess->space->cache->table, site, &symbol));
     shape->start_known = symbol;
     shape->start = symbol ? symbol->address : 0;
     if (architecture->has_link_register)
@@ -76,8 +76,8 @@ static struct sp_error *read_shape(struct guess *guess)
 static struct sp_error *judge_target(const struct guess *guess, uint64_t target,
                                      enum verdict *verdict)
 {
-    struct sp_site *callee;
-    SP_TRY(sp_site_at(guess->scene, target, &callee));
+    const struct sp_site *callee;
+    SP_TRY(sp_site_at(guess->space, target, &callee));
     const struct sp_site *site = guess->site;
     if (!callee)
         *verdict = NO_RETURN_ADDRESS;
@@ -99,12 +99,17 @@ static struct sp_error *judge_target(const struct guess *guess, uint64_t target,
 
 static struct sp_error *judge(const struct guess *guess, uint64_t candidate, enum verdict *verdict)
 {
-    struct sp_site *caller;
+    const struct sp_site *caller;
     candidate &= guess->architecture->code_address_mask;
-    SP_TRY(sp_site_at(guess->scene, candidate - 1, &caller));
-    *verdict = !caller ? NO_RETURN_ADDRESS : caller->code ? IN_NAMED_GENERATED_CODE : UNREADABLE;
-    if (!caller || sp_site_architecture(caller) != guess->architecture)
+    SP_TRY(sp_site_at(guess->space, candidate - 1, &caller));
+    if (!caller) {
+        *verdict = NO_RETURN_ADDRESS;
         return NULL;
+    }
+    if (sp_site_architecture(caller) != guess->architecture) {
+        *verdict = caller->generated ? IN_NAMED_GENERATED_CODE : UNREADABLE;
+        return NULL;
+    }
     uint8_t buffer[2 * CODE_WINDOW];
     int64_t distance = 0;
     struct sp_code code =
@@ -172,7 +177,7 @@ static struct sp_error *try_link_register(struct guess *guess)
     const struct sp_architecture *architecture = guess->architecture;
     uint64_t link, fp, recorded;
     enum verdict verdict;
-    struct sp_site *caller;
+    const struct sp_site *caller;
     if (!sp_machine_register(guess->machine, architecture->return_column, &link))
         return NULL;
     link &= architecture->code_address_mask;
@@ -181,7 +186,7 @@ static struct sp_error *try_link_register(struct guess *guess)
         (recorded & architecture->code_address_mask) == link)
         return NULL;
     SP_TRY(judge(guess, link, &verdict));
-    SP_TRY(sp_site_at(guess->scene, link - 1, &caller));
+    SP_TRY(sp_site_at(guess->space, link - 1, &caller));
     bool in_plt = guess->shape.pushed_in_plt >= 0;
     bool from_elsewhere =
         caller && (caller->binary != guess->site->binary || caller->rule.kind != SP_RULE_NONE);
@@ -246,7 +251,7 @@ static struct sp_error *try_frame_record(struct guess *guess)
         SP_TRY(hides_no_frame(guess, fp, &trusted));
     if (!trusted)
         return NULL;
-    if (guess->site->is_jit && sp_process_may_omit_frame_pointers(guess->scene->process)) {
+    if (guess->site->is_jit && guess->space->process->may_omit_frame_pointers) {
         bool skips;
         SP_TRY(skips_java_frame(guess, fp, &skips));
         if (skips)
@@ -261,11 +266,11 @@ static struct sp_error *try_frame_record(struct guess *guess)
     return NULL;
 }
 
-struct sp_error *sp_guess_step(const struct sp_scene *scene, struct sp_site *site, bool exact,
-                               struct sp_machine *machine, bool *stepped)
+struct sp_error *sp_guess_step(const struct sp_address_space *space, const struct sp_site *site,
+                               bool exact, struct sp_machine *machine, bool *stepped)
 {
-    const struct sp_architecture *architecture = sp_architecture_of(scene->tasks->arch);
-    struct guess guess = {.scene = scene,
+    const struct sp_architecture *architecture = sp_architecture_of(space->process->arch);
+    struct guess guess = {.space = space,
                           .architecture = architecture,
                           .site = site,
                           .machine = machine,
@@ -277,7 +282,8 @@ struct sp_error *sp_guess_step(const struct sp_scene *scene, struct sp_site *sit
     uint64_t fp;
     if (exact)
         SP_TRY(architecture->has_link_register ? try_link_register(&guess) : try_frameless(&guess));
-    if (site->code && site->code->size <= LARGEST_TRAMPOLINE && !architecture->has_link_register) {
+    if (site->generated && site->generated->code_size <= LARGEST_TRAMPOLINE &&
+        !architecture->has_link_register) {
         if (!sp_machine_register(machine, architecture->fp, &fp) || fp != guess.sp) {
             SP_TRY(try_top_of_stack(&guess, WORD, CALLS_ANOTHER));
             *stepped = guess.stepped;

@@ -6,5 +6,6 @@
 /* `exact` says that the PC is not a return address, so the frame may be half built. Without
  * `*stepped` the registers are unchanged, and `machine->read_failed` tells whether the frame record
  * lay outside the copy. */
-SP_MUST_CHECK struct sp_error *sp_guess_step(const struct sp_scene *scene, struct sp_site *site,
-                                             bool exact, struct sp_machine *machine, bool *stepped);
+SP_MUST_CHECK struct sp_error *sp_guess_step(const struct sp_address_space *space,
+                                             const struct sp_site *site, bool exact,
+                                             struct sp_machine *machine, bool *stepped);

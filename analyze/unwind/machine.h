@@ -27,6 +27,14 @@ static inline bool sp_stack_word(const struct sp_stack_copy *stack, uint64_t add
     return sp_stack_read(stack, address, sizeof *value, value);
 }
 
+/* An epilogue's CFI still names the slots that it has popped. They lie just below the copy, and the
+ * registers have their values again. */
+static inline bool sp_slot_is_popped(const struct sp_stack_copy *stack, uint64_t slot)
+{
+    const uint64_t red_zone_size = 128;
+    return stack->start - slot - 1 < red_zone_size;
+}
+
 /* A saved register is read from the stack only if some later frame needs it. */
 struct sp_registers {
     uint64_t known;

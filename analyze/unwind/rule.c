@@ -1,16 +1,5 @@
 #include "analyze/unwind/rule.h"
 
-enum {
-    RED_ZONE_SIZE = 128
-};
-
-/* An epilogue's CFI still names the slots that it has popped. They lie just below the copy, and the
- * registers have their values again. */
-static inline bool is_popped(const struct sp_machine *machine, uint64_t slot)
-{
-    return machine->stack.start - slot - 1 < RED_ZONE_SIZE;
-}
-
 static inline void enter_caller(const struct sp_architecture *architecture,
                                 struct sp_registers *registers, uint64_t sp, uint64_t pc)
 {
@@ -49,7 +38,7 @@ static bool run_simple(const struct sp_rule *rule, const struct sp_architecture 
     uint64_t saved = 0;
     for (unsigned i = 0; i < rule->saved_count; i++) {
         uint64_t slot = cfa + (uint64_t)rule->saved_offsets[i];
-        if (SP_UNLIKELY(is_popped(machine, slot)))
+        if (SP_UNLIKELY(sp_slot_is_popped(&machine->stack, slot)))
             continue;
         registers->values[rule->saved_registers[i]] = slot;
         saved |= SP_REGISTER_BIT(rule->saved_registers[i]);
@@ -90,7 +79,7 @@ static bool run_general(const struct sp_general_rule *rule,
             caller.known &= ~SP_REGISTER_BIT(number);
         else if (is_value)
             sp_register_set(&caller, number, result);
-        else if (!is_popped(machine, result))
+        else if (!sp_slot_is_popped(&machine->stack, result))
             sp_register_set_saved(&caller, number, result);
     }
     enter_caller(architecture, &caller, sp, pc);

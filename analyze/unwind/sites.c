@@ -1,41 +1,103 @@
 #include "analyze/unwind/sites.h"
 
+#include <assert.h>
+#include <pthread.h>
+
 #include "analyze/module/cfi_view.h"
 #include "analyze/unwind/cfi.h"
+#include "formats/base/map.h"
+
+/* Stands for a layout in the cache's entries of generated code. No process has it. */
+#define GENERATED_LAYOUT UINT64_MAX
 
 enum {
     CODE_WINDOW = 16,
     /* The start-up code of a program or a loader, which often has no CFI, is no longer. */
     ENTRY_CODE_SIZE = 128,
+    SITES_A_PAGE = 4096,
+    MOST_PAGES = 1 << 14,
 };
 
-struct sp_site_table {
+struct file_sites {
     struct sp_map by_offset;
     struct sp_cfi_view eh_frame, debug_frame;
     bool debug_opened;
     struct sp_symbol_table *symbols;
 };
 
-void sp_sites_free(struct sp_sites *sites)
+struct sp_site_table {
+    struct sp_binaries *binaries;
+    /* Sites never move, so one whose number is known can be read without the lock. */
+    struct sp_site *pages[MOST_PAGES];
+
+    pthread_mutex_t lock;
+    uint32_t last_number;
+    SP_VECTOR(struct file_sites *) files; /* by binary */
+    struct sp_map generated;
+    struct sp_arena storage;
+};
+
+struct sp_error *sp_site_table_create(struct sp_binaries *binaries, struct sp_site_table **table)
 {
-    SP_FOR_EACH (entry, &sites->tables) {
-        struct sp_site_table *table = *entry;
-        if (!table)
+    SP_TRY_ALLOC(*table = calloc(1, sizeof **table));
+    (*table)->binaries = binaries;
+    /* It is held for a microsecond at a time, which is not worth sleeping for. */
+    (*table)->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+    return NULL;
+}
+
+void sp_site_table_destroy(struct sp_site_table *table)
+{
+    if (!table)
+        return;
+    SP_FOR_EACH (entry, &table->files) {
+        struct file_sites *file = *entry;
+        if (!file)
             continue;
-        sp_map_free(&table->by_offset);
-        sp_cfi_view_close(&table->eh_frame);
-        sp_cfi_view_close(&table->debug_frame);
-        if (table->symbols)
-            sp_symbol_table_destroy(table->symbols);
+        sp_map_free(&file->by_offset);
+        sp_cfi_view_close(&file->eh_frame);
+        sp_cfi_view_close(&file->debug_frame);
+        if (file->symbols)
+            sp_symbol_table_destroy(file->symbols);
     }
-    sp_vector_free(&sites->tables);
-    sp_map_free(&sites->generated);
-    sp_arena_free(&sites->storage);
+    for (size_t page = 0; page < MOST_PAGES && table->pages[page]; page++)
+        free(table->pages[page]);
+    sp_vector_free(&table->files);
+    sp_map_free(&table->generated);
+    sp_arena_free(&table->storage);
+    free(table);
+}
+
+const struct sp_site *sp_site_numbered(const struct sp_site_table *table, uint32_t number)
+{
+    return &table->pages[number / SITES_A_PAGE][number % SITES_A_PAGE];
+}
+
+static struct sp_error *add_site(struct sp_site_table *table, struct sp_site site, uint32_t *number)
+{
+    site.number = table->last_number + 1;
+    if (site.number / SITES_A_PAGE == MOST_PAGES)
+        return sp_error_bad_data("there are more code addresses than the limit of %d",
+                                 MOST_PAGES * SITES_A_PAGE - 1);
+    struct sp_site **page = &table->pages[site.number / SITES_A_PAGE];
+    if (!*page)
+        SP_TRY_ALLOC(*page = malloc(SITES_A_PAGE * sizeof **page));
+    (*page)[site.number % SITES_A_PAGE] = site;
+    table->last_number = site.number;
+    *number = site.number;
+    return NULL;
 }
 
 const struct sp_architecture *sp_architecture_of(enum sp_arch arch)
 {
-    return arch == SP_ARCH_X86_64 ? &sp_x86_64 : arch == SP_ARCH_AARCH64 ? &sp_aarch64 : NULL;
+    switch (arch) {
+    case SP_ARCH_X86_64:
+        return &sp_x86_64;
+    case SP_ARCH_AARCH64:
+        return &sp_aarch64;
+    default:
+        return NULL;
+    }
 }
 
 static const struct sp_architecture *binary_architecture(const struct sp_binary *binary)
@@ -66,52 +128,42 @@ struct sp_code sp_site_code(const struct sp_site *site, uint64_t address, size_t
                             sp_module_read(module, address, buffer + before, after)};
 }
 
-void sp_site_check_arrival(struct sp_site *site)
+static struct sp_error *open_file(struct sp_site_table *table, struct sp_binary *binary,
+                                  struct file_sites **file)
 {
-    const struct sp_architecture *architecture = sp_site_architecture(site);
-    site->arrival = SP_ARRIVAL_CALL;
-    if (!architecture)
-        return;
-    uint8_t buffer[2 * CODE_WINDOW];
-    int64_t distance;
-    struct sp_code code = sp_site_code(site, site->address + 1, CODE_WINDOW, CODE_WINDOW, buffer);
-    if (site->rule.signal_frame || architecture->in_signal_return(code))
-        site->arrival = SP_ARRIVAL_SIGNAL_RETURN;
-    else if (architecture->call_before(code, &distance) != SP_NOT_A_CALL)
-        return;
-    else if (architecture->ends_coroutine && architecture->ends_coroutine(code))
-        site->arrival = SP_ARRIVAL_COROUTINE_END;
-    else
-        site->arrival = SP_ARRIVAL_OTHER;
-}
-
-static struct sp_error *table_of(const struct sp_scene *scene, struct sp_binary *binary,
-                                 struct sp_site_table **table)
-{
-    struct sp_sites *sites = scene->sites;
-    if (binary->number >= sites->tables.count)
-        SP_TRY(sp_vector_resize(&sites->tables, binary->number + 1));
-    if ((*table = sites->tables.items[binary->number]))
+    if (binary->number >= table->files.count)
+        SP_TRY(sp_vector_resize(&table->files, binary->number + 1));
+    *file = table->files.items[binary->number];
+    if (*file)
         return NULL;
-    SP_TRY(sp_binaries_open(scene->tasks->context->binaries, binary));
-    SP_TRY_ALLOC(*table = sp_arena_allocate(&sites->storage, sizeof **table));
-    sites->tables.items[binary->number] = *table;
-    return binary_architecture(binary) ? sp_cfi_view_eh_frame(binary->module, &(*table)->eh_frame)
-                                       : NULL;
+    SP_TRY(sp_binaries_open(table->binaries, binary));
+    SP_TRY_ALLOC(*file = sp_arena_allocate(&table->storage, sizeof **file));
+    table->files.items[binary->number] = *file;
+    if (!binary_architecture(binary))
+        return NULL;
+    return sp_cfi_view_eh_frame(binary->module, &(*file)->eh_frame);
 }
 
-struct sp_error *sp_site_symbol(struct sp_sites *sites, const struct sp_site *site,
-                                const struct sp_symbol **symbol)
+static struct sp_error *find_symbol(struct file_sites *file, const struct sp_site *site,
+                                    const struct sp_symbol **symbol)
 {
-    struct sp_site_table *table = sites->tables.items[site->binary->number];
-    if (!table->symbols)
-        SP_TRY(sp_symbol_table_create(site->binary->module, &table->symbols));
-    *symbol = sp_symbol_table_find(table->symbols, site->address);
+    if (!file->symbols)
+        SP_TRY(sp_symbol_table_create(site->binary->module, &file->symbols));
+    *symbol = sp_symbol_table_find(file->symbols, site->address);
     return NULL;
 }
 
+struct sp_error *sp_site_symbol(struct sp_site_table *table, const struct sp_site *site,
+                                const struct sp_symbol **symbol)
+{
+    pthread_mutex_lock(&table->lock);
+    struct sp_error *error = find_symbol(table->files.items[site->binary->number], site, symbol);
+    pthread_mutex_unlock(&table->lock);
+    return error;
+}
+
 /* Go's CFI does not say where its runtime starts a stack, or leaves one for another. */
-static struct sp_error *correct_go_rule(struct sp_sites *sites, struct sp_site *site)
+static struct sp_error *correct_go_rule(struct file_sites *file, struct sp_site *site)
 {
     static const struct {
         const char *name;
@@ -130,7 +182,7 @@ static struct sp_error *correct_go_rule(struct sp_sites *sites, struct sp_site *
         {"time.now", SP_RULE_SWITCHES_STACK},
     };
     const struct sp_symbol *symbol;
-    SP_TRY(sp_site_symbol(sites, site, &symbol));
+    SP_TRY(find_symbol(file, site, &symbol));
     for (size_t i = 0; symbol && i < SP_COUNT_OF(functions); i++) {
         size_t length = strlen(functions[i].name);
         if (strncmp(symbol->name, functions[i].name, length) == 0 &&
@@ -140,111 +192,220 @@ static struct sp_error *correct_go_rule(struct sp_sites *sites, struct sp_site *
     return NULL;
 }
 
-static struct sp_error *find_rule(struct sp_sites *sites, struct sp_site_table *table,
+static struct sp_error *find_rule(struct sp_site_table *table, struct file_sites *file,
                                   const struct sp_architecture *architecture, struct sp_site *site)
 {
     const struct sp_module_info *info = sp_module_info(site->binary->module);
-    SP_TRY(sp_cfi_compile(table->eh_frame.cfi, site->address, architecture, &sites->storage,
+    SP_TRY(sp_cfi_compile(file->eh_frame.cfi, site->address, architecture, &table->storage,
                           &site->rule));
-    bool in_eh_frame = site->rule.kind != SP_RULE_NONE;
-    if (!in_eh_frame && info->has_debug_frame) {
-        if (!table->debug_opened)
-            SP_TRY(sp_cfi_view_debug_frame(site->binary->module, &table->debug_frame));
-        table->debug_opened = true;
-        SP_TRY(sp_cfi_compile(table->debug_frame.cfi, site->address, architecture, &sites->storage,
+    if (site->rule.kind != SP_RULE_NONE)
+        return NULL;
+    if (info->has_debug_frame) {
+        if (!file->debug_opened)
+            SP_TRY(sp_cfi_view_debug_frame(site->binary->module, &file->debug_frame));
+        file->debug_opened = true;
+        SP_TRY(sp_cfi_compile(file->debug_frame.cfi, site->address, architecture, &table->storage,
                               &site->rule));
     }
-    if (!in_eh_frame)
-        SP_TRY(correct_go_rule(sites, site));
-    /* Some signal trampolines have no CFI, and some have CFI that only follows the frame record. */
-    if (site->rule.kind != SP_RULE_GENERAL) {
-        uint8_t buffer[2 * CODE_WINDOW];
-        site->in_signal_return = architecture->in_signal_return(
-            sp_site_code(site, site->address, CODE_WINDOW, CODE_WINDOW, buffer));
-    }
+    SP_TRY(correct_go_rule(file, site));
     if (site->rule.kind != SP_RULE_NONE || !info->entry_address ||
         site->address - info->entry_address >= ENTRY_CODE_SIZE)
         return NULL;
     struct sp_rule at_entry;
-    SP_TRY(sp_cfi_compile(table->eh_frame.cfi, info->entry_address, architecture, &sites->storage,
+    SP_TRY(sp_cfi_compile(file->eh_frame.cfi, info->entry_address, architecture, &table->storage,
                           &at_entry));
     site->near_entry = at_entry.kind == SP_RULE_NONE;
     return NULL;
 }
 
-static struct sp_error *file_site(const struct sp_scene *scene, struct sp_site_table *table,
-                                  struct sp_binary *binary, uint64_t offset, struct sp_site **site)
+static enum sp_return_kind find_return_kind(const struct sp_architecture *architecture,
+                                            const struct sp_site *site)
 {
-    if ((*site = sp_map_pointer(&table->by_offset, offset)))
-        return NULL;
-    SP_TRY_ALLOC(*site = sp_arena_allocate(&scene->sites->storage, sizeof **site));
-    (*site)->binary = binary;
-    (*site)->address = sp_module_address_of(binary->module, offset);
-    (*site)->is_agent = binary->mapping.flags & SP_MAP_AGENT;
-    const struct sp_architecture *architecture = binary_architecture(binary);
-    if (architecture && architecture->arch == scene->tasks->arch)
-        SP_TRY(find_rule(scene->sites, table, architecture, *site));
-    return sp_map_set_pointer(&table->by_offset, offset, *site);
+    uint8_t buffer[2 * CODE_WINDOW];
+    int64_t distance;
+    struct sp_code code = sp_site_code(site, site->address + 1, CODE_WINDOW, CODE_WINDOW, buffer);
+    if (site->rule.signal_frame || architecture->in_signal_return(code))
+        return SP_RETURN_FROM_SIGNAL;
+    if (architecture->call_before(code, &distance) != SP_NOT_A_CALL)
+        return SP_RETURN_AFTER_CALL;
+    if (architecture->ends_coroutine && architecture->ends_coroutine(code))
+        return SP_RETURN_FROM_COROUTINE;
+    return SP_RETURN_ELSEWHERE;
 }
 
-static struct sp_error *find_generated_rule(const struct sp_scene *scene, const struct sp_jit *jit,
-                                            struct sp_site *site)
+static struct sp_error *describe_file_site(struct sp_site_table *table, struct file_sites *file,
+                                           enum sp_arch arch, struct sp_site *site)
 {
-    const struct sp_architecture *architecture = sp_architecture_of(scene->tasks->arch);
+    const struct sp_architecture *architecture = binary_architecture(site->binary);
+    if (!architecture)
+        return NULL;
+    if (architecture->arch == arch) {
+        SP_TRY(find_rule(table, file, architecture, site));
+        /* Some signal trampolines have no CFI, and some have CFI that only follows the frame
+         * record. */
+        uint8_t buffer[2 * CODE_WINDOW];
+        if (site->rule.kind != SP_RULE_GENERAL)
+            site->in_signal_return = architecture->in_signal_return(
+                sp_site_code(site, site->address, CODE_WINDOW, CODE_WINDOW, buffer));
+    }
+    site->return_kind = find_return_kind(architecture, site);
+    return NULL;
+}
+
+static struct sp_error *find_file_site(struct sp_site_table *table, enum sp_arch arch,
+                                       struct sp_binary *binary, uint64_t offset, uint32_t *number)
+{
+    struct file_sites *file;
+    SP_TRY(open_file(table, binary, &file));
+    struct sp_map_entry *entry = sp_map_insert(&file->by_offset, offset);
+    SP_TRY_ALLOC(entry);
+    *number = (uint32_t)entry->value;
+    if (*number)
+        return NULL;
+    struct sp_site site = {.binary = binary,
+                           .address = sp_module_address_of(binary->module, offset),
+                           .is_agent = binary->mapping.flags & SP_MAP_AGENT};
+    SP_TRY(describe_file_site(table, file, arch, &site));
+    SP_TRY(add_site(table, site, number));
+    entry->value = *number;
+    return NULL;
+}
+
+static struct sp_error *describe_generated_site(struct sp_site_table *table, enum sp_arch arch,
+                                                const struct sp_generated_code *found,
+                                                struct sp_site *site)
+{
+    struct sp_generated_name *name = sp_arena_allocate(&table->storage, sizeof *name);
+    SP_TRY_ALLOC(name);
+    SP_TRY_ALLOC(name->function = sp_arena_string(&table->storage, found->code->name));
+    sp_jit_source_line(found->code, site->address, &name->file, &name->line);
+    if (name->file)
+        SP_TRY_ALLOC(name->file = sp_arena_string(&table->storage, name->file));
+    name->code_size = found->code->size;
+    site->generated = name;
+
+    const struct sp_architecture *architecture = sp_architecture_of(arch);
     SP_AUTO_CFI_VIEW struct sp_cfi_view view = {0};
-    SP_TRY(sp_jit_unwind_image(jit, site->code, &view.image));
+    SP_TRY(sp_jit_unwind_image(found->jit, found->code, &view.image));
     if (!view.image.size || !architecture)
         return NULL;
     SP_TRY(sp_cfi_view_image(&view));
-    return sp_cfi_compile(view.cfi, site->address, architecture, &scene->sites->storage,
-                          &site->rule);
+    return sp_cfi_compile(view.cfi, site->address, architecture, &table->storage, &site->rule);
 }
 
-static struct sp_error *generated_site(const struct sp_scene *scene, const struct sp_range *mapping,
-                                       const struct sp_generated_code *found, uint64_t address,
-                                       struct sp_site **site)
+static struct sp_error *find_generated_site(struct sp_site_table *table, enum sp_arch arch,
+                                            const struct sp_generated_code *found, uint64_t key,
+                                            struct sp_site site, uint32_t *number)
 {
-    const struct sp_jit_code *code = found->code;
-    const uint64_t identity[] = {(uint64_t)found->process_id, code ? code->number + 1ULL : 0,
-                                 address};
-    uint64_t key = sp_hash(identity, sizeof identity);
-    if ((*site = sp_map_pointer(&scene->sites->generated, key))) {
-        (*site)->code = code; /* the process's map may have been read again */
+    struct sp_map_entry *entry = sp_map_insert(&table->generated, key);
+    SP_TRY_ALLOC(entry);
+    *number = (uint32_t)entry->value;
+    if (*number)
         return NULL;
-    }
-    SP_TRY_ALLOC(*site = sp_arena_allocate(&scene->sites->storage, sizeof **site));
-    **site = (struct sp_site){.arrival = SP_ARRIVAL_CALL,
-                              .is_jit = true,
-                              .address = address,
-                              .binary = mapping->value,
-                              .code = code};
-    if (code && code->from_jitdump)
-        SP_TRY(find_generated_rule(scene, found->jit, *site));
-    return sp_map_set_pointer(&scene->sites->generated, key, *site);
+    if (found->code)
+        SP_TRY(describe_generated_site(table, arch, found, &site));
+    SP_TRY(add_site(table, site, number));
+    entry->value = *number;
+    return NULL;
 }
 
-struct sp_error *sp_site_look_up(const struct sp_scene *scene, uint64_t address,
-                                 struct sp_site **site)
+/* A map that is read again may give another piece of code the same number, so the name counts too.
+ */
+static uint64_t key_of_generated(const struct sp_generated_code *found, uint64_t address)
 {
-    const struct sp_range *mapping = sp_range_map_find(&scene->process->mappings, address);
+    uint64_t identity[] = {(uint64_t)found->process_id, address, 0, 0};
+    if (found->code) {
+        identity[2] = found->code->number + UINT64_C(1);
+        identity[3] = sp_hash(found->code->name, strlen(found->code->name));
+    }
+    return sp_hash(identity, sizeof identity);
+}
+
+/* Generated code changes with time alone, so the cache has it under what it is, and not where. */
+static struct sp_error *generated_site(const struct sp_address_space *space,
+                                       const struct sp_binary *binary,
+                                       const struct sp_generated_code *found, uint64_t address,
+                                       const struct sp_site **site)
+{
+    struct sp_site_table *table = space->cache->table;
+    uint64_t key = key_of_generated(found, address);
+    struct sp_cached_site *cached = sp_cache_slot(space->cache, key);
+    if (cached->address != key || cached->layout != GENERATED_LAYOUT) {
+        const struct sp_site model = {.is_jit = true, .address = address, .binary = binary};
+        uint32_t number = 0;
+        pthread_mutex_lock(&table->lock);
+        struct sp_error *error =
+            find_generated_site(table, space->process->arch, found, key, model, &number);
+        pthread_mutex_unlock(&table->lock);
+        SP_TRY(error);
+        *cached = (struct sp_cached_site){key, GENERATED_LAYOUT, .number = number};
+    }
+    *site = sp_site_numbered(table, cached->number);
+    return NULL;
+}
+
+static enum sp_short_rule_kind short_rule_kind(const struct sp_site *site)
+{
+    const struct sp_rule *rule = &site->rule;
+    if (site->in_signal_return || rule->signal_frame)
+        return SP_SHORT_RULE_NONE;
+    if (rule->kind == SP_RULE_OUTERMOST)
+        return SP_SHORT_RULE_OUTERMOST;
+    if (rule->kind != SP_RULE_SIMPLE)
+        return SP_SHORT_RULE_NONE;
+    const struct sp_architecture *architecture = sp_site_architecture(site);
+    assert(architecture);
+    if (rule->cfa_register == architecture->sp)
+        return SP_SHORT_RULE_FROM_SP;
+    if (rule->cfa_register == architecture->fp)
+        return SP_SHORT_RULE_FROM_FP;
+    return SP_SHORT_RULE_NONE;
+}
+
+static struct sp_error *look_up(const struct sp_address_space *space, uint64_t address,
+                                const struct sp_site **site)
+{
+    const struct sp_process_snapshot *process = space->process;
+    struct sp_site_table *table = space->cache->table;
+    const struct sp_range *mapping = sp_range_map_find(&process->mappings, address);
     *site = NULL;
     if (!mapping)
         return NULL;
     struct sp_binary *binary = mapping->value;
-    struct sp_site_table *table;
-    SP_TRY(table_of(scene, binary, &table));
-    /* Generated code may also live in a memfd or a deleted file. It changes with time alone, so it
-     * is not remembered as recent. */
-    if (!sp_binary_is_readable(binary)) {
-        struct sp_generated_code found;
-        SP_TRY(
-            sp_tasks_generated_code(scene->tasks, scene->process, address, scene->time_ns, &found));
-        if (found.code || binary->anonymous)
-            return generated_site(scene, mapping, &found, address, site);
+    if (!binary->anonymous) {
+        uint64_t offset = address - mapping->start + mapping->offset;
+        uint32_t number = 0;
+        pthread_mutex_lock(&table->lock);
+        struct sp_error *error = find_file_site(table, process->arch, binary, offset, &number);
+        pthread_mutex_unlock(&table->lock);
+        SP_TRY(error);
+        *site = sp_site_numbered(table, number);
     }
-    SP_TRY(file_site(scene, table, binary, address - mapping->start + mapping->offset, site));
-    if (sp_binary_is_readable(binary))
-        *sp_recent_site(scene->sites, address) =
-            (struct sp_recent_site){address, scene->process->layout, *site};
+    if (*site && sp_binary_is_readable(binary)) {
+        *sp_cache_slot(space->cache, address) =
+            (struct sp_cached_site){.address = address,
+                                    .layout = process->layout,
+                                    .number = (*site)->number,
+                                    .cfa_offset = (*site)->rule.cfa_offset,
+                                    .return_offset = (*site)->rule.return_offset,
+                                    .fp_offset = (*site)->rule.fp_offset,
+                                    .kind = short_rule_kind(*site),
+                                    .follows_call = (*site)->return_kind == SP_RETURN_AFTER_CALL};
+        return NULL;
+    }
+    /* Generated code may also live in a memfd or a deleted file. */
+    struct sp_generated_code found = sp_find_generated_code(process, address, space->time_ns);
+    if (found.code || binary->anonymous)
+        return generated_site(space, binary, &found, address, site);
+    return NULL;
+}
+
+struct sp_error *sp_site_at(const struct sp_address_space *space, uint64_t address,
+                            const struct sp_site **site)
+{
+    const struct sp_cached_site *cached = sp_cache_slot(space->cache, address);
+    if (cached->address != address || cached->layout != space->process->layout)
+        return look_up(space, address, site);
+    *site = sp_site_numbered(space->cache->table, cached->number);
     return NULL;
 }

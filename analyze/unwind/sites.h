@@ -1,78 +1,93 @@
-/* The distinct code addresses that stacks pass through, each with its compiled rule. Sites in files
- * are shared by every process that maps the file. */
+/* A site is a code address that stacks pass through, with all that is known of it: above all its
+ * compiled rule for finding the caller. A site in a file is shared by every process that maps the
+ * file, and none ever changes.
+ *
+ * All threads share one table of sites, which fills as addresses are met. Each thread has a cache
+ * of its own in front of it, and so seldom takes the table's lock. */
 #pragma once
 
 #include "analyze/module/symbol_table.h"
-#include "analyze/process/tasks.h"
+#include "analyze/process/snapshot.h"
 #include "analyze/unwind/rule.h"
 
-/* What precedes a return address, which tells a real one from a planted or a stray one. */
-enum sp_arrival {
-    SP_ARRIVAL_UNCHECKED,
-    SP_ARRIVAL_CALL, /* or the code cannot be read */
-    SP_ARRIVAL_SIGNAL_RETURN,
-    SP_ARRIVAL_COROUTINE_END,
-    SP_ARRIVAL_OTHER,
+/* What a return address leads to, which tells a real one from a planted or a stray one. */
+enum sp_return_kind {
+    SP_RETURN_AFTER_CALL, /* or the code cannot be read */
+    SP_RETURN_FROM_SIGNAL,
+    SP_RETURN_FROM_COROUTINE,
+    SP_RETURN_ELSEWHERE,
+};
+
+/* Generated code, as its runtime has described it. */
+struct sp_generated_name {
+    const char *function, *file; /* the file may be NULL */
+    uint32_t line;
+    uint64_t code_size;
 };
 
 struct sp_site {
     struct sp_rule rule;
-    uint32_t tag;    /* the caller's, and 0 at first */
-    uint8_t arrival; /* at the address after this one */
-    bool in_signal_return : 1, near_entry : 1, is_agent : 1;
-    bool is_jit : 1;
+    uint32_t number;     /* dense, from 1, in no particular order */
+    uint8_t return_kind; /* of the address after this one */
+    bool in_signal_return : 1, near_entry : 1, is_agent : 1, is_jit : 1;
     /* For a file, as addr2line takes it. For generated code, the address at run time. */
     uint64_t address;
-    struct sp_binary *binary;
-    /* Generated code only. `code` is NULL without a name, and lives as long as the process. */
-    const struct sp_jit_code *code;
+    const struct sp_binary *binary;
+    const struct sp_generated_name *generated; /* NULL in a file, and without a name */
+};
+
+struct sp_site_table;
+
+/* A binary is opened when the first of its addresses is met. */
+SP_MUST_CHECK struct sp_error *sp_site_table_create(struct sp_binaries *binaries,
+                                                    struct sp_site_table **table);
+void sp_site_table_destroy(struct sp_site_table *table);
+const struct sp_site *sp_site_numbered(const struct sp_site_table *table, uint32_t number);
+
+/* Nearly every rule needs only the stack pointer and the frame pointer. */
+enum sp_short_rule_kind {
+    SP_SHORT_RULE_NONE, /* the site's whole rule is needed */
+    SP_SHORT_RULE_FROM_SP,
+    SP_SHORT_RULE_FROM_FP,
+    SP_SHORT_RULE_OUTERMOST,
+};
+
+/* Half a cache line, with all that a step through ordinary code reads. */
+struct sp_cached_site {
+    uint64_t address, layout;
+    uint32_t number;
+    int32_t cfa_offset;
+    int16_t return_offset, fp_offset; /* as in struct sp_rule */
+    uint8_t kind;                     /* enum sp_short_rule_kind */
+    bool follows_call;
 };
 
 enum {
-    SP_RECENT_SITE_BITS = 14
+    SP_SITE_CACHE_BITS = 15
 };
 
-struct sp_recent_site {
-    uint64_t address, layout;
-    struct sp_site *site;
+/* Zeroed but for `table`, it is empty. It serves one thread. */
+struct sp_unwind_cache {
+    struct sp_cached_site sites[1 << SP_SITE_CACHE_BITS];
+    struct sp_site_table *table;
 };
 
-/* Zeroed, it is empty. */
-struct sp_sites {
-    struct sp_recent_site recent[1 << SP_RECENT_SITE_BITS];
-    SP_VECTOR(struct sp_site_table *) tables; /* by binary */
-    struct sp_map generated;
-    struct sp_arena storage;
-};
-
-void sp_sites_free(struct sp_sites *sites);
-
-/* Where and when an address is looked up. */
-struct sp_scene {
-    struct sp_sites *sites;
-    struct sp_tasks *tasks;
-    struct sp_process *process;
+/* The code of one process at one moment. */
+struct sp_address_space {
+    const struct sp_process_snapshot *process;
     uint64_t time_ns;
+    struct sp_unwind_cache *cache;
 };
 
-static inline struct sp_recent_site *sp_recent_site(struct sp_sites *sites, uint64_t address)
+static inline struct sp_cached_site *sp_cache_slot(struct sp_unwind_cache *cache, uint64_t address)
 {
-    return &sites->recent[address * 0x9e3779b97f4a7c15 >> (64 - SP_RECENT_SITE_BITS)];
+    return &cache->sites[address * 0x9e3779b97f4a7c15 >> (64 - SP_SITE_CACHE_BITS)];
 }
 
-SP_MUST_CHECK struct sp_error *sp_site_look_up(const struct sp_scene *scene, uint64_t address,
-                                               struct sp_site **site);
-
-/* `*site` is NULL if no code is mapped at the address. */
-SP_MUST_CHECK static inline struct sp_error *sp_site_at(const struct sp_scene *scene,
-                                                        uint64_t address, struct sp_site **site)
-{
-    const struct sp_recent_site *recent = sp_recent_site(scene->sites, address);
-    if (SP_UNLIKELY(recent->address != address || recent->layout != scene->process->layout))
-        return sp_site_look_up(scene, address, site);
-    *site = recent->site;
-    return NULL;
-}
+/* `*site` is NULL if no code is mapped at the address. A site in a file that can be read is in the
+ * cache afterwards. */
+SP_MUST_CHECK struct sp_error *sp_site_at(const struct sp_address_space *space, uint64_t address,
+                                          const struct sp_site **site);
 
 /* NULL if the site's code cannot be read, or is of a kind that cannot be unwound. */
 const struct sp_architecture *sp_site_architecture(const struct sp_site *site);
@@ -82,9 +97,7 @@ const struct sp_architecture *sp_architecture_of(enum sp_arch arch);
 struct sp_code sp_site_code(const struct sp_site *site, uint64_t address, size_t before,
                             size_t after, uint8_t *buffer);
 
-/* Sets `site->arrival`. */
-void sp_site_check_arrival(struct sp_site *site);
-
 /* The symbol that covers a site in a file, or NULL. The first call for a file is slow. */
-SP_MUST_CHECK struct sp_error *sp_site_symbol(struct sp_sites *sites, const struct sp_site *site,
+SP_MUST_CHECK struct sp_error *sp_site_symbol(struct sp_site_table *table,
+                                              const struct sp_site *site,
                                               const struct sp_symbol **symbol);

@@ -1,6 +1,7 @@
 #include "analyze/unwind/unwinder.h"
 
 #include "analyze/unwind/guess.h"
+#include "analyze/unwind/short_walk.h"
 
 enum {
     WORD = 8,
@@ -8,22 +9,20 @@ enum {
     LARGEST_FRAME = 1 << 30,
     /* Only a signal frame or a frame without a stack pointer can fail to move up the stack. */
     MOST_STALLS = 256,
-    CACHE_LINE = 64,
-    FETCH_AHEAD = 24 * CACHE_LINE,
-    CONVINCING_DEPTH = 3,
-    LONGEST_EXEC_NS = 1000000000,
 };
 
 struct unwinder {
-    const struct sp_scene *scene;
+    const struct sp_address_space *space;
     const struct sp_architecture *architecture;
     const struct sp_sample_record *sample;
+    struct sp_frame_visitor *visitor;
     struct sp_walk *walk;
-    struct sp_machine machine;
+    const struct sp_site *site; /* of the frame that has been reached */
     bool ended;
     bool exact; /* the PC is where the frame was stopped, not a return address */
     bool crossed_signal;
     unsigned stalls;
+    struct sp_machine machine;
 };
 
 static struct sp_error *end(struct unwinder *unwinder, enum sp_ending ending)
@@ -35,68 +34,59 @@ static struct sp_error *end(struct unwinder *unwinder, enum sp_ending ending)
 
 static enum sp_ending ending_when_unmapped(const struct unwinder *unwinder)
 {
-    return unwinder->scene->process->mappings_lost ? SP_END_MAPPINGS_LOST : SP_END_BROKEN;
+    return unwinder->space->process->mappings_lost ? SP_END_MAPPINGS_LOST : SP_END_BROKEN;
 }
 
-static struct sp_error *add(struct unwinder *unwinder, struct sp_site *site)
+static struct sp_error *add(struct unwinder *unwinder, const struct sp_site *site)
 {
     struct sp_walk *walk = unwinder->walk;
     if (SP_UNLIKELY(walk->depth == SP_MAX_DEPTH))
         return end(unwinder, SP_END_DEPTH_LIMIT);
-    walk->sites[walk->depth++] = site;
+    walk->sites[walk->depth++] = site ? site->number : 0;
+    unwinder->site = site;
     return NULL;
 }
 
 /* No call pushed this return address. The kernel plants one for a signal handler, and a coroutine
  * library for its first frame. Anything else is a stray word, and names no caller. */
 static struct sp_error *enter_planted(struct unwinder *unwinder, uint64_t address,
-                                      enum sp_arrival arrival)
+                                      enum sp_return_kind kind)
 {
-    struct sp_site *site;
-    SP_TRY(sp_site_at(unwinder->scene, address, &site));
-    if (site && arrival == SP_ARRIVAL_SIGNAL_RETURN) {
+    const struct sp_site *site;
+    SP_TRY(sp_site_at(unwinder->space, address, &site));
+    if (site && kind == SP_RETURN_FROM_SIGNAL) {
         unwinder->exact = true;
         return add(unwinder, site);
     }
-    if (!site || (arrival != SP_ARRIVAL_COROUTINE_END && site->rule.kind != SP_RULE_OUTERMOST))
+    if (!site || (kind != SP_RETURN_FROM_COROUTINE && site->rule.kind != SP_RULE_OUTERMOST))
         return end(unwinder, SP_END_BROKEN);
     end(unwinder, SP_END_COMPLETE);
     return add(unwinder, site);
 }
 
-/* Adds the frame that a return address leads to. This is the one place where 1 is subtracted, so
- * that the site lies inside the call, also when the call is its function's last instruction. */
-static inline struct sp_error *enter_caller(struct unwinder *unwinder, uint64_t return_address)
+/* Adds the frame that a return address leads to. */
+static struct sp_error *enter_caller(struct unwinder *unwinder, uint64_t return_address)
 {
-    struct sp_site *site;
+    const struct sp_site *site;
     unwinder->exact = false;
-    SP_TRY(sp_site_at(unwinder->scene, return_address - 1, &site));
+    SP_TRY(sp_site_at(unwinder->space, sp_inside_call(return_address), &site));
     if (SP_UNLIKELY(!site)) {
         /* Zero ends some coroutines' stacks, but is also the commonest stray word. */
         return end(unwinder, return_address ? ending_when_unmapped(unwinder) : SP_END_UNKNOWN);
     }
-    if (SP_UNLIKELY(site->arrival != SP_ARRIVAL_CALL)) {
-        if (site->arrival == SP_ARRIVAL_UNCHECKED)
-            sp_site_check_arrival(site);
-        if (site->arrival != SP_ARRIVAL_CALL)
-            return enter_planted(unwinder, return_address, site->arrival);
-    }
+    if (site->return_kind != SP_RETURN_AFTER_CALL)
+        return enter_planted(unwinder, return_address, site->return_kind);
     return add(unwinder, site);
 }
 
 static struct sp_error *enter_interrupted(struct unwinder *unwinder, uint64_t pc)
 {
-    struct sp_site *site;
+    const struct sp_site *site;
     unwinder->exact = true;
-    SP_TRY(sp_site_at(unwinder->scene, pc, &site));
+    SP_TRY(sp_site_at(unwinder->space, pc, &site));
     if (site || !unwinder->walk->depth)
         SP_TRY(add(unwinder, site));
     return site ? NULL : end(unwinder, ending_when_unmapped(unwinder));
-}
-
-static struct sp_site *current_site(const struct unwinder *unwinder)
-{
-    return unwinder->walk->sites[unwinder->walk->depth - 1];
 }
 
 /* The index in the kernel's chain of the current frame's return address, or 0. The kernel's walk is
@@ -126,8 +116,7 @@ static bool has_frame_record(const struct unwinder *unwinder, const struct sp_si
 {
     if (site->rule.kind != SP_RULE_NONE)
         return sp_rule_has_frame_record(&site->rule, unwinder->architecture);
-    return site->is_jit && !unwinder->exact &&
-           !sp_process_may_omit_frame_pointers(unwinder->scene->process);
+    return site->is_jit && !unwinder->exact && !unwinder->space->process->may_omit_frame_pointers;
 }
 
 /* The chain holds as far as each frame keeps a frame record. */
@@ -136,11 +125,11 @@ static struct sp_error *continue_in_chain(struct unwinder *unwinder, enum sp_end
     const struct sp_sample_record *sample = unwinder->sample;
     size_t index = place_in_chain(unwinder), depth = unwinder->walk->depth;
     while (index && index < sample->user_chain_length && !unwinder->ended &&
-           has_frame_record(unwinder, current_site(unwinder)))
+           has_frame_record(unwinder, unwinder->site))
         SP_TRY(enter_caller(unwinder, sample->user_chain[index++] &
                                           unwinder->architecture->code_address_mask));
     unwinder->walk->guessed |= unwinder->walk->depth > depth;
-    const struct sp_site *last = current_site(unwinder);
+    const struct sp_site *last = unwinder->site;
     bool outermost = last->rule.kind == SP_RULE_OUTERMOST || last->near_entry;
     return end(unwinder, outermost ? SP_END_COMPLETE : otherwise);
 }
@@ -159,7 +148,7 @@ static struct sp_error *end_outside_copy(struct unwinder *unwinder)
                                                                    : SP_END_UNTOUCHED_PAGE);
 }
 
-static struct sp_error *step_without_cfi(struct unwinder *unwinder, struct sp_site *site)
+static struct sp_error *step_without_cfi(struct unwinder *unwinder, const struct sp_site *site)
 {
     const struct sp_machine *machine = &unwinder->machine;
     if (site->near_entry)
@@ -168,7 +157,7 @@ static struct sp_error *step_without_cfi(struct unwinder *unwinder, struct sp_si
         return end(unwinder, sp_binary_is_readable(site->binary) ? SP_END_UNSUPPORTED
                                                                  : SP_END_MISSING_BINARY);
     bool stepped;
-    SP_TRY(sp_guess_step(unwinder->scene, site, unwinder->exact, &unwinder->machine, &stepped));
+    SP_TRY(sp_guess_step(unwinder->space, site, unwinder->exact, &unwinder->machine, &stepped));
     unwinder->walk->guessed |= stepped;
     if (stepped)
         return NULL;
@@ -178,8 +167,8 @@ static struct sp_error *step_without_cfi(struct unwinder *unwinder, struct sp_si
 }
 
 /* A caller's frame lies above its callee's. A leaf may have no frame at all. */
-static inline bool made_progress(struct unwinder *unwinder, bool had_sp, uint64_t old_sp,
-                                 bool signal_frame)
+static bool made_progress(struct unwinder *unwinder, bool had_sp, uint64_t old_sp,
+                          bool signal_frame)
 {
     const struct sp_registers *registers = &unwinder->machine.registers;
     unsigned sp = unwinder->architecture->sp;
@@ -190,11 +179,11 @@ static inline bool made_progress(struct unwinder *unwinder, bool had_sp, uint64_
            ++unwinder->stalls < MOST_STALLS;
 }
 
-static inline struct sp_error *step(struct unwinder *unwinder)
+static struct sp_error *step(struct unwinder *unwinder)
 {
     const struct sp_architecture *architecture = unwinder->architecture;
     struct sp_machine *machine = &unwinder->machine;
-    struct sp_site *site = current_site(unwinder);
+    const struct sp_site *site = unwinder->site;
     bool had_sp = machine->registers.known >> architecture->sp & 1, stepped = true;
     uint64_t old_sp = machine->registers.values[architecture->sp];
     bool signal_frame = site->rule.signal_frame;
@@ -238,16 +227,21 @@ static struct sp_error *follow_chain(struct unwinder *unwinder)
     return end(unwinder, SP_END_NO_REGISTERS);
 }
 
-/* Each frame's place follows from the one before, so a copy that is not in the cache would cost a
- * whole miss for each. */
-static inline void fetch_ahead(const struct sp_machine *machine, uint64_t sp, size_t *fetched)
+/* The visitor sees a frame once the step from it has shown where its caller's stack pointer is. */
+static struct sp_error *step_and_visit(struct unwinder *unwinder)
 {
-    uint64_t reached = sp - machine->stack.start;
-    if (reached >= machine->stack.bytes.size)
-        return;
-    size_t until = SP_MIN(reached + FETCH_AHEAD, machine->stack.bytes.size);
-    for (*fetched = SP_MAX(*fetched, reached); *fetched < until; *fetched += CACHE_LINE)
-        __builtin_prefetch(machine->stack.bytes.data + *fetched);
+    const struct sp_registers *caller = &unwinder->machine.registers;
+    struct sp_visited_frame frame = {.depth = unwinder->walk->depth - 1,
+                                     .site = unwinder->site,
+                                     .machine = unwinder->machine,
+                                     .is_interrupted = unwinder->exact};
+    SP_TRY(step(unwinder));
+    unsigned sp = unwinder->architecture->sp, pc = unwinder->architecture->pc;
+    bool has_stepped = caller->values[pc] != frame.machine.registers.values[pc] ||
+                       caller->values[sp] != frame.machine.registers.values[sp];
+    if (has_stepped && caller->known & SP_REGISTER_BIT(sp))
+        frame.cfa = caller->values[sp];
+    return unwinder->visitor->visit(unwinder->visitor, &frame);
 }
 
 static struct sp_error *walk_from_leaf(struct unwinder *unwinder)
@@ -264,45 +258,36 @@ static struct sp_error *walk_from_leaf(struct unwinder *unwinder)
     if (!has_pc || !(sample->register_mask >> architecture->sp & 1))
         return follow_chain(unwinder);
 
+    if (!unwinder->visitor) {
+        bool is_whole;
+        SP_TRY(sp_short_walk(unwinder->space, architecture, sample, unwinder->walk, &is_whole));
+        if (is_whole)
+            return end(unwinder, SP_END_COMPLETE);
+        unwinder->walk->depth = 0;
+    }
     struct sp_machine *machine = &unwinder->machine;
-    machine->registers.known = sample->register_mask;
+    *machine = (struct sp_machine){.registers.known = sample->register_mask};
     memcpy(machine->registers.values, sample->registers, sizeof sample->registers);
     machine->stack = (struct sp_stack_copy){sample->registers[architecture->sp], sample->stack};
     SP_TRY(enter_interrupted(unwinder, sample->registers[architecture->pc]));
-    for (size_t fetched = 0; !unwinder->ended;) {
-        fetch_ahead(machine, machine->registers.values[architecture->sp], &fetched);
-        SP_TRY(step(unwinder));
-    }
+    while (!unwinder->ended)
+        SP_TRY(unwinder->visitor ? step_and_visit(unwinder) : step(unwinder));
     return NULL;
 }
 
-/* In execve the kernel maps the new program while the registers are still the old one's. Until the
- * new one is seen to run, user frames that lead nowhere are not believed. */
-static void doubt_inside_exec(const struct sp_scene *scene, const struct sp_sample_record *sample,
-                              struct sp_walk *walk)
-{
-    struct sp_process *process = scene->process;
-    if (!(sample->flags & SP_SAMPLE_IN_KERNEL) || walk->ending == SP_END_COMPLETE ||
-        walk->depth >= CONVINCING_DEPTH || scene->time_ns - process->start_ns > LONGEST_EXEC_NS) {
-        process->inside_exec = false;
-        return;
-    }
-    walk->depth = 0;
-    walk->guessed = false;
-    walk->ending = SP_END_NO_REGISTERS;
-}
-
-struct sp_error *sp_unwind(const struct sp_scene *scene, const struct sp_sample_record *sample,
+struct sp_error *sp_unwind(const struct sp_address_space *space,
+                           const struct sp_sample_record *sample, struct sp_frame_visitor *visitor,
                            struct sp_walk *walk)
 {
-    struct unwinder unwinder = {.scene = scene,
-                                .architecture = sp_architecture_of(scene->tasks->arch),
-                                .sample = sample,
-                                .walk = walk};
+    /* The machine is large, and most walks never need it. */
+    struct unwinder unwinder;
+    memset(&unwinder, 0, offsetof(struct unwinder, machine));
+    unwinder.space = space;
+    unwinder.architecture = sp_architecture_of(space->process->arch);
+    unwinder.sample = sample;
+    unwinder.visitor = visitor;
+    unwinder.walk = walk;
     walk->depth = 0;
     walk->guessed = false;
-    SP_TRY(walk_from_leaf(&unwinder));
-    if (scene->process->inside_exec)
-        doubt_inside_exec(scene, sample, walk);
-    return NULL;
+    return walk_from_leaf(&unwinder);
 }

@@ -1,4 +1,8 @@
-/* Walks the user stack of a sample. */
+/* Walks the user stack of a sample.
+ *
+ * The unwinder is a function of a snapshot of the process and the sample. It changes neither, knows
+ * nothing of the database, and keeps what it learns only in the cache that its caller owns. So any
+ * number of threads can unwind, in any order, and get the same stacks. */
 #pragma once
 
 #include "analyze/unwind/sites.h"
@@ -30,13 +34,36 @@ enum sp_ending {
 };
 
 struct sp_walk {
-    /* Leaf first. Only the leaf can be NULL, for an address where no code is known to be. */
-    struct sp_site *sites[SP_MAX_DEPTH];
+    /* The sites' numbers, leaf first. Only the leaf's can be 0, where no code is known to be. */
+    uint32_t sites[SP_MAX_DEPTH];
     size_t depth;
     enum sp_ending ending;
     bool guessed;
 };
 
-SP_MUST_CHECK struct sp_error *sp_unwind(const struct sp_scene *scene,
+/* A frame whose registers are known. Those that are found by the kernel's chain alone are not. */
+struct sp_visited_frame {
+    size_t depth; /* its place in the walk */
+    const struct sp_site *site;
+    struct sp_machine machine; /* its registers, and the stack copy */
+    uint64_t cfa;              /* the caller's stack pointer; 0 if that is not known */
+    bool is_interrupted;       /* its PC is where it was stopped, and not a return address */
+};
+
+/* Embed it in a larger struct to give `visit` a context. */
+struct sp_frame_visitor {
+    struct sp_error *(*visit)(struct sp_frame_visitor *visitor,
+                              const struct sp_visited_frame *frame);
+};
+
+/* The one place where 1 is subtracted. A caller's site lies inside its call, also when the call is
+ * its function's last instruction. */
+static inline uint64_t sp_inside_call(uint64_t return_address)
+{
+    return return_address - 1;
+}
+
+/* `visitor` may be NULL, which is quicker. */
+SP_MUST_CHECK struct sp_error *sp_unwind(const struct sp_address_space *space,
                                          const struct sp_sample_record *sample,
-                                         struct sp_walk *walk);
+                                         struct sp_frame_visitor *visitor, struct sp_walk *walk);

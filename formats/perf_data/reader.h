@@ -19,6 +19,14 @@ uint64_t sp_perf_reader_first_time(const struct sp_perf_reader *reader);
 SP_MUST_CHECK struct sp_error *sp_perf_reader_next(struct sp_perf_reader *reader,
                                                    const struct sp_perf_entry **entry);
 
+/* Entries come in batches. The caller may take over that of the last entry, whose bytes then stay
+ * valid until it gives the batch back. It must do so before the reader is destroyed, and not before
+ * the reader has another, or has ended. */
+struct sp_perf_batch;
+bool sp_perf_reader_has_batch(const struct sp_perf_reader *reader);
+struct sp_perf_batch *sp_perf_reader_take_batch(struct sp_perf_reader *reader, size_t *entries);
+void sp_perf_reader_give_back(struct sp_perf_reader *reader, struct sp_perf_batch *batch);
+
 uint64_t sp_perf_reader_bytes_read(const struct sp_perf_reader *reader);
 /* Known once the end is reached. */
 enum sp_perf_ending sp_perf_reader_ending(const struct sp_perf_reader *reader);

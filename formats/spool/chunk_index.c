@@ -41,17 +41,28 @@ static struct sp_error *scan(const struct sp_chunk_index *index, uint64_t offset
 
 struct sp_error *sp_chunk_index_build(struct sp_chunk_index *index)
 {
-    struct stat status;
-    if (fstat(index->fd, &status) != 0)
-        return sp_error_os(errno, "cannot read %s", index->name);
     uint8_t header[SP_SPOOL_HEADER_SIZE];
     size_t got;
     SP_TRY(sp_read_at(index->fd, header, sizeof header, 0, &got, index->name));
     SP_TRY(
         sp_error_context(sp_spool_header_decode((struct sp_bytes){header, got}, &index->recording),
                          "%s", index->name));
+    return sp_chunk_index_extend(index);
+}
 
-    uint64_t size = (uint64_t)status.st_size, expected = sizeof header, last_payload = expected;
+struct sp_error *sp_chunk_index_extend(struct sp_chunk_index *index)
+{
+    struct stat status;
+    if (fstat(index->fd, &status) != 0)
+        return sp_error_os(errno, "cannot read %s", index->name);
+    uint64_t size = (uint64_t)status.st_size;
+    uint64_t expected = SP_SPOOL_HEADER_SIZE;
+    uint64_t last_payload = expected;
+    if (index->places.count) {
+        const struct sp_chunk_place *last = &index->places.items[index->places.count - 1];
+        last_payload = last->payload_offset;
+        expected = last_payload + sp_chunk_payload_size(&last->header);
+    }
     while (expected < size) {
         struct sp_chunk_place place;
         SP_TRY(scan(index, expected, expected + 1, size, &place));

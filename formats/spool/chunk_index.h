@@ -20,6 +20,8 @@ struct sp_chunk_index {
 
 /* The caller has set `fd` and `name`, and frees `places`. */
 SP_MUST_CHECK struct sp_error *sp_chunk_index_build(struct sp_chunk_index *index);
+/* Adds the chunks that the file has gained. */
+SP_MUST_CHECK struct sp_error *sp_chunk_index_extend(struct sp_chunk_index *index);
 
 /* `*chunk` is NULL if the payload is damaged. Safe on any thread. */
 SP_MUST_CHECK struct sp_error *sp_chunk_index_load(const struct sp_chunk_index *index,

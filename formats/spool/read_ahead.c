@@ -8,6 +8,7 @@ enum {
 
 struct sp_read_ahead {
     const struct sp_chunk_index *index;
+    size_t first_place;
     bool thread_wanted, threaded;
     pthread_t thread;
     struct sp_queue loaded;
@@ -24,11 +25,13 @@ static void release(struct sp_read_ahead *ahead, struct sp_chunk *chunk)
 static void *load_all(void *argument)
 {
     struct sp_read_ahead *ahead = argument;
-    SP_FOR_EACH (place, &ahead->index->places) {
+    for (size_t i = ahead->first_place; i < ahead->index->places.count; i++) {
+        const struct sp_chunk_place *place = &ahead->index->places.items[i];
         struct sp_chunk *chunk = NULL;
         if (place->header.kind != SP_CHUNK_TIMELINE)
             continue;
-        if ((ahead->error = sp_chunk_index_load(ahead->index, place, &chunk)))
+        ahead->error = sp_chunk_index_load(ahead->index, place, &chunk);
+        if (ahead->error)
             break;
         if (!sp_queue_put(&ahead->loaded, chunk ? chunk : &ahead->damaged)) {
             sp_chunk_destroy(chunk);
@@ -39,12 +42,13 @@ static void *load_all(void *argument)
     return NULL;
 }
 
-struct sp_error *sp_read_ahead_create(const struct sp_chunk_index *index, bool threaded,
-                                      struct sp_read_ahead **ahead)
+struct sp_error *sp_read_ahead_create(const struct sp_chunk_index *index, size_t first_place,
+                                      bool threaded, struct sp_read_ahead **ahead)
 {
     struct sp_read_ahead *new = calloc(1, sizeof *new);
     SP_TRY_ALLOC(new);
     new->index = index;
+    new->first_place = first_place;
     new->loaded = SP_QUEUE_OF(CHUNKS_AHEAD);
     new->thread_wanted = threaded;
     *ahead = new;

@@ -5,8 +5,10 @@
 
 struct sp_read_ahead;
 
+/* The index must not grow until this is destroyed. */
 SP_MUST_CHECK struct sp_error *sp_read_ahead_create(const struct sp_chunk_index *index,
-                                                    bool threaded, struct sp_read_ahead **ahead);
+                                                    size_t first_place, bool threaded,
+                                                    struct sp_read_ahead **ahead);
 void sp_read_ahead_destroy(struct sp_read_ahead *ahead);
 
 /* As sp_chunk_index_load. Call it for every timeline chunk, in order. */

@@ -1,5 +1,6 @@
 #include "formats/spool/reader.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "formats/spool/layout.h"
@@ -13,33 +14,37 @@ struct sequence {
 };
 
 struct sp_spool_reader {
+    struct sp_spool_reading reading;
     struct sp_chunk_index index;
     struct sp_read_ahead *ahead;
     struct sp_sample_codec *samples;
-    size_t next_place;
+    size_t first_new_place, next_place;
     uint32_t next_number;
 
-    const struct sp_chunk_place *place;
-    struct sp_chunk *chunk;
+    struct sp_chunk_place place;
+    bool is_in_chunk;
+    struct sp_chunk *chunk; /* NULL once it is taken */
     struct sequence records, recap;
     struct sp_cursor literals;
     uint64_t recap_records_seen;
     struct sp_record record;
 
     /* What has been yielded, to hold against the counts in the next chunk after a loss. */
-    uint64_t sample_count, state_count, latest_ns;
+    uint64_t sample_count, state_count, latest_ns, lost_until_ns;
     bool timeline_lost, attachments_lost, ended, finished;
 };
 
-struct sp_error *sp_spool_reader_create(int fd, const char *name, bool read_ahead,
+struct sp_error *sp_spool_reader_create(int fd, const char *name, struct sp_spool_reading reading,
                                         struct sp_spool_reader **reader)
 {
     SP_AUTO(sp_spool_reader_destroy) struct sp_spool_reader *new = calloc(1, sizeof *new);
     SP_TRY_ALLOC(new);
+    new->reading = reading;
     new->index = (struct sp_chunk_index){.fd = fd, .name = name};
     SP_TRY(sp_chunk_index_build(&new->index));
-    SP_TRY(sp_sample_codec_create(new->index.recording.arch, &new->samples));
-    SP_TRY(sp_read_ahead_create(&new->index, read_ahead, &new->ahead));
+    if (!reading.skips_stacks)
+        SP_TRY(sp_sample_codec_create(new->index.recording.arch, &new->samples));
+    SP_TRY(sp_read_ahead_create(&new->index, 0, reading.reads_ahead, &new->ahead));
     new->latest_ns = new->index.recording.start_ns;
     *reader = SP_TAKE(new);
     return NULL;
@@ -63,13 +68,56 @@ const struct sp_recording *sp_spool_reader_recording(const struct sp_spool_reade
 
 const struct sp_chunk_place *sp_spool_reader_position(const struct sp_spool_reader *reader)
 {
-    return reader->place;
+    return reader->place.payload_offset ? &reader->place : NULL;
+}
+
+bool sp_spool_reader_has_chunk(const struct sp_spool_reader *reader)
+{
+    return reader->chunk != NULL;
+}
+
+struct sp_chunk *sp_spool_reader_take_chunk(struct sp_spool_reader *reader)
+{
+    return SP_TAKE(reader->chunk);
+}
+
+struct sp_error *sp_spool_reader_grow(struct sp_spool_reader *reader, bool is_last)
+{
+    assert(!reader->is_in_chunk);
+    sp_read_ahead_destroy(SP_TAKE(reader->ahead));
+    reader->reading.is_growing = !is_last;
+    reader->first_new_place = reader->index.places.count;
+    SP_TRY(sp_chunk_index_extend(&reader->index));
+    return sp_read_ahead_create(&reader->index, reader->next_place, reader->reading.reads_ahead,
+                                &reader->ahead);
 }
 
 static struct sequence sequence_of(const struct sp_chunk *chunk)
 {
     const struct sp_buffer *records = &chunk->sections[SP_SECTION_RECORDS];
     return (struct sequence){.bytes = sp_cursor_over(records->data, records->size)};
+}
+
+struct sp_error *sp_spool_reader_find_end(const struct sp_spool_reader *reader, bool *has_end)
+{
+    const struct sp_chunk_place *last = NULL;
+    SP_FOR_EACH (place, &reader->index.places) {
+        if (place->header.kind == SP_CHUNK_TIMELINE)
+            last = place;
+    }
+    *has_end = false;
+    SP_AUTO(sp_chunk_destroy) struct sp_chunk *chunk = NULL;
+    if (last)
+        SP_TRY(sp_chunk_index_load(&reader->index, last, &chunk));
+    if (!chunk)
+        return NULL;
+    struct sp_cursor records = sequence_of(chunk).bytes;
+    while (sp_cursor_left(&records) && !*has_end) {
+        uint64_t type = sp_cursor_varint(&records) >> 1;
+        sp_cursor_slice(&records, sp_cursor_varint(&records));
+        *has_end = type == SP_RECORD_END && !records.failed;
+    }
+    return NULL;
 }
 
 /* Reads one record into `reader->record`, and says whether it is of a known type and whole. A
@@ -84,7 +132,9 @@ static struct sp_error *take_record(struct sp_spool_reader *reader, struct seque
     *known = !body.failed && sp_record_layout(type);
     if (*known) {
         record->type = (enum sp_record_type)type;
-        if (type == SP_RECORD_SAMPLE)
+        if (type == SP_RECORD_SAMPLE && reader->reading.skips_stacks)
+            sp_sample_decode_head(&body, &record->sample);
+        else if (type == SP_RECORD_SAMPLE)
             SP_TRY(sp_sample_decode(reader->samples, &body, &reader->literals, &record->sample));
         else
             sp_record_take_fields(&body, record);
@@ -101,9 +151,11 @@ static struct sp_error *take_record(struct sp_spool_reader *reader, struct seque
     return NULL;
 }
 
-struct sp_error *sp_spool_reader_attachments(struct sp_spool_reader *reader, struct sp_sink *sink)
+struct sp_error *sp_spool_reader_attachments(struct sp_spool_reader *reader, bool only_new,
+                                             struct sp_sink *sink)
 {
-    SP_FOR_EACH (place, &reader->index.places) {
+    for (size_t i = only_new ? reader->first_new_place : 0; i < reader->index.places.count; i++) {
+        const struct sp_chunk_place *place = &reader->index.places.items[i];
         if (place->header.kind != SP_CHUNK_ATTACHMENTS)
             continue;
         SP_AUTO(sp_chunk_destroy) struct sp_chunk *chunk = NULL;
@@ -134,7 +186,7 @@ static const struct sp_record *damage_until(struct sp_spool_reader *reader, uint
 /* After a loss: says what is gone, and prepares to replay what the new chunk's recap restores. */
 static const struct sp_record *recover(struct sp_spool_reader *reader)
 {
-    const struct sp_chunk_header *header = &reader->chunk->header;
+    const struct sp_chunk_header *header = &reader->place.header;
     struct sp_cursor first = reader->records.bytes;
     bool has_recap = sp_cursor_varint(&first) >> 1 == SP_WIRE_RECAP;
     struct sp_cursor body = sp_cursor_slice(&first, sp_cursor_varint(&first));
@@ -155,13 +207,15 @@ static const struct sp_record *recover(struct sp_spool_reader *reader)
 }
 
 /* Moves to the next timeline chunk that loads, if there is one. */
-static struct sp_error *open_next_chunk(struct sp_spool_reader *reader, uint64_t *lost_until_ns)
+static struct sp_error *open_next_chunk(struct sp_spool_reader *reader)
 {
-    if (reader->chunk && !reader->records.bytes.failed)
-        reader->latest_ns = SP_MAX(reader->latest_ns, reader->chunk->header.complete_before_ns);
+    if (reader->is_in_chunk && !reader->records.bytes.failed)
+        reader->latest_ns = SP_MAX(reader->latest_ns, reader->place.header.complete_before_ns);
     reader->timeline_lost |= reader->records.bytes.failed;
     reader->records = reader->recap = (struct sequence){0};
     sp_chunk_destroy(SP_TAKE(reader->chunk));
+    if (reader->is_in_chunk)
+        reader->lost_until_ns = 0;
     while (!reader->chunk && reader->next_place < reader->index.places.count) {
         const struct sp_chunk_place *place = &reader->index.places.items[reader->next_place++];
         reader->timeline_lost |= place->header.number != reader->next_number;
@@ -170,25 +224,28 @@ static struct sp_error *open_next_chunk(struct sp_spool_reader *reader, uint64_t
             continue;
         SP_TRY(sp_read_ahead_load(reader->ahead, place, &reader->chunk));
         reader->timeline_lost |= !reader->chunk;
-        reader->place = place;
-        *lost_until_ns = place->header.complete_before_ns;
+        reader->place = *place;
+        reader->lost_until_ns = place->header.complete_before_ns;
     }
+    reader->is_in_chunk = reader->chunk != NULL;
     if (reader->chunk) {
         const struct sp_buffer *literals = &reader->chunk->sections[SP_SECTION_LITERALS];
         reader->records = sequence_of(reader->chunk);
         reader->literals = sp_cursor_over(literals->data, literals->size);
-        sp_sample_codec_reset(reader->samples);
+        if (reader->samples)
+            sp_sample_codec_reset(reader->samples);
     }
     return NULL;
 }
 
 /* What is left to say after the last chunk, one record a call. */
-static const struct sp_record *closing_record(struct sp_spool_reader *reader,
-                                              uint64_t lost_until_ns)
+static const struct sp_record *closing_record(struct sp_spool_reader *reader)
 {
+    if (reader->reading.is_growing)
+        return NULL;
     if (reader->timeline_lost || reader->attachments_lost) {
         reader->attachments_lost = false;
-        return damage_until(reader, reader->timeline_lost ? lost_until_ns : 0);
+        return damage_until(reader, reader->timeline_lost ? reader->lost_until_ns : 0);
     }
     if (reader->finished || !reader->ended || !reader->index.trailing_size)
         return NULL;
@@ -238,10 +295,9 @@ struct sp_error *sp_spool_reader_next(struct sp_spool_reader *reader,
             *record = &reader->record;
             break;
         }
-        uint64_t lost_until_ns = 0;
-        SP_TRY(open_next_chunk(reader, &lost_until_ns));
+        SP_TRY(open_next_chunk(reader));
         if (!reader->chunk) {
-            *record = closing_record(reader, lost_until_ns);
+            *record = closing_record(reader);
             break;
         }
         if (reader->timeline_lost)

@@ -163,8 +163,7 @@ static const uint64_t *decode_chain(struct sp_sample_codec *codec, uint64_t *cha
     return chain;
 }
 
-struct sp_error *sp_sample_decode(struct sp_sample_codec *codec, struct sp_cursor *body,
-                                  struct sp_cursor *literals, struct sp_sample_record *sample)
+static void take_head(struct sp_cursor *body, struct sp_sample_record *sample)
 {
     sample->event = (uint32_t)take_up_to(body, SP_MAX_EVENTS - 1);
     sample->flags = (uint32_t)take_up_to(body, UINT32_MAX);
@@ -173,6 +172,24 @@ struct sp_error *sp_sample_decode(struct sp_sample_codec *codec, struct sp_curso
     sample->heap_address = sp_cursor_varint(body);
     sample->heap_size = sp_cursor_varint(body);
     sample->cpu = (uint32_t)take_up_to(body, UINT32_MAX) - 1;
+}
+
+void sp_sample_decode_head(struct sp_cursor *body, struct sp_sample_record *sample)
+{
+    take_head(body, sample);
+    sample->register_mask = 0;
+    sample->ip = 0;
+    sample->kernel_chain = NULL;
+    sample->kernel_chain_length = 0;
+    sample->user_chain = NULL;
+    sample->user_chain_length = 0;
+    sample->stack = (struct sp_bytes){0};
+}
+
+struct sp_error *sp_sample_decode(struct sp_sample_codec *codec, struct sp_cursor *body,
+                                  struct sp_cursor *literals, struct sp_sample_record *sample)
+{
+    take_head(body, sample);
     struct slot *slot = use_slot(codec, take_up_to(body, SLOT_COUNT - 1));
     SP_TRY_ALLOC(slot);
     sample->kernel_chain_length = (uint32_t)take_up_to(body, SP_MAX_CHAIN_LENGTH);

@@ -18,6 +18,10 @@ SP_MUST_CHECK struct sp_error *sp_sample_encode(struct sp_sample_codec *codec, u
                                                 const struct sp_sample_record *sample,
                                                 struct sp_buffer *body, struct sp_buffer *literals);
 
+/* Reads only what a sample says of itself: its event, weight, CPU and allocation. It is left
+ * without registers, chains and a stack. This needs no codec, and no earlier sample. */
+void sp_sample_decode_head(struct sp_cursor *body, struct sp_sample_record *sample);
+
 /* The sample borrows from the codec until the next call. Malformed input fails `body`. */
 SP_MUST_CHECK struct sp_error *sp_sample_decode(struct sp_sample_codec *codec,
                                                 struct sp_cursor *body, struct sp_cursor *literals,

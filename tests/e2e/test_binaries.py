@@ -281,7 +281,7 @@ def test_pack_says_what_it_lacks_and_adds_nothing_twice(space):
 def test_pack_leaves_the_output_alone_on_bad_input(space):
     (space / "notes.txt").write_text("no recording")
     (space / "bundle").write_text("earlier")
-    assert "notes.txt" in space.analyze("pack", "notes.txt", "-o", "bundle", status=1).stderr
+    assert "notes.txt" in space.analyze("pack", "notes.txt", "-o", "bundle", "--force", status=1).stderr
     assert "-o" in space.analyze("pack", "notes.txt", status=2).stderr
     assert (space / "bundle").read_text() == "earlier"
 

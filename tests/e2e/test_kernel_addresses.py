@@ -50,8 +50,8 @@ def test_the_database_is_the_same_wherever_the_kernel_lies(space):
         ("bpf_prog_1", 0x1011),
         ("driver", 0x1010),
         ("read", 0x1010),
-        ("[kernel]+0x5123", 0x5123),
-        ("[kernel]+0x6123", 0x6123),
+        ("[kernel]+0x1123", 0x1123),
+        ("[kernel]+0x2123", 0x2123),
     ]
 
 

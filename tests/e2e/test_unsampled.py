@@ -7,7 +7,7 @@ import spool_format as spool
 from reporting import json_of
 from test_timeline import MS, analyze, resumed, started
 
-KERNEL, SHORT_TASKS, LOST, MISSED_TICKS, EXIT = 1, 2, 3, 5, 8
+KERNEL, SHORT_TASKS, LOST, MISSED_TICKS, BETWEEN_TICKS, NO_TIMER, EXIT = 1, 2, 3, 5, 6, 7, 8
 SWITCH_COST = 25
 BY_CAUSE = "SELECT function, tid, round(sum(ms)) FROM cpu_samples WHERE unwind = 'unsampled' GROUP BY 1, 2"
 
@@ -65,6 +65,26 @@ def test_a_small_remainder_is_noise(space, cause, ms, kept):
     database = analyze(space, writer.finish(230))
     assert database.value("SELECT unsampled_weight FROM events") == ms * MS * kept
     assert database.value("SELECT count(*) FROM diagnostics WHERE kind = 'unsampled_cpu_time'") == kept
+
+
+@pytest.mark.parametrize(
+    ("period", "samples", "cause", "ms", "kept"),
+    [
+        (4, 6, NO_TIMER, 11, True),
+        (4, 29, BETWEEN_TICKS, 14, True),
+        (10, 3, KERNEL, 20, True),
+        (10, 10, SHORT_TASKS, 15, False),
+    ],
+)
+def test_a_long_period_hides_only_its_own_unfinished_part(space, period, samples, cause, ms, kept):
+    writer = started()
+    end = period * samples
+    for time in range(period, end + 1, period):
+        writer.sample(time, 10, 10, 0x1100, weight=period * MS)
+    report(writer, end, end + ms, cause, ms)
+    count(writer, end + ms, end + ms)
+    database = analyze(space, writer.finish(end + ms))
+    assert database.value("SELECT unsampled_weight FROM events") == ms * MS * kept
 
 
 def test_exits_share_what_the_count_leaves_for_them(space):

@@ -2,9 +2,20 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "analyze/ingest/ingest.h"
+#include "analyze/ingest/inputs.h"
+#include "analyze/store/connection.h"
 #include "formats/base/file.h"
 #include "tests/fuzz/support.h"
+
+static struct sp_error *analyze(const char *input, const char *database)
+{
+    /* Nothing lies under this sysroot, so the input's paths lead nowhere. */
+    const struct sp_ingest_options options = {.search = {.sysroot = "/dev/null"}, .jobs = 1};
+    SP_AUTO_CONNECTION struct sp_connection connection = {0};
+    SP_TRY(sp_connection_open_staged(&connection, database));
+    SP_TRY(sp_ingest_inputs(&options, &input, 1, &connection, NULL));
+    return sp_connection_commit(&connection);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -15,14 +26,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         input = (struct sp_bytes){spool.data, spool.size};
     }
     const char *path = sp_fuzz_file(input);
-    /* Nothing lies under this sysroot, so the input's paths lead nowhere. */
-    const struct sp_ingest_options options = {
-        .inputs = &path, .input_count = 1, .search = {.sysroot = "/dev/null"}, .jobs = 1};
     char database[PATH_MAX];
     snprintf(database, sizeof database, "%s/spoolprof-fuzz-XXXXXX", sp_temporary_directory());
     SP_AUTO_CLOSE int fd = mkstemp(database);
     sp_fuzz_require(fd >= 0, "a database can be made");
-    SP_AUTO(sp_error_destroy) struct sp_error *error = sp_ingest(&options, database, NULL);
+    SP_AUTO(sp_error_destroy) struct sp_error *error = analyze(path, database);
     unlink(database);
     /* An input may be refused, but it must not trip the database. */
     if (error && error->kind != SP_ERROR_BAD_DATA)

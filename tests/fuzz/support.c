@@ -101,9 +101,8 @@ static struct sp_error *read_source(const char *path)
 {
     struct sp_sink sink = {check_record};
     SP_AUTO(sp_source_destroy) struct sp_source *source = NULL;
-    SP_TRY(sp_source_open(path, false, &source));
-    if (source->operations->attachments)
-        SP_TRY(source->operations->attachments(source, &sink));
+    SP_TRY(sp_source_open(path, (struct sp_source_options){0}, &source));
+    SP_TRY(sp_source_attachments(source, false, &sink));
     for (;;) {
         const struct sp_record *record;
         SP_TRY(source->operations->next(source, &record));

@@ -150,8 +150,9 @@ static struct reading read_spool(int fd, bool read_ahead, const struct sp_intern
 {
     struct reading reading = {0};
     SP_AUTO(sp_spool_reader_destroy) struct sp_spool_reader *reader = NULL;
+    const struct sp_spool_reading options = {.reads_ahead = read_ahead};
     SP_AUTO(sp_error_destroy)
-    struct sp_error *error = sp_spool_reader_create(fd, "spool", read_ahead, &reader);
+    struct sp_error *error = sp_spool_reader_create(fd, "spool", options, &reader);
     reading.refused = error;
     SP_AUTO_BUFFER struct sp_buffer flat = {0};
     for (uint32_t least = 0, number; !error;) {

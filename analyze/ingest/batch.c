@@ -1,0 +1,140 @@
+#include "analyze/ingest/batch.h"
+
+#include "analyze/ingest/runtime_advice.h"
+
+enum {
+    /* The kernel takes a little off any copy, to fit its record. */
+    COPY_SLACK = 64,
+    /* A copy that was shed is this many times shorter, at least. */
+    SHED_FACTOR = 4,
+};
+
+struct sp_batch_unwinder {
+    struct sp_unwind_cache cache;
+    struct sp_walk walk;
+    struct sp_sample_decoder decoder;
+};
+
+struct sp_error *sp_batch_unwinder_create(struct sp_site_table *sites,
+                                          struct sp_batch_unwinder **unwinder)
+{
+    SP_TRY_ALLOC(*unwinder = calloc(1, sizeof **unwinder));
+    (*unwinder)->cache.table = sites;
+    return NULL;
+}
+
+void sp_batch_unwinder_destroy(struct sp_batch_unwinder *unwinder)
+{
+    if (unwinder)
+        sp_sample_decoder_free(&unwinder->decoder);
+    free(unwinder);
+}
+
+static struct sp_error *keep_kernel_frames(struct sp_batch *batch,
+                                           const struct sp_sample_record *record,
+                                           struct sp_batch_sample *sample)
+{
+    size_t depth = SP_MIN(record->kernel_chain_length, SP_MAX_CHAIN_LENGTH);
+    if (!depth && sample->in_kernel && record->ip) {
+        sample->kernel_depth = 1;
+        return sp_vector_push(&batch->kernel_addresses, record->ip);
+    }
+    sample->kernel_depth = (uint16_t)depth;
+    for (size_t i = 0; i < depth; i++) {
+        uint64_t address = record->kernel_chain[i];
+        SP_TRY(sp_vector_push(&batch->kernel_addresses, i ? sp_inside_call(address) : address));
+    }
+    return NULL;
+}
+
+/* What the unwinder cannot know: how the sample was taken. */
+static enum sp_ending refine_ending(const struct sp_copy_policy *policy,
+                                    const struct sp_sample_record *record, enum sp_ending ending)
+{
+    if (ending == SP_END_STACK_SIZE && policy->may_shed &&
+        (int64_t)record->stack.size * SHED_FACTOR <= policy->stack_size + COPY_SLACK)
+        return SP_END_SHED;
+    return ending;
+}
+
+static void advise(const struct sp_site_table *sites, const struct sp_walk *walk,
+                   struct sp_batch_sample *sample)
+{
+    if (!walk->depth || !walk->sites[0])
+        return;
+    const struct sp_site *leaf = sp_site_numbered(sites, walk->sites[0]);
+    const struct sp_site *outermost = sp_site_numbered(sites, walk->sites[walk->depth - 1]);
+    if (leaf->is_jit && !leaf->generated && !sample->in_kernel)
+        sample->finding.advice_on_names = sp_advice_on_unnamed_code(sample->snapshot);
+    if (outermost->is_jit &&
+        (walk->ending == SP_END_NO_UNWIND_INFO || walk->ending == SP_END_BROKEN))
+        sample->finding.advice_on_ending = sp_advice_on_missing_callers(sample->snapshot);
+}
+
+static struct sp_error *unwind_sample(struct sp_batch *batch, struct sp_batch_unwinder *unwinder,
+                                      const struct sp_sample_record *record,
+                                      struct sp_batch_sample *sample)
+{
+    const struct sp_address_space space = {sample->snapshot, sample->time_ns, &unwinder->cache};
+    struct sp_walk *walk = &unwinder->walk;
+    SP_TRY(sp_unwind(&space, record, NULL, walk));
+
+    sample->in_kernel = record->flags & SP_SAMPLE_IN_KERNEL;
+    sample->finding.ending = refine_ending(&batch->policy, record, walk->ending);
+    sample->finding.guessed = walk->guessed;
+    sample->finding.has_few_registers = __builtin_popcountll(record->register_mask) <= 2;
+    if (walk->guessed || walk->ending != SP_END_COMPLETE)
+        advise(unwinder->cache.table, walk, sample);
+    SP_TRY(keep_kernel_frames(batch, record, sample));
+
+    sample->depth = (uint16_t)walk->depth;
+    SP_TRY(sp_vector_reserve(&batch->sites, walk->depth));
+    memcpy(batch->sites.items + batch->sites.count, walk->sites, walk->depth * sizeof *walk->sites);
+    batch->sites.count += walk->depth;
+    return NULL;
+}
+
+struct sp_error *sp_batch_unwind(struct sp_batch *batch, struct sp_batch_unwinder *unwinder)
+{
+    for (; batch->unwound < batch->samples.count; batch->unwound++) {
+        struct sp_batch_sample *sample = &batch->samples.items[batch->unwound];
+        const struct sp_sample_record *record;
+        SP_TRY(batch->block->next(batch->block, &unwinder->decoder, &record));
+        sample->is_malformed = !record;
+        if (record && sample->is_wanted)
+            SP_TRY(unwind_sample(batch, unwinder, record, sample));
+    }
+    return NULL;
+}
+
+void sp_batch_release_snapshots(struct sp_batch *batch)
+{
+    for (; batch->released < batch->samples.count; batch->released++)
+        sp_process_snapshot_release(batch->samples.items[batch->released].snapshot);
+}
+
+void sp_batch_clear(struct sp_batch *batch)
+{
+    sp_batch_release_snapshots(batch);
+    if (batch->block)
+        batch->block->release(batch->block);
+    batch->block = NULL;
+    batch->items.count = 0;
+    batch->samples.count = 0;
+    batch->sites.count = 0;
+    batch->kernel_addresses.count = 0;
+    batch->unwound = 0;
+    batch->released = 0;
+    batch->is_done = false;
+    sp_arena_free(&batch->rows);
+    sp_error_destroy(SP_TAKE(batch->error));
+}
+
+void sp_batch_free(struct sp_batch *batch)
+{
+    sp_batch_clear(batch);
+    sp_vector_free(&batch->items);
+    sp_vector_free(&batch->samples);
+    sp_vector_free(&batch->sites);
+    sp_vector_free(&batch->kernel_addresses);
+}

@@ -1,0 +1,188 @@
+#include "analyze/ingest/commit.h"
+
+#include "formats/base/clock.h"
+
+#define LONGEST_EXEC_NS SP_NS_PER_SECOND
+
+enum {
+    CONVINCING_DEPTH = 3
+};
+
+/* The positions of the values of `unwind` in schema/views.sql. */
+enum unwind {
+    COMPLETE,
+    TRUNCATED,
+    MISSING_BINARY,
+    NO_UNWIND_INFO,
+    BROKEN,
+    UNKNOWN,
+    UNSAMPLED
+};
+
+static const uint8_t unwind_by_ending[SP_ENDING_COUNT] = {
+    [SP_END_COMPLETE] = COMPLETE,
+    [SP_END_STACK_SIZE] = TRUNCATED,
+    [SP_END_UNTOUCHED_PAGE] = TRUNCATED,
+    [SP_END_OTHER_STACK] = TRUNCATED,
+    [SP_END_DEPTH_LIMIT] = TRUNCATED,
+    [SP_END_MISSING_BINARY] = MISSING_BINARY,
+    [SP_END_NO_UNWIND_INFO] = NO_UNWIND_INFO,
+    [SP_END_BROKEN] = BROKEN,
+    [SP_END_MAPPINGS_LOST] = BROKEN,
+    [SP_END_UNSUPPORTED] = UNKNOWN,
+    [SP_END_NO_REGISTERS] = UNKNOWN,
+    [SP_END_UNKNOWN] = UNKNOWN,
+    [SP_END_SHED] = TRUNCATED,
+    [SP_END_ATTACH] = TRUNCATED,
+    [SP_END_UNSAMPLED] = UNSAMPLED,
+};
+
+/* How far the batch's samples and frames have been read. */
+struct place {
+    const struct sp_batch *batch;
+    size_t sample, site, kernel_address;
+};
+
+void sp_committer_free(struct sp_committer *committer)
+{
+    SP_MAP_FOR_EACH (entry, &committer->wait_stacks)
+        free(entry->pointer);
+    sp_map_free(&committer->wait_stacks);
+    sp_flaws_free(&committer->flaws);
+}
+
+/* In execve the kernel maps the new program while the registers are still the old one's. Until the
+ * new one is seen to run, user frames that lead nowhere are not believed. */
+static bool is_inside_exec(struct sp_process *process, const struct sp_batch_sample *sample)
+{
+    if (!process->inside_exec)
+        return false;
+    if (!sample->in_kernel || sample->finding.ending == SP_END_COMPLETE ||
+        sample->depth >= CONVINCING_DEPTH || sample->time_ns - process->start_ns > LONGEST_EXEC_NS)
+        process->inside_exec = false;
+    return process->inside_exec;
+}
+
+/* `finding->stack_id` is 0 for a sample that could not be decoded. */
+static struct sp_error *take_stack(struct sp_committer *committer, struct place *place,
+                                   struct sp_process *process, struct sp_stack_finding *finding)
+{
+    const struct sp_batch *batch = place->batch;
+    while (!batch->samples.items[place->sample].is_wanted)
+        place->sample++;
+    const struct sp_batch_sample *sample = &batch->samples.items[place->sample++];
+    *finding = sample->finding;
+    if (sample->is_malformed) {
+        committer->malformed_samples++;
+        return NULL;
+    }
+    struct sp_unwound_frames frames = {.kernel_depth = sample->kernel_depth,
+                                       .depth = sample->depth};
+    if (frames.kernel_depth)
+        frames.kernel_addresses = &batch->kernel_addresses.items[place->kernel_address];
+    if (frames.depth)
+        frames.sites = &batch->sites.items[place->site];
+    place->kernel_address += sample->kernel_depth;
+    place->site += sample->depth;
+
+    if (is_inside_exec(process, sample)) {
+        frames.depth = 0;
+        *finding = (struct sp_stack_finding){.ending = SP_END_NO_REGISTERS};
+    }
+    /* A kernel thread, or a task inside exec or exit, has no user frames to miss. */
+    if (!frames.depth && finding->ending == SP_END_NO_REGISTERS && frames.kernel_depth > 1 &&
+        batch->policy.stack_size != SP_NULL)
+        finding->ending = SP_END_COMPLETE;
+    return sp_locate_stack(committer->locator, &frames, &finding->stack_id);
+}
+
+static struct sp_error *keep_wait_stack(struct sp_committer *committer,
+                                        const struct sp_thread *thread,
+                                        struct sp_stack_finding finding)
+{
+    if (finding.ending == SP_END_BROKEN && finding.has_few_registers)
+        finding.ending = SP_END_ATTACH;
+    struct sp_map_entry *entry = sp_map_insert(&committer->wait_stacks, (uint64_t)thread->id);
+    SP_TRY_ALLOC(entry);
+    if (!entry->pointer)
+        SP_TRY_ALLOC(entry->pointer = malloc(sizeof finding));
+    memcpy(entry->pointer, &finding, sizeof finding);
+    return NULL;
+}
+
+static struct sp_error *take_wait_stack(struct sp_committer *committer,
+                                        const struct sp_batch_item *item,
+                                        struct sp_stack_finding *finding)
+{
+    uint64_t thread_id = (uint64_t)item->measurement.thread->id;
+    SP_AUTO_FREE struct sp_stack_finding *kept = NULL;
+    if (item->kind == SP_ITEM_WAIT) {
+        kept = sp_map_pointer(&committer->wait_stacks, thread_id);
+        sp_map_remove(&committer->wait_stacks, thread_id);
+    }
+    if (kept && kept->stack_id) {
+        *finding = *kept;
+        return NULL;
+    }
+    *finding = (struct sp_stack_finding){.ending = SP_END_UNKNOWN};
+    return sp_locate_no_stack(committer->locator, &finding->stack_id);
+}
+
+static struct sp_error *store_sample(struct sp_committer *committer, const struct sp_batch *batch,
+                                     const struct sp_measurement *measurement,
+                                     const struct sp_stack_finding *finding)
+{
+    struct sp_tally *tally = measurement->tally;
+    SP_TRY(sp_tally_add(tally, finding, measurement->weight));
+    if (finding->ending != SP_END_COMPLETE || finding->advice_on_names)
+        SP_TRY(sp_flaws_count(&committer->flaws, committer->locator, &batch->policy, measurement,
+                              finding));
+    const struct sp_sample_row row = {
+        .sample_id = measurement->sample_id,
+        .run_id = tally->row.run_id,
+        .event_id = tally->row.event_id,
+        .time_ns = measurement->time_ns,
+        .thread_id = measurement->thread->id,
+        .cpu = measurement->cpu == SP_UNKNOWN_CPU ? SP_NULL : measurement->cpu,
+        .weight = (int64_t)measurement->weight,
+        .stack_id = finding->stack_id,
+        .outcome = 2 * unwind_by_ending[finding->ending] + (finding->guessed ? 1 : 0),
+        .region_id = measurement->region_id,
+    };
+    return sp_store_add(committer->store, SP_TABLE_SAMPLES, &row);
+}
+
+static struct sp_error *commit_item(struct sp_committer *committer, struct place *place,
+                                    const struct sp_batch_item *item)
+{
+    struct sp_stack_finding finding = {0};
+    switch (item->kind) {
+    case SP_ITEM_ROW:
+        return sp_store_add(committer->store, item->table, item->row);
+    case SP_ITEM_WAIT_STACK:
+        SP_TRY(take_stack(committer, place, item->process, &finding));
+        return keep_wait_stack(committer, item->measurement.thread, finding);
+    case SP_ITEM_SAMPLE:
+        SP_TRY(take_stack(committer, place, item->process, &finding));
+        break;
+    case SP_ITEM_WAIT:
+    case SP_ITEM_BLIND_WAIT:
+        SP_TRY(take_wait_stack(committer, item, &finding));
+        break;
+    case SP_ITEM_UNSAMPLED:
+        finding.ending = SP_END_UNSAMPLED;
+        SP_TRY(sp_locate_unsampled(committer->locator, item->cause, &finding.stack_id));
+        break;
+    }
+    if (!finding.stack_id)
+        return NULL;
+    return store_sample(committer, place->batch, &item->measurement, &finding);
+}
+
+struct sp_error *sp_commit_batch(struct sp_committer *committer, const struct sp_batch *batch)
+{
+    struct place place = {.batch = batch};
+    SP_FOR_EACH (item, &batch->items)
+        SP_TRY(commit_item(committer, &place, item));
+    return sp_namer_dispatch(committer->locator->namer);
+}

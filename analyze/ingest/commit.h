@@ -1,0 +1,20 @@
+/* Committing a batch gives its stacks their ids, adds them to the tallies, and stores its rows. It
+ * is the one step of an analysis that must see every sample in order. */
+#pragma once
+
+#include "analyze/ingest/batch.h"
+#include "analyze/ingest/flaws.h"
+
+/* Zeroed but for the first group of fields, it is ready. */
+struct sp_committer {
+    struct sp_store *store;
+    struct sp_locator *locator;
+
+    struct sp_flaws flaws;
+    struct sp_map wait_stacks; /* by thread id */
+    uint64_t malformed_samples;
+};
+
+SP_MUST_CHECK struct sp_error *sp_commit_batch(struct sp_committer *committer,
+                                               const struct sp_batch *batch);
+void sp_committer_free(struct sp_committer *committer);
