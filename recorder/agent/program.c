@@ -132,16 +132,21 @@ enum sp_obstacle sp_program_obstacle(const char *path)
     return SP_OBSTACLE_NONE;
 }
 
-static bool is_tight(int resource)
+static uint64_t limit_of(int resource)
 {
-    /* Above this, the agent's tens of megabytes make no difference. */
-    const uint64_t ample = UINT64_C(8) << 30;
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     sp_syscall(prlimit64, 0, resource, NULL, &limit);
-    return limit.rlim_cur < ample;
+    return limit.rlim_cur;
+}
+
+uint64_t sp_memory_limit(void)
+{
+    uint64_t address_space = limit_of(RLIMIT_AS), data = limit_of(RLIMIT_DATA);
+    return address_space < data ? address_space : data;
 }
 
 bool sp_has_tight_memory(void)
 {
-    return is_tight(RLIMIT_AS) || is_tight(RLIMIT_DATA);
+    /* Above this, the agent's tens of megabytes make no difference. */
+    return sp_memory_limit() < UINT64_C(8) << 30;
 }

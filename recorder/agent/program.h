@@ -14,5 +14,8 @@ bool sp_find_program(const char *name, const char *search_path, char found[PATH_
 /* What will keep the agent from seeing the program, as far as its file tells. */
 enum sp_obstacle sp_program_obstacle(const char *path);
 
+/* The lower of `ulimit -v` and `ulimit -d`, in bytes. */
+uint64_t sp_memory_limit(void);
+
 /* Whether `ulimit -v` or `ulimit -d` is so low that the agent must take as little as it can. */
 bool sp_has_tight_memory(void);

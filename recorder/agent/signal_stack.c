@@ -5,6 +5,7 @@
  * either.
  */
 #include "recorder/agent/agent.h"
+#include "recorder/agent/program.h"
 
 enum {
     GUARD_SIZE = 64 << 10, /* whole pages on any machine */
@@ -12,6 +13,8 @@ enum {
     STACK_SIZE = 1 << 20,
     TIGHT_STACK_SIZE = 64 << 10,
     WORK_STACK_SIZE = 7 << 10,
+    /* The stacks together take at most this part of a tight limit on the program's memory. */
+    LIMIT_PER_STACK_BYTE = 32,
 };
 
 struct sp_sampler *sp_samplers;
@@ -19,6 +22,17 @@ __thread void *sp_work_stack __attribute__((tls_model("initial-exec")));
 
 static unsigned idle_samplers;
 static bool has_small_signal_stack;
+
+/* The first thread always gets a stack. */
+static bool fits_limit(const struct sp_sampler *samplers, size_t size)
+{
+    if (!samplers || !sp_agent.is_memory_tight)
+        return true;
+    uint64_t total = GUARD_SIZE + size;
+    for (const struct sp_sampler *sampler = samplers; sampler; sampler = sampler->next)
+        total += GUARD_SIZE + sampler->stack.ss_size;
+    return total <= sp_memory_limit() / LIMIT_PER_STACK_BYTE;
+}
 
 static struct sp_sampler *claim_sampler(void)
 {
@@ -32,6 +46,8 @@ static struct sp_sampler *claim_sampler(void)
         }
     }
     size_t size = sp_agent.is_memory_tight ? TIGHT_STACK_SIZE : STACK_SIZE;
+    if (!fits_limit(first, size))
+        return NULL;
     char *stack = sp_map_memory(GUARD_SIZE, size + WORK_STACK_SIZE + sizeof(struct sp_sampler));
     if (!stack)
         return NULL;

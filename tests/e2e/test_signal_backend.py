@@ -274,6 +274,14 @@ def test_a_program_with_little_room_runs_and_is_sampled(space, programs, how):
     assert database.value("SELECT count(*) FROM allocations WHERE size = 6") > 0
 
 
+def test_signal_stacks_leave_a_limited_program_the_room_for_its_threads(space, programs):
+    command = ("prlimit", f"--as={32 << 20}", programs / "fragile", "many-threads")
+    space.run(*command)
+    _, database = profile(space, *command)
+    assert cpu_ms(database, "work") > 0
+    assert subjects(database, "no_timer") == ["fragile"]
+
+
 @pytest.mark.parametrize(
     ("how", "is_sampled"),
     [

@@ -216,6 +216,29 @@ static void run_with_only_exit(bool is_strict)
     syscall(SYS_exit, 0);
 }
 
+static void *wait_for_all(void *barrier)
+{
+    pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+/* Their stacks come to 20 MiB. */
+static void run_many_small_threads(void)
+{
+    enum {
+        THREADS = 160
+    };
+    static pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, THREADS + 1);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    REQUIRE(pthread_attr_setstacksize(&attributes, 128 << 10) == 0);
+    for (int i = 0; i < THREADS; i++)
+        REQUIRE(pthread_create(&(pthread_t){0}, &attributes, wait_for_all, &barrier) == 0);
+    wait_for_all(&barrier);
+    work();
+}
+
 int main(int argc, char **argv)
 {
     const char *how = argc > 1 ? argv[1] : "";
@@ -224,6 +247,8 @@ int main(int argc, char **argv)
         run_thread(run_small_coroutine);
     } else if (!strcmp(how, "signal-stack")) {
         use_small_signal_stacks();
+    } else if (!strcmp(how, "many-threads")) {
+        run_many_small_threads();
     } else if (!strcmp(how, "lock")) {
         lock_memory();
     } else if (!strcmp(how, "fill") || !strcmp(how, "limit-and-fill")) {
