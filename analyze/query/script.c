@@ -36,15 +36,11 @@ static const char *skip_blanks(const char *at)
     }
 }
 
-static bool is_word_character(char character)
-{
-    return isalnum((uint8_t)character) || character == '_';
-}
-
 static const char *find_word(const char *text, const char *word)
 {
     for (const char *at = text; *word && (at = strstr(at, word)); at++)
-        if ((at == text || !is_word_character(at[-1])) && !is_word_character(at[strlen(word)]))
+        if ((at == text || !sp_is_word_character(at[-1])) &&
+            !sp_is_word_character(at[strlen(word)]))
             return at;
     return NULL;
 }
@@ -127,6 +123,8 @@ static struct sp_error *failure(const struct execution *execution)
     const char *cause = message;
     if (execution->guard.drops_standard_object)
         cause = "the standard views cannot be dropped; give yours another name";
+    else if (execution->guard.runs_files_definition)
+        cause = "the file's own definitions of the standard views are not run; leave out 'main.'";
     else if (writes)
         cause = "query is read-only: it runs SELECT, CREATE TEMP and pragmas that only read";
 
@@ -245,7 +243,7 @@ static struct sp_error *run_statements(struct execution *execution)
     for (; *rest; rest = skip_blanks(rest)) {
         SP_AUTO(sqlite3_finalize) sqlite3_stmt *statement = NULL;
         execution->start = rest;
-        execution->guard = (struct sp_script_guard){0};
+        execution->guard = (struct sp_script_guard){.script = execution->script->text};
         if (sqlite3_prepare_v2(execution->database->connection, rest, -1, &statement, &rest) !=
             SQLITE_OK)
             return failure(execution);

@@ -42,6 +42,26 @@ static bool is_standard(const char *name)
            is_created_in(sp_schema_tables, "CREATE TABLE ", name);
 }
 
+static const char *skip_quotes_and_blanks(const char *at)
+{
+    return at + strspn(at, "\"'`[] \t\r\n\f");
+}
+
+/* SQLite tells an authorizer which view it runs, but not of which schema. */
+static bool names_in_main(const char *sql, const char *view)
+{
+    size_t length = strlen(view);
+    for (const char *at = strcasestr(sql, "main"); at; at = strcasestr(at + 1, "main")) {
+        const char *dot = skip_quotes_and_blanks(at + strlen("main"));
+        if (*dot != '.' || (at > sql && sp_is_word_character(at[-1])))
+            continue;
+        const char *name = skip_quotes_and_blanks(dot + 1);
+        if (sqlite3_strnicmp(name, view, (int)length) == 0 && !sp_is_word_character(name[length]))
+            return true;
+    }
+    return false;
+}
+
 static const char *savepoint_for(const char *operation)
 {
     if (strcmp(operation, "BEGIN") == 0)
@@ -55,10 +75,14 @@ int sp_authorize_script(void *context, int action, const char *first, const char
                         const char *schema, const char *view)
 {
     struct sp_script_guard *guard = context;
-    (void)view;
     bool temporary = schema && strcmp(schema, "temp") == 0, allowed;
     switch (action) {
     case SQLITE_SELECT:
+        if (view && is_created_in(sp_schema_views, "CREATE VIEW ", view) &&
+            names_in_main(guard->script, view))
+            guard->runs_files_definition = true;
+        allowed = !guard->runs_files_definition;
+        break;
     case SQLITE_READ:
     case SQLITE_RECURSIVE:
     case SQLITE_SAVEPOINT:

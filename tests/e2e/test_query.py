@@ -198,6 +198,20 @@ def test_the_files_own_definitions_cannot_be_uncovered(shop):
     assert json_of(shop, "query", DB, sql) == [{"n": 2}]
 
 
+def test_the_files_own_definitions_cannot_be_named(shop):
+    with closing(sqlite3.connect(shop / DB)) as connection:
+        connection.executescript("CREATE VIEW mine AS SELECT count(*) n FROM runs")
+    for sql in [
+        "SELECT * FROM main.samples",
+        'SELECT count(*) FROM "MAIN" . [Runs]',
+        "WITH r AS (SELECT 1 FROM labels, main.runs) SELECT * FROM r",
+        "CREATE TEMP VIEW v AS SELECT * FROM main.runs; SELECT * FROM v",
+    ]:
+        assert "leave out 'main.'" in shop.analyze("query", DB, sql, status=1).stderr
+    for sql in ["SELECT n FROM main.mine", "SELECT count(main.samples) n FROM runs main"]:
+        assert json_of(shop, "query", DB, sql) == [{"n": 2}]
+
+
 def test_a_script_may_have_transactions(shop):
     sql = """CREATE TEMP TABLE t (n); BEGIN; INSERT INTO t VALUES (1); COMMIT;
         BEGIN; INSERT INTO t VALUES (2); ROLLBACK; SELECT n FROM t"""
