@@ -4,11 +4,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
 #include <zlib.h>
 
 #include "analyze/cli/commands.h"
 #include "formats/base/file.h"
 #include "formats/base/staged_file.h"
+#include "formats/base/text.h"
 #include "formats/spool/chunk.h"
 
 enum {
@@ -162,6 +165,33 @@ struct sp_error *sp_check_backup(const char *path, const char *kind, const char 
     return sp_error_remedy(
         sp_error_context(require_kind(backup, kind), "cannot keep the earlier %s", path),
         "move it away, or replace it with --force");
+}
+
+static bool share_directory(const char *first, const char *second)
+{
+    const char *paths[] = {first, second};
+    struct stat status[2];
+    for (size_t i = 0; i < SP_COUNT_OF(paths); i++) {
+        char directory[PATH_MAX];
+        snprintf(directory, sizeof directory, "%.*s.", (int)(basename(paths[i]) - paths[i]),
+                 paths[i]);
+        if (stat(directory, &status[i]) != 0)
+            return false;
+    }
+    return status[0].st_dev == status[1].st_dev && status[0].st_ino == status[1].st_ino;
+}
+
+struct sp_error *sp_check_json_name(const char *json, const char *database)
+{
+    if (!sp_starts_with(basename(json), basename(database)) || !share_directory(json, database))
+        return NULL;
+    const char *suffix = basename(json) + strlen(basename(database));
+    if (strcmp(suffix, SP_BACKUP_SUFFIX) == 0)
+        return sp_error_usage("--json %s: that is where an earlier database is kept", json);
+    if (strcmp(suffix, "-journal") == 0 || strcmp(suffix, "-wal") == 0 ||
+        strcmp(suffix, "-shm") == 0)
+        return sp_error_usage("--json %s: SQLite needs that name for the database", json);
+    return NULL;
 }
 
 mode_t sp_mode_for_inputs(const char *const *inputs, size_t input_count)

@@ -17,6 +17,9 @@ SP_MUST_CHECK struct sp_error *sp_check_backup(const char *path, const char *kin
                                                const char *const *inputs, size_t input_count,
                                                bool force);
 
+/* Refuses the name of the database's backup, journal or log. */
+SP_MUST_CHECK struct sp_error *sp_check_json_name(const char *json, const char *database);
+
 /* Whether `input`, which may be "-", is the regular file at `path`. */
 bool sp_input_is_file(const char *input, const char *path);
 

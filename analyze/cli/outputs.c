@@ -54,11 +54,6 @@ static struct sp_error *stage_database(const struct sp_output_request *request,
     return sp_check_backup(path, "database", request->inputs, request->input_count, request->force);
 }
 
-static bool is_backup_of(const char *path, const char *original)
-{
-    return sp_starts_with(path, original) && strcmp(path + strlen(original), SP_BACKUP_SUFFIX) == 0;
-}
-
 struct sp_error *sp_outputs_open(const struct sp_output_request *request,
                                  struct sp_outputs *outputs)
 {
@@ -70,9 +65,8 @@ struct sp_error *sp_outputs_open(const struct sp_output_request *request,
     else
         SP_TRY(stage_scratch_database(&outputs->database));
     const char *path = outputs->database->path;
-    if (request->json && is_backup_of(request->json, path))
-        return sp_error_usage("--json %s: that is where an earlier database is kept",
-                              request->json);
+    if (request->json)
+        SP_TRY(sp_check_json_name(request->json, path));
     /* The JSON holds the earlier runs too. */
     mode_t json_mode = outputs->mode;
     if (outputs->in_place)

@@ -127,7 +127,7 @@ static struct sp_error *connect_to(struct sp_database *database, const char *giv
     if (!sp_is_sqlite_file(path))
         return sp_error_bad_data("%s is not an SQLite database", database->name);
     struct sp_side_files beside = sp_find_side_files(path);
-    if (beside.irregular)
+    if (beside.foreign)
         return connect_to_copy(database, path);
     if (sp_sqlite_open(path, "", SQLITE_OPEN_READONLY, &database->connection) != SQLITE_OK)
         return sp_database_error(database);

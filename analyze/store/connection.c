@@ -74,8 +74,7 @@ struct sp_error *sp_connection_open(struct sp_connection *connection, const char
 {
     SP_TRY(open_file(connection, path));
     const char *resolved = sqlite3_db_filename(connection->handle, "main");
-    if (sp_find_side_files(resolved).irregular)
-        return sp_error_new("its -journal, -wal or -shm is not a regular file");
+    SP_TRY(sp_check_side_files(resolved));
     SP_TRY(sp_check_journal(resolved));
     /* Readers are locked out only once the changes outgrow the cache, here of 64 MiB. */
     return sp_connection_run(connection, "PRAGMA cache_size = -65536; PRAGMA temp_store = MEMORY",

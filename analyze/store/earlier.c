@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include "analyze/store/sqlite_file.h"
+#include "formats/base/clock.h"
 #include "formats/base/file.h"
 #include "schema/schema.h"
 
@@ -111,6 +112,7 @@ static struct sp_error *check_policy(struct sp_connection *connection, const cha
 
 struct sp_error *sp_earlier_check_replaceable(const char *path, enum sp_replace_policy policy)
 {
+    SP_TRY(sp_check_side_files(path));
     SP_AUTO_CONNECTION struct sp_connection connection = {0};
     return check_policy(&connection, path, policy);
 }
@@ -127,7 +129,7 @@ static int take_lease(const char *path)
 }
 
 /* The lock outlasts its transaction. Leaving WAL mode moves the log into the file. */
-static struct sp_error *lock_earlier(struct sp_connection *connection, const char *path)
+static struct sp_error *try_to_lock(struct sp_connection *connection, const char *path)
 {
     SP_TRY(open_earlier(connection, path));
     const char *sql = "BEGIN EXCLUSIVE; PRAGMA locking_mode = EXCLUSIVE; COMMIT;"
@@ -138,9 +140,28 @@ static struct sp_error *lock_earlier(struct sp_connection *connection, const cha
     return sp_error_context(sp_connection_run(connection, sql, 0, NULL), "%s", path);
 }
 
+/* SQLite does not wait for the other clients of a database in WAL mode to close it. */
+static struct sp_error *lock_earlier(struct sp_connection *connection, const char *path)
+{
+    enum {
+        RETRY_MS = 50
+    };
+    uint64_t end_ns = sp_clock_ns(CLOCK_MONOTONIC) + SP_LOCK_WAIT_SECONDS * SP_NS_PER_SECOND;
+    for (;;) {
+        struct sp_error *error = try_to_lock(connection, path);
+        if (!error || (sqlite3_errcode(connection->handle) & 0xff) != SQLITE_BUSY ||
+            sp_clock_ns(CLOCK_MONOTONIC) >= end_ns)
+            return error;
+        sp_error_destroy(error);
+        sp_connection_close(connection);
+        sqlite3_sleep(RETRY_MS);
+    }
+}
+
 /* SQLite would apply a log or a journal to whatever file is renamed to `path`. */
 static struct sp_error *check_nothing_beside(const char *path)
 {
+    SP_TRY(sp_check_side_files(path));
     struct sp_side_files beside = sp_find_side_files(path);
     if (!beside.log_has_changes && !beside.journal_has_changes)
         return NULL;
@@ -160,13 +181,13 @@ struct sp_error *sp_replacement_begin(struct sp_replacement *replacement, const 
                                       enum sp_replace_policy policy)
 {
     SP_AUTO_BUFFER struct sp_buffer name = {0};
+    SP_TRY(sp_earlier_check_replaceable(path, policy));
     if (access(path, F_OK) != 0) {
         /* As SQLite does: a journal can only undo, and its database is gone. */
         SP_TRY(name_beside(path, "-journal", &name));
         unlink(sp_buffer_string(&name));
         return check_nothing_beside(path);
     }
-    SP_TRY(sp_earlier_check_replaceable(path, policy));
     SP_TRY(name_beside(path, SP_BACKUP_SUFFIX, &name));
     SP_TRY(check_nothing_beside(sp_buffer_string(&name)));
 

@@ -1,5 +1,7 @@
 #include "analyze/store/sqlite_file.h"
 
+#include <endian.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -50,23 +52,64 @@ static struct side_name side_name(const char *path, const char *suffix)
     return name;
 }
 
+/* Whether its first word, under `mask`, is SQLite's `mark`, or is not written yet. */
+static bool has_mark(const char *name, uint32_t mark, uint32_t mask)
+{
+    SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, name, NULL);
+    if (fd < 0)
+        return errno == ENOENT || errno == EACCES;
+    uint32_t word = 0;
+    return pread(fd, &word, sizeof word, 0) >= 0 && (word == 0 || (word & mask) == mark);
+}
+
+/* While there is a log, the index may hold locks of this process, and must not be opened. */
+static bool is_log_index(const char *name, off_t size, bool has_log)
+{
+    enum {
+        VERSION = 3007000,
+        SIZE_AT_FIRST = 3,
+        SIZE_STEP = 4096
+    };
+    if (!has_log)
+        return has_mark(name, VERSION, UINT32_MAX);
+    return size == SIZE_AT_FIRST || size % SIZE_STEP == 0;
+}
+
 struct sp_side_files sp_find_side_files(const char *path)
 {
     struct sp_side_files found = {0};
     struct stat status;
-    if (lstat(side_name(path, "-wal").text, &status) == 0) {
+    struct side_name name = side_name(path, "-wal");
+    if (lstat(name.text, &status) == 0) {
         found.has_log = true;
-        found.log_has_changes = status.st_size > 0;
-        found.irregular |= !S_ISREG(status.st_mode);
+        if (S_ISREG(status.st_mode) && has_mark(name.text, htobe32(0x377f0682), ~htobe32(1)))
+            found.log_has_changes = status.st_size > 0;
+        else
+            found.foreign = "-wal";
     }
-    if (lstat(side_name(path, "-journal").text, &status) == 0) {
+    name = side_name(path, "-journal");
+    if (lstat(name.text, &status) == 0) {
         found.has_journal = true;
-        found.journal_has_changes = status.st_size > 0;
-        found.irregular |= !S_ISREG(status.st_mode);
+        if (S_ISREG(status.st_mode) && has_mark(name.text, htobe32(0xd9d505f9), UINT32_MAX))
+            found.journal_has_changes = status.st_size > 0;
+        else
+            found.foreign = "-journal";
     }
-    if (lstat(side_name(path, "-shm").text, &status) == 0)
-        found.irregular |= !S_ISREG(status.st_mode);
+    name = side_name(path, "-shm");
+    if (lstat(name.text, &status) == 0 &&
+        !(S_ISREG(status.st_mode) && is_log_index(name.text, status.st_size, found.has_log)))
+        found.foreign = "-shm";
     return found;
+}
+
+struct sp_error *sp_check_side_files(const char *path)
+{
+    const char *suffix = sp_find_side_files(path).foreign;
+    if (!suffix)
+        return NULL;
+    return sp_error_new("%s%s is not SQLite's, which needs that name and would destroy it; rename "
+                        "it, or choose another --db",
+                        path, suffix);
 }
 
 struct sp_error *sp_check_journal(const char *path)

@@ -22,11 +22,16 @@ bool sp_is_sqlite_file(const char *path);
 struct sp_side_files {
     bool has_log, has_journal;
     bool log_has_changes, journal_has_changes;
-    bool irregular; /* one is no regular file, and opening it might block for ever */
+    /* The suffix of one that is not SQLite's, or NULL. SQLite would delete or overwrite it, or
+     * block for ever in opening it. */
+    const char *foreign;
 };
 
 /* `path` has its symbolic links resolved. */
 struct sp_side_files sp_find_side_files(const char *path);
+
+/* Refuses to write a database that has a foreign file beside it. */
+SP_MUST_CHECK struct sp_error *sp_check_side_files(const char *path);
 
 /* Refuses a journal that SQLite would obey by deleting the file that it names, as it does after a
  * transaction over several databases. A stranger's could name any file. */

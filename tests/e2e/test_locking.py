@@ -142,6 +142,15 @@ def test_a_client_that_has_the_database_open_goes_on_with_the_new_one(shared):
     assert (shared / "prof.sqlite.old").stat().st_mode & 0o777 == 0o640
 
 
+def test_a_replacement_waits_for_a_client_in_wal_mode_to_close(shared):
+    with client(shared, "WAL") as other:
+        analysis = start_waiting(shared, "other.bin", "--force")
+        other.executescript("PRAGMA busy_timeout = 10000; INSERT INTO notes VALUES ('mine')")
+    output_of(analysis)
+    assert shared.open().column("SELECT source FROM runs") == ["other.bin"]
+    assert shared.open("prof.sqlite.old").column("SELECT * FROM notes") == ["mine"]
+
+
 @pytest.mark.parametrize("options", [[], ["--append", "--db", "new.sqlite"]])
 def test_a_table_made_during_the_analysis_is_not_replaced(shared, options):
     name = options[-1] if options else "prof.sqlite"
@@ -178,6 +187,31 @@ def test_a_log_without_its_database_is_left_alone(shared):
     message = shared.analyze("raw.bin", "--db", "left/prof.sqlite", status=1).stderr
     assert "prof.sqlite-wal" in message and "remove" not in message
     assert (shared / "left/prof.sqlite-wal").stat().st_size
+
+
+@pytest.mark.parametrize("mode", [None, *MODES])
+@pytest.mark.parametrize("suffix", ["-journal", "-wal", "-shm"])
+def test_another_file_with_the_name_of_a_journal_is_kept(shared, mode, suffix):
+    if mode:
+        with client(shared, mode, notes=False):
+            pass
+    else:
+        (shared / "prof.sqlite").unlink()
+    name = "prof.sqlite" + suffix
+    shutil.copy(shared / "other.bin", shared / name)
+    for arguments in [name], ["other.bin", "--force"], ["other.bin", "--append"]:
+        assert f"{name} is not SQLite's" in shared.analyze(*arguments, status=1).stderr
+    if mode:
+        assert "[unknown]" in shared.analyze("top", "prof.sqlite").stdout
+    assert (shared / name).read_bytes() == (shared / "other.bin").read_bytes()
+
+
+@pytest.mark.parametrize("suffix", [".old", "-journal", "-wal", "-shm"])
+def test_the_json_cannot_have_a_name_that_the_database_needs(shared, suffix):
+    shared.analyze(
+        "other.bin", "--append", "--db", "prof.sqlite", "--json", f"./prof.sqlite{suffix}", status=2
+    )
+    assert [path.name for path in shared.path.glob("prof*")] == ["prof.sqlite"]
 
 
 def test_a_journal_that_names_another_file_is_not_obeyed(shared):
