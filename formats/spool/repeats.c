@@ -4,9 +4,8 @@
 
 enum {
     SHORTEST_MATCH = 4,
-    FARTHEST_MATCH = UINT16_MAX,
     LONGEST_IN_NIBBLE = 15,
-    TABLE_BITS = 14,
+    TABLE_BITS = 15,
     /* The search takes a longer stride after each this many bytes without a match, so that noise
      * costs little. */
     STRIDE_SHIFT = 7,
@@ -23,7 +22,8 @@ static inline uint32_t four_bytes(const uint8_t *at)
     return bytes;
 }
 
-static inline uint32_t *entry_for(uint32_t *table, const uint8_t *at)
+/* An entry holds the low 16 bits of a position, which is all that a distance has. */
+static inline uint16_t *entry_for(uint16_t *table, const uint8_t *at)
 {
     return &table[four_bytes(at) * 2654435761U >> (32 - TABLE_BITS)];
 }
@@ -58,15 +58,15 @@ static inline uint8_t *put_plain(uint8_t *out, const uint8_t *plain, size_t coun
 
 size_t sp_repeats_compress(struct sp_bytes input, uint8_t *out)
 {
-    uint32_t table[1 << TABLE_BITS] = {0};
+    uint16_t table[1 << TABLE_BITS] = {0};
     const uint8_t *in = input.data;
     uint8_t *next = out;
     size_t plain = 0;
     for (size_t at = 1; at + SHORTEST_MATCH <= input.size;) {
-        uint32_t *entry = entry_for(table, in + at);
-        size_t from = *entry;
-        *entry = (uint32_t)at;
-        if (at - from > FARTHEST_MATCH || four_bytes(in + from) != four_bytes(in + at)) {
+        uint16_t *entry = entry_for(table, in + at);
+        size_t from = at - (uint16_t)(at - *entry);
+        *entry = (uint16_t)at;
+        if (from == at || four_bytes(in + from) != four_bytes(in + at)) {
             at += 1 + ((at - plain) >> STRIDE_SHIFT);
             continue;
         }
@@ -80,7 +80,7 @@ size_t sp_repeats_compress(struct sp_bytes input, uint8_t *out)
         next = mempcpy(next, &(uint16_t){(uint16_t)(at - from)}, sizeof(uint16_t));
         next = put_excess(next, end - at - SHORTEST_MATCH);
         if (end + SHORTEST_MATCH <= input.size)
-            *entry_for(table, in + end - 2) = (uint32_t)end - 2;
+            *entry_for(table, in + end - 2) = (uint16_t)(end - 2);
         plain = at = end;
     }
     if ((size_t)(next - out) + input.size - plain + LONGEST_FRAMING >= input.size)

@@ -12,7 +12,7 @@ static struct sp_ring_plan plan_for(uint64_t cpus, uint64_t budget, uint64_t rat
 {
     struct sp_ring_plan plan;
     assert_true(sp_plan_rings(
-        &(struct sp_ring_request){cpus, 4096, budget, rate, stack, false, true}, &plan));
+        &(struct sp_ring_request){cpus, 4096, budget, rate, stack, false, true, false}, &plan));
     return plan;
 }
 
@@ -56,6 +56,32 @@ static void roots_rings_follow_the_rate_within_the_budget(void **state)
     assert_int_equal(plan_for(256, UINT64_C(8) << 30, 20000, 0).sample_ring, 16 * MIB);
 }
 
+static void batches_are_larger_only_where_the_ring_leaves_as_much_time(void **state)
+{
+    (void)state;
+    static const struct {
+        uint64_t budget, rate, ring, wake_bytes;
+    } cases[] = {
+        {1024 * MIB, 999, 8 * MIB, 4 * MIB},
+        {1024 * MIB, 99, 2 * MIB, 1 * MIB},
+        {1024 * MIB, 20000, 64 * MIB, 16 * MIB},
+        {9 * MIB, 999, 4 * MIB, 1 * MIB},
+    };
+    for (size_t i = 0; i < SP_COUNT_OF(cases); i++) {
+        struct sp_ring_request request = {.cpus = 2,
+                                          .page_size = 4096,
+                                          .budget = cases[i].budget,
+                                          .samples_per_second = cases[i].rate,
+                                          .switch_ring = true,
+                                          .may_batch = true};
+        struct sp_ring_plan plan;
+        assert_true(sp_plan_rings(&request, &plan));
+        assert_int_equal(plan.sample_ring, cases[i].ring);
+        assert_int_equal(plan.wake_bytes, cases[i].wake_bytes);
+        assert_true(plan.locked <= cases[i].budget);
+    }
+}
+
 static void a_chosen_size_stays_while_a_few_samples_fit(void **state)
 {
     (void)state;
@@ -69,8 +95,8 @@ static void every_plan_is_one_that_the_kernel_takes(void **state)
     for (uint64_t page = 4096; page <= 65536; page *= 4)
         for (uint64_t cpus = 1; cpus <= 256; cpus *= 4)
             for (uint64_t budget = 1; budget < UINT64_C(1) << 36; budget += budget / 7 + 1) {
-                struct sp_ring_request request = {cpus, page,       budget,         4000,
-                                                  0,    budget % 2, budget % 2 == 0};
+                struct sp_ring_request request = {
+                    cpus, page, budget, 4000, 0, budget % 2, budget % 2 == 0, budget % 3 == 0};
                 struct sp_ring_plan plan;
                 if (!sp_plan_rings(&request, &plan)) {
                     assert_true(budget / cpus < 2 * (page + SP_MAX(page, 16384)));
@@ -116,6 +142,7 @@ int main(void)
         cmocka_unit_test(an_ordinary_user_of_a_small_machine_gets_the_whole_copy),
         cmocka_unit_test(on_64_and_256_cpus_the_copy_shrinks_to_fit),
         cmocka_unit_test(roots_rings_follow_the_rate_within_the_budget),
+        cmocka_unit_test(batches_are_larger_only_where_the_ring_leaves_as_much_time),
         cmocka_unit_test(a_chosen_size_stays_while_a_few_samples_fit),
         cmocka_unit_test(every_plan_is_one_that_the_kernel_takes),
         cmocka_unit_test(descriptors_follow_threads_cpus_and_events),

@@ -128,11 +128,15 @@ static struct sp_error *map_ring(struct sp_perf_host *host, size_t cpu_place,
                                  enum sp_ring_kind kind, size_t size)
 {
     uint32_t cpu = host->cpus.items[cpu_place];
-    bool wakes_at_once = kind == SP_RING_SIDEBAND && host->sideband_wakes_at_once;
     struct perf_event_attr attributes = sp_perf_base_attributes();
     attributes.disabled = 1;
     attributes.watermark = 1;
-    attributes.wakeup_watermark = wakes_at_once ? 1 : size / 4;
+    if (kind == SP_RING_SAMPLES)
+        attributes.wakeup_watermark = host->plan.wake_bytes;
+    else if (kind == SP_RING_SIDEBAND && host->sideband_wakes_at_once)
+        attributes.wakeup_watermark = 1;
+    else
+        attributes.wakeup_watermark = size / 4;
     SP_TRY(sp_vector_reserve(&host->rings, 1));
     int fd = sp_perf_event_open(&attributes, 0, cpu, 0);
     if (fd < 0)
@@ -208,6 +212,8 @@ struct sp_error *sp_perf_host_map_rings(struct sp_perf_host *host,
         .stack_size = options->stack_size,
         .waits = options->off_cpu,
         .switch_ring = !options->off_cpu && sp_perf_thread_period_ns(options),
+        .may_batch = !host->may_starve && !options->off_cpu && options->event_count == 1 &&
+                     sp_event_is_cpu(options->events),
     };
     if (!sp_has_capability(CAP_IPC_LOCK) && sp_kernel_setting("perf_event_paranoid", 0) >= 0)
         request.budget = SP_MIN(request.budget, allowed);

@@ -11,6 +11,7 @@ enum {
     BUFFERED_MS = 64,      /* how late the recorder may be before a ring overflows */
     FEWEST_SAMPLES = 15,   /* the default copy is lowered until a ring holds this many */
     FEWEST_SAMPLES_OF_A_CHOSEN_SIZE = 3,
+    LARGEST_DOUBLED_RING = 8 * MIB,
     SMALLEST_RING = 16 * KIB,
     LARGEST_RING = 64 * MIB,
     SIDEBAND_RING = 256 * KIB,
@@ -54,6 +55,24 @@ static void plan_switch_ring(const struct sp_ring_request *request, uint64_t roo
         plan->switch_ring /= 2;
 }
 
+/* The recorder wakes with cold caches, so a few large batches cost it less than many small ones.
+ * It lets a ring fill halfway if the other half still covers BUFFERED_MS, and doubles a small ring
+ * for that where memory is plentiful. */
+static void plan_waking(const struct sp_ring_request *request, uint64_t share,
+                        struct sp_ring_plan *plan)
+{
+    uint64_t buffered =
+        request->samples_per_second * BUFFERED_MS / 1000 * slot_size(plan->stack_size);
+    uint64_t doubled = 2 * plan->sample_ring;
+    if (request->may_batch && plan->sample_ring / 2 < buffered && doubled <= LARGEST_DOUBLED_RING &&
+        doubled <= share / 2)
+        plan->sample_ring = doubled;
+    if (request->may_batch && plan->sample_ring / 2 >= buffered)
+        plan->wake_bytes = plan->sample_ring / 2;
+    else
+        plan->wake_bytes = plan->sample_ring / 4;
+}
+
 static void plan_shedding(const struct sp_ring_request *request, struct sp_ring_plan *plan)
 {
     uint64_t rate = SP_MAX(request->samples_per_second, 1);
@@ -92,11 +111,12 @@ bool sp_plan_rings(const struct sp_ring_request *request, struct sp_ring_plan *p
     for (uint32_t lower = 32 * KIB; ring / slot_size(plan->stack_size) < fewest; lower /= 2)
         plan->stack_size = SP_MIN(plan->stack_size, lower);
     plan->stack_is_short = plan->stack_size < stack_size;
+    plan_waking(request, share, plan);
     plan_shedding(request, plan);
     if (request->switch_ring)
-        plan_switch_ring(request, share - ring, plan);
+        plan_switch_ring(request, share - plan->sample_ring, plan);
     uint64_t control_pages = plan->switch_ring ? 3 : 2;
-    plan->locked = request->cpus * (ring + plan->sideband_ring + plan->switch_ring +
+    plan->locked = request->cpus * (plan->sample_ring + plan->sideband_ring + plan->switch_ring +
                                     control_pages * request->page_size);
     return true;
 }

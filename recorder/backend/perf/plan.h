@@ -21,12 +21,14 @@ struct sp_ring_request {
     uint32_t stack_size;         /* 0 for the largest that the rings have room for */
     bool waits;
     bool switch_ring; /* wanted, if there is room */
+    bool may_batch;   /* the rate is known, and the recorder gets a CPU as soon as it wakes */
 };
 
 struct sp_ring_plan {
     uint64_t sample_ring, sideband_ring, switch_ring; /* without the control page; 0 for none */
     uint64_t locked;                                  /* for all CPUs, with the control pages */
-    uint64_t ring_ns; /* how long a busy CPU takes to fill its sample ring */
+    uint64_t ring_ns;    /* how long a busy CPU takes to fill its sample ring */
+    uint64_t wake_bytes; /* the recorder wakes when a sample ring holds this much */
     uint32_t stack_size;
     uint32_t shed_stack_size;           /* the copy under overload; 0 if that would not help */
     bool ring_is_short, stack_is_short; /* the budget made them smaller than they should be */
