@@ -25,7 +25,7 @@ struct sp_kernel_namer {
     atomic_bool is_reading; /* the fields below are then the worker's */
     struct sp_kallsyms table;
     bool has_tried_cache;
-    uint64_t read_at_ns; /* when /proc/kallsyms was; 0 if the table is empty or from the cache */
+    uint64_t read_at_ns; /* the last reading of /proc/kallsyms; 0 for none */
 };
 
 /* The pointers must outlive it. */

@@ -94,8 +94,8 @@ static struct sp_error *add_each(struct sp_rec_options *options, const char *lis
 {
     SP_AUTO_FREE char *copy = strdup(list);
     SP_TRY_ALLOC(copy);
-    for (char *rest = copy, *item; (item = strsep(&rest, ","));)
-        SP_TRY(add(options, item));
+    for (char *rest = copy; rest;)
+        SP_TRY(add(options, strsep(&rest, ",")));
     return NULL;
 }
 
@@ -104,9 +104,11 @@ static struct sp_error *set_rate(struct argument_parser *parser, bool is_period,
     struct sp_rec_options *options = parser->options;
     struct sp_event_choice *event =
         options->event_count ? &options->events[options->event_count - 1] : &parser->common_rate;
-    event->frequency = event->period = 0;
-    return is_period ? sp_parse_count("-c", text, 1, INT64_MAX, &event->period)
-                     : sp_parse_count("-F", text, 1, SP_MAX_FREQUENCY, &event->frequency);
+    event->frequency = 0;
+    event->period = 0;
+    if (is_period)
+        return sp_parse_count("-c", text, 1, INT64_MAX, &event->period);
+    return sp_parse_count("-F", text, 1, SP_MAX_FREQUENCY, &event->frequency);
 }
 
 static struct sp_error *set_target(struct sp_target *target, enum sp_target_kind kind)
@@ -153,9 +155,9 @@ static struct sp_error *parse_length(const char *option, const char *text, unsig
                                      uint64_t *ns)
 {
     SP_TRY(sp_parse_seconds(option, text, ns));
-    return *ns < least_ms * SP_NS_PER_MS
-               ? sp_error_usage("%s takes at least %u ms, not '%s'", option, least_ms, text)
-               : NULL;
+    if (*ns < least_ms * SP_NS_PER_MS)
+        return sp_error_usage("%s takes at least %u ms, not '%s'", option, least_ms, text);
+    return NULL;
 }
 
 static bool *flag_of(struct sp_rec_options *options, int option)
@@ -197,7 +199,9 @@ static struct sp_error *take_option(struct argument_parser *parser, int option, 
         return add_each(options, value, add_event);
     case 'o':
         options->output = value;
-        return *value ? NULL : sp_error_usage("-o needs a file name");
+        if (*value)
+            return NULL;
+        return sp_error_usage("-o needs a file name");
     case 'p':
         SP_TRY(set_target(&options->target, SP_TARGET_PIDS));
         return add_each(options, value, add_pid);
@@ -215,8 +219,9 @@ static struct sp_error *take_option(struct argument_parser *parser, int option, 
         return NULL;
     case OPTION_HEAP:
         options->heap_interval = DEFAULT_HEAP_INTERVAL;
-        return value ? sp_parse_size("--heap", value, 1, UINT64_C(1) << 40, &options->heap_interval)
-                     : NULL;
+        if (value)
+            return sp_parse_size("--heap", value, 1, UINT64_C(1) << 40, &options->heap_interval);
+        return NULL;
     case OPTION_KEEP:
         return sp_parse_count("--keep", value, 1, UINT32_MAX, &options->keep);
     case OPTION_LABEL:

@@ -13,7 +13,9 @@ static struct sp_error *print_text(const struct sp_rec_options *options)
         fputs(sp_rec_help, stdout);
     else
         puts("sp-rec " SP_VERSION);
-    return fflush(stdout) ? sp_error_os(errno, "cannot write standard output") : NULL;
+    if (fflush(stdout))
+        return sp_error_os(errno, "cannot write standard output");
+    return NULL;
 }
 
 /* Chunks come and go several times a second. Their pages need not be faulted in each time. */

@@ -280,5 +280,7 @@ enum sp_session_outcome sp_session_run(struct sp_rec_options *options,
         error = record_to_the_end(&session);
     bool succeeded = finish(&session, error);
     sp_close_at_scope_end(&session.signal_fd);
-    return succeeded || session.exec_has_failed ? SP_SESSION_DONE : SP_SESSION_FAILED;
+    if (succeeded || session.exec_has_failed)
+        return SP_SESSION_DONE;
+    return SP_SESSION_FAILED;
 }

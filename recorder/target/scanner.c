@@ -137,7 +137,9 @@ struct sp_error *sp_scanner_observe(struct sp_scanner *scanner, const struct sp_
     if (!is_new_process && record->type != SP_RECORD_EXEC && record->type != SP_RECORD_MAP)
         return NULL;
     const struct sp_tracked_process *process = sp_tracker_process(scanner->tracker, record->pid);
-    return process && !process->command ? want(scanner, record->pid, SP_SNAPSHOT_COMMAND) : NULL;
+    if (process && !process->command)
+        return want(scanner, record->pid, SP_SNAPSHOT_COMMAND);
+    return NULL;
 }
 
 static struct sp_error *read_wanted(struct sp_scanner *scanner)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import spool_format
 from harness import cannot_run, need_root
-from recording import recorder, records
+from recording import exit_status, order, recorder, records, soon
 
 KERNEL_SYMBOL = 22
 CACHE = ".cache/spoolprof/kernel-symbols-1"
@@ -75,7 +75,7 @@ def test_the_cache_gives_no_names_to_a_recording_that_may_not_know_them(space, k
     assert "kernel_names_hidden" in [note["kind"] for note in records(space, "note")]
 
 
-def test_a_pipe_gets_a_chunk_each_second_even_at_a_low_rate(space, kallsyms):
+def test_a_pipe_gets_a_chunk_each_second_even_at_a_low_rate(space):
     """A busy machine can delay a chunk, so only the shortest interval is checked."""
     command = ["timeout", "60", *IN_KERNEL]
     with recorder(space, "-F", "19", "--no-embed", "-o", "-", *command, stderr=subprocess.DEVNULL) as process:
@@ -89,7 +89,24 @@ def test_a_pipe_gets_a_chunk_each_second_even_at_a_low_rate(space, kallsyms):
         process.communicate()
     ends = [struct.unpack_from("<Q", data, chunk.offset + 32)[0] for chunk in sampled]
     assert min(later - earlier for earlier, later in zip(ends, ends[1:], strict=False)) < 1e9
-    assert any(KERNEL_SYMBOL in types_in(chunk) for chunk in whole_chunks(data))
+
+
+def test_names_come_before_their_samples_once_the_table_is_read(space, kallsyms):
+    """The second program is in other kernel code, and starts when the first one's names are out."""
+    script = 'timeout 0.2 "$@"; read line; timeout 0.2 cat /dev/urandom >/dev/null; true'
+    with recorder(space, "sh", "-c", script, "sh", *IN_KERNEL) as process:
+        spool = space / "raw.bin"
+        soon(lambda: spool.exists() and any(map(names_in, whole_chunks(spool.read_bytes()))))
+        order(process)
+        assert exit_status(process) == 0
+    chunks = whole_chunks(spool.read_bytes())
+    last_sampled = max(i for i, chunk in enumerate(chunks) if spool_format.SAMPLE in types_in(chunk))
+    assert any(b"random" in chunk.records for chunk in chunks[:last_sampled] if names_in(chunk))
+    assert not any(map(names_in, chunks[last_sampled:]))
+
+
+def names_in(chunk):
+    return KERNEL_SYMBOL in types_in(chunk)
 
 
 def types_in(chunk):

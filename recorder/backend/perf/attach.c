@@ -108,7 +108,9 @@ static struct sp_error *note_fork(struct sp_attachment *attachment, const struct
     bool may_have_begun_earlier =
         creator->value && fork->time_ns < creator->value + LONGEST_CLONE_NS;
     creator->value = 0;
-    return may_have_begun_earlier ? NULL : sp_map_set(&attachment->covered, fork->tid, 0);
+    if (may_have_begun_earlier)
+        return NULL;
+    return sp_map_set(&attachment->covered, fork->tid, 0);
 }
 
 struct sp_error *sp_attachment_observe(struct sp_attachment *attachment, size_t index,
@@ -141,9 +143,9 @@ struct sp_error *sp_attachment_observe(struct sp_attachment *attachment, size_t 
             if (attachment->last_records[i].tid == tid)
                 attachment->last_records[i].type = 0;
     *last = (struct sp_last_record){index, record->type, tid, record->time_ns};
-    return record->type == SP_RECORD_FORK && attachment->next_sweep_ns
-               ? note_fork(attachment, record)
-               : NULL;
+    if (record->type == SP_RECORD_FORK && attachment->next_sweep_ns)
+        return note_fork(attachment, record);
+    return NULL;
 }
 
 struct sp_error *sp_attachment_sweep(struct sp_attachment *attachment)

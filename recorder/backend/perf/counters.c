@@ -18,7 +18,8 @@ static struct perf_event_attr common_attributes(const struct sp_counters *counte
     struct perf_event_attr attributes = sp_perf_base_attributes();
     attributes.read_format =
         PERF_FORMAT_TOTAL_TIME_RUNNING | (counters->host->counts_losses ? SP_PERF_FORMAT_LOST : 0);
-    attributes.disabled = attributes.enable_on_exec = counters->target_kind == SP_TARGET_COMMAND;
+    attributes.disabled = counters->target_kind == SP_TARGET_COMMAND;
+    attributes.enable_on_exec = attributes.disabled;
     attributes.inherit =
         counters->target_kind == SP_TARGET_COMMAND || counters->target_kind == SP_TARGET_PIDS;
     return attributes;
@@ -27,7 +28,10 @@ static struct perf_event_attr common_attributes(const struct sp_counters *counte
 static struct perf_event_attr sideband_attributes(const struct sp_counters *counters, bool switches)
 {
     struct perf_event_attr attributes = common_attributes(counters);
-    attributes.mmap = attributes.mmap2 = attributes.comm = attributes.comm_exec = 1;
+    attributes.mmap = 1;
+    attributes.mmap2 = 1;
+    attributes.comm = 1;
+    attributes.comm_exec = 1;
     attributes.task = 1;
     attributes.build_id = counters->host->has_build_ids;
     attributes.context_switch = switches;
@@ -41,7 +45,8 @@ static struct perf_event_attr sample_attributes(const struct sp_counters *counte
     struct perf_event_attr attributes = common_attributes(counters);
     attributes.type = event->type;
     attributes.config = event->config;
-    attributes.exclude_kernel = attributes.exclude_hv = !host->sees_kernel;
+    attributes.exclude_kernel = !host->sees_kernel;
+    attributes.exclude_hv = !host->sees_kernel;
     attributes.exclude_callchain_kernel = !host->sees_kernel;
     attributes.exclude_idle = counters->target_kind == SP_TARGET_ALL && sp_event_is_cpu(event);
     attributes.sample_type |= PERF_SAMPLE_CALLCHAIN;
@@ -199,7 +204,9 @@ static struct sp_error *open_counter(struct sp_counters *counters, int target,
     if (ioctl(counter.fd, PERF_EVENT_IOC_ID, &id))
         return sp_error_os(errno, "cannot read an event's ID");
     SP_TRY(sp_map_set(&counters->by_id, id, index));
-    return !counter.slot || counters->is_sampling ? connect_counter(&counter) : NULL;
+    if (!counter.slot || counters->is_sampling)
+        return connect_counter(&counter);
+    return NULL;
 }
 
 struct sp_error *sp_counters_open(struct sp_counters *counters, int target)
@@ -285,7 +292,8 @@ uint64_t sp_counters_running_ns(struct sp_counters *counters, bool exact)
     }
     uint64_t total_ns = 0;
     SP_FOR_EACH (counter, &counters->open)
-        total_ns += counter->slot ? 0 : counter->running_ns;
+        if (!counter->slot)
+            total_ns += counter->running_ns;
     return total_ns;
 }
 

@@ -255,7 +255,9 @@ struct sp_error *sp_coverage_observe(struct sp_coverage *coverage, size_t place,
         if (is_running)
             return charge(coverage, cpu, record->time_ns, record->sample.weight);
         /* A thread may have had its CPU since before we attached to it. */
-        return cpu->has_switched ? NULL : start_running(coverage, place, record);
+        if (cpu->has_switched)
+            return NULL;
+        return start_running(coverage, place, record);
     case SP_RECORD_SWITCH:
         cpu->has_switched = true;
         if (!(record->context_switch.flags & SP_SWITCH_OUT))

@@ -9,11 +9,11 @@ bool sp_event_find(const char *name, struct sp_event_choice *event)
     if (!sp_perf_event_from_name(strcmp(name, "cpu") ? name : "cpu-clock", &attributes))
         return false;
     /* task-clock samples just as cpu-clock does. */
-    *event =
-        sp_perf_counts_cpu_time(&attributes)
-            ? (struct sp_event_choice){"cpu", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, 0, 0}
-            : (struct sp_event_choice){sp_perf_event_name(&attributes), attributes.type,
-                                       (uint32_t)attributes.config, 0, 0};
+    if (sp_perf_counts_cpu_time(&attributes))
+        *event = (struct sp_event_choice){"cpu", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, 0, 0};
+    else
+        *event = (struct sp_event_choice){sp_perf_event_name(&attributes), attributes.type,
+                                          (uint32_t)attributes.config, 0, 0};
     return true;
 }
 

@@ -56,7 +56,9 @@ static int try_event(const struct sp_perf_host *host, struct perf_event_attr att
 {
     attributes.disabled = 1;
     SP_AUTO_CLOSE int fd = sp_perf_event_open(&attributes, 0, host->cpus.items[0], 0);
-    return fd < 0 ? errno : 0;
+    if (fd < 0)
+        return errno;
+    return 0;
 }
 
 static struct sp_error *find_cpus(struct sp_perf_host *host)
@@ -82,9 +84,9 @@ static struct sp_error *find_cpus(struct sp_perf_host *host)
 static int64_t read_clock_offset(void)
 {
     char text[256], *rest;
-    const char *line = sp_read_small_file("/proc/self/timens_offsets", text, sizeof text)
-                           ? strstr(text, "monotonic")
-                           : NULL;
+    if (!sp_read_small_file("/proc/self/timens_offsets", text, sizeof text))
+        return 0;
+    const char *line = strstr(text, "monotonic");
     if (!line)
         return 0;
     int64_t seconds = strtoll(line + strlen("monotonic"), &rest, 10);
@@ -183,10 +185,14 @@ static uint64_t expected_rate(const struct sp_perf_options *options, bool wait_s
 {
     uint64_t rate = wait_stacks ? ASSUMED_EVENT_RATE : 0;
     for (const struct sp_event_choice *event = options->events;
-         event < options->events + options->event_count; event++)
-        rate += event->frequency         ? event->frequency
-                : sp_event_is_cpu(event) ? SP_NS_PER_SECOND / event->period
-                                         : ASSUMED_EVENT_RATE;
+         event < options->events + options->event_count; event++) {
+        if (event->frequency)
+            rate += event->frequency;
+        else if (sp_event_is_cpu(event))
+            rate += SP_NS_PER_SECOND / event->period;
+        else
+            rate += ASSUMED_EVENT_RATE;
+    }
     return rate;
 }
 

@@ -231,7 +231,8 @@ static void release_oldest(struct sp_perf_backend *perf)
 static void complete_gap(struct sp_perf_backend *perf, struct sp_ring *ring)
 {
     struct sp_gap_record *gap = &perf->record.gap;
-    perf->record.pid = perf->record.tid = 0;
+    perf->record.pid = 0;
+    perf->record.tid = 0;
     if (gap->reason == SP_GAP_THROTTLED) {
         if (ring->throttled_ns)
             gap->start_ns = ring->throttled_ns;
@@ -293,7 +294,7 @@ static struct sp_error *parse_oldest(struct sp_perf_backend *perf, struct sp_rin
 static void update_cause(struct sp_perf_backend *perf, size_t cpu_place)
 {
     struct sp_ring *ring = sp_perf_ring(&perf->host, cpu_place, SP_RING_SAMPLES);
-    /* The word of a loss comes after it, and so may lie beyond this round. */
+    /* The report of a loss comes after it, and so may lie beyond this round. */
     if (ring->was_full && ring->tail == ring->head) {
         sp_ring_refresh(ring);
         sp_ring_peek(ring);
@@ -429,7 +430,9 @@ static struct sp_error *next(struct sp_backend *backend, struct sp_record **reco
     if (perf->is_last && read_unreported_losses(perf))
         return NULL;
     *record = NULL;
-    return perf->is_last ? NULL : plan_next_round(perf);
+    if (perf->is_last)
+        return NULL;
+    return plan_next_round(perf);
 }
 
 static bool cpu_time(struct sp_backend *backend, uint64_t *total_ns)

@@ -38,7 +38,9 @@ static struct sp_error *unpack(struct sp_buffer *image)
     int status = inflate(&stream, Z_FINISH);
     inflateEnd(&stream);
     image->size = size;
-    return status == Z_STREAM_END ? NULL : sp_error_no_memory();
+    if (status == Z_STREAM_END)
+        return NULL;
+    return sp_error_no_memory();
 }
 
 /* The loader passes over a symbol that is local and has no value. */

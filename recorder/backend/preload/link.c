@@ -56,7 +56,9 @@ static struct sp_error *start_listener(struct sp_agent_link *link)
     int error = pthread_create(&link->listener, NULL, listen_to_doorbell, link);
     pthread_sigmask(SIG_SETMASK, &old, NULL);
     link->is_listening = !error;
-    return error ? sp_error_os(error, "cannot start the thread that listens to the agent") : NULL;
+    if (error)
+        return sp_error_os(error, "cannot start the thread that listens to the agent");
+    return NULL;
 }
 
 static struct sp_error *create_segment(struct sp_channel *channel, int size, int *id)
@@ -82,7 +84,9 @@ static uint32_t find_pid_namespace(void)
     struct stat first, second;
     if (stat("/proc/self/ns/pid", &first) != 0 || stat("/proc/self/ns/pid", &second) != 0)
         return 0;
-    return first.st_ino == second.st_ino ? first.st_ino : 0;
+    if (first.st_ino == second.st_ino)
+        return first.st_ino;
+    return 0;
 }
 
 struct sp_error *sp_agent_link_open(struct sp_agent_link *link, struct sp_channel_settings settings)

@@ -69,7 +69,9 @@ bool sp_is_paused_at(const struct sp_translator *translator, uint64_t time_ns)
 uint64_t sp_resumed_before(const struct sp_translator *translator, uint64_t time_ns)
 {
     size_t count = count_changes_until(translator, time_ns);
-    return count ? translator->pause_changes.items[count - 1] : translator->resumed_ns;
+    if (count)
+        return translator->pause_changes.items[count - 1];
+    return translator->resumed_ns;
 }
 
 static void drop_last_name(struct sp_buffer *names)

@@ -60,7 +60,9 @@ static struct sp_error *read_outer_ids(struct sp_map *outer_ids, uint32_t pid_na
 static uint32_t outer_id(const struct sp_map *outer_ids, uint32_t pid_namespace, uint32_t id)
 {
     const struct sp_map_entry *entry = sp_map_find(outer_ids, key_of(pid_namespace, id));
-    return id && entry ? entry->value : 0;
+    if (id && entry)
+        return entry->value;
+    return 0;
 }
 
 static void convert(const struct sp_map *outer_ids, struct sp_message *message)

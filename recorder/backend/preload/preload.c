@@ -47,8 +47,9 @@ static struct sp_error *describe(struct sp_backend *backend, struct sp_sink *sin
     const struct sp_agent_options *options = &agent_of(backend)->translator.options;
     if (options->timer_period_ns)
         SP_TRY(describe_event(sink, options->cpu_event, "cpu", "nanoseconds"));
-    return options->heap_interval ? describe_event(sink, options->heap_event, "heap", "bytes")
-                                  : NULL;
+    if (options->heap_interval)
+        return describe_event(sink, options->heap_event, "heap", "bytes");
+    return NULL;
 }
 
 /* The environment that loads the agent into the command. */
@@ -233,7 +234,9 @@ static uint64_t find_tick_ns(void)
     struct timespec resolution = {0};
     clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
     uint64_t tick_ns = sp_timespec_ns(resolution);
-    return tick_ns < SP_NS_PER_MS / 2 ? 10 * SP_NS_PER_MS : tick_ns;
+    if (tick_ns < SP_NS_PER_MS / 2)
+        return 10 * SP_NS_PER_MS;
+    return tick_ns;
 }
 
 /* Where every tick is wanted, the timer must be due at each, however little the thread has run
@@ -245,7 +248,9 @@ static uint64_t choose_timer_period(const struct sp_agent_options *options)
     };
     bool wants_every_tick =
         options->timer_period_ns && options->timer_period_ns <= options->tick_ns;
-    return wants_every_tick ? SHORTEST_PERIOD_NS : options->timer_period_ns;
+    if (wants_every_tick)
+        return SHORTEST_PERIOD_NS;
+    return options->timer_period_ns;
 }
 
 struct sp_error *sp_agent_backend_create(const struct sp_agent_options *options,

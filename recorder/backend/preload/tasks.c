@@ -7,10 +7,12 @@
 static void *find_or_add(struct sp_map *map, uint64_t key, size_t size)
 {
     struct sp_map_entry *entry = sp_map_insert(map, key);
-    void *found = !entry ? NULL : entry->pointer ? entry->pointer : calloc(1, size);
-    if (found)
-        entry->pointer = found;
-    else
+    if (!entry)
+        return NULL;
+    if (!entry->pointer)
+        entry->pointer = calloc(1, size);
+    void *found = entry->pointer;
+    if (!found)
         sp_map_remove(map, key);
     return found;
 }
@@ -32,7 +34,8 @@ struct sp_seen_thread *sp_seen_thread(const struct sp_translator *translator,
     struct sp_seen_thread *thread = find_or_add(&process->threads, tid, sizeof *thread);
     if (thread && !thread->tid) {
         thread->tid = tid;
-        thread->read_ns = thread->settled_ns = translator->now_ns;
+        thread->read_ns = translator->now_ns;
+        thread->settled_ns = translator->now_ns;
         process->has_had_threads |= tid != process->pid;
     }
     return thread;
@@ -52,9 +55,12 @@ static void forget_program(struct sp_seen_process *process)
     sp_map_free(&process->mapped);
     sp_map_free(&process->resizing);
     sp_buffer_free(&process->last_maps);
-    process->last_maps_ns = process->applied_maps_ns = 0;
-    process->is_found = process->is_unseen = false;
-    process->has_no_timers = process->has_had_threads = false;
+    process->last_maps_ns = 0;
+    process->applied_maps_ns = 0;
+    process->is_found = false;
+    process->is_unseen = false;
+    process->has_no_timers = false;
+    process->has_had_threads = false;
 }
 
 void sp_seen_process_destroy(struct sp_seen_process *process)
@@ -118,7 +124,9 @@ static enum sp_unsampled_cause cause_of_rest(const struct sp_seen_process *proce
 {
     if (process->exit_ns)
         return SP_UNSAMPLED_EXIT;
-    return process->has_no_timers ? SP_UNSAMPLED_NO_TIMER : SP_UNSAMPLED_SHORT_TASKS;
+    if (process->has_no_timers)
+        return SP_UNSAMPLED_NO_TIMER;
+    return SP_UNSAMPLED_SHORT_TASKS;
 }
 
 struct sp_error *sp_end_process(struct sp_translator *translator, struct sp_seen_process *process)
@@ -192,8 +200,9 @@ static struct sp_error *add_command(struct sp_translator *translator, struct sp_
 static enum sp_unsampled_cause cause_before_agent(const struct sp_translator *translator,
                                                   uint64_t time_ns)
 {
-    return time_ns < sp_fair_weight(&translator->options) ? SP_UNSAMPLED_SHORT_TASKS
-                                                          : SP_UNSAMPLED_NO_TIMER;
+    if (time_ns < sp_fair_weight(&translator->options))
+        return SP_UNSAMPLED_SHORT_TASKS;
+    return SP_UNSAMPLED_NO_TIMER;
 }
 
 static struct sp_error *begin_program(struct sp_translator *translator,
@@ -236,8 +245,11 @@ struct sp_error *sp_begin_unseen_program(struct sp_translator *translator,
     SP_TRY_ALLOC(name && thread);
     /* Its clock runs on from the last program, and holds no more than the whole process's did. */
     thread->clock_ns = process->counted_ns;
-    thread->read_ns = process->settled_ns = process->expected.since_ns;
-    process->is_unseen = process->has_no_timers = process->is_explained = true;
+    thread->read_ns = process->expected.since_ns;
+    process->settled_ns = process->expected.since_ns;
+    process->is_unseen = true;
+    process->has_no_timers = true;
+    process->is_explained = true;
     return add_named(translator, SP_RECORD_EXEC, process->pid, process->pid, name);
 }
 
@@ -283,7 +295,9 @@ static struct sp_error *begin_exit(struct sp_translator *translator,
     process->has_exited = true;
     credit_parent(translator, process);
     SP_TRY(sp_check_coverage(translator, process, task->cpu_time_ns));
-    return translator->options.timer_period_ns ? NULL : sp_end_process(translator, process);
+    if (translator->options.timer_period_ns)
+        return NULL;
+    return sp_end_process(translator, process);
 }
 
 struct sp_error *sp_translate_task(struct sp_translator *translator,
@@ -313,7 +327,9 @@ struct sp_error *sp_translate_task(struct sp_translator *translator,
     if (kind == SP_MESSAGE_EXIT)
         return begin_exit(translator, process, task);
     /* The last thread goes on to run the exit handlers. */
-    return process->threads.count == 1 ? NULL : end_thread(translator, process, thread);
+    if (process->threads.count == 1)
+        return NULL;
+    return end_thread(translator, process, thread);
 }
 
 struct sp_error *sp_translate_child(struct sp_translator *translator,
@@ -347,7 +363,10 @@ struct sp_error *sp_translate_found_child(struct sp_translator *translator,
     struct sp_seen_process *child = sp_seen_process(translator, pid);
     SP_TRY_ALLOC(child && sp_seen_thread(translator, child, pid));
     SP_TRY(begin_process(translator, child, parent->pid, message->header.tid));
-    child->is_found = child->is_unseen = child->has_no_timers = child->is_explained = true;
+    child->is_found = true;
+    child->is_unseen = true;
+    child->has_no_timers = true;
+    child->is_explained = true;
     snprintf(child->name, sizeof child->name, "%s", message->text);
     /* It has its parent's name until it calls exec. */
     const struct sp_seen_thread *creator = sp_map_pointer(&parent->threads, message->header.tid);

@@ -24,7 +24,9 @@ uint64_t sp_fair_weight(const struct sp_agent_options *options)
 
 static uint64_t gain(uint64_t from_ns, uint64_t to_ns)
 {
-    return to_ns > from_ns ? SP_MIN(to_ns - from_ns, LARGEST_GAIN_NS) : 0;
+    if (to_ns > from_ns)
+        return SP_MIN(to_ns - from_ns, LARGEST_GAIN_NS);
+    return 0;
 }
 
 static struct sp_error *add_unsampled(struct sp_translator *translator, uint32_t pid, uint32_t tid,

@@ -33,7 +33,9 @@ uint64_t sp_heap_weight(uint64_t size, uint64_t interval)
     while (halvings--)
         chance *= 2 - chance;
     double weight = (double)size / chance + 0.5;
-    return weight < 0x1p63 ? (uint64_t)weight : size;
+    if (weight < 0x1p63)
+        return (uint64_t)weight;
+    return size;
 }
 
 static struct sp_error *add_free(struct sp_translator *translator, uint32_t pid, uint32_t tid,
@@ -138,7 +140,9 @@ static struct sp_error *translate_sample(struct sp_translator *translator,
     SP_TRY_ALLOC(thread);
     uint64_t weight;
     SP_TRY(sp_weigh_sample(translator, process, thread, sample, &weight));
-    return weight ? add_sample(translator, process, sample, weight) : NULL;
+    if (weight)
+        return add_sample(translator, process, sample, weight);
+    return NULL;
 }
 
 static struct sp_error *translate_maps(struct sp_translator *translator,
@@ -267,7 +271,9 @@ struct sp_error *sp_translator_begin_round(struct sp_translator *translator)
     size_t translated = translator->translated;
     if (!translator->is_paused)
         translator->resumed_ns = sp_resumed_before(translator, UINT64_MAX);
-    translator->translated = translator->records.count = translator->pause_changes.count = 0;
+    translator->translated = 0;
+    translator->records.count = 0;
+    translator->pause_changes.count = 0;
     translator->was_paused = translator->is_paused;
     sp_arena_free(&translator->texts);
     return sp_inbox_discard(&translator->inbox, translated);

@@ -13,9 +13,9 @@ struct sp_error *sp_meet_program(struct sp_translator *translator, struct sp_see
 {
     SP_AUTO_FREE char *path = SP_TAKE(process->expected.path);
     /* A Go program may load the agent, but it has its own threads, signals and heap. */
-    return path && process->expected.obstacle == SP_OBSTACLE_GO
-               ? sp_report_obstacle(translator, process, SP_OBSTACLE_GO, path)
-               : NULL;
+    if (path && process->expected.obstacle == SP_OBSTACLE_GO)
+        return sp_report_obstacle(translator, process, SP_OBSTACLE_GO, path);
+    return NULL;
 }
 
 struct sp_error *sp_expect_program(struct sp_translator *translator, uint32_t pid,
@@ -35,7 +35,9 @@ struct sp_error *sp_expect_program(struct sp_translator *translator, uint32_t pi
     SP_TRY_ALLOC(process->expected.path = strdup(path));
     process->expected.obstacle = obstacle ? obstacle : SP_OBSTACLE_NOT_LOADED;
     process->expected.since_ns = translator->now_ns;
-    return process->program_ns > begin_ns ? sp_meet_program(translator, process) : NULL;
+    if (process->program_ns > begin_ns)
+        return sp_meet_program(translator, process);
+    return NULL;
 }
 
 static void poll_process(struct sp_seen_process *process)
@@ -138,7 +140,9 @@ static struct sp_error *review(struct sp_translator *translator, struct sp_seen_
         SP_TRY(sp_warn(translator, "heap_unfinished", process->name,
                        "it was still running when the recording ended, so its later allocations "
                        "are missing, and what it held then counts as leaked"));
-    return is_gone || last ? sp_check_coverage(translator, process, process->cpu_time_ns) : NULL;
+    if (is_gone || last)
+        return sp_check_coverage(translator, process, process->cpu_time_ns);
+    return NULL;
 }
 
 struct sp_error *sp_review_processes(struct sp_translator *translator, bool last)
