@@ -3,7 +3,7 @@
 #include "analyze/cli/analysis_options.h"
 #include "analyze/cli/commands.h"
 #include "analyze/cli/output_file.h"
-#include "analyze/ingest/bundle.h"
+#include "analyze/pack/bundle.h"
 #include "formats/base/staged_file.h"
 
 static const char help[] =

@@ -20,13 +20,6 @@ enum {
     SP_FORM_SIZE_VARIES = 0xff
 };
 
-static inline struct sp_cursor sp_cursor_at(struct sp_bytes bytes, uint64_t offset)
-{
-    struct sp_cursor cursor = sp_cursor_over(bytes.data, bytes.size);
-    sp_cursor_take(&cursor, offset);
-    return cursor;
-}
-
 static inline uint64_t sp_read_uleb(struct sp_cursor *cursor)
 {
     if (SP_LIKELY(sp_cursor_left(cursor) && cursor->data[cursor->offset] < 0x80))

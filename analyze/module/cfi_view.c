@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "analyze/dwarf/frame_limits.h"
-#include "analyze/module/decompress.h"
+#include "analyze/elf/decompress.h"
 #include "analyze/module/module_files.h"
 
 static void start_libelf(void)

@@ -4,7 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include "analyze/dwarf/frames.h"
-#include "analyze/module/elf_file.h"
+#include "analyze/elf/file.h"
 #include "analyze/module/module.h"
 
 struct sp_cfi_view {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyze/module/debug_info.h"
-#include "analyze/module/decompress.h"
+#include "analyze/elf/decompress.h"
 #include "analyze/module/finder.h"
 
 /* A file beside the binary and its debug file. */

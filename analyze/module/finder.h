@@ -4,7 +4,7 @@
 
 #include <sys/stat.h>
 
-#include "analyze/module/elf_file.h"
+#include "analyze/elf/file.h"
 #include "analyze/module/module.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* The inside of a module, for the code that finds its files and reads names from them. */
 #pragma once
 
-#include "analyze/module/elf_file.h"
+#include "analyze/elf/file.h"
 #include "analyze/module/module.h"
 #include "formats/base/arena.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyze/dwarf/spans.h"
-#include "analyze/module/decompress.h"
+#include "analyze/elf/decompress.h"
 #include "analyze/module/module.h"
 
 struct sp_symbol {

@@ -2,7 +2,7 @@
  * as Go 1.18 and later write it. */
 #pragma once
 
-#include "analyze/module/elf_file.h"
+#include "analyze/elf/file.h"
 
 struct sp_go_table {
     uint64_t function_count; /* 0 without a table */

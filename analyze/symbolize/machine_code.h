@@ -1,7 +1,7 @@
 /* The little that naming needs to read from instructions, for x86-64 and aarch64. */
 #pragma once
 
-#include "analyze/module/elf_file.h"
+#include "analyze/elf/file.h"
 
 /* Where a stub of the PLT goes: through a slot of the GOT, or to the lazy binding of a relocation.
  */

@@ -39,6 +39,13 @@ static inline const uint8_t *sp_cursor_take(struct sp_cursor *cursor, uint64_t s
     return cursor->data + cursor->offset - size;
 }
 
+static inline struct sp_cursor sp_cursor_at(struct sp_bytes bytes, uint64_t offset)
+{
+    struct sp_cursor cursor = sp_cursor_over(bytes.data, bytes.size);
+    sp_cursor_take(&cursor, offset);
+    return cursor;
+}
+
 /* A cursor over the next `size` bytes; a failed one if they are not there. */
 static inline struct sp_cursor sp_cursor_slice(struct sp_cursor *cursor, uint64_t size)
 {

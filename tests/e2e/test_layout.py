@@ -22,14 +22,17 @@ FORMATS = [
     "export/html",
 ]
 ANALYZE = [
+    "elf",
     "dwarf",
     "module",
     "source",
+    "source/perf_data",
     "process",
     "unwind",
     "symbolize",
     "store",
     "ingest",
+    "pack",
     "query",
     "report",
     "diff",
@@ -52,7 +55,7 @@ MAY_USE = {"formats": [], "schema": ["formats"], "recorder": ["formats"], "analy
 LIBRARY_USERS = {
     "sqlite3.h": ("analyze/store/", "analyze/query/"),
     "jansson.h": ("formats/export/", "analyze/report/", "analyze/cli/"),
-    "zstd.h": ("formats/perf_data/", "analyze/module/"),
+    "zstd.h": ("formats/perf_data/", "analyze/elf/"),
     "elfutils/": ("analyze/",),
 }
 

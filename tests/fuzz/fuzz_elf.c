@@ -1,5 +1,5 @@
 /* The ELF headers that the recorder and the analyzer read for themselves. */
-#include "analyze/module/elf_file.h"
+#include "analyze/elf/file.h"
 #include "recorder/capture/elf_probe.h"
 #include "tests/fuzz/support.h"
 

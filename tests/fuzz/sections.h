@@ -3,7 +3,7 @@
  * allocation of its own, and the sanitizers see a read past its end. */
 #pragma once
 
-#include "analyze/module/elf_file.h"
+#include "analyze/elf/file.h"
 
 #define SP_FUZZ_SEPARATOR "\n--\n"
 

@@ -1,6 +1,6 @@
-#include "analyze/ingest/bundle.h"
+#include "analyze/pack/bundle.h"
 
-#include "analyze/ingest/needs.h"
+#include "analyze/pack/needs.h"
 #include "analyze/source/source.h"
 #include "formats/base/file.h"
 #include "formats/spool/chunk_index.h"

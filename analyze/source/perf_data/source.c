@@ -1,4 +1,4 @@
-#include "analyze/source/perf_data.h"
+#include "analyze/source/perf_data/source.h"
 
 enum {
     MISC_DROPPED_BY_FILTER = 1 << 15,

@@ -1,4 +1,4 @@
-#include "analyze/source/perf_data_origin.h"
+#include "analyze/source/perf_data/origin.h"
 
 #include <elf.h>
 #include <errno.h>

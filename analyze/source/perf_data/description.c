@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "analyze/source/perf_data.h"
+#include "analyze/source/perf_data/source.h"
 #include "formats/base/text.h"
 #include "formats/perf_event/event_names.h"
 

@@ -1,7 +1,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "analyze/source/perf_data.h"
+#include "analyze/source/perf_data/source.h"
 #include "formats/kallsyms/kallsyms.h"
 
 /* A table that cannot be read is only empty. */

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "analyze/source/perf_data.h"
+#include "analyze/source/perf_data/source.h"
 #include "formats/base/clock.h"
 #include "formats/base/file.h"
 #include "formats/base/text.h"

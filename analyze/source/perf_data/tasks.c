@@ -1,6 +1,6 @@
 #include <fcntl.h>
 
-#include "analyze/source/perf_data.h"
+#include "analyze/source/perf_data/source.h"
 #include "formats/base/file.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "analyze/module/decompress.h"
+#include "analyze/elf/decompress.h"
 
 #include <libdeflate.h>
 #include <lzma.h>

@@ -1,5 +1,5 @@
 /* The samples of one batch of the reader. Their stack copies stay where perf wrote them. */
-#include "analyze/source/perf_data.h"
+#include "analyze/source/perf_data/source.h"
 
 struct sp_perf_sample_block {
     struct sp_sample_block block;

@@ -1,4 +1,4 @@
-#include "analyze/module/elf_file.h"
+#include "analyze/elf/file.h"
 
 #include <errno.h>
 #include <sys/mman.h>

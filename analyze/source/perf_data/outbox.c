@@ -1,4 +1,4 @@
-#include "analyze/source/perf_data.h"
+#include "analyze/source/perf_data/source.h"
 #include "formats/base/file.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "analyze/ingest/needs.h"
+#include "analyze/pack/needs.h"
 
 #include "formats/base/range_map.h"
 #include "formats/spool/binary_cache.h"

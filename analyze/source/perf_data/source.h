@@ -2,7 +2,7 @@
  * in the outbox. */
 #pragma once
 
-#include "analyze/source/perf_data_origin.h"
+#include "analyze/source/perf_data/origin.h"
 #include "analyze/source/source.h"
 #include "formats/perf_data/multiplexing.h"
 #include "formats/perf_data/reader.h"

@@ -3,11 +3,11 @@
 # sp_install_program(TARGET COMPONENT): a program with its man page and its bash completion.
 function(sp_install_program name component)
   set(man_page ${PROJECT_BINARY_DIR}/man/${name}.1)
-  configure_file(${CMAKE_CURRENT_LIST_DIR}/man/${name}.1 ${man_page} @ONLY)
+  configure_file(${PROJECT_SOURCE_DIR}/docs/man/${name}.1 ${man_page} @ONLY)
   file(ARCHIVE_CREATE OUTPUT ${man_page}.gz PATHS ${man_page} FORMAT raw COMPRESSION GZip)
   install(TARGETS ${name} COMPONENT ${component})
   install(FILES ${man_page}.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT ${component})
-  install(FILES ${CMAKE_CURRENT_LIST_DIR}/completion.bash RENAME ${name}
+  install(FILES ${PROJECT_SOURCE_DIR}/docs/completion.bash RENAME ${name}
           DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT ${component})
 endfunction()
 

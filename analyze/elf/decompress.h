@@ -1,7 +1,7 @@
 /* The contents of ELF sections, however they are stored. */
 #pragma once
 
-#include "analyze/module/elf_file.h"
+#include "analyze/elf/file.h"
 
 /* Holds what was decompressed. A zeroed one is empty. */
 struct sp_section_copies {
