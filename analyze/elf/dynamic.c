@@ -1,6 +1,6 @@
 /* Files that have only what the loader needs: those of sstrip, and images rebuilt from memory. */
-#include "formats/base/cursor.h"
 #include "analyze/elf/file.h"
+#include "formats/base/cursor.h"
 
 /* What an entry of the dynamic segment points to, up to the end of its segment. */
 static struct sp_bytes table_with_tag(const struct sp_elf_file *file, uint64_t wanted)

@@ -1,8 +1,8 @@
 /* The inside of sp_debug_info, shared with the code that finds its further files. */
 #pragma once
 
-#include "analyze/module/debug_info.h"
 #include "analyze/elf/decompress.h"
+#include "analyze/module/debug_info.h"
 #include "analyze/module/finder.h"
 
 /* A file beside the binary and its debug file. */

@@ -102,10 +102,36 @@ static inline void copy_apart(uint8_t *to, const uint8_t *from, size_t count, si
         memcpy(to, from, count);
 }
 
+/* Nearly every step is short, and far from the ends. Such a step needs no check but that of its
+ * distance, and can copy more than it keeps. This takes them until another kind comes. */
+static inline void take_short_steps(struct sp_cursor *in, uint8_t *out, size_t size, size_t *done)
+{
+    const uint8_t *step = in->data + in->offset;
+    const uint8_t *end = in->data + in->size;
+    size_t at = *done;
+    while (end - step > 2 * SHORT_COPY && size - at > 3 * SHORT_COPY) {
+        size_t plain = step[0] >> 4;
+        size_t match = step[0] & LONGEST_IN_NIBBLE;
+        uint16_t distance;
+        memcpy(&distance, step + 1 + plain, sizeof distance);
+        if (plain == LONGEST_IN_NIBBLE || match > SHORT_COPY - SHORTEST_MATCH ||
+            distance < SHORT_COPY || distance > at + plain)
+            break;
+        memcpy(out + at, step + 1, SHORT_COPY);
+        at += plain;
+        memcpy(out + at, out + at - distance, SHORT_COPY);
+        at += match + SHORTEST_MATCH;
+        step += 1 + plain + sizeof distance;
+    }
+    in->offset = (size_t)(step - in->data);
+    *done = at;
+}
+
 bool sp_repeats_expand(struct sp_bytes input, uint8_t *out, size_t size)
 {
     struct sp_cursor in = sp_cursor_over(input.data, input.size);
     for (size_t done = 0;;) {
+        take_short_steps(&in, out, size, &done);
         uint8_t control = sp_cursor_u8(&in);
         uint64_t count = take_length(&in, control >> 4);
         size_t readable = sp_cursor_left(&in);

@@ -151,17 +151,10 @@ static inline size_t run_literal_token(struct sp_word_memory *memory, unsigned t
     return run;
 }
 
-static inline size_t run_token(struct sp_word_memory *memory, unsigned token, uint8_t *words,
-                               size_t most, struct sp_cursor *literals)
+/* Returns how many words the token stands for, or 0 if it is malformed. */
+static size_t run_rare_token(struct sp_word_memory *memory, unsigned token, uint8_t *words,
+                             size_t most, struct sp_cursor *literals)
 {
-    /* Dictionary and keep tokens alternate at random, so they share a path without a branch. */
-    if (SP_LIKELY((uint16_t)(token - TOKEN_KEEP) < TOKEN_PREFIX + LONGEST_RUN)) {
-        uint64_t keeps = -(uint64_t)(token >> SP_DICTIONARY_BITS);
-        uint64_t known = memory->dictionary[token & ~keeps];
-        size_t run = (token & OPERAND_MASK & keeps) + 1;
-        store(words, 0, (load(words, 0) & keeps) | (known & ~keeps));
-        return run <= most ? run : 0;
-    }
     if ((token & ~(unsigned)OPERAND_MASK) != TOKEN_PREFIX)
         return run_literal_token(memory, token, words, most, literals);
     uint64_t word = memory->prefixes[token & OPERAND_MASK] << 16 | sp_cursor_u16(literals);
@@ -170,17 +163,43 @@ static inline size_t run_token(struct sp_word_memory *memory, unsigned token, ui
     return 1;
 }
 
+static inline bool is_dictionary_or_keep(uint16_t token)
+{
+    return (uint16_t)(token - TOKEN_KEEP) < TOKEN_PREFIX + LONGEST_RUN;
+}
+
+/* These two kinds alternate at random, so they share a path without a branch. */
+static inline size_t run_common_token(const struct sp_word_memory *memory, unsigned token,
+                                      uint8_t *words)
+{
+    uint64_t keeps = -(uint64_t)(token >> SP_DICTIONARY_BITS);
+    uint64_t known = memory->dictionary[token & ~keeps];
+    store(words, 0, (load(words, 0) & keeps) | (known & ~keeps));
+    return (token & OPERAND_MASK & keeps) + 1;
+}
+
 void sp_words_decode(struct sp_word_memory *memory, void *words, size_t count,
                      struct sp_cursor *tokens, struct sp_cursor *literals)
 {
-    /* Copies stay in registers, where the stores to `words` cannot alias them. */
-    struct sp_cursor token_in = *tokens, literal_in = *literals;
-    uint8_t *out = words;
-    for (size_t run; count && !token_in.failed; count -= run, out += run * WORD)
-        if (!(run = run_token(memory, sp_cursor_u16(&token_in), out, count, &literal_in)))
-            sp_cursor_fail(&token_in);
-    if (literal_in.failed)
-        sp_cursor_fail(&token_in);
-    *tokens = token_in;
-    *literals = literal_in;
+    /* This is the analysis's hottest loop, so it checks the tokens' bounds itself. */
+    const uint8_t *first = tokens->data + tokens->offset;
+    size_t available = sp_cursor_left(tokens) / sizeof(uint16_t);
+    size_t taken = 0;
+    size_t done = 0;
+    while (done < count && taken < available) {
+        uint16_t token;
+        memcpy(&token, first + taken++ * sizeof token, sizeof token);
+        uint8_t *out = (uint8_t *)words + done * WORD;
+        if (SP_LIKELY(is_dictionary_or_keep(token))) {
+            done += run_common_token(memory, token, out);
+            continue;
+        }
+        size_t run = run_rare_token(memory, token, out, count - done, literals);
+        if (!run)
+            break;
+        done += run;
+    }
+    sp_cursor_take(tokens, taken * sizeof(uint16_t));
+    if (done != count || literals->failed)
+        sp_cursor_fail(tokens);
 }
