@@ -2,6 +2,12 @@ CREATE INDEX IF NOT EXISTS _samples_by_stack ON _samples (stack_id);
 CREATE INDEX IF NOT EXISTS _samples_by_thread ON _samples (thread_id, time_ns);
 CREATE INDEX IF NOT EXISTS _functions_by_name ON _functions (function);
 
+-- What a later segment may carry on. A process or thread 0 stands in for unknown ones.
+CREATE INDEX IF NOT EXISTS _open_processes ON _processes (run_id) WHERE end_ns IS NULL OR pid = 0;
+CREATE INDEX IF NOT EXISTS _open_threads ON _threads (process_id) WHERE end_ns IS NULL OR tid = 0;
+CREATE INDEX IF NOT EXISTS _open_regions ON _regions (run_id) WHERE end_ns IS NULL;
+CREATE INDEX IF NOT EXISTS _live_allocations ON _allocations (process_id) WHERE freed_ns IS NULL;
+
 -- Without statistics the planner takes every table to be huge, and may walk all stacks once for
 -- each row of a small one. Typical sizes serve as well as true ones, and cost nothing to gather.
 ANALYZE sqlite_master;

@@ -21,20 +21,20 @@ WHERE mark_id = (SELECT max(mark_id) FROM _marks);
 
 WITH m AS (SELECT mark_id, run_id, is_after FROM _marks ORDER BY mark_id DESC LIMIT 1)
 INSERT INTO _marked_rows
-SELECT mark_id, '_diagnostics', 0, kind, subject, severity, advice, samples, NULL
+SELECT mark_id, '_diagnostics', 0, kind, subject, severity, advice, samples, NULL, NULL
 FROM m CROSS JOIN _diagnostics USING (run_id)
 UNION ALL
-SELECT mark_id, '_diagnostic_events', event_id, kind, subject, NULL, NULL, samples, weight
+SELECT mark_id, '_diagnostic_events', event_id, kind, subject, NULL, NULL, samples, weight, NULL
 FROM m CROSS JOIN _diagnostic_events USING (run_id)
 UNION ALL
-SELECT mark_id, '_processes', process_id, '', '', process, command, NULL, NULL
-FROM m CROSS JOIN _processes USING (run_id) WHERE NOT is_after AND end_ns IS NULL
+SELECT mark_id, '_processes', process_id, '', '', process, command, NULL, NULL, end_ns
+FROM m CROSS JOIN _processes USING (run_id) WHERE NOT is_after AND (end_ns IS NULL OR pid = 0)
 UNION ALL
-SELECT mark_id, '_threads', thread_id, '', '', thread, NULL, NULL, NULL
-FROM m CROSS JOIN _threads t CROSS JOIN _processes p USING (process_id, run_id)
-WHERE NOT is_after AND t.end_ns IS NULL
+SELECT mark_id, '_threads', thread_id, '', '', thread, NULL, NULL, NULL, t.end_ns
+FROM m CROSS JOIN _processes p USING (run_id) CROSS JOIN _threads t USING (process_id)
+WHERE NOT is_after AND (p.end_ns IS NULL OR pid = 0) AND (t.end_ns IS NULL OR tid = 0)
 UNION ALL
-SELECT mark_id, '_regions', region_id, '', '', NULL, NULL, NULL, NULL
+SELECT mark_id, '_regions', region_id, '', '', NULL, NULL, NULL, NULL, NULL
 FROM m CROSS JOIN _regions USING (run_id) WHERE NOT is_after AND end_ns IS NULL;
 
 -- Gaps have no id, so the segment's own get its number.

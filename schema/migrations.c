@@ -23,6 +23,9 @@ static const struct sp_migration_step steps_to_2[] = {
      .definition = "(run_id INTEGER NOT NULL, kind TEXT NOT NULL, subject TEXT NOT NULL,"
                    " event_id INTEGER NOT NULL, samples INTEGER NOT NULL, weight INTEGER NOT NULL,"
                    " PRIMARY KEY (run_id, kind, subject, event_id)) WITHOUT ROWID"},
+    {SP_STEP_ADD_TABLE, "_digests",
+     .definition = "(source TEXT NOT NULL, first_id INTEGER NOT NULL, digests BLOB NOT NULL,"
+                   " PRIMARY KEY (source, first_id)) WITHOUT ROWID"},
     {SP_STEP_ADD_TABLE, "_marks",
      .definition = "(mark_id INTEGER PRIMARY KEY, run_id INTEGER NOT NULL, segment INTEGER NOT"
                    " NULL, is_after INTEGER NOT NULL, all_segments INTEGER, run_segments INTEGER,"
@@ -30,10 +33,10 @@ static const struct sp_migration_step steps_to_2[] = {
                    " thread_id INTEGER, module_id INTEGER, file_id INTEGER, symbol_id INTEGER,"
                    " function_id INTEGER, frame_id INTEGER, stack_id INTEGER, depth INTEGER)"},
     {SP_STEP_ADD_TABLE, "_marked_rows",
-     .definition = "(mark_id INTEGER NOT NULL, source TEXT NOT NULL, id INTEGER NOT NULL, kind"
-                   " TEXT NOT NULL, subject TEXT NOT NULL, name TEXT, detail TEXT, samples"
-                   " INTEGER, weight INTEGER, PRIMARY KEY (mark_id, source, id, kind, subject))"
-                   " WITHOUT ROWID"},
+     .definition = "(mark_id INTEGER NOT NULL, source TEXT NOT NULL, id INTEGER NOT NULL,"
+                   " kind TEXT NOT NULL, subject TEXT NOT NULL, name TEXT, detail TEXT,"
+                   " samples INTEGER, weight INTEGER, end_ns INTEGER,"
+                   " PRIMARY KEY (mark_id, source, id, kind, subject)) WITHOUT ROWID"},
     {SP_STEP_ADD_COLUMN, "_gaps", "segment", .definition = "INTEGER", .value = "NULL"},
     /* The kernel's addresses go. Where its symbols start was not stored, so each frame gets what
      * analyze/ingest/kernel_names.h gives a nameless one. */

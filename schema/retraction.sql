@@ -141,9 +141,11 @@ SELECT thread_id FROM _threads JOIN _processes USING (process_id) WHERE run_id =
 UPDATE _allocations SET freed_ns = NULL WHERE freed_ns > (SELECT previous_end_ns FROM reopened)
     AND process_id IN (SELECT process_id FROM _processes WHERE run_id = ?1);
 UPDATE _regions SET end_ns = NULL WHERE run_id = ?1 AND end_ns > (SELECT previous_end_ns FROM reopened);
-UPDATE _processes SET end_ns = NULL WHERE run_id = ?1 AND end_ns > (SELECT previous_end_ns FROM reopened);
+-- A process or thread 0 stands in for unknown ones. It is never open: its end moves on.
+UPDATE _processes SET end_ns = iif(pid = 0, previous_end_ns, NULL)
+FROM reopened WHERE run_id = ?1 AND end_ns > previous_end_ns;
 UPDATE _threads AS t SET
-    end_ns = iif(end_ns > previous_end_ns, NULL, end_ns),
+    end_ns = iif(end_ns > previous_end_ns, iif(tid = 0, previous_end_ns, NULL), end_ns),
     thread = coalesce((SELECT thread FROM _former_thread_names n
         WHERE n.thread_id = t.thread_id AND n.end_ns > previous_end_ns ORDER BY n.end_ns LIMIT 1), thread)
 FROM reopened WHERE thread_id IN run_threads AND coalesce(end_ns > previous_end_ns, TRUE);
@@ -152,12 +154,12 @@ WHERE thread_id IN run_threads AND end_ns > (SELECT previous_end_ns FROM reopene
 
 -- The mark also knows of what happened at the very moment of the rotation.
 CREATE TEMP TABLE was_open AS
-SELECT source, id, name, detail FROM scope CROSS JOIN mark_before CROSS JOIN _marked_rows USING (mark_id)
-WHERE is_last_of_run;
+SELECT source, id, name, detail, end_ns
+FROM scope CROSS JOIN mark_before CROSS JOIN _marked_rows USING (mark_id) WHERE is_last_of_run;
 UPDATE _regions SET end_ns = NULL WHERE region_id IN (SELECT id FROM was_open WHERE source = '_regions');
-UPDATE _processes SET end_ns = NULL, process = name, command = detail
+UPDATE _processes SET end_ns = was_open.end_ns, process = name, command = detail
 FROM was_open WHERE source = '_processes' AND process_id = id;
-UPDATE _threads SET end_ns = NULL, thread = name
+UPDATE _threads SET end_ns = was_open.end_ns, thread = name
 FROM was_open WHERE source = '_threads' AND thread_id = id;
 
 -- Its names and stacks, if nothing else can be using them.
@@ -170,6 +172,9 @@ DELETE FROM _functions WHERE function_id > (SELECT function_id FROM kept);
 DELETE FROM _symbols WHERE symbol_id > (SELECT symbol_id FROM kept);
 DELETE FROM _files WHERE file_id > (SELECT file_id FROM kept);
 DELETE FROM _modules WHERE module_id > (SELECT module_id FROM kept);
+DELETE FROM _digests WHERE first_id + length(digests) / 4 - 1 > (SELECT CASE source
+    WHEN '_stacks' THEN stack_id WHEN '_frames' THEN frame_id WHEN '_functions' THEN function_id
+    WHEN '_symbols' THEN symbol_id WHEN '_files' THEN file_id ELSE module_id END FROM kept);
 
 -- Later marks describe a database that had this segment.
 UPDATE _marks SET all_segments = NULL, run_segments = iif(run_id = ?1, NULL, run_segments)

@@ -124,6 +124,13 @@ CREATE TABLE _stacks (
 -- 0, 1, 2, ... as far as the deepest stack goes.
 CREATE TABLE _depths (depth INTEGER PRIMARY KEY);
 
+-- A hash of four bytes for each row of the six tables above _depths, a thousand to a row here. They
+-- let an append find what is stored already (analyze/store/digests.h). Missing ones are made anew.
+CREATE TABLE _digests (
+    source TEXT NOT NULL, first_id INTEGER NOT NULL, digests BLOB NOT NULL,
+    PRIMARY KEY (source, first_id)
+) WITHOUT ROWID;
+
 CREATE TABLE _samples (
     sample_id INTEGER PRIMARY KEY,
     run_id INTEGER NOT NULL,
@@ -234,6 +241,6 @@ CREATE TABLE _marked_rows (
     mark_id INTEGER NOT NULL,
     source TEXT NOT NULL, -- the table
     id INTEGER NOT NULL, kind TEXT NOT NULL, subject TEXT NOT NULL,
-    name TEXT, detail TEXT, samples INTEGER, weight INTEGER,
+    name TEXT, detail TEXT, samples INTEGER, weight INTEGER, end_ns INTEGER,
     PRIMARY KEY (mark_id, source, id, kind, subject)
 ) WITHOUT ROWID;

@@ -69,6 +69,7 @@ struct sp_error *sp_section_contents(const struct sp_elf_file *file,
     if (size / MOST_EXPANSION < packed.size) {
         SP_TRY_ALLOC(block = malloc(size + 1));
         SP_TRY(expand(method, packed, block, size, &whole));
+        sp_elf_file_release(file, packed);
     }
     if (!whole) {
         copies->damaged = true;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "formats/base/cursor.h"
 #include "formats/base/text.h"
@@ -169,6 +170,14 @@ struct sp_error *sp_elf_file_map(int fd, struct sp_elf_file **file)
     else
         munmap(data, size);
     return error;
+}
+
+void sp_elf_file_release(const struct sp_elf_file *file, struct sp_bytes part)
+{
+    if (!file->is_mapped)
+        return;
+    size_t into_page = (uintptr_t)part.data % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((void *)(part.data - into_page), part.size + into_page, MADV_DONTNEED);
 }
 
 void sp_elf_file_destroy(struct sp_elf_file *file)

@@ -38,6 +38,9 @@ SP_MUST_CHECK struct sp_error *sp_elf_file_over(struct sp_bytes bytes, struct sp
 void sp_elf_file_destroy(struct sp_elf_file *file);
 SP_DEFINE_AUTO(struct sp_elf_file, sp_elf_file_destroy)
 
+/* Says that this part of the file will not be read again, so that it need not stay in memory. */
+void sp_elf_file_release(const struct sp_elf_file *file, struct sp_bytes part);
+
 /* The first section of that name that has contents, or NULL. ".debug_x" also finds ".zdebug_x".
  * `file` may be NULL. */
 const struct sp_elf_section *sp_elf_file_section(const struct sp_elf_file *file, const char *name);

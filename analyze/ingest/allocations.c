@@ -24,7 +24,7 @@ static struct sp_error *release(const struct sp_run_writer *writer, struct sp_ma
         return NULL;
     sp_map_remove(live, address);
     allocation->row.freed_ns = sp_run_time(writer, time_ns);
-    return sp_write_row(writer, SP_TABLE_ALLOCATIONS, &allocation->row);
+    return sp_write_row(writer, &allocation->row);
 }
 
 struct sp_error *sp_allocations_add(struct sp_live_allocations *allocations,
@@ -58,7 +58,7 @@ struct sp_error *sp_allocations_write_live(struct sp_live_allocations *allocatio
         SP_MAP_FOR_EACH (entry, process->pointer) {
             struct allocation *allocation = entry->pointer;
             if (!allocation->is_stored)
-                SP_TRY(sp_write_row(allocations->writer, SP_TABLE_ALLOCATIONS, &allocation->row));
+                SP_TRY(sp_write_row(allocations->writer, &allocation->row));
             allocation->is_stored = true;
         }
     }

@@ -31,7 +31,7 @@ enum sp_batch_item_kind {
 struct sp_batch_item {
     enum sp_batch_item_kind kind;
     union {
-        enum sp_table table;
+        enum sp_store_table table;
         enum sp_unsampled_cause cause;
         struct sp_process *process; /* of a sample or a wait's stack */
     };

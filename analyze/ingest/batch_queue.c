@@ -227,7 +227,7 @@ struct sp_error *sp_batch_queue_add(struct sp_batch_queue *queue, const struct s
     return NULL;
 }
 
-struct sp_error *sp_batch_queue_add_row(struct sp_batch_queue *queue, enum sp_table table,
+struct sp_error *sp_batch_queue_add_row(struct sp_batch_queue *queue, enum sp_store_table table,
                                         const void *row)
 {
     struct sp_batch_item item = {.kind = SP_ITEM_ROW, .table = table};

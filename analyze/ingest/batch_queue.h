@@ -28,7 +28,7 @@ SP_MUST_CHECK struct sp_error *sp_batch_queue_add(struct sp_batch_queue *queue,
                                                   const struct sp_batch_item *item);
 /* The row and its text are copied. */
 SP_MUST_CHECK struct sp_error *sp_batch_queue_add_row(struct sp_batch_queue *queue,
-                                                      enum sp_table table, const void *row);
+                                                      enum sp_store_table table, const void *row);
 
 /* Commits everything. The current block must have no more samples to come. */
 SP_MUST_CHECK struct sp_error *sp_batch_queue_drain(struct sp_batch_queue *queue);

@@ -149,7 +149,7 @@ static struct sp_error *store_sample(struct sp_committer *committer, const struc
         .outcome = 2 * unwind_by_ending[finding->ending] + (finding->guessed ? 1 : 0),
         .region_id = measurement->region_id,
     };
-    return sp_store_add(committer->store, SP_TABLE_SAMPLES, &row);
+    return sp_store_add(committer->store, &row);
 }
 
 static struct sp_error *commit_item(struct sp_committer *committer, struct place *place,
@@ -158,7 +158,7 @@ static struct sp_error *commit_item(struct sp_committer *committer, struct place
     struct sp_stack_finding finding = {0};
     switch (item->kind) {
     case SP_ITEM_ROW:
-        return sp_store_add(committer->store, item->table, item->row);
+        return sp_store_add_to(committer->store, item->table, item->row);
     case SP_ITEM_WAIT_STACK:
         SP_TRY(take_stack(committer, place, item->process, &finding));
         return keep_wait_stack(committer, item->measurement.thread, finding);

@@ -18,19 +18,19 @@ struct sp_error *sp_diagnose_event(struct sp_store *store, const struct sp_tally
                                    const struct sp_note_record *note, uint64_t weight)
 {
     const struct sp_diagnostic_row diagnostic = sp_row_of_note(tally->row.run_id, note);
-    SP_TRY(sp_store_add(store, SP_TABLE_DIAGNOSTICS, &diagnostic));
+    SP_TRY(sp_store_add(store, &diagnostic));
     const struct sp_diagnostic_event_row share = {.run_id = diagnostic.run_id,
                                                   .kind = diagnostic.kind,
                                                   .subject = diagnostic.subject,
                                                   .event_id = tally->row.event_id,
                                                   .samples = (int64_t)note->samples,
                                                   .weight = (int64_t)weight};
-    return sp_store_add(store, SP_TABLE_DIAGNOSTIC_EVENTS, &share);
+    return sp_store_add(store, &share);
 }
 
 struct module_count {
     uint64_t samples, weight, nameless_leaves, nameless_weight;
-    const struct sp_stack_weight *last_stack;
+    const struct sp_weighted_stack *last_stack;
 };
 
 static void count_passing_samples(const struct sp_catalog *catalog, const struct sp_tally *tally,
@@ -55,11 +55,13 @@ static void count_nameless_leaves(const struct sp_catalog *catalog, const struct
                                   struct module_count *counts)
 {
     SP_FOR_EACH (stack, &tally->stacks) {
-        const struct sp_catalog_function *leaf = sp_leaf_function(catalog, stack->stack_id);
-        if (leaf->unnamed) {
-            counts[leaf->module_id].nameless_leaves += stack->samples;
-            counts[leaf->module_id].nameless_weight += stack->weight;
-        }
+        if (!sp_catalog_leaf_is_unnamed(catalog, stack->stack_id))
+            continue;
+        size_t depth;
+        uint32_t leaf_id = sp_catalog_stack_locations(catalog, stack->stack_id, &depth)[0];
+        struct module_count *count = &counts[sp_catalog_location_of(catalog, leaf_id)->module_id];
+        count->nameless_leaves += stack->samples;
+        count->nameless_weight += stack->weight;
     }
 }
 

@@ -103,7 +103,7 @@ struct sp_error *sp_ingest_create(const struct sp_ingest_options *options, struc
     SP_TRY(sp_batch_queue_create(new->is_threaded ? jobs : 0, new->sites, &new->committer,
                                  &new->context.queue));
     SP_TRY(read_last_ids(new));
-    SP_TRY(sp_catalog_recall(&new->catalog));
+    SP_TRY(sp_catalog_open(&new->catalog));
     *ingest = SP_TAKE(new);
     return NULL;
 }

@@ -113,7 +113,7 @@ static struct sp_error *close_innermost(struct sp_open_regions *regions, struct 
     SP_AUTO_FREE char *texts = (char *)row->path;
     regions->count--;
     row->end_ns = SP_MAX(sp_run_time(regions->writer, time_ns), row->start_ns);
-    return sp_write_row(regions->writer, SP_TABLE_REGIONS, row);
+    return sp_write_row(regions->writer, row);
 }
 
 struct sp_error *sp_regions_take_mark(struct sp_open_regions *regions,
@@ -175,7 +175,7 @@ struct sp_error *sp_regions_write_open(const struct sp_open_regions *regions)
     SP_MAP_FOR_EACH (entry, &regions->by_thread) {
         const struct nest *nest = entry->pointer;
         SP_FOR_EACH (row, &nest->rows)
-            SP_TRY(sp_write_row(regions->writer, SP_TABLE_REGIONS, row));
+            SP_TRY(sp_write_row(regions->writer, row));
     }
     return NULL;
 }

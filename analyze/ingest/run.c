@@ -31,6 +31,7 @@ struct sp_run {
     int64_t last_segment, last_seen_ns; /* of those that are stored; the first is -1 for none */
 
     struct sp_tasks tasks;
+    struct sp_stored_tasks stored_tasks;
     struct sp_open_regions regions;
     struct sp_waits waits;
     struct sp_live_allocations allocations;
@@ -46,6 +47,7 @@ void sp_run_destroy(struct sp_run *run)
     sp_allocations_free(&run->allocations);
     sp_waits_free(&run->waits);
     sp_regions_free(&run->regions);
+    sp_stored_tasks_free(&run->stored_tasks);
     sp_tasks_free(&run->tasks);
     sp_arena_free(&run->texts);
     free(run);
@@ -85,8 +87,6 @@ static struct sp_error *restore_row(void *context, const void *row)
 {
     struct sp_run *run = context;
     const struct sp_run_row *stored = row;
-    if (!stored->recording_id || strcmp(stored->recording_id, run->row.recording_id) != 0)
-        return NULL;
     run->row.run_id = stored->run_id;
     run->row.stack_size = stored->stack_size;
     run->row.scrubbed = stored->scrubbed == 1;
@@ -139,12 +139,21 @@ static struct sp_error *restore_allocation(void *context, const void *row)
 
 static struct sp_error *restore(struct sp_run *run, struct sp_store *store)
 {
-    int64_t id = run->row.run_id;
-    SP_TRY(sp_store_recall(store, SP_TABLE_SEGMENTS, id, restore_segment, run));
-    SP_TRY(sp_store_recall(store, SP_TABLE_EVENTS, id, restore_event, run));
-    SP_TRY(sp_tasks_read_rows(&run->tasks, store, &run->writer));
-    SP_TRY(sp_store_recall(store, SP_TABLE_REGIONS, id, restore_region, run));
-    return sp_store_recall(store, SP_TABLE_ALLOCATIONS, id, restore_allocation, run);
+    const struct sp_sql_parameters id = {.first = run->row.run_id};
+    SP_TRY(
+        sp_store_select(store, SP_TABLE_SEGMENTS, "WHERE run_id = ?1", id, restore_segment, run));
+    SP_TRY(sp_store_select(store, SP_TABLE_EVENTS, "WHERE run_id = ?1", id, restore_event, run));
+    run->stored_tasks = (struct sp_stored_tasks){
+        .tasks = &run->tasks, .store = store, .writer = &run->writer, .end_ns = run->last_seen_ns};
+    SP_TRY(sp_stored_tasks_read_open(&run->stored_tasks));
+    SP_TRY(sp_store_select(store, SP_TABLE_REGIONS,
+                           "WHERE run_id = ?1 AND end_ns IS NULL ORDER BY depth", id,
+                           restore_region, run));
+    return sp_store_select(store, SP_TABLE_ALLOCATIONS,
+                           "WHERE freed_ns IS NULL AND process_id IN (SELECT process_id"
+                           " FROM _processes WHERE run_id = ?1 AND end_ns IS NULL)"
+                           " ORDER BY +sample_id",
+                           id, restore_allocation, run);
 }
 
 struct sp_error *sp_run_create(struct sp_run_context *context, const struct sp_recording *recording,
@@ -163,7 +172,9 @@ struct sp_error *sp_run_create(struct sp_run_context *context, const struct sp_r
     new->allocations.writer = &new->writer;
 
     SP_TRY(start_row(new, recording, source_name));
-    SP_TRY(sp_store_recall(context->store, SP_TABLE_RUNS, 0, restore_row, new));
+    SP_TRY(sp_store_select(context->store, SP_TABLE_RUNS, "WHERE recording_id = ?3",
+                           (struct sp_sql_parameters){.text = new->row.recording_id}, restore_row,
+                           new));
     bool is_stored = new->row.run_id != 0;
     if (!is_stored)
         new->row.run_id = ++context->last_ids.run;
@@ -289,8 +300,15 @@ static struct sp_error *take_task_record(struct sp_run *run, const struct sp_rec
         SP_TRY(sp_waits_end_thread(&run->waits, thread, record->time_ns));
         SP_TRY(sp_regions_end_thread(&run->regions, thread, record->time_ns));
     }
+    SP_TRY(sp_stored_tasks_read_for(&run->stored_tasks, record));
     SP_TRY(sp_tasks_apply(&run->tasks, record));
     return sp_tasks_write_former_names(&run->tasks, &run->writer);
+}
+
+static struct sp_error *take_label(struct sp_run *run, const struct sp_label_record *label)
+{
+    const struct sp_label_row row = {run->row.run_id, label->key, label->value};
+    return sp_write_row(&run->writer, &row);
 }
 
 static struct sp_error *take_gap(struct sp_run *run, const struct sp_record *record)
@@ -328,9 +346,7 @@ struct sp_error *sp_run_take(struct sp_run *run, const struct sp_record *record)
     case SP_RECORD_RUN:
         return describe(run, &record->run);
     case SP_RECORD_LABEL:
-        return sp_write_row(
-            &run->writer, SP_TABLE_LABELS,
-            &(struct sp_label_row){run->row.run_id, record->label.key, record->label.value});
+        return take_label(run, &record->label);
     case SP_RECORD_EVENT:
         return declare_event(run, &record->event);
     case SP_RECORD_GAP:
@@ -382,6 +398,7 @@ struct sp_error *sp_run_begin_segment(struct sp_run *run, const struct sp_record
                               .precedes_stored = run->last_segment > (int64_t)recording->segment};
     /* What is open belongs to the later segment then, and cannot be joined to this one. */
     if (run->segment.precedes_stored) {
+        SP_TRY(sp_stored_tasks_read_rest(&run->stored_tasks));
         SP_TRY(write_what_is_open(run));
         sp_regions_free(&run->regions);
         sp_allocations_free(&run->allocations);
@@ -403,7 +420,7 @@ static struct sp_error *write_segment(struct sp_run *run, uint64_t position)
     struct sp_segment_row *row = &run->segment.row;
     row->position = (int64_t)(position & INT64_MAX);
     row->end_ns = sp_run_time(&run->writer, run->segment.latest_ns);
-    return sp_write_row(&run->writer, SP_TABLE_SEGMENTS, row);
+    return sp_write_row(&run->writer, row);
 }
 
 struct sp_error *sp_run_end_segment(struct sp_run *run, uint64_t position,
@@ -449,5 +466,5 @@ struct sp_error *sp_run_write_state(struct sp_run *run, uint64_t position)
         SP_TRY(write_segment(run, position));
     SP_TRY(write_what_is_open(run));
     SP_TRY(sp_tasks_write_rows(&run->tasks, &run->writer));
-    return sp_write_row(&run->writer, SP_TABLE_RUNS, &run->row);
+    return sp_write_row(&run->writer, &run->row);
 }

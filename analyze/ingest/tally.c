@@ -53,8 +53,8 @@ struct sp_error *sp_tally_add(struct sp_tally *tally, const struct sp_stack_find
         SP_TRY(sp_vector_resize(&tally->place_by_stack, stack->stack_id + 1));
     uint32_t *place = &tally->place_by_stack.items[stack->stack_id];
     if (!*place) {
-        SP_TRY(
-            sp_vector_push(&tally->stacks, (struct sp_stack_weight){.stack_id = stack->stack_id}));
+        SP_TRY(sp_vector_push(&tally->stacks,
+                              (struct sp_weighted_stack){.stack_id = stack->stack_id}));
         *place = (uint32_t)tally->stacks.count;
     }
     tally->stacks.items[*place - 1].weight += weight;
@@ -66,15 +66,6 @@ void sp_tallies_end_run(struct sp_tallies *tallies)
 {
     SP_FOR_EACH (tally, &tallies->all)
         sp_vector_free(&(*tally)->place_by_stack);
-}
-
-const struct sp_catalog_function *sp_leaf_function(const struct sp_catalog *catalog,
-                                                   uint32_t stack_id)
-{
-    size_t count;
-    uint32_t location_id = sp_catalog_stack_locations(catalog, stack_id, &count)[0];
-    uint32_t frame_id = catalog->spans.items[location_id - 1].first_id;
-    return &catalog->function_facts.items[catalog->frames.items[frame_id - 1].function_id - 1];
 }
 
 static void empty(struct sp_tally *tally)
@@ -90,20 +81,18 @@ static void empty(struct sp_tally *tally)
     tally->is_stored = true;
 }
 
-struct sp_error *sp_tallies_store(struct sp_tallies *tallies, const struct sp_catalog *catalog)
+struct sp_error *sp_tallies_store(struct sp_tallies *tallies, struct sp_catalog *catalog)
 {
-    SP_AUTO(sp_totals_destroy) struct sp_totals *totals = NULL;
-    SP_TRY(sp_totals_create(catalog, &totals));
     SP_FOR_EACH (entry, &tallies->all) {
         struct sp_tally *tally = *entry;
         if (tally->is_stored && !tally->stacks.count)
             continue;
         SP_FOR_EACH (stack, &tally->stacks)
-            if (sp_leaf_function(catalog, stack->stack_id)->unnamed)
+            if (sp_catalog_leaf_is_unnamed(catalog, stack->stack_id))
                 tally->row.unnamed_samples += (int64_t)stack->samples;
-        SP_TRY(sp_store_add(catalog->store, SP_TABLE_EVENTS, &tally->row));
-        SP_TRY(
-            sp_totals_store(totals, tally->row.event_id, tally->stacks.items, tally->stacks.count));
+        SP_TRY(sp_store_add(catalog->store, &tally->row));
+        SP_TRY(sp_catalog_store_totals(catalog, tally->row.event_id, tally->stacks.items,
+                                       tally->stacks.count));
         empty(tally);
     }
     return NULL;

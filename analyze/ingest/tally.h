@@ -2,7 +2,7 @@
  * the weight of each stack, from which the totals are worked out. */
 #pragma once
 
-#include "analyze/store/totals.h"
+#include "analyze/store/catalog.h"
 #include "analyze/unwind/unwinder.h"
 
 /* A sample's stack, and how it was found. */
@@ -19,7 +19,7 @@ struct sp_tally {
     int64_t all_weight;
     bool is_stored;
     SP_VECTOR(uint32_t) place_by_stack; /* in `stacks`, plus 1; only while its run is read */
-    SP_VECTOR(struct sp_stack_weight) stacks;
+    SP_VECTOR(struct sp_weighted_stack) stacks;
 };
 
 /* Zeroed, it is empty. */
@@ -45,8 +45,4 @@ void sp_tallies_end_run(struct sp_tallies *tallies);
 
 /* Adds them to the stored events and totals, and empties them. Every location is named by now. */
 SP_MUST_CHECK struct sp_error *sp_tallies_store(struct sp_tallies *tallies,
-                                                const struct sp_catalog *catalog);
-
-/* The function in which a stack ends. */
-const struct sp_catalog_function *sp_leaf_function(const struct sp_catalog *catalog,
-                                                   uint32_t stack_id);
+                                                struct sp_catalog *catalog);

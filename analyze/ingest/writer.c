@@ -8,7 +8,7 @@ struct sp_error *sp_write_note(const struct sp_run_writer *writer,
                                const struct sp_note_record *note)
 {
     const struct sp_diagnostic_row row = sp_row_of_note(writer->run_id, note);
-    return sp_write_row(writer, SP_TABLE_DIAGNOSTICS, &row);
+    return sp_write_row(writer, &row);
 }
 
 struct sp_error *sp_write_gap(const struct sp_run_writer *writer, const struct sp_record *record)
@@ -48,5 +48,5 @@ struct sp_error *sp_write_gap(const struct sp_run_writer *writer, const struct s
                                    .end_ns = sp_run_time(writer, record->time_ns),
                                    .reason = reasons[reason].reason,
                                    .samples = sp_null_if_zero((int64_t)note.samples)};
-    return sp_write_row(writer, SP_TABLE_GAPS, &row);
+    return sp_write_row(writer, &row);
 }

@@ -25,8 +25,9 @@ static inline int64_t sp_run_time(const struct sp_run_writer *writer, uint64_t t
     return (int64_t)SP_MIN(time_ns - writer->origin_ns, INT64_MAX / 2);
 }
 
-SP_MUST_CHECK static inline struct sp_error *sp_write_row(const struct sp_run_writer *writer,
-                                                          enum sp_table table, const void *row)
+#define sp_write_row(writer, row) sp_write_row_to(writer, SP_TABLE_OF(row), row)
+SP_MUST_CHECK static inline struct sp_error *
+sp_write_row_to(const struct sp_run_writer *writer, enum sp_store_table table, const void *row)
 {
     return sp_batch_queue_add_row(writer->queue, table, row);
 }

@@ -205,6 +205,16 @@ bool sp_tasks_knows_process(const struct sp_tasks *tasks, uint32_t pid)
     return known_process(tasks, pid) != NULL;
 }
 
+bool sp_tasks_has_restated(const struct sp_tasks *tasks, const struct sp_record *record)
+{
+    uint64_t start_ns = record->task.start_ns;
+    if (record->type == SP_RECORD_LIVE_PROCESS)
+        return sp_map_find(&tasks->process_by_start, start_key(0, record->pid, start_ns)) != NULL;
+    const struct sp_process *process = known_process(tasks, record->pid);
+    return process && sp_map_find(&tasks->thread_by_start,
+                                  start_key((uint64_t)process->id, record->tid, start_ns));
+}
+
 /* It never counts as running, and holds no tid. */
 struct sp_error *sp_tasks_unknown_thread(struct sp_tasks *tasks, struct sp_process *process,
                                          uint64_t end_ns, struct sp_thread **thread)

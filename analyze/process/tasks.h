@@ -112,6 +112,9 @@ struct sp_thread *sp_tasks_last_thread(const struct sp_tasks *tasks,
 /* Whether the process is known for sure, and so has a name. */
 bool sp_tasks_knows_process(const struct sp_tasks *tasks, uint32_t pid);
 
+/* Whether the task of a LIVE_PROCESS or LIVE_THREAD record is among them, running or not. */
+bool sp_tasks_has_restated(const struct sp_tasks *tasks, const struct sp_record *record);
+
 /* For time until `end_ns` of which only the process is known: a thread "[unknown]" with tid 0. */
 SP_MUST_CHECK struct sp_error *sp_tasks_unknown_thread(struct sp_tasks *tasks,
                                                        struct sp_process *process, uint64_t end_ns,

@@ -1,11 +1,18 @@
 /* Gives one id to each distinct module, function, frame and stack, across all runs of a database.
  *
  * A location is an address in a module. Stacks are made of locations, so a sample has its stack's
- * id before anything is named. Ids start at 1, and 0 stands for none. */
+ * id before anything is named. Ids start at 1, and 0 stands for none. A location's id is this
+ * catalog's own; the others are the database's.
+ *
+ * It holds only what it has been asked for. Whatever it meets for the first time, it looks for
+ * among the rows that the database had at the start (digests.h). */
 #pragma once
 
-#include "analyze/store/store.h"
+#include "analyze/store/digests.h"
+#include "analyze/store/stack_text.h"
 #include "formats/base/interner.h"
+#include "formats/base/map.h"
+#include "formats/profile/summation.h"
 
 enum sp_frame_kind {
     SP_FRAME_USER,
@@ -26,35 +33,51 @@ struct sp_frame_names {
     bool unnamed;
 };
 
-struct sp_catalog_frame {
-    uint32_t function_id, file_id, line;
-    uint32_t location_id;
+/* The rows of one table that have been asked for. */
+struct sp_catalog_table {
+    struct sp_interner keys;
+    SP_VECTOR(uint32_t) ids; /* of each key */
+    struct sp_digests digests;
 };
 
+/* A location's frames, innermost first. The last is not inlined. */
 struct sp_frame_span {
-    uint32_t first_id, count; /* innermost first; the last is not inlined */
+    uint32_t first_index; /* among the catalog's own */
+    uint32_t first_id, count;
 };
 
-struct sp_catalog_function {
-    uint32_t module_id;
-    bool unnamed;
+struct sp_location_facts {
+    bool is_new; /* it was not stored at the start */
+    bool is_unnamed;
 };
 
-/* Zeroed but for `store`, it is empty. The vectors are indexed by id minus 1. */
+/* Zeroed but for `store`, it can be opened. Its other fields are catalog.c's. */
 struct sp_catalog {
     struct sp_store *store;
-    struct sp_interner modules, files, symbols, functions, locations, stacks;
-    SP_VECTOR(struct sp_catalog_function) function_facts;
-    SP_VECTOR(struct sp_catalog_frame) frames;
+    struct sp_catalog_table modules, files, symbols, functions;
+
+    struct sp_interner locations;
     SP_VECTOR(struct sp_frame_span) spans; /* of each location; empty until it is named */
-    size_t stored_stacks;
-    struct sp_buffer key;
+    SP_VECTOR(struct sp_location_facts) location_facts;
+    SP_VECTOR(struct sp_spelled_frame) spelled_frames;
+    SP_VECTOR(struct sp_summed_frame) summed_frames;
+    struct sp_digests frame_digests;
+
+    struct sp_catalog_table stacks;
+    struct sp_map key_of_stored_stack;
+    SP_VECTOR(uint32_t) key_of_new_stack;
+    int64_t depth_count;
+
+    struct sp_buffer key, stored_key;
+    sp_frame_list frame_indexes, frame_ids, stored_frame_ids;
+    struct sp_bytes listed_key; /* of the stack that is in the first two lists */
+    struct sp_stack_speller speller;
+    struct sp_summation *summation;
 };
 
+/* Call it first. */
+SP_MUST_CHECK struct sp_error *sp_catalog_open(struct sp_catalog *catalog);
 void sp_catalog_free(struct sp_catalog *catalog);
-
-/* Reads back what the database holds. Call it first. */
-SP_MUST_CHECK struct sp_error *sp_catalog_recall(struct sp_catalog *catalog);
 
 /* Modules with one `identity` are one. `module_id` is ignored. */
 SP_MUST_CHECK struct sp_error *sp_catalog_module(struct sp_catalog *catalog,
@@ -64,6 +87,7 @@ SP_MUST_CHECK struct sp_error *sp_catalog_module(struct sp_catalog *catalog,
 SP_MUST_CHECK struct sp_error *sp_catalog_location(struct sp_catalog *catalog,
                                                    const struct sp_location *location, uint32_t *id,
                                                    bool *is_new);
+
 SP_MUST_CHECK struct sp_error *sp_catalog_name(struct sp_catalog *catalog, uint32_t location_id,
                                                const struct sp_frame_names *frames, size_t count);
 /* The same, but the database gets `stored` in the location's place. No other may equal it. */
@@ -80,24 +104,23 @@ SP_MUST_CHECK struct sp_error *sp_catalog_stack(struct sp_catalog *catalog,
 /* Writes the stacks that are new. */
 SP_MUST_CHECK struct sp_error *sp_catalog_store_stacks(struct sp_catalog *catalog);
 
-static inline const uint32_t *sp_catalog_stack_locations(const struct sp_catalog *catalog,
-                                                         uint32_t stack_id, size_t *count)
-{
-    const struct sp_bytes *key = &catalog->stacks.keys.items[stack_id - 1];
-    *count = key->size / sizeof(uint32_t);
-    return (const uint32_t *)key->data;
-}
+struct sp_weighted_stack {
+    uint32_t stack_id;
+    uint64_t weight, samples;
+};
+
+/* Adds to the event's rows in the four tables of totals. The stacks have been stored. */
+SP_MUST_CHECK struct sp_error *sp_catalog_store_totals(struct sp_catalog *catalog, int64_t event_id,
+                                                       const struct sp_weighted_stack *stacks,
+                                                       size_t count);
+
+/* These take the id of a stack that sp_catalog_stack has given. */
+const uint32_t *sp_catalog_stack_locations(const struct sp_catalog *catalog, uint32_t stack_id,
+                                           size_t *count);
+bool sp_catalog_leaf_is_unnamed(const struct sp_catalog *catalog, uint32_t stack_id);
 
 static inline const struct sp_location *sp_catalog_location_of(const struct sp_catalog *catalog,
                                                                uint32_t location_id)
 {
     return (const struct sp_location *)catalog->locations.keys.items[location_id - 1].data;
 }
-
-/* For the catalog's own files: the ids of these, and whether they are new. Nothing is written. */
-SP_MUST_CHECK struct sp_error *sp_catalog_intern_text(struct sp_catalog *catalog,
-                                                      struct sp_interner *texts, const char *text,
-                                                      uint32_t *id, bool *is_new);
-SP_MUST_CHECK struct sp_error *sp_catalog_intern_function(struct sp_catalog *catalog,
-                                                          const struct sp_function_row *function,
-                                                          uint32_t *id, bool *is_new);

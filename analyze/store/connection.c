@@ -1,5 +1,7 @@
 #include "analyze/store/connection.h"
 
+#include <assert.h>
+#include <endian.h>
 #include <errno.h>
 
 #include "analyze/store/sqlite_file.h"
@@ -84,8 +86,11 @@ struct sp_error *sp_connection_open(struct sp_connection *connection, const char
 struct sp_error *sp_connection_open_staged(struct sp_connection *connection, const char *path)
 {
     SP_TRY(open_file(connection, path));
+    connection->is_staged = true;
+    _Static_assert(SP_STAGED_PAGE_SIZE == 16384, "the pragma says so");
     return sp_connection_run(connection,
-                             "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF;"
+                             "PRAGMA page_size = 16384; PRAGMA auto_vacuum = NONE;"
+                             "PRAGMA journal_mode = OFF;"
                              "PRAGMA synchronous = OFF; PRAGMA cache_size = -4096",
                              0, NULL);
 }
@@ -107,8 +112,73 @@ static struct sp_error *check_write(const struct sp_connection *connection, int 
     return sp_connection_check(connection, result);
 }
 
+/* Places in the file's header, and the page that SQLite keeps free for its locks. */
+enum {
+    HEADER_SIZE = 100,
+    RESERVED_SPACE_OFFSET = 20,
+    CHANGE_COUNTER_OFFSET = 24,
+    PAGE_COUNT_OFFSET = 28,
+    PAGE_COUNT_VALID_FOR_OFFSET = 92,
+    LOCK_PAGE = (1 << 30) / SP_STAGED_PAGE_SIZE + 1,
+};
+
+static struct sp_error *begin_raw_writing(struct sp_connection *connection)
+{
+    assert(connection->is_staged);
+    if (connection->raw_file)
+        return NULL;
+    SP_TRY(sp_connection_commit(connection));
+    int64_t page_count;
+    SP_TRY(sp_connection_run(connection, "PRAGMA page_count", 0, &page_count));
+    connection->page_count = (uint32_t)page_count;
+    return sp_connection_check(connection, sqlite3_file_control(connection->handle, "main",
+                                                                SQLITE_FCNTL_FILE_POINTER,
+                                                                (void *)&connection->raw_file));
+}
+
+/* To SQLite it is as if another process had written: a new change counter empties its cache. */
+static struct sp_error *end_raw_writing(struct sp_connection *connection)
+{
+    if (!connection->raw_file)
+        return NULL;
+    sqlite3_file *file = SP_TAKE(connection->raw_file);
+    uint32_t header[HEADER_SIZE / sizeof(uint32_t)];
+    errno = 0;
+    SP_TRY(check_write(connection, file->pMethods->xRead(file, header, sizeof header, 0)));
+    if (((const uint8_t *)header)[RESERVED_SPACE_OFFSET])
+        return sp_error_new("this build of SQLite reserves part of each page, as for encryption");
+    uint32_t *change_counter = &header[CHANGE_COUNTER_OFFSET / sizeof *header];
+    *change_counter = htobe32(be32toh(*change_counter) + 1);
+    header[PAGE_COUNT_VALID_FOR_OFFSET / sizeof *header] = *change_counter;
+    header[PAGE_COUNT_OFFSET / sizeof *header] = htobe32(connection->page_count);
+    SP_TRY(check_write(connection, file->pMethods->xWrite(file, header, sizeof header, 0)));
+    return sp_connection_begin(connection);
+}
+
+struct sp_error *sp_connection_replace_page(struct sp_connection *connection, const uint8_t *page,
+                                            uint32_t number)
+{
+    SP_TRY(begin_raw_writing(connection));
+    sqlite3_file *file = connection->raw_file;
+    int64_t offset = ((int64_t)number - 1) * SP_STAGED_PAGE_SIZE;
+    errno = 0;
+    return check_write(connection, file->pMethods->xWrite(file, page, SP_STAGED_PAGE_SIZE, offset));
+}
+
+struct sp_error *sp_connection_add_page(struct sp_connection *connection, const uint8_t *page,
+                                        uint32_t *number)
+{
+    SP_TRY(begin_raw_writing(connection));
+    connection->page_count++;
+    if (connection->page_count == LOCK_PAGE)
+        connection->page_count++;
+    *number = connection->page_count;
+    return sp_connection_replace_page(connection, page, *number);
+}
+
 struct sp_error *sp_connection_prepare_commit(struct sp_connection *connection)
 {
+    SP_TRY(end_raw_writing(connection));
     connection->waited_ms = 0;
     errno = 0;
     return check_write(connection, sqlite3_db_cacheflush(connection->handle));
@@ -116,6 +186,7 @@ struct sp_error *sp_connection_prepare_commit(struct sp_connection *connection)
 
 struct sp_error *sp_connection_commit(struct sp_connection *connection)
 {
+    SP_TRY(end_raw_writing(connection));
     connection->waited_ms = 0;
     errno = 0;
     SP_TRY(check_write(connection, sqlite3_exec(connection->handle, "COMMIT", NULL, NULL, NULL)));
@@ -126,8 +197,9 @@ struct sp_error *sp_connection_commit(struct sp_connection *connection)
 void sp_connection_close(struct sp_connection *connection)
 {
     for (int table = 0; table < SP_TABLE_COUNT; table++) {
-        sqlite3_finalize(connection->inserts[table].one_row);
-        sqlite3_finalize(connection->inserts[table].many_rows);
+        sqlite3_finalize(connection->statements[table].one_row);
+        sqlite3_finalize(connection->statements[table].many_rows);
+        sqlite3_finalize(connection->statements[table].fetch);
     }
     /* After a failed write, SQLite applies its journal only when the file is next read. */
     if (connection->uncommitted) {
@@ -154,6 +226,7 @@ static void bind_parameters(sqlite3_stmt *statement, struct sp_sql_parameters pa
 static struct sp_error *prepare(struct sp_connection *connection, const char **sql,
                                 sqlite3_stmt **statement)
 {
+    SP_TRY(end_raw_writing(connection));
     return sp_connection_check(connection,
                                sqlite3_prepare_v2(connection->handle, *sql, -1, statement, sql));
 }
@@ -187,75 +260,151 @@ struct sp_error *sp_connection_run_with(struct sp_connection *connection, const 
     return run_script(connection, sql, parameters, NULL);
 }
 
+static struct sp_error *prepare_built(struct sp_connection *connection, struct sp_buffer *sql,
+                                      sqlite3_stmt **statement)
+{
+    const char *text = sp_buffer_string(sql);
+    SP_TRY_ALLOC(text);
+    return prepare(connection, &text, statement);
+}
+
 static struct sp_error *prepare_insert(struct sp_connection *connection,
                                        const struct sp_table_definition *table, size_t row_count,
                                        sqlite3_stmt **statement)
 {
     SP_AUTO_BUFFER struct sp_buffer sql = {0};
-    sp_buffer_printf(&sql, "%s INTO %s VALUES", table->verb, table->name);
+    sp_buffer_printf(&sql, "%s INTO %s (%s", table->verb, table->name, table->columns[0].name);
+    for (size_t i = 1; i < table->column_count; i++)
+        sp_buffer_printf(&sql, ",%s", table->columns[i].name);
     for (size_t row = 0; row < row_count; row++) {
-        for (const char *type = table->types; *type; type++)
-            sp_buffer_text(&sql, type > table->types ? ",?" : row ? ",(?" : "(?");
-        sp_buffer_byte(&sql, ')');
+        sp_buffer_text(&sql, row == 0 ? ") VALUES (?" : "),(?");
+        for (size_t i = 1; i < table->column_count; i++)
+            sp_buffer_text(&sql, ",?");
     }
-    sp_buffer_text(&sql, table->on_conflict);
-    const char *text = sp_buffer_string(&sql);
-    SP_TRY_ALLOC(text);
-    return prepare(connection, &text, statement);
+    sp_buffer_printf(&sql, ")%s", table->on_conflict);
+    return prepare_built(connection, &sql, statement);
 }
 
-static inline int bind(sqlite3_stmt *statement, int index, char type, union sp_value value)
+static int bind_column(sqlite3_stmt *statement, int index, const void *row,
+                       const struct sp_column_definition *column)
 {
-    if (type == 'i' ? value.integer == SP_NULL : !value.text)
+    if (column->type == SP_COLUMN_TEXT)
+        return sqlite3_bind_text(statement, index, *sp_text_in(row, column), -1, SQLITE_STATIC);
+    if (column->type == SP_COLUMN_BLOB) {
+        const struct sp_bytes *blob = sp_blob_in(row, column);
+        return sqlite3_bind_blob64(statement, index, blob->data, blob->size, SQLITE_STATIC);
+    }
+    int64_t value = *sp_integer_in(row, column);
+    if (value == SP_NULL)
         return sqlite3_bind_null(statement, index);
-    if (type == 'i')
-        return sqlite3_bind_int64(statement, index, value.integer);
-    return type == 't' ? sqlite3_bind_text(statement, index, value.text, -1, SQLITE_STATIC)
-                       : sqlite3_bind_blob64(statement, index, value.text, strlen(value.text),
-                                             SQLITE_STATIC);
+    return sqlite3_bind_int64(statement, index, value);
 }
 
-struct sp_error *sp_connection_insert(struct sp_connection *connection, enum sp_table table,
-                                      const union sp_value *values, size_t row_count)
+/* The statement is one for this many rows. */
+static struct sp_error *insert_rows(struct sp_connection *connection,
+                                    const struct sp_table_definition *table, const char *rows,
+                                    size_t row_count, sqlite3_stmt **statement)
 {
-    const struct sp_table_definition *definition = &sp_tables[table];
-    while (row_count) {
-        size_t rows = row_count >= ROWS_AT_ONCE ? ROWS_AT_ONCE : 1;
-        sqlite3_stmt **statement =
-            rows > 1 ? &connection->inserts[table].many_rows : &connection->inserts[table].one_row;
-        if (!*statement)
-            SP_TRY(prepare_insert(connection, definition, rows, statement));
-        int result = SQLITE_OK, index = 0;
-        for (size_t row = 0; row < rows; row++)
-            for (const char *type = definition->types; *type && result == SQLITE_OK; type++)
-                result = bind(*statement, ++index, *type, *values++);
-        SP_TRY(sp_connection_check(connection, result));
-        SP_TRY(sp_connection_check(connection, sqlite3_step(*statement)));
-        sqlite3_reset(*statement);
-        row_count -= rows;
+    if (!*statement)
+        SP_TRY(prepare_insert(connection, table, row_count, statement));
+    int index = 1;
+    for (size_t row = 0; row < row_count; row++) {
+        for (size_t i = 0; i < table->column_count; i++) {
+            int result =
+                bind_column(*statement, index, rows + row * table->row_size, &table->columns[i]);
+            if (result != SQLITE_OK)
+                return sp_connection_check(connection, result);
+            index++;
+        }
+    }
+    SP_TRY(sp_connection_check(connection, sqlite3_step(*statement)));
+    sqlite3_reset(*statement);
+    return NULL;
+}
+
+struct sp_error *sp_connection_insert(struct sp_connection *connection, enum sp_store_table table,
+                                      const void *rows, size_t row_count)
+{
+    const struct sp_table_definition *definition = &sp_table_definitions[table];
+    SP_TRY(end_raw_writing(connection));
+    size_t done = 0;
+    for (; row_count - done >= ROWS_AT_ONCE; done += ROWS_AT_ONCE)
+        SP_TRY(insert_rows(connection, definition, (const char *)rows + done * definition->row_size,
+                           ROWS_AT_ONCE, &connection->statements[table].many_rows));
+    for (; done < row_count; done++)
+        SP_TRY(insert_rows(connection, definition, (const char *)rows + done * definition->row_size,
+                           1, &connection->statements[table].one_row));
+    return NULL;
+}
+
+static struct sp_error *prepare_select(struct sp_connection *connection,
+                                       const struct sp_table_definition *table, const char *clauses,
+                                       sqlite3_stmt **statement)
+{
+    SP_AUTO_BUFFER struct sp_buffer sql = {0};
+    for (size_t i = 0; i < table->column_count; i++)
+        sp_buffer_printf(&sql, "%s %s.%s", i == 0 ? "SELECT" : ",", table->name,
+                         table->columns[i].name);
+    sp_buffer_printf(&sql, " FROM %s %s", table->name, clauses);
+    return prepare_built(connection, &sql, statement);
+}
+
+static struct sp_error *read_column(sqlite3_stmt *statement, int index, void *row,
+                                    const struct sp_column_definition *column)
+{
+    bool is_null = sqlite3_column_type(statement, index) == SQLITE_NULL;
+    if (column->type == SP_COLUMN_INTEGER) {
+        *sp_integer_in(row, column) = is_null ? SP_NULL : sqlite3_column_int64(statement, index);
+    } else if (column->type == SP_COLUMN_TEXT) {
+        const char *text = (const char *)sqlite3_column_text(statement, index);
+        SP_TRY_ALLOC(text || is_null);
+        *sp_text_in(row, column) = text;
+    } else {
+        struct sp_bytes *blob = sp_blob_in(row, column);
+        blob->data = sqlite3_column_blob(statement, index);
+        blob->size = (size_t)sqlite3_column_bytes(statement, index);
+        SP_TRY_ALLOC(blob->data || !blob->size);
     }
     return NULL;
 }
 
-struct sp_error *sp_connection_select(struct sp_connection *connection, enum sp_table table,
-                                      const char *sql, struct sp_sql_parameters parameters,
-                                      sp_recall_visitor *visit, void *context)
+static struct sp_error *visit_rows(struct sp_connection *connection,
+                                   const struct sp_table_definition *table, sqlite3_stmt *statement,
+                                   sp_stored_row_visitor *visit, void *context)
 {
-    const char *types = sp_tables[table].types;
-    SP_AUTO(sqlite3_finalize) sqlite3_stmt *statement = NULL;
-    SP_TRY(prepare(connection, &sql, &statement));
-    bind_parameters(statement, parameters);
-    int result;
-    while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
-        union sp_value row[SP_MOST_COLUMNS];
-        for (int column = 0; types[column]; column++) {
-            bool is_null = sqlite3_column_type(statement, column) == SQLITE_NULL;
-            if (types[column] == 'i')
-                row[column].integer = is_null ? SP_NULL : sqlite3_column_int64(statement, column);
-            else if (!(row[column].text = (const char *)sqlite3_column_text(statement, column)))
-                SP_TRY_ALLOC(is_null);
-        }
+    SP_AUTO_FREE void *row = malloc(table->row_size);
+    SP_TRY_ALLOC(row);
+    for (;;) {
+        int result = sqlite3_step(statement);
+        if (result != SQLITE_ROW)
+            return sp_connection_check(connection, result);
+        for (size_t i = 0; i < table->column_count; i++)
+            SP_TRY(read_column(statement, (int)i, row, &table->columns[i]));
         SP_TRY(visit(context, row));
     }
-    return sp_connection_check(connection, result);
+}
+
+struct sp_error *sp_connection_select(struct sp_connection *connection, enum sp_store_table table,
+                                      const char *clauses, struct sp_sql_parameters parameters,
+                                      sp_stored_row_visitor *visit, void *context)
+{
+    const struct sp_table_definition *definition = &sp_table_definitions[table];
+    SP_AUTO(sqlite3_finalize) sqlite3_stmt *statement = NULL;
+    SP_TRY(prepare_select(connection, definition, clauses, &statement));
+    bind_parameters(statement, parameters);
+    return visit_rows(connection, definition, statement, visit, context);
+}
+
+struct sp_error *sp_connection_fetch(struct sp_connection *connection, enum sp_store_table table,
+                                     int64_t id, sp_stored_row_visitor *visit, void *context)
+{
+    const struct sp_table_definition *definition = &sp_table_definitions[table];
+    sqlite3_stmt **statement = &connection->statements[table].fetch;
+    SP_TRY(end_raw_writing(connection));
+    if (!*statement)
+        SP_TRY(prepare_select(connection, definition, "WHERE rowid = ?1", statement));
+    sqlite3_bind_int64(*statement, 1, id);
+    struct sp_error *error = visit_rows(connection, definition, *statement, visit, context);
+    sqlite3_reset(*statement);
+    return error;
 }

@@ -10,23 +10,20 @@
 #include "analyze/store/rows.h"
 #include "formats/base/error.h"
 
-union sp_value {
-    int64_t integer;
-    const char *text;
-};
-
 enum {
-    SP_MOST_COLUMNS = 12
+    SP_STAGED_PAGE_SIZE = 16384
 };
 
 /* Zeroed, it is closed. It must not move while it is open. */
 struct sp_connection {
     sqlite3 *handle;
-    bool uncommitted;
+    bool is_staged, uncommitted;
     unsigned waited_ms; /* for locks, since the last begin or commit */
     struct {
-        sqlite3_stmt *one_row, *many_rows;
-    } inserts[SP_TABLE_COUNT];
+        sqlite3_stmt *one_row, *many_rows, *fetch;
+    } statements[SP_TABLE_COUNT];
+    sqlite3_file *raw_file; /* NULL except while pages are written to it */
+    uint32_t page_count;
 };
 
 /* Opens a database that others may be using, and that may be a stranger's: nothing in its schema
@@ -65,14 +62,28 @@ SP_MUST_CHECK struct sp_error *sp_connection_run_with(struct sp_connection *conn
                                                       const char *sql,
                                                       struct sp_sql_parameters parameters);
 
+/* `rows` is an array of the table's struct. */
 SP_MUST_CHECK struct sp_error *sp_connection_insert(struct sp_connection *connection,
-                                                    enum sp_table table,
-                                                    const union sp_value *values, size_t row_count);
+                                                    enum sp_store_table table, const void *rows,
+                                                    size_t row_count);
 
 /* Gets each row as the table's struct, whose text is valid during the call. */
-typedef struct sp_error *sp_recall_visitor(void *context, const void *row);
+typedef struct sp_error *sp_stored_row_visitor(void *context, const void *row);
 
+/* `clauses` is what follows FROM and the table's name. */
 SP_MUST_CHECK struct sp_error *sp_connection_select(struct sp_connection *connection,
-                                                    enum sp_table table, const char *sql,
+                                                    enum sp_store_table table, const char *clauses,
                                                     struct sp_sql_parameters parameters,
-                                                    sp_recall_visitor *visit, void *context);
+                                                    sp_stored_row_visitor *visit, void *context);
+
+/* Visits the row with this id, if there is one. */
+SP_MUST_CHECK struct sp_error *sp_connection_fetch(struct sp_connection *connection,
+                                                   enum sp_store_table table, int64_t id,
+                                                   sp_stored_row_visitor *visit, void *context);
+
+/* These two write a page of a staged file behind SQLite's back. SQLite's own changes are committed
+ * first, and it reads the file anew when it is next used. */
+SP_MUST_CHECK struct sp_error *sp_connection_add_page(struct sp_connection *connection,
+                                                      const uint8_t *page, uint32_t *number);
+SP_MUST_CHECK struct sp_error *sp_connection_replace_page(struct sp_connection *connection,
+                                                          const uint8_t *page, uint32_t number);

@@ -1,10 +1,10 @@
-/* The private tables of schema/tables.sql, each as a struct of 8-byte fields in column order. */
+/* The private tables of schema/tables.sql, each as a struct whose fields are its columns. The
+ * compiler takes a column's name, place and type from its field, and a row's table from its type.
+ */
 #pragma once
 
-#include <stdint.h>
-
 #include "formats/base/arena.h"
-#include "formats/base/error.h"
+#include "formats/base/buffer.h"
 
 /* For an integer. Text is NULL by a null pointer. */
 #define SP_NULL INT64_MIN
@@ -13,47 +13,6 @@ static inline int64_t sp_null_if_zero(int64_t value)
 {
     return value ? value : SP_NULL;
 }
-
-enum sp_table {
-    SP_TABLE_RUNS,
-    SP_TABLE_SEGMENTS,
-    SP_TABLE_LABELS,
-    SP_TABLE_EVENTS,
-    SP_TABLE_PROCESSES,
-    SP_TABLE_THREADS,
-    SP_TABLE_FORMER_THREAD_NAMES,
-    SP_TABLE_MODULES,
-    SP_TABLE_FILES,
-    SP_TABLE_FUNCTIONS,
-    SP_TABLE_SYMBOLS,
-    SP_TABLE_FRAMES,
-    SP_TABLE_STACKS,
-    SP_TABLE_DEPTHS,
-    SP_TABLE_SAMPLES,
-    SP_TABLE_FUNCTION_TOTALS,
-    SP_TABLE_OUTER_FUNCTION_TOTALS,
-    SP_TABLE_LINE_TOTALS,
-    SP_TABLE_CALL_EDGES,
-    SP_TABLE_DIAGNOSTICS,
-    SP_TABLE_DIAGNOSTIC_EVENTS,
-    SP_TABLE_GAPS,
-    SP_TABLE_ALLOCATIONS,
-    SP_TABLE_REGIONS,
-    SP_TABLE_COUNT,
-};
-
-struct sp_table_definition {
-    const char *name;
-    const char *types; /* a letter for each column: integer, text, or digits for a blob */
-    const char *verb, *on_conflict;
-    const char *recall; /* what an appending analysis reads back; ?1 is the run */
-};
-
-extern const struct sp_table_definition sp_tables[SP_TABLE_COUNT];
-
-/* `row` is the table's struct. The copy and its text are in the arena. */
-SP_MUST_CHECK struct sp_error *sp_copy_row(enum sp_table table, const void *row,
-                                           struct sp_arena *arena, const void **copy);
 
 struct sp_run_row {
     int64_t run_id;
@@ -101,10 +60,14 @@ struct sp_module_row {
     int64_t mtime_ns;
 };
 
-/* A file or a symbol. */
-struct sp_name_row {
-    int64_t id;
-    const char *name;
+struct sp_file_row {
+    int64_t file_id;
+    const char *file;
+};
+
+struct sp_symbol_row {
+    int64_t symbol_id;
+    const char *symbol;
 };
 
 struct sp_function_row {
@@ -120,7 +83,17 @@ struct sp_frame_row {
 
 struct sp_stack_row {
     int64_t stack_id, leaf_frame_id, frame_count, width;
-    const char *frames;
+    struct sp_bytes frames;
+};
+
+struct sp_depth_row {
+    int64_t depth;
+};
+
+struct sp_digests_row {
+    const char *source;
+    int64_t first_id;
+    struct sp_bytes digests;
 };
 
 struct sp_sample_row {
@@ -128,23 +101,24 @@ struct sp_sample_row {
         region_id;
 };
 
-struct sp_costs {
-    uint64_t self, total, self_samples, total_samples;
-};
-
 struct sp_function_total_row {
     int64_t event_id, function_id;
-    struct sp_costs costs;
+    int64_t self, total, self_samples, total_samples;
+};
+
+struct sp_outer_function_total_row {
+    int64_t event_id, function_id;
+    int64_t self, total, self_samples, total_samples;
 };
 
 struct sp_line_total_row {
     int64_t event_id, function_id, file_id, line;
-    struct sp_costs costs;
+    int64_t self, total, self_samples, total_samples;
 };
 
 struct sp_call_edge_row {
     int64_t event_id, callee_id, caller_id;
-    uint64_t weight, samples;
+    int64_t weight, samples;
 };
 
 struct sp_diagnostic_row {
@@ -175,3 +149,109 @@ struct sp_region_row {
     const char *name, *path;
     int64_t depth, start_ns, end_ns;
 };
+
+enum sp_store_table {
+    SP_TABLE_RUNS,
+    SP_TABLE_SEGMENTS,
+    SP_TABLE_LABELS,
+    SP_TABLE_EVENTS,
+    SP_TABLE_PROCESSES,
+    SP_TABLE_THREADS,
+    SP_TABLE_FORMER_THREAD_NAMES,
+    SP_TABLE_MODULES,
+    SP_TABLE_FILES,
+    SP_TABLE_FUNCTIONS,
+    SP_TABLE_SYMBOLS,
+    SP_TABLE_FRAMES,
+    SP_TABLE_STACKS,
+    SP_TABLE_DEPTHS,
+    SP_TABLE_DIGESTS,
+    SP_TABLE_SAMPLES,
+    SP_TABLE_FUNCTION_TOTALS,
+    SP_TABLE_OUTER_FUNCTION_TOTALS,
+    SP_TABLE_LINE_TOTALS,
+    SP_TABLE_CALL_EDGES,
+    SP_TABLE_DIAGNOSTICS,
+    SP_TABLE_DIAGNOSTIC_EVENTS,
+    SP_TABLE_GAPS,
+    SP_TABLE_ALLOCATIONS,
+    SP_TABLE_REGIONS,
+    SP_TABLE_COUNT,
+};
+
+/* clang-format off */
+#define SP_TABLE_OF(row) _Generic(*(row), \
+    struct sp_run_row: SP_TABLE_RUNS, \
+    struct sp_segment_row: SP_TABLE_SEGMENTS, \
+    struct sp_label_row: SP_TABLE_LABELS, \
+    struct sp_event_row: SP_TABLE_EVENTS, \
+    struct sp_process_row: SP_TABLE_PROCESSES, \
+    struct sp_thread_row: SP_TABLE_THREADS, \
+    struct sp_former_thread_name_row: SP_TABLE_FORMER_THREAD_NAMES, \
+    struct sp_module_row: SP_TABLE_MODULES, \
+    struct sp_file_row: SP_TABLE_FILES, \
+    struct sp_function_row: SP_TABLE_FUNCTIONS, \
+    struct sp_symbol_row: SP_TABLE_SYMBOLS, \
+    struct sp_frame_row: SP_TABLE_FRAMES, \
+    struct sp_stack_row: SP_TABLE_STACKS, \
+    struct sp_depth_row: SP_TABLE_DEPTHS, \
+    struct sp_digests_row: SP_TABLE_DIGESTS, \
+    struct sp_sample_row: SP_TABLE_SAMPLES, \
+    struct sp_function_total_row: SP_TABLE_FUNCTION_TOTALS, \
+    struct sp_outer_function_total_row: SP_TABLE_OUTER_FUNCTION_TOTALS, \
+    struct sp_line_total_row: SP_TABLE_LINE_TOTALS, \
+    struct sp_call_edge_row: SP_TABLE_CALL_EDGES, \
+    struct sp_diagnostic_row: SP_TABLE_DIAGNOSTICS, \
+    struct sp_diagnostic_event_row: SP_TABLE_DIAGNOSTIC_EVENTS, \
+    struct sp_gap_row: SP_TABLE_GAPS, \
+    struct sp_allocation_row: SP_TABLE_ALLOCATIONS, \
+    struct sp_region_row: SP_TABLE_REGIONS)
+/* clang-format on */
+
+enum sp_column_type {
+    SP_COLUMN_INTEGER,
+    SP_COLUMN_TEXT,
+    SP_COLUMN_BLOB,
+};
+
+struct sp_column_definition {
+    const char *name;
+    size_t offset;
+    enum sp_column_type type;
+};
+
+struct sp_table_definition {
+    const char *name;
+    size_t row_size;
+    const struct sp_column_definition *columns;
+    size_t column_count;
+    const char *verb, *on_conflict;
+};
+
+extern const struct sp_table_definition sp_table_definitions[SP_TABLE_COUNT];
+
+/* A column's field in a row. Like strchr, these do not keep const. */
+static inline int64_t *sp_integer_in(const void *row, const struct sp_column_definition *column)
+{
+    return (int64_t *)((const char *)row + column->offset);
+}
+
+static inline const char **sp_text_in(const void *row, const struct sp_column_definition *column)
+{
+    return (const char **)((const char *)row + column->offset);
+}
+
+static inline struct sp_bytes *sp_blob_in(const void *row,
+                                          const struct sp_column_definition *column)
+{
+    return (struct sp_bytes *)((const char *)row + column->offset);
+}
+
+/* Has the row point at copies of its text and blobs, with the text made valid UTF-8. Their size is
+ * added to `*size`. */
+SP_MUST_CHECK struct sp_error *sp_copy_row_contents(enum sp_store_table table, void *row,
+                                                    struct sp_arena *arena, size_t *size);
+
+/* The same, for a copy of the row that is in the arena too. */
+SP_MUST_CHECK struct sp_error *sp_copy_row(enum sp_store_table table, const void *row,
+                                           struct sp_arena *arena, const void **copy);

@@ -3,56 +3,78 @@
 #include <assert.h>
 #include <stdio.h>
 
+#include "analyze/store/bulk_load.h"
 #include "analyze/store/migrate.h"
-#include "formats/base/arena.h"
 #include "formats/base/queue.h"
-#include "formats/base/text.h"
 #include "schema/schema.h"
 
 enum {
     BATCH_ROWS = 2048,
-    BATCH_TEXT_SIZE = 1 << 18,
-    BATCHES_AHEAD = 48
+    BATCH_CONTENTS_SIZE = 120000,
+    BATCHES_AHEAD = 32
 };
 
 /* Rows of one table, or else statements to run. */
 struct batch {
     const char *sql;
     struct sp_sql_parameters parameters;
-    enum sp_table table;
-    size_t row_count, text_size;
-    struct sp_arena text;
-    union sp_value values[];
+    enum sp_store_table table;
+    size_t row_count, contents_size;
+    struct sp_arena contents;
+    _Alignas(int64_t) char rows[];
 };
 
 struct sp_store {
-    struct sp_connection *connection;
     bool may_have_rows[SP_TABLE_COUNT];
     bool has_indexes;
     int64_t marked_run_id, marked_segment; /* the segment is SP_NULL unless one is retractable */
     struct batch *open_batches[SP_TABLE_COUNT];
-    uint8_t column_counts[SP_TABLE_COUNT];
-    bool has_text[SP_TABLE_COUNT];
 
     bool thread_wanted, thread_running;
     pthread_t thread;
     struct sp_queue queue;
     struct sp_error *thread_error;
+
+    /* While the thread runs, these are used under the lock. */
+    pthread_mutex_t lock;
+    struct sp_connection *connection;
+    struct sp_bulk_load *bulk_load; /* NULL unless the file is staged and was empty */
 };
 
 static void destroy_batch(struct batch *batch)
 {
     if (batch)
-        sp_arena_free(&batch->text);
+        sp_arena_free(&batch->contents);
     free(batch);
+}
+
+/* Lets SQL see every row that has been written. */
+static struct sp_error *settle(struct sp_store *store)
+{
+    return store->bulk_load ? sp_bulk_load_settle(store->bulk_load) : NULL;
+}
+
+static bool is_loaded_in_bulk(const struct sp_store *store, enum sp_store_table table)
+{
+    return store->bulk_load && sp_bulk_load_takes(store->bulk_load, table);
+}
+
+static struct sp_error *carry_out(struct sp_store *store, const struct batch *batch)
+{
+    if (batch->sql) {
+        SP_TRY(settle(store));
+        return sp_connection_run_with(store->connection, batch->sql, batch->parameters);
+    }
+    if (is_loaded_in_bulk(store, batch->table))
+        return sp_bulk_load_add(store->bulk_load, batch->table, batch->rows, batch->row_count);
+    return sp_connection_insert(store->connection, batch->table, batch->rows, batch->row_count);
 }
 
 static struct sp_error *write_batch(struct sp_store *store, struct batch *batch)
 {
-    struct sp_error *error =
-        batch->sql ? sp_connection_run_with(store->connection, batch->sql, batch->parameters)
-                   : sp_connection_insert(store->connection, batch->table, batch->values,
-                                          batch->row_count);
+    pthread_mutex_lock(&store->lock);
+    struct sp_error *error = carry_out(store, batch);
+    pthread_mutex_unlock(&store->lock);
     destroy_batch(batch);
     return error;
 }
@@ -60,13 +82,18 @@ static struct sp_error *write_batch(struct sp_store *store, struct batch *batch)
 static void *write_batches(void *argument)
 {
     struct sp_store *store = argument;
-    for (struct batch *batch; (batch = sp_queue_take(&store->queue));) {
-        if (store->thread_error)
+    for (;;) {
+        struct batch *batch = sp_queue_take(&store->queue);
+        if (!batch)
+            return NULL;
+        if (store->thread_error) {
             destroy_batch(batch);
-        else if ((store->thread_error = write_batch(store, batch)))
+            continue;
+        }
+        store->thread_error = write_batch(store, batch);
+        if (store->thread_error)
             sp_queue_close(&store->queue);
     }
-    return NULL;
 }
 
 /* Afterwards the connection is the caller's. */
@@ -117,10 +144,19 @@ static struct sp_error *submit_sql(struct sp_store *store, const char *sql, int6
     return sp_store_run(store, sql, (struct sp_sql_parameters){.first = parameter});
 }
 
-struct sp_error *sp_store_flush(struct sp_store *store)
+static struct sp_error *await_batches(struct sp_store *store)
 {
     SP_TRY(submit_open_batches(store));
     return stop_thread(store);
+}
+
+struct sp_error *sp_store_flush(struct sp_store *store)
+{
+    SP_TRY(await_batches(store));
+    SP_TRY(settle(store));
+    /* The caller may now publish the file, or write to it. */
+    sp_bulk_load_destroy(SP_TAKE(store->bulk_load));
+    return NULL;
 }
 
 #define TEXT_OF(number) #number
@@ -150,27 +186,31 @@ static struct sp_error *close_abandoned_mark(struct sp_store *store)
     return is_abandoned ? sp_store_end_retractable(store, true) : NULL;
 }
 
+static struct sp_error *create_schema(struct sp_store *store)
+{
+    if (store->connection->is_staged)
+        SP_TRY(sp_bulk_load_create(store->connection, &store->bulk_load));
+    SP_TRY(submit_sql(store,
+                      SET_PRAGMA("application_id", SP_APPLICATION_ID)
+                          SET_PRAGMA("user_version", SP_SCHEMA_VERSION),
+                      0));
+    SP_TRY(submit_sql(store, sp_schema_tables, 0));
+    return submit_sql(store, sp_schema_views, 0);
+}
+
 struct sp_error *sp_store_open(struct sp_connection *connection, bool threaded,
                                struct sp_store **store)
 {
-    SP_AUTO(sp_store_destroy) struct sp_store *new = calloc(1, sizeof *new);
+    SP_AUTO(sp_store_destroy) struct sp_store *new = malloc(sizeof *new);
     SP_TRY_ALLOC(new);
-    new->connection = connection;
-    new->thread_wanted = threaded;
-    for (int table = 0; table < SP_TABLE_COUNT; table++) {
-        new->column_counts[table] = (uint8_t)strlen(sp_tables[table].types);
-        new->has_text[table] = strpbrk(sp_tables[table].types, "td");
-    }
+    *new = (struct sp_store){.marked_segment = SP_NULL,
+                             .thread_wanted = threaded,
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .connection = connection};
     int64_t objects;
     SP_TRY(sp_connection_run(connection, "SELECT count(*) FROM sqlite_master", 0, &objects));
-    new->marked_segment = SP_NULL;
     if (!objects) {
-        SP_TRY(submit_sql(new,
-                          SET_PRAGMA("application_id", SP_APPLICATION_ID)
-                              SET_PRAGMA("user_version", SP_SCHEMA_VERSION),
-                          0));
-        SP_TRY(submit_sql(new, sp_schema_tables, 0));
-        SP_TRY(submit_sql(new, sp_schema_views, 0));
+        SP_TRY(create_schema(new));
     } else {
         for (int table = 0; table < SP_TABLE_COUNT; table++)
             new->may_have_rows[table] = true;
@@ -188,59 +228,78 @@ void sp_store_destroy(struct sp_store *store)
     sp_error_destroy(stop_thread(store));
     for (int table = 0; table < SP_TABLE_COUNT; table++)
         destroy_batch(store->open_batches[table]);
+    sp_bulk_load_destroy(store->bulk_load);
     free(store);
 }
 
-static struct sp_error *copy_text(struct batch *batch, const char *types, union sp_value *row)
+struct sp_error *sp_store_add_to(struct sp_store *store, enum sp_store_table table, const void *row)
 {
-    for (; *types; types++, row++) {
-        if (*types == 'i' || !row->text)
-            continue;
-        SP_AUTO_BUFFER struct sp_buffer valid = {0};
-        if (*types == 't' && !sp_is_utf8(row->text)) {
-            sp_append_utf8(&valid, row->text);
-            SP_TRY_ALLOC(row->text = sp_buffer_string(&valid));
-        }
-        size_t length = strlen(row->text);
-        SP_TRY_ALLOC(row->text = sp_arena_copy(&batch->text, row->text, length));
-        batch->text_size += length;
-    }
-    return NULL;
-}
-
-struct sp_error *sp_store_add(struct sp_store *store, enum sp_table table, const void *row)
-{
-    size_t columns = store->column_counts[table];
+    size_t row_size = sp_table_definitions[table].row_size;
     struct batch *batch = store->open_batches[table];
     if (!batch) {
-        SP_TRY_ALLOC(batch = malloc(sizeof *batch + BATCH_ROWS * columns * sizeof *batch->values));
+        SP_TRY_ALLOC(batch = malloc(sizeof *batch + BATCH_ROWS * row_size));
         *batch = (struct batch){.table = table};
         store->open_batches[table] = batch;
         store->may_have_rows[table] = true;
     }
-    union sp_value *values = batch->values + batch->row_count * columns;
-    memcpy(values, row, columns * sizeof *values);
-    if (store->has_text[table])
-        SP_TRY(copy_text(batch, sp_tables[table].types, values));
-    bool full = ++batch->row_count == BATCH_ROWS || batch->text_size >= BATCH_TEXT_SIZE;
-    return full ? submit(store, SP_TAKE(store->open_batches[table])) : NULL;
+    void *copy = memcpy(batch->rows + batch->row_count * row_size, row, row_size);
+    SP_TRY(sp_copy_row_contents(table, copy, &batch->contents, &batch->contents_size));
+    batch->row_count++;
+    if (batch->row_count < BATCH_ROWS && batch->contents_size < BATCH_CONTENTS_SIZE)
+        return NULL;
+    return submit(store, SP_TAKE(store->open_batches[table]));
 }
 
-struct sp_error *sp_store_recall(struct sp_store *store, enum sp_table table, int64_t run_id,
-                                 sp_recall_visitor *visit, void *context)
+static struct sp_error *prepare_to_read(struct sp_store *store, enum sp_store_table table)
 {
-    return sp_store_select(store, table, sp_tables[table].recall,
-                           (struct sp_sql_parameters){.first = run_id}, visit, context);
+    SP_TRY(await_batches(store));
+    return is_loaded_in_bulk(store, table) ? settle(store) : NULL;
 }
 
-struct sp_error *sp_store_select(struct sp_store *store, enum sp_table table, const char *sql,
-                                 struct sp_sql_parameters parameters, sp_recall_visitor *visit,
-                                 void *context)
+struct sp_error *sp_store_select(struct sp_store *store, enum sp_store_table table,
+                                 const char *clauses, struct sp_sql_parameters parameters,
+                                 sp_stored_row_visitor *visit, void *context)
 {
     if (!store->may_have_rows[table])
         return NULL;
-    SP_TRY(sp_store_flush(store));
-    return sp_connection_select(store->connection, table, sql, parameters, visit, context);
+    SP_TRY(prepare_to_read(store, table));
+    return sp_connection_select(store->connection, table, clauses, parameters, visit, context);
+}
+
+struct sp_error *sp_store_select_written(struct sp_store *store, enum sp_store_table table,
+                                         const char *clauses, struct sp_sql_parameters parameters,
+                                         sp_stored_row_visitor *visit, void *context)
+{
+    pthread_mutex_lock(&store->lock);
+    struct sp_error *error =
+        sp_connection_select(store->connection, table, clauses, parameters, visit, context);
+    pthread_mutex_unlock(&store->lock);
+    return error;
+}
+
+struct fetching {
+    sp_stored_row_visitor *visit;
+    void *context;
+    bool found;
+};
+
+static struct sp_error *visit_fetched(void *context, const void *row)
+{
+    struct fetching *fetching = context;
+    fetching->found = true;
+    return fetching->visit(fetching->context, row);
+}
+
+struct sp_error *sp_store_fetch(struct sp_store *store, enum sp_store_table table, int64_t id,
+                                sp_stored_row_visitor *visit, void *context)
+{
+    struct fetching fetching = {visit, context, false};
+    pthread_mutex_lock(&store->lock);
+    struct sp_error *error =
+        sp_connection_fetch(store->connection, table, id, visit_fetched, &fetching);
+    pthread_mutex_unlock(&store->lock);
+    SP_TRY(error);
+    return fetching.found ? NULL : sp_store_damage(table);
 }
 
 static struct sp_error *take_segment(void *segment, const void *row)
@@ -254,30 +313,30 @@ struct sp_error *sp_store_find_segment(struct sp_store *store, const char *recor
 {
     *row = (struct sp_segment_row){0};
     SP_TRY(sp_store_select(store, SP_TABLE_SEGMENTS,
-                           "SELECT s.* FROM _runs CROSS JOIN _segments s USING (run_id)"
-                           " WHERE segment = ?1 AND recording_id = ?3",
+                           "WHERE segment = ?1 AND run_id IN"
+                           " (SELECT run_id FROM _runs WHERE recording_id = ?3)",
                            (struct sp_sql_parameters){.first = segment, .text = recording_id},
                            take_segment, row));
     *found = row->run_id != 0;
     return NULL;
 }
 
-struct sp_error *sp_store_last_id(struct sp_store *store, enum sp_table table, int64_t *id)
+struct sp_error *sp_store_last_id(struct sp_store *store, enum sp_store_table table, int64_t *id)
 {
     *id = 0;
     if (!store->may_have_rows[table])
         return NULL;
     char sql[64];
-    snprintf(sql, sizeof sql, "SELECT max(rowid) FROM %s", sp_tables[table].name);
-    SP_TRY(sp_store_flush(store));
+    snprintf(sql, sizeof sql, "SELECT max(rowid) FROM %s", sp_table_definitions[table].name);
+    SP_TRY(prepare_to_read(store, table));
     SP_TRY(sp_connection_run(store->connection, sql, 0, id));
     return *id < 0 || *id > INT64_MAX / 2 ? sp_store_damage(table) : NULL;
 }
 
-struct sp_error *sp_store_damage(enum sp_table table)
+struct sp_error *sp_store_damage(enum sp_store_table table)
 {
     return sp_error_bad_data("the database's table %s is damaged, or was changed by hand",
-                             sp_tables[table].name);
+                             sp_table_definitions[table].name);
 }
 
 struct sp_error *sp_store_end_samples(struct sp_store *store)
@@ -285,6 +344,9 @@ struct sp_error *sp_store_end_samples(struct sp_store *store)
     if (store->has_indexes)
         return NULL;
     store->has_indexes = true;
+    /* Samples that came now would have to go into indexes that are there already. */
+    if (!store->may_have_rows[SP_TABLE_SAMPLES])
+        SP_TRY(sp_store_flush(store));
     return submit_sql(store, sp_schema_indexes, 0);
 }
 

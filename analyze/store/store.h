@@ -13,30 +13,42 @@ SP_MUST_CHECK struct sp_error *sp_store_open(struct sp_connection *connection, b
 void sp_store_destroy(struct sp_store *store);
 SP_DEFINE_AUTO(struct sp_store, sp_store_destroy)
 
-/* `row` is the table's struct. Its text is copied, and made valid UTF-8. An error may be that of an
- * earlier row. */
-SP_MUST_CHECK struct sp_error *sp_store_add(struct sp_store *store, enum sp_table table,
-                                            const void *row);
+/* `row` points at one of the structs of rows.h. Its text is copied, and made valid UTF-8. An error
+ * may be that of an earlier row. */
+#define sp_store_add(store, row) sp_store_add_to(store, SP_TABLE_OF(row), row)
+SP_MUST_CHECK struct sp_error *sp_store_add_to(struct sp_store *store, enum sp_store_table table,
+                                               const void *row);
 
 /* Runs statements after the rows so far. `sql` and the parameters' text must outlast the store. */
 SP_MUST_CHECK struct sp_error *sp_store_run(struct sp_store *store, const char *sql,
                                             struct sp_sql_parameters parameters);
 
-/* These read the database, with all that has been added to it. `sql` gives rows of the table. */
-SP_MUST_CHECK struct sp_error *sp_store_select(struct sp_store *store, enum sp_table table,
-                                               const char *sql, struct sp_sql_parameters parameters,
-                                               sp_recall_visitor *visit, void *context);
+/* These three read the database, with all that has been added to it. `clauses` is what follows FROM
+ * and the table's name. The visitor may call sp_store_fetch, and nothing else of the store. */
+SP_MUST_CHECK struct sp_error *sp_store_select(struct sp_store *store, enum sp_store_table table,
+                                               const char *clauses,
+                                               struct sp_sql_parameters parameters,
+                                               sp_stored_row_visitor *visit, void *context);
+SP_MUST_CHECK struct sp_error *sp_store_last_id(struct sp_store *store, enum sp_store_table table,
+                                                int64_t *id);
 SP_MUST_CHECK struct sp_error *sp_store_find_segment(struct sp_store *store,
                                                      const char *recording_id, uint32_t segment,
                                                      struct sp_segment_row *row, bool *found);
-SP_MUST_CHECK struct sp_error *sp_store_recall(struct sp_store *store, enum sp_table table,
-                                               int64_t run_id, sp_recall_visitor *visit,
-                                               void *context);
-SP_MUST_CHECK struct sp_error *sp_store_last_id(struct sp_store *store, enum sp_table table,
-                                                int64_t *id);
 
-/* The error for recalled rows that make no sense. */
-SP_MAKES_ERROR struct sp_error *sp_store_damage(enum sp_table table);
+/* These two do not wait for the rows that are being added, so they are for rows that one of the
+ * three above has waited for. Any thread may call them, and the visitor must not call the store.
+ * It is damage if no row has the id. */
+SP_MUST_CHECK struct sp_error *sp_store_select_written(struct sp_store *store,
+                                                       enum sp_store_table table,
+                                                       const char *clauses,
+                                                       struct sp_sql_parameters parameters,
+                                                       sp_stored_row_visitor *visit, void *context);
+SP_MUST_CHECK struct sp_error *sp_store_fetch(struct sp_store *store, enum sp_store_table table,
+                                              int64_t id, sp_stored_row_visitor *visit,
+                                              void *context);
+
+/* The error for stored rows that make no sense. */
+SP_MAKES_ERROR struct sp_error *sp_store_damage(enum sp_store_table table);
 
 /* Builds the indexes, which is quicker once most samples are there. Later calls do nothing. */
 SP_MUST_CHECK struct sp_error *sp_store_end_samples(struct sp_store *store);

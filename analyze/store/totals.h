@@ -1,21 +1,11 @@
-/* Sums an event's weights by function, line and call, while the stacks are in memory. */
+/* Carries a summation over to the database's four tables of totals. */
 #pragma once
 
-#include "analyze/store/catalog.h"
+#include "analyze/store/store.h"
+#include "formats/profile/summation.h"
 
-struct sp_stack_weight {
-    uint32_t stack_id;
-    uint64_t weight, samples;
-};
+struct sp_summed_frame sp_summed_frame_of(const struct sp_frame_row *frame);
 
-struct sp_totals;
-
-/* Every location of the catalog is named by now. */
-SP_MUST_CHECK struct sp_error *sp_totals_create(const struct sp_catalog *catalog,
-                                                struct sp_totals **totals);
-void sp_totals_destroy(struct sp_totals *totals);
-SP_DEFINE_AUTO(struct sp_totals, sp_totals_destroy)
-
-/* Adds the event's rows to the four tables of totals. */
-SP_MUST_CHECK struct sp_error *sp_totals_store(struct sp_totals *totals, int64_t event_id,
-                                               const struct sp_stack_weight *stacks, size_t count);
+/* Adds the sums to the event's rows, and clears the summation. */
+SP_MUST_CHECK struct sp_error *sp_store_totals(struct sp_store *store, int64_t event_id,
+                                               struct sp_summation *summation);

@@ -113,6 +113,12 @@ static struct sp_error *find_call(struct sp_summation *summation, struct known_f
     return find_sum(summation, call, call.caller_id, &caller->last_call_sum);
 }
 
+/* A factor and not a branch, because in recursive code the processor cannot predict it. */
+static uint64_t one_if_absent(const struct sum *sum)
+{
+    return sum->times_on_path == 0 ? 1 : 0;
+}
+
 /* The path has room. */
 static struct sp_error *enter(struct sp_summation *summation, uint32_t number)
 {
@@ -135,10 +141,9 @@ static struct sp_error *enter(struct sp_summation *summation, uint32_t number)
     const struct amount running = summation->running;
     for (int kind = 0; kind < KIND_COUNT; kind++) {
         struct sum *sum = &summation->sums.items[step->sums[kind]];
-        if (sum->times_on_path == 0) {
-            sum->total.weight -= running.weight;
-            sum->total.samples -= running.samples;
-        }
+        uint64_t counts = one_if_absent(sum);
+        sum->total.weight -= counts * running.weight;
+        sum->total.samples -= counts * running.samples;
         sum->times_on_path++;
     }
     return NULL;
@@ -152,10 +157,9 @@ static void leave_down_to(struct sp_summation *summation, size_t depth)
         for (int kind = 0; kind < KIND_COUNT; kind++) {
             struct sum *sum = &summation->sums.items[step->sums[kind]];
             sum->times_on_path--;
-            if (sum->times_on_path == 0) {
-                sum->total.weight += running.weight;
-                sum->total.samples += running.samples;
-            }
+            uint64_t counts = one_if_absent(sum);
+            sum->total.weight += counts * running.weight;
+            sum->total.samples += counts * running.samples;
         }
     }
     summation->path.count = depth;

@@ -37,7 +37,9 @@ def schema_of(database):
     for kind, name, sql in database.rows("SELECT type, name, sql FROM sqlite_master"):
         found[name] = sql
         if kind == "table":
-            found[name] = [database.rows(f"PRAGMA {facts}({name})") for facts in ("table_xinfo", "index_xinfo")]
+            found[name] = [
+                database.rows(f"PRAGMA {facts}({name})") for facts in ("table_xinfo", "index_xinfo")
+            ]
     return found
 
 
@@ -57,7 +59,7 @@ def test_reading_gives_what_an_upgrade_would_and_writes_nothing(old):
         "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite*'"
     )
     before = (old / "prof.sqlite").read_bytes(), sorted(old.path.iterdir())
-    read = {name: rows_of(old, name) for name in names if "diagnostic" not in name}
+    read = {name: rows_of(old, name) for name in names if "diagnostic" not in name and name != "_digests"}
     for report in ("info", "top", "tree"):
         assert old.analyze(report, "prof.sqlite", "--run", "1").stdout
     assert ((old / "prof.sqlite").read_bytes(), sorted(old.path.iterdir())) == before
