@@ -30,12 +30,17 @@ SELECT ?1, 'cut_input', '', 'warning', NULL,
 FROM (SELECT min(end_ns) AS cut_ns FROM _segments WHERE run_id = ?1 AND NOT ended)
 WHERE cut_ns IS NOT NULL;
 
+-- The signal backend samples no faster than the kernel's tick, whatever -F says.
 INSERT INTO _diagnostics
-SELECT ?1, 'no_samples', '', 'warning', 0,
-    'There are no samples. The program may have been idle, or too short: run it for longer, ' ||
-    'or raise the rate with -F.' ||
-    (SELECT CASE backend WHEN 'perf' THEN ' --off-cpu shows its waits.' ELSE '' END
-        FROM _runs WHERE run_id = ?1)
+SELECT ?1, 'no_samples', '', 'warning', 0, 'There are no samples. ' || CASE
+    WHEN EXISTS (SELECT 1 FROM _events WHERE run_id = ?1 AND unsampled_weight)
+        OR EXISTS (SELECT 1 FROM _diagnostics WHERE run_id = ?1 AND kind IN
+            ('unseen_program', 'signal_taken', 'sandboxed', 'no_timer', 'never_resumed'))
+        THEN 'The other diagnostics say why.'
+    ELSE 'The program may have been idle, or too short: run it for longer' ||
+        (SELECT CASE backend WHEN 'signal' THEN '.'
+            WHEN 'perf' THEN ', or raise the rate with -F. --off-cpu shows its waits.'
+            ELSE ', or raise the rate with -F.' END FROM _runs WHERE run_id = ?1) END
 WHERE NOT EXISTS (SELECT 1 FROM _events WHERE run_id = ?1 AND samples > unsampled_rows);
 
 -- The advice has a sentence for each cause, the largest first. A short task leaves about half a
@@ -52,14 +57,14 @@ causes AS (
             WHEN hz < 15000 THEN 19999 END AS higher_hz,
         max(CAST(hz / 4 AS INTEGER), 1) AS lower_hz
     FROM cpu CROSS JOIN _functions f CROSS JOIN _function_totals t USING (event_id, function_id)
-    WHERE function GLOB '[[]unsampled*' AND module_id IS NULL),
+    WHERE function >= '[unsampled' AND function < '[unsamplee' AND module_id IS NULL),
 sentences AS (
     SELECT printf(' %.0f%% ', 100.0 * self / weight) || CASE function
         WHEN '[unsampled: kernel]' THEN
             'was in the kernel: record as root, or with kernel.perf_event_paranoid at 1.'
         WHEN '[unsampled: short tasks]' THEN 'was in tasks too short for the timer: ' || CASE
             WHEN backend = 'signal' THEN printf('only perf events see those, with --backend perf ' ||
-                '-F %d, as root where others may not.', coalesce(higher_hz, 19999))
+                '-F %d.', coalesce(higher_hz, 19999))
             WHEN higher_hz THEN printf('record with -F %d, or as root with --cgroup.', higher_hz)
             ELSE 'record their cgroup, as root with --cgroup.' END
         WHEN '[unsampled: exit]' THEN
@@ -70,9 +75,9 @@ sentences AS (
         WHEN '[unsampled: missed ticks]' THEN
             'passed while the kernel''s timer was late, as it is on a busy host.'
         WHEN '[unsampled: between ticks]' THEN 'was between the kernel''s ticks: only perf ' ||
-            'events see that, with --backend perf, as root where others may not.'
+            'events see that, with --backend perf.'
         WHEN '[unsampled: no timer]' THEN 'was in tasks that the agent could not sample: use ' ||
-            '--backend perf, as root where others may not.'
+            '--backend perf.'
         ELSE 'has no known cause. Recording its cgroup, as root with --cgroup, sees the most.'
         END AS sentence
     FROM causes ORDER BY self DESC, function)
@@ -85,7 +90,9 @@ SELECT ?1, 'unsampled_cpu_time', '',
         WHERE function <> '[unsampled: lost]'),
     printf('No sample covers %.0f ms of the %.0f ms of CPU time, which shows as [unsampled].',
         unsampled_weight / 1e6, weight / 1e6) ||
-    (SELECT coalesce(group_concat(sentence, ''), '') FROM sentences)
+    (SELECT coalesce(group_concat(sentence, ''), '') FROM sentences) ||
+    CASE backend WHEN 'signal'
+        THEN ' Where perf events are refused, sp-rec says what would permit them.' ELSE '' END
 FROM cpu;
 
 INSERT INTO _diagnostic_events
