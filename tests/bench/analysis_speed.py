@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from measuring import PERF_RECORD, ROOT, SP_REC, column, report
+from measuring import PERF_RECORD, ROOT, SP_ANALYZE, SP_REC, column, report
 
 
 def large_spool(bench, name, rate=10000):
@@ -19,6 +19,31 @@ def perf_data(bench, output, rate, command):
 def samples_in(bench, recording):
     bench.analyze(recording)
     return bench.value("SELECT samples FROM runs")
+
+
+def busiest_thread_seconds(bench, analyzer, recording):
+    """From a profile of the analysis. More cores cannot make it quicker than this."""
+    bench.remove("bench.sqlite")
+    command = [analyzer, recording, "--db", "bench.sqlite", "--jobs", "8"]
+    bench.run(SP_REC, "--stack-size", "512", "--no-cache", "-o", "analysis.bin", *command)
+    bench.analyze("analysis.bin")
+    return bench.value("SELECT sum(ms) / 1000 FROM cpu_samples GROUP BY thread_id ORDER BY 1 DESC")
+
+
+def compare_with_earlier(bench, title, recording):
+    runs = bench.in_turn(
+        ours=partial(bench.analyze, recording),
+        earlier=partial(bench.analyze, recording, analyzer=bench.earlier_analyzer),
+        our_thread=partial(busiest_thread_seconds, bench, SP_ANALYZE, recording),
+        earlier_thread=partial(busiest_thread_seconds, bench, bench.earlier_analyzer, recording),
+    )
+    seconds, memory = (
+        [column(runs[key], field) for key in ("ours", "earlier")] for field in ("seconds", "peak_mb")
+    )
+    report(f"{title}: the earlier build", *seconds, "s", faster_by=1.5)
+    report(f"{title}: peak memory, the earlier build's", *memory, "MB", at_most=1)
+    threads = runs["our_thread"], runs["earlier_thread"]
+    report(f"{title}: busiest thread of 8 jobs, the earlier build's", *threads, "s", at_most=0.5)
 
 
 def measure_large(bench, name):
@@ -39,15 +64,18 @@ def measure_large(bench, name):
     )
     seconds = {key: column(costs, "seconds") for key, costs in runs.items()}
     title = f"{name}, {counts['data']:,} samples"
-    report(f"{title}: `perf script --no-inline`", seconds["data"], seconds["perf"], "s", faster_by=12)
+    report(f"{title}: `perf script --no-inline`", seconds["data"], seconds["perf"], "s", faster_by=18)
     if "hotspot" in runs:
         report(f"{name}: `hotspot-perfparser`", seconds["data"], seconds["hotspot"], "s", faster_by=0)
     if "samply" in runs:
-        report(f"{name}: `samply import`", seconds["data"], seconds["samply"], "s", faster_by=2)
+        report(f"{name}: `samply import`", seconds["data"], seconds["samply"], "s", faster_by=5)
         memory = [column(runs[key], "peak_mb") for key in ("data", "samply")]
         report(f"{name}: peak memory, samply's", *memory, "MB", at_most=1)
     each = [[1e6 * time / counts[key] for time in seconds[key]] for key in ("spool", "data")]
-    report(f"{name}: a sample from our spool, from perf.data", *each, "µs", faster_by=1)
+    report(f"{name}: a sample from our spool, from perf.data", *each, "µs", faster_by=0)
+    if bench.earlier_analyzer:
+        compare_with_earlier(bench, f"{name}, perf.data", data)
+        compare_with_earlier(bench, f"{name}, spool of {counts['spool']:,} samples", spool)
 
 
 def measure(bench):

@@ -52,7 +52,20 @@ class Bench:
             "interp": [python, "interp.py", "7"],
             "compile": ["sh", "-c", f"{compile_at.format('O2')}; {compile_at.format('O1')}"],
         }
+        self.earlier_analyzer = None
         self.make("native", "g++", "-O2", "-g", "native.cpp", "-o", "native")
+
+    def build_earlier(self, commit):
+        """Builds sp-analyze as it was at a commit of this repository."""
+        source = self.directory / f"source-{commit}"
+        self.earlier_analyzer = source / "build/bin/sp-analyze"
+        if self.earlier_analyzer.exists():
+            return
+        source.mkdir(exist_ok=True)
+        archive = subprocess.run(["git", "-C", ROOT, "archive", commit], check=True, stdout=subprocess.PIPE)
+        subprocess.run(["tar", "-x", "-C", source], input=archive.stdout, check=True)
+        self.run("cmake", "-S", source, "-B", source / "build")
+        self.run("cmake", "--build", source / "build", "--target", "sp-analyze", "-j", str(os.cpu_count()))
 
     def find(self, program):
         return shutil.which(program, path=f"{self.environment['PATH']}:/usr/lib/x86_64-linux-gnu/libexec")
@@ -81,9 +94,9 @@ class Bench:
         for name in names:
             (self.directory / name).unlink(missing_ok=True)
 
-    def analyze(self, recording, database="bench.sqlite"):
+    def analyze(self, recording, database="bench.sqlite", analyzer=SP_ANALYZE):
         self.remove(database)
-        return self.run(SP_ANALYZE, recording, "--db", database)
+        return self.run(analyzer, recording, "--db", database)
 
     def value(self, sql, database="bench.sqlite"):
         with closing(sqlite3.connect(self.directory / database)) as connection:
