@@ -47,7 +47,7 @@ static const char help[] =
     "  -o, --output FILE    write this file, whole or not at all\n"
     "  --force              replace a FILE of another kind\n\n" SP_PROFILE_OPTIONS_HELP;
 
-struct request {
+struct diff_request {
     struct sp_profile_options profile;
     struct sp_diff_side sides[SP_SIDES];
     struct sp_comparison comparison;
@@ -58,21 +58,21 @@ struct request {
     uint64_t limit;
 };
 
-static void free_request(struct request *request)
+static void free_request(struct diff_request *request)
 {
     sp_comparison_free(&request->comparison);
     sp_close_diff_sides(request->sides);
     sp_profile_options_free(&request->profile);
 }
 
-static struct sp_error *take_operand(struct request *request, const char *path)
+static struct sp_error *take_operand(struct diff_request *request, const char *path)
 {
     int side = request->has_versus ? SP_AFTER : SP_BEFORE;
     return sp_vector_push(&request->sides[side].paths, path);
 }
 
 /* Without --versus there are two operands, and the second is AFTER. */
-static struct sp_error *divide_operands(struct request *request)
+static struct sp_error *divide_operands(struct diff_request *request)
 {
     struct sp_diff_side *before = &request->sides[SP_BEFORE], *after = &request->sides[SP_AFTER];
     if (!request->has_versus && before->paths.count > 2)
@@ -90,7 +90,7 @@ static struct sp_error *divide_operands(struct request *request)
     return NULL;
 }
 
-static struct sp_error *take_option(struct request *request, int option, const char *value)
+static struct sp_error *take_option(struct diff_request *request, int option, const char *value)
 {
     static const char *const formats[] = {"table", "csv", "json", "markdown", "html", NULL};
     struct sp_comparison_options *options = &request->comparison.options;
@@ -140,40 +140,44 @@ static int format_for_file(const char *path)
     return SP_FORMAT_TABLE;
 }
 
-static struct sp_error *write_page(const struct request *request, int fd, const char *name)
+static struct sp_error *write_page(const struct diff_request *request, int fd, const char *name)
 {
     struct sp_output output = {.fd = fd, .name = name};
-    struct sp_error *error =
-        sp_write_diff_page(&output, &request->comparison) ?: sp_output_flush(&output);
+    struct sp_error *error = sp_write_diff_page(&output, &request->comparison);
+    if (!error)
+        error = sp_output_flush(&output);
     sp_buffer_free(&output.buffer);
     return error;
 }
 
-static struct sp_error *write_result(const struct request *request)
+static struct sp_error *write_result(const struct diff_request *request)
 {
     bool to_file = strcmp(request->output, "-") != 0;
     const char *name = to_file ? request->output : "standard output";
     SP_AUTO(sp_staged_file_destroy) struct sp_staged_file *file = NULL;
     SP_TRY(sp_staged_file_create(request->output, 0666, &file));
-    if (request->format == FORMAT_HTML)
-        return write_page(request, file->fd, name) ?: sp_staged_file_publish(file, false);
+    if (request->format == FORMAT_HTML) {
+        SP_TRY(write_page(request, file->fd, name));
+        return sp_staged_file_publish(file, false);
+    }
 
     SP_AUTO_PRINTER struct sp_printer printer =
         to_file ? (struct sp_printer){.fd = file->fd, .name = name} : sp_printer_standard();
     printer.format = (enum sp_report_format)request->format;
-    printer.unicode |= printer.format == SP_FORMAT_MARKDOWN;
+    if (printer.format == SP_FORMAT_MARKDOWN)
+        printer.unicode = true;
     bool limited = !request->has_limit && sp_printer_is_prose(&printer);
     SP_TRY(sp_print_diff(&printer, &request->comparison, limited ? DEFAULT_LIMIT : request->limit));
     return sp_staged_file_publish(file, false);
 }
 
-static struct sp_error *print_doubts(const struct request *request)
+static struct sp_error *print_warnings(const struct diff_request *request)
 {
     const struct sp_comparison *comparison = &request->comparison;
     const struct sp_profile *before = comparison->sides[SP_BEFORE].profile;
     const struct sp_profile *after = comparison->sides[SP_AFTER].profile;
-    SP_TRY(sp_cli_print_doubts(before, "before: ", MOST_WARNINGS));
-    SP_TRY(sp_cli_print_doubts(after, "after: ", MOST_WARNINGS));
+    SP_TRY(sp_cli_print_warnings(before, "before: ", MOST_WARNINGS));
+    SP_TRY(sp_cli_print_warnings(after, "after: ", MOST_WARNINGS));
     if (comparison->same_runs)
         sp_cli_notice("warning: both sides are the same runs, so nothing can differ; "
                       "--before-run and --after-run choose among the runs of one database");
@@ -186,12 +190,13 @@ static struct sp_error *print_doubts(const struct request *request)
     SP_AUTO_BUFFER struct sp_buffer verdict = {0};
     sp_append_verdict(&verdict, comparison);
     SP_TRY_ALLOC(sp_buffer_string(&verdict));
-    if (verdict.size && (comparison->doubt.size || comparison->verdict != SP_VERDICT_PASS))
+    if (verdict.size &&
+        (comparison->undecided_reason.size || comparison->verdict != SP_VERDICT_PASS))
         sp_cli_notice("%s", verdict.data);
     return NULL;
 }
 
-static struct sp_error *compare(struct request *request, enum sp_exit_status *status)
+static struct sp_error *compare(struct diff_request *request, enum sp_exit_status *status)
 {
     static const enum sp_exit_status statuses[] = {SP_EXIT_OK, SP_EXIT_CHECK_FAILED,
                                                    SP_EXIT_TOO_LITTLE_DATA};
@@ -205,10 +210,12 @@ static struct sp_error *compare(struct request *request, enum sp_exit_status *st
         *status = SP_EXIT_TOO_LITTLE_DATA;
         return NULL;
     }
-    SP_TRY(SP_TAKE(error) ?: sp_compare(comparison));
+    SP_TRY(SP_TAKE(error));
+    SP_TRY(sp_compare(comparison));
     if (comparison->options.gated)
         *status = statuses[comparison->verdict];
-    return write_result(request) ?: print_doubts(request);
+    SP_TRY(write_result(request));
+    return print_warnings(request);
 }
 
 struct sp_error *sp_command_diff(int argc, char **argv, enum sp_exit_status *status)
@@ -228,8 +235,8 @@ struct sp_error *sp_command_diff(int argc, char **argv, enum sp_exit_status *sta
         SP_PROFILE_LONG_OPTIONS,
         {0},
     };
-    __attribute__((cleanup(free_request))) struct request request = {.format = FORMAT_UNSET,
-                                                                     .output = "-"};
+    __attribute__((cleanup(free_request))) struct diff_request request = {.format = FORMAT_UNSET,
+                                                                          .output = "-"};
     for (int option;;) {
         SP_TRY(sp_next_option(argc, argv, "-:hn:o:", long_options, &option));
         if (option == -1)

@@ -19,7 +19,8 @@ static struct sp_error *select_side(struct sp_diff_side *side, struct sp_side *o
         side->filter.focus = (struct sp_filter_words){0};
         error = sp_select(opened->database, &side->filter, SP_SCOPE_ALL_RUNS, &side->selection);
     }
-    SP_TRY(error ?: sp_selection_load_stacks(side->selection));
+    SP_TRY(error);
+    SP_TRY(sp_selection_load_stacks(side->selection));
     opened->selection = side->selection;
     opened->filter = &side->filter;
     opened->profile = sp_selection_profile(side->selection);

@@ -13,7 +13,7 @@ enum {
     OPTION_FORCE,
 };
 
-struct request {
+struct export_request {
     const char *input, *output;
     const struct sp_exporter *exporter;
     bool command_lines, force, help;
@@ -47,7 +47,7 @@ static struct sp_error *unknown_format(const char *problem, const char *word)
 }
 
 static struct sp_error *parse(int argc, char **argv, struct sp_profile_options *options,
-                              struct request *request)
+                              struct export_request *request)
 {
     static const struct option long_options[] = {
         {"format", required_argument, NULL, OPTION_FORMAT},
@@ -60,28 +60,35 @@ static struct sp_error *parse(int argc, char **argv, struct sp_profile_options *
     for (int option = 0; option != -1 && !request->help;) {
         SP_TRY(sp_next_option(argc, argv, ":ho:", long_options, &option));
         request->help = option == 'h';
-        request->command_lines |= option == OPTION_COMMAND_LINES;
-        request->force |= option == OPTION_FORCE;
+        if (option == OPTION_COMMAND_LINES)
+            request->command_lines = true;
+        if (option == OPTION_FORCE)
+            request->force = true;
         if (option == 'o')
             request->output = optarg;
-        if (option == OPTION_FORMAT && !(request->exporter = sp_exporter_named(optarg)))
-            return unknown_format("there is no format", optarg);
+        if (option == OPTION_FORMAT) {
+            request->exporter = sp_exporter_named(optarg);
+            if (!request->exporter)
+                return unknown_format("there is no format", optarg);
+        }
         SP_TRY(sp_profile_option(options, option, optarg));
     }
     return NULL;
 }
 
-static struct sp_error *check_output(const struct request *request)
+static struct sp_error *check_output(const struct export_request *request)
 {
     if (strcmp(request->output, "-") == 0 && request->exporter->binary && isatty(STDOUT_FILENO))
         return sp_error_usage("%s is binary, and unfit for a terminal; give -o FILE",
                               request->exporter->name);
     SP_TRY(sp_check_output_name(request->output, request->input));
-    return request->force ? NULL : sp_check_output_kind(request->output, request->exporter->name);
+    if (request->force)
+        return NULL;
+    return sp_check_output_kind(request->output, request->exporter->name);
 }
 
 /* An export without command lines is made to be passed around. */
-static mode_t mode_of_output(const struct request *request)
+static mode_t mode_of_output(const struct export_request *request)
 {
     if (request->command_lines || request->exporter->scope == SP_SCOPE_EVERYTHING)
         return sp_mode_for_inputs(&request->input, 1);
@@ -96,8 +103,9 @@ static struct sp_error *write_export(struct sp_selection *selection,
     SP_TRY(sp_selection_load_regions(selection));
     struct sp_output output = {.fd = fd, .name = name};
     struct sp_error *error =
-        sp_export(exporter, sp_selection_profile(selection), command_lines, &output)
-            ?: sp_output_flush(&output);
+        sp_export(exporter, sp_selection_profile(selection), command_lines, &output);
+    if (!error)
+        error = sp_output_flush(&output);
     sp_buffer_free(&output.buffer);
     return error;
 }
@@ -106,7 +114,7 @@ struct sp_error *sp_command_export(int argc, char **argv, enum sp_exit_status *s
 {
     (void)status;
     SP_AUTO_PROFILE_OPTIONS struct sp_profile_options options = {0};
-    struct request request = {.output = "-"};
+    struct export_request request = {.output = "-"};
     SP_TRY(parse(argc, argv, &options, &request));
     if (request.help) {
         print_help();
@@ -115,7 +123,9 @@ struct sp_error *sp_command_export(int argc, char **argv, enum sp_exit_status *s
     if (argc - optind != 1)
         return sp_error_usage("export takes one PROFILE");
     request.input = argv[optind];
-    if (!request.exporter && !(request.exporter = sp_exporter_for_file(request.output)))
+    if (!request.exporter)
+        request.exporter = sp_exporter_for_file(request.output);
+    if (!request.exporter)
         return unknown_format("cannot tell the format from the output's name", request.output);
     SP_TRY(check_output(&request));
     SP_AUTO(sp_staged_file_destroy) struct sp_staged_file *file = NULL;

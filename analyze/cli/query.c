@@ -25,21 +25,21 @@ static const char help[] =
     "For a PROFILE that is a spool or a perf.data, and so is analyzed "
     "first:\n" SP_ANALYSIS_OPTIONS_HELP;
 
-struct request {
+struct query_request {
     struct sp_analysis_options analysis;
     struct sp_printer printer;
     SP_VECTOR(const char *) parameters;
     const char *file;
 };
 
-static void free_request(struct request *request)
+static void free_request(struct query_request *request)
 {
     sp_analysis_options_free(&request->analysis);
     sp_printer_free(&request->printer);
     sp_vector_free(&request->parameters);
 }
 
-static struct sp_error *take_option(struct request *request, int option, const char *value)
+static struct sp_error *take_option(struct query_request *request, int option, const char *value)
 {
     switch (option) {
     case 'f':
@@ -77,8 +77,10 @@ static struct sp_error *read_script(const char *path, struct sp_script *script,
     SP_AUTO_BUFFER struct sp_buffer bytes = {0};
     bool piped = strcmp(path, "-") == 0;
     script->name = piped ? "standard input" : path;
-    SP_TRY(piped ? sp_read_rest(STDIN_FILENO, MOST_FILE_BYTES, &bytes, script->name)
-                 : sp_read_file(path, MOST_FILE_BYTES, &bytes));
+    if (piped)
+        SP_TRY(sp_read_rest(STDIN_FILENO, MOST_FILE_BYTES, &bytes, script->name));
+    else
+        SP_TRY(sp_read_file(path, MOST_FILE_BYTES, &bytes));
     SP_TRY(sp_decode_sql_file((struct sp_bytes){bytes.data, bytes.size}, script->name, text));
     script->text = (const char *)text->data;
     return NULL;
@@ -96,8 +98,8 @@ struct sp_error *sp_command_query(int argc, char **argv, enum sp_exit_status *st
     };
     static char stand_in[] = "SQL";
     (void)status;
-    __attribute__((cleanup(free_request))) struct request request = {.printer =
-                                                                         sp_printer_standard()};
+    __attribute__((cleanup(free_request))) struct query_request request = {
+        .printer = sp_printer_standard()};
     const char *commented = hide_commented_sql(argc, argv, stand_in);
     for (int option;;) {
         SP_TRY(sp_next_option(argc, argv, ":hf:", long_options, &option));

@@ -13,7 +13,9 @@ struct sp_error *sp_parse_choice(const char *option, const char *value, const ch
             *index = i;
             return NULL;
         }
-        sp_buffer_printf(&choices, "%s%s", !i ? "" : names[i + 1] ? ", " : " or ", names[i]);
+        if (i > 0)
+            sp_buffer_text(&choices, names[i + 1] ? ", " : " or ");
+        sp_buffer_text(&choices, names[i]);
     }
     SP_TRY_ALLOC(sp_buffer_string(&choices));
     return sp_error_usage("%s takes %s, not '%s'", option, choices.data, value);
@@ -54,7 +56,9 @@ struct sp_error *sp_expect_operands(int argc, char **argv, const char *const *na
     for (; *names; names++, at++)
         if (at >= argc)
             return sp_error_usage("%s is missing", *names);
-    return at < argc ? sp_error_usage("unexpected argument '%s'", argv[at]) : NULL;
+    if (at < argc)
+        return sp_error_usage("unexpected argument '%s'", argv[at]);
+    return NULL;
 }
 
 struct sp_error *sp_check_output_name(const char *output, const char *profile)

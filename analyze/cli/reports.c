@@ -38,14 +38,14 @@ struct command {
     double least_percent;
 };
 
-struct request {
+struct report_request {
     struct sp_profile_options profile;
     struct sp_report_options report;
     struct sp_printer printer;
     bool has_limit, has_least_percent;
 };
 
-static void free_request(struct request *request)
+static void free_request(struct report_request *request)
 {
     sp_profile_options_free(&request->profile);
     sp_vector_free(&request->report.source_maps);
@@ -70,7 +70,7 @@ static struct sp_error *parse_key(const char *value, enum sp_top_key *key)
     return NULL;
 }
 
-static struct sp_error *take_option(struct request *request, int option, const char *value)
+static struct sp_error *take_option(struct report_request *request, int option, const char *value)
 {
     struct sp_report_options *options = &request->report;
     switch (option) {
@@ -102,7 +102,7 @@ static struct sp_error *take_option(struct request *request, int option, const c
     }
 }
 
-static struct sp_error *print_report(const struct command *command, struct request *request,
+static struct sp_error *print_report(const struct command *command, struct report_request *request,
                                      const char *path)
 {
     if (sp_printer_is_prose(&request->printer) && !request->has_limit)
@@ -115,13 +115,14 @@ static struct sp_error *print_report(const struct command *command, struct reque
     SP_TRY(sp_cli_open_profile(&request->profile, path, scope, &opened));
     SP_TRY(command->report(&(struct sp_report){opened.selection, opened.profile, &request->report,
                                                &request->printer, sp_cli_notice}));
-    return command->shows_everything ? NULL
-                                     : sp_cli_print_doubts(opened.profile, "", MOST_WARNINGS);
+    if (command->shows_everything)
+        return NULL;
+    return sp_cli_print_warnings(opened.profile, "", MOST_WARNINGS);
 }
 
 static struct sp_error *run(const struct command *command, int argc, char **argv)
 {
-    __attribute__((cleanup(free_request))) struct request request = {
+    __attribute__((cleanup(free_request))) struct report_request request = {
         .report.context_lines = DEFAULT_CONTEXT_LINES,
         .printer = sp_printer_standard(),
     };

@@ -13,8 +13,8 @@ enum {
     MOST_WARNINGS = 10
 };
 
-struct sp_error *sp_cli_print_doubts(const struct sp_profile *profile, const char *prefix,
-                                     size_t most)
+struct sp_error *sp_cli_print_warnings(const struct sp_profile *profile, const char *prefix,
+                                       size_t most)
 {
     SP_AUTO_INTERNER struct sp_interner seen = {0};
     SP_AUTO_BUFFER struct sp_buffer text = {0};
@@ -25,7 +25,8 @@ struct sp_error *sp_cli_print_doubts(const struct sp_profile *profile, const cha
         uint32_t number;
         text.size = 0;
         sp_buffer_printf(&text, "%s %s", diagnostic->kind, diagnostic->subject ?: "");
-        SP_TRY(sp_buffer_check(&text) ?: sp_intern(&seen, text.data, text.size, &number));
+        SP_TRY(sp_buffer_check(&text));
+        SP_TRY(sp_intern(&seen, text.data, text.size, &number));
         if (seen.keys.count == known || known >= most)
             continue;
         text.size = 0;
@@ -44,7 +45,7 @@ struct sp_error *sp_cli_print_doubts(const struct sp_profile *profile, const cha
 }
 
 struct sp_error *sp_cli_print_summary(struct sp_database *database, const int64_t *run_ids,
-                                      size_t run_count, bool doubts_only)
+                                      size_t run_count, bool warnings_only)
 {
     if (!run_count)
         return NULL;
@@ -61,9 +62,11 @@ struct sp_error *sp_cli_print_summary(struct sp_database *database, const int64_
     const struct sp_report_options options = {.limit = HOTTEST_FUNCTIONS, .brief = true};
     const struct sp_report report = {selection, sp_selection_profile(selection), &options, &printer,
                                      sp_cli_notice};
-    bool has_samples = sp_overview_of(report.profile).shown.samples;
-    struct sp_error *error = doubts_only || !has_samples ? NULL : sp_report_top(&report);
-    if (!doubts_only && sp_selection_notice(selection))
+    bool has_samples = sp_overview_of(report.profile).shown.samples > 0;
+    struct sp_error *error = NULL;
+    if (has_samples && !warnings_only)
+        error = sp_report_top(&report);
+    if (!warnings_only && sp_selection_notice(selection))
         sp_cli_notice("as in 'sp-analyze top', %s", sp_selection_notice(selection));
-    return sp_error_first(error, sp_cli_print_doubts(report.profile, "", MOST_WARNINGS));
+    return sp_error_first(error, sp_cli_print_warnings(report.profile, "", MOST_WARNINGS));
 }

@@ -35,7 +35,7 @@ struct account {
     const struct tally *last_charged;
 };
 
-struct work {
+struct comparison_work {
     struct sp_comparison *comparison;
     struct tallies tallies[SP_SIDES];
     SP_VECTOR(struct account) accounts;
@@ -44,7 +44,7 @@ struct work {
     double typical_variance; /* of one sample */
 };
 
-static void free_work(struct work *work)
+static void free_work(struct comparison_work *work)
 {
     for (int side = 0; side < SP_SIDES; side++) {
         sp_vector_free(&work->tallies[side].rows);
@@ -81,16 +81,19 @@ static struct sp_error *tally_sample(void *context, const struct sp_profile_samp
 static int compare_tallies(const void *first, const void *second)
 {
     const struct tally *a = first, *b = second;
-    return SP_COMPARE(a->event_id, b->event_id) ?: SP_COMPARE(a->stack_id, b->stack_id);
+    if (a->event_id != b->event_id)
+        return SP_COMPARE(a->event_id, b->event_id);
+    return SP_COMPARE(a->stack_id, b->stack_id);
 }
 
-static struct sp_error *tally_side(struct work *work, int side)
+static struct sp_error *tally_side(struct comparison_work *work, int side)
 {
     struct sp_comparison *comparison = work->comparison;
     const struct sp_profile *profile = comparison->sides[side].profile;
     struct tallies *tallies = &work->tallies[side];
     uint32_t *sampled = calloc(profile->functions.count, sizeof *sampled);
-    SP_TRY_ALLOC(comparison->pairing.numbers[side] = sampled);
+    SP_TRY_ALLOC(sampled);
+    comparison->pairing.numbers[side] = sampled;
     SP_TRY(profile->for_each_sample(profile, SP_ORDER_STORED, tally_sample, tallies));
     sp_vector_sort(&tallies->rows, compare_tallies);
     SP_FOR_EACH (tally, &tallies->rows) {
@@ -99,8 +102,10 @@ static struct sp_error *tally_side(struct work *work, int side)
             sampled[sp_profile_frame_at(profile, tally->stack_id, depth)->function_id] = 1;
     }
     sampled[0] = 0;
-    SP_FOR_EACH (run, &profile->runs)
-        comparison->runs[side] += run->selected;
+    SP_FOR_EACH (run, &profile->runs) {
+        if (run->selected)
+            comparison->runs[side]++;
+    }
     if (comparison->samples[side])
         work->typical_variance =
             fmax(work->typical_variance, tallies->variance / (double)comparison->samples[side]);
@@ -119,7 +124,7 @@ static void charge(struct account *account, const struct tally *tally)
     account->samples += tally->samples;
 }
 
-static void charge_stack(struct work *work, int side, const struct tally *tally)
+static void charge_stack(struct comparison_work *work, int side, const struct tally *tally)
 {
     const struct sp_comparison *comparison = work->comparison;
     const struct sp_profile *profile = comparison->sides[side].profile;
@@ -132,7 +137,8 @@ static void charge_stack(struct work *work, int side, const struct tally *tally)
     }
 }
 
-static struct sp_error *add_run(struct work *work, int side, const struct sp_profile_run *run)
+static struct sp_error *add_run(struct comparison_work *work, int side,
+                                const struct sp_profile_run *run)
 {
     struct sp_comparison *comparison = work->comparison;
     const struct sp_profile *profile = comparison->sides[side].profile;
@@ -157,16 +163,20 @@ static struct sp_error *add_run(struct work *work, int side, const struct sp_pro
             charge_stack(work, side, tally);
     SP_FOR_EACH (account, &work->accounts) {
         /* One sample more on each side, or a cost of 0 would look certain. */
-        double variance =
-            account->run_variance + (account->costs[side].runs ? 0 : work->typical_variance);
+        double variance = account->run_variance;
+        if (!account->costs[side].runs)
+            variance += work->typical_variance;
+        if (work->waits_are_exact)
+            variance = 0;
         sp_cost_add_run(&account->costs[side], account->run_weight * scale,
-                        work->waits_are_exact ? 0 : variance * scale * scale);
-        account->run_weight = account->run_variance = 0;
+                        variance * scale * scale);
+        account->run_weight = 0;
+        account->run_variance = 0;
     }
     return NULL;
 }
 
-static struct sp_change change_of(const struct work *work, const struct account *account)
+static struct sp_change change_of(const struct comparison_work *work, const struct account *account)
 {
     const struct sp_comparison *comparison = work->comparison;
     double sample_variance = work->waits_are_exact ? 0 : work->typical_variance;
@@ -182,12 +192,21 @@ static struct sp_change change_of(const struct work *work, const struct account 
 static int compare_changes(const void *first, const void *second)
 {
     const struct sp_function_change *a = first, *b = second;
-    return b->significant - a->significant
-               ?: SP_COMPARE(fabs(b->change.after - b->change.before), fabs(a->change.after - a->change.before))
-               ?: SP_COMPARE(b->change.after, a->change.after) ?: strcmp(a->function->name, b->function->name) ?: SP_COMPARE(a->function, b->function);
+    if (a->significant != b->significant)
+        return a->significant ? -1 : 1;
+    double a_size = fabs(a->change.after - a->change.before);
+    double b_size = fabs(b->change.after - b->change.before);
+    if (b_size != a_size)
+        return SP_COMPARE(b_size, a_size);
+    if (b->change.after != a->change.after)
+        return SP_COMPARE(b->change.after, a->change.after);
+    int order = strcmp(a->function->name, b->function->name);
+    if (order != 0)
+        return order;
+    return SP_COMPARE(a->function, b->function);
 }
 
-static struct sp_error *compare_functions(struct work *work)
+static struct sp_error *compare_functions(struct comparison_work *work)
 {
     struct sp_comparison *comparison = work->comparison;
     SP_AUTO_VECTOR SP_VECTOR(double) p_values = {0};
@@ -208,7 +227,7 @@ static struct sp_error *compare_functions(struct work *work)
     }
     double threshold = sp_discovery_threshold(p_values.items, p_values.count);
     SP_FOR_EACH (function, &comparison->functions)
-        function->significant &= function->change.p_value <= threshold;
+        function->significant = function->significant && function->change.p_value <= threshold;
     sp_vector_sort(&comparison->functions, compare_changes);
     return NULL;
 }
@@ -269,7 +288,7 @@ static bool counts_work(const struct sp_profile_event *event)
 
 struct sp_error *sp_compare(struct sp_comparison *comparison)
 {
-    __attribute__((cleanup(free_work))) struct work work = {.comparison = comparison};
+    __attribute__((cleanup(free_work))) struct comparison_work work = {.comparison = comparison};
     const struct sp_profile *profiles[] = {comparison->sides[SP_BEFORE].profile,
                                            comparison->sides[SP_AFTER].profile};
     SP_TRY(choose_event(comparison));
@@ -304,5 +323,5 @@ void sp_comparison_free(struct sp_comparison *comparison)
 {
     sp_pairing_free(&comparison->pairing);
     sp_vector_free(&comparison->functions);
-    sp_buffer_free(&comparison->doubt);
+    sp_buffer_free(&comparison->undecided_reason);
 }

@@ -1,4 +1,6 @@
-/* What changed between two profiles. docs/diff.md gives the rules. */
+/* What changed between two profiles. The functions of the two sides are paired, each run's cost is
+ * summed for the whole and for each function, and the runs give each change its interval. Costs are
+ * absolute, and never shares. docs/diff.md gives the rules. */
 #pragma once
 
 #include "analyze/diff/pairing.h"
@@ -41,7 +43,8 @@ struct sp_comparison {
     struct sp_change whole;   /* without that factor */
     struct sp_pairing pairing;
     SP_VECTOR(struct sp_function_change) functions; /* significant first, then by size */
-    struct sp_buffer doubt;  /* why the recordings cannot be judged, as a C string; else empty */
+    /* Why the recordings cannot be judged, as a C string; else empty. */
+    struct sp_buffer undecided_reason;
     enum sp_verdict verdict; /* if gated */
 };
 

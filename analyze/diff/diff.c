@@ -56,7 +56,9 @@ static void append_basis(struct sp_buffer *text, const struct sp_comparison *com
     }
     if (comparison->sides[SP_AFTER].profile->narrowed)
         sp_buffer_printf(text, "Filters: %s. ", comparison->sides[SP_AFTER].profile->filters);
-    text->size -= text->size > 0;
+    /* No space ends the last sentence. */
+    if (text->size > 0)
+        text->size--;
 }
 
 static void append_noise(struct sp_buffer *text, const struct sp_comparison *comparison)
@@ -121,9 +123,9 @@ static void append_failure(struct sp_buffer *text, const struct sp_comparison *c
 
 void sp_append_verdict(struct sp_buffer *text, const struct sp_comparison *comparison)
 {
-    if (comparison->doubt.size)
+    if (comparison->undecided_reason.size)
         sp_buffer_printf(text, "%s: %s.", comparison->options.gated ? "UNDECIDED" : "Doubtful",
-                         comparison->doubt.data);
+                         comparison->undecided_reason.data);
     else if (!comparison->options.gated)
         return;
     else if (comparison->verdict == SP_VERDICT_UNKNOWN)
@@ -142,7 +144,8 @@ static void print_sentence(struct sp_printer *printer, enum sp_style style, sent
 {
     SP_AUTO_BUFFER struct sp_buffer text = {0};
     write(&text, comparison);
-    printer->pending.failed |= !sp_buffer_string(&text);
+    if (!sp_buffer_string(&text))
+        printer->pending.failed = true;
     if (text.size && !text.failed)
         sp_print_paragraph(printer, style, 0, "%s", text.data);
 }
@@ -153,11 +156,24 @@ static struct sp_value amount(double value)
     return sp_real_value(round(value * 1e3) / 1e3);
 }
 
+static struct sp_quantity growth_in_words(const struct sp_change *change)
+{
+    if (change->before == change->after)
+        return (struct sp_quantity){""};
+    if (change->before <= 0)
+        return (struct sp_quantity){"new"};
+    if (change->after <= 0)
+        return (struct sp_quantity){"gone"};
+    return growth(change->after / change->before);
+}
+
 static void put_change(struct sp_cells *cells, const struct sp_comparison *comparison,
                        const struct sp_change *change)
 {
     enum sp_measure measure = sp_measure_of(comparison->event);
-    bool is_new = change->before <= 0;
+    double ratio = NAN;
+    if (change->before > 0)
+        ratio = change->after / change->before;
     SP_PUT(cells, amount(change->before), "before", "Before", SP_COLUMN_QUANTITY, measure,
            .spare = 2);
     SP_PUT(cells, amount(change->after), "after", "After", SP_COLUMN_QUANTITY, measure, .spare = 1);
@@ -169,18 +185,20 @@ static void put_change(struct sp_cells *cells, const struct sp_comparison *compa
            sp_cell_text(cells, "%s %s", cells->table.printer->unicode ? "±" : "+-",
                         sp_quantity(measure, (change->high - change->low) / 2).text),
            .heading = "Noise", .kind = SP_COLUMN_QUANTITY);
-    SP_PUT(cells,
-           sp_cell_text(cells, "%s",
-                        change->before == change->after ? ""
-                        : is_new                        ? "new"
-                        : change->after <= 0            ? "gone"
-                                             : growth(change->after / change->before).text),
-           .heading = "", .kind = SP_COLUMN_QUANTITY);
-    double ratios[] = {is_new ? NAN : change->after / change->before, change->ratio_low,
-                       change->ratio_high};
-    SP_PUT(cells, sp_real_value(growth_percent(ratios[0])), .key = "percent");
-    SP_PUT(cells, sp_real_value(growth_percent(ratios[1])), .key = "percent_low");
-    SP_PUT(cells, sp_real_value(growth_percent(ratios[2])), .key = "percent_high");
+    SP_PUT(cells, sp_cell_text(cells, "%s", growth_in_words(change).text), .heading = "",
+           .kind = SP_COLUMN_QUANTITY);
+    SP_PUT(cells, sp_real_value(growth_percent(ratio)), .key = "percent");
+    SP_PUT(cells, sp_real_value(growth_percent(change->ratio_low)), .key = "percent_low");
+    SP_PUT(cells, sp_real_value(growth_percent(change->ratio_high)), .key = "percent_high");
+}
+
+static enum sp_style style_of(const struct sp_function_change *row)
+{
+    if (!row->significant)
+        return SP_STYLE_DIM;
+    if (row->change.after > row->change.before)
+        return SP_STYLE_RED;
+    return SP_STYLE_GREEN;
 }
 
 /* Without a function, the row is the whole. */
@@ -188,13 +206,11 @@ static void describe(struct sp_cells *cells, const struct sp_comparison *compari
                      const struct sp_function_change *row)
 {
     const struct sp_paired_function *function = row->function ?: &(struct sp_paired_function){0};
-    bool grew = row->change.after > row->change.before;
-    cells->style = !row->significant ? SP_STYLE_DIM : grew ? SP_STYLE_RED : SP_STYLE_GREEN;
-    SP_PUT(cells,
-           sp_text_value(!row->function                 ? "whole"
-                         : comparison->options.by_total ? "total"
-                                                        : "self"),
-           .key = "cost");
+    const char *cost = "whole";
+    if (row->function)
+        cost = comparison->options.by_total ? "total" : "self";
+    cells->style = style_of(row);
+    SP_PUT(cells, sp_text_value(cost), .key = "cost");
     sp_put_event(cells, comparison->event);
     SP_PUT(cells, sp_text_value(comparison->options.per_second ? "second" : "run"), .key = "per");
     put_change(cells, comparison, &row->change);
@@ -266,15 +282,18 @@ static struct sp_error *print_json(struct sp_printer *printer,
         SP_PUT(&cells, sp_integer_value(comparison->samples[side]), .key = "samples");
         SP_TRY(print_object(&cells, side == SP_BEFORE ? "before" : "after"));
     }
-    SP_PUT(&cells, sp_text_value(options->gated ? verdicts[comparison->verdict] : NULL),
-           .key = "verdict");
-    SP_PUT(&cells, sp_real_value(options->gated ? options->limit_percent : NAN),
-           .key = "fail_over");
+    struct sp_value verdict = {0}, limit = {0}, reason = {0};
+    if (options->gated) {
+        verdict = sp_text_value(verdicts[comparison->verdict]);
+        limit = sp_real_value(options->limit_percent);
+    }
+    if (comparison->undecided_reason.size)
+        reason = sp_text_value((const char *)comparison->undecided_reason.data);
+    SP_PUT(&cells, verdict, .key = "verdict");
+    SP_PUT(&cells, limit, .key = "fail_over");
     SP_PUT(&cells, sp_text_value(noise_name(comparison)), .key = "noise");
     SP_PUT(&cells, sp_text_value(comparison->is_counted ? "count" : "samples"), .key = "measure");
-    SP_PUT(&cells,
-           sp_text_value(comparison->doubt.size ? (const char *)comparison->doubt.data : NULL),
-           .key = "doubt");
+    SP_PUT(&cells, reason, .key = "doubt");
     SP_TRY(print_object(&cells, "check"));
     describe_whole(&cells, comparison);
     SP_TRY(print_object(&cells, "whole"));
@@ -287,8 +306,10 @@ static struct sp_error *print_json(struct sp_printer *printer,
 static void append_legend(struct sp_buffer *text, const struct sp_comparison *comparison)
 {
     size_t significant = 0, count = comparison->functions.count;
-    SP_FOR_EACH (function, &comparison->functions)
-        significant += function->significant;
+    SP_FOR_EACH (function, &comparison->functions) {
+        if (function->significant)
+            significant++;
+    }
     sp_buffer_printf(text, "%s cost: %zu of %zu function%s changed beyond %snoise%s.",
                      comparison->options.by_total ? "Total" : "Self", significant, count,
                      sp_plural((double)count), sp_has_one_run_a_side(comparison) ? "sampling " : "",
@@ -298,14 +319,14 @@ static void append_legend(struct sp_buffer *text, const struct sp_comparison *co
 struct sp_error *sp_print_diff(struct sp_printer *printer, const struct sp_comparison *comparison,
                                size_t limit)
 {
-    size_t count = limit ? SP_MIN(limit, comparison->functions.count) : comparison->functions.count;
+    size_t count = comparison->functions.count;
+    if (limit)
+        count = SP_MIN(limit, count);
     if (printer->format == SP_FORMAT_JSON)
         return print_json(printer, comparison, count);
     static const enum sp_style styles[] = {SP_STYLE_GREEN, SP_STYLE_RED, SP_STYLE_YELLOW};
     print_sentence(printer, SP_STYLE_BOLD, append_headline, comparison);
-    print_sentence(printer,
-                   styles[comparison->doubt.size ? SP_VERDICT_UNKNOWN : comparison->verdict],
-                   sp_append_verdict, comparison);
+    print_sentence(printer, styles[comparison->verdict], sp_append_verdict, comparison);
     print_sentence(printer, SP_STYLE_DIM, append_basis, comparison);
     sp_print_blank_line(printer);
     SP_TRY(print_functions(printer, comparison, count));
@@ -331,7 +352,8 @@ struct sp_error *sp_write_diff_page(struct sp_output *output,
     for (size_t i = 0; i < SP_COUNT_OF(writers); i++) {
         size_t size = notes.size;
         writers[i](&notes, comparison);
-        sp_buffer_text(&notes, notes.size > size ? "\n" : "");
+        if (notes.size > size)
+            sp_buffer_byte(&notes, '\n');
     }
     struct sp_html_comparison page = {page_side(comparison, SP_BEFORE),
                                       page_side(comparison, SP_AFTER),

@@ -1,4 +1,5 @@
-/* A comparison, written out. */
+/* A comparison, written out: as a table with sentences around it, as CSV or JSON, or as a page.
+ * Nothing is decided here, so every format tells the same story. */
 #pragma once
 
 #include "analyze/diff/comparison.h"

@@ -28,21 +28,21 @@ static double percent_lost(const struct sp_profile *profile, const struct sp_pro
     return sp_percent(lost, lost + taken);
 }
 
-static void doubt_run(struct sp_comparison *comparison, const struct sp_side *side,
+static void check_run(struct sp_comparison *comparison, const struct sp_side *side,
                       const struct sp_profile_run *run)
 {
     double lost = percent_lost(side->profile, run);
     const struct sp_filter *filter = comparison->options.filter;
-    struct sp_buffer *doubt = &comparison->doubt;
+    struct sp_buffer *reason = &comparison->undecided_reason;
     if (lost > MOST_LOST_PERCENT)
-        sp_buffer_printf(doubt, "run %u of %s lost %.1f%% of its samples", run->id, side->name,
+        sp_buffer_printf(reason, "run %u of %s lost %.1f%% of its samples", run->id, side->name,
                          lost);
     else if (!run->intact)
-        sp_buffer_printf(doubt, "run %u of %s is cut short or damaged", run->id, side->name);
+        sp_buffer_printf(reason, "run %u of %s is cut short or damaged", run->id, side->name);
     else if (!samples_to_compare(side->profile, run->id))
-        sp_buffer_printf(doubt, "run %u of %s has no samples to compare", run->id, side->name);
+        sp_buffer_printf(reason, "run %u of %s has no samples to compare", run->id, side->name);
     else if (filter->has_from && filter->from_ns >= run->duration_ns)
-        sp_buffer_printf(doubt, "run %u of %s ends before --from", run->id, side->name);
+        sp_buffer_printf(reason, "run %u of %s ends before --from", run->id, side->name);
 }
 
 /* Two files of one rotated recording share its ID, and are not the same. */
@@ -57,21 +57,23 @@ static bool holds_run(const struct sp_profile *profile, const struct sp_profile_
 }
 
 /* A run on both sides waters a change down. Wholly the same sides have none to hide. */
-static void doubt_overlap(struct sp_comparison *comparison)
+static void check_overlap(struct sp_comparison *comparison)
 {
     size_t shared = 0;
-    SP_FOR_EACH (run, &comparison->sides[SP_BEFORE].profile->runs)
-        shared += run->selected && holds_run(comparison->sides[SP_AFTER].profile, run);
+    SP_FOR_EACH (run, &comparison->sides[SP_BEFORE].profile->runs) {
+        if (run->selected && holds_run(comparison->sides[SP_AFTER].profile, run))
+            shared++;
+    }
     comparison->same_runs =
         shared == comparison->runs[SP_BEFORE] && shared == comparison->runs[SP_AFTER];
     if (shared && !comparison->same_runs)
-        sp_buffer_printf(&comparison->doubt,
+        sp_buffer_printf(&comparison->undecided_reason,
                          "the sides share %zu run%s; part them with --before-run and --after-run",
                          shared, sp_plural((double)shared));
 }
 
 /* A run that ended otherwise than the rest has probably not done the same work. */
-static void doubt_endings(struct sp_comparison *comparison)
+static void check_endings(struct sp_comparison *comparison)
 {
     const struct sp_profile_run *first = NULL;
     const char *first_side = NULL;
@@ -86,7 +88,7 @@ static void doubt_endings(struct sp_comparison *comparison)
             }
             if (run->exit_status == first->exit_status)
                 continue;
-            sp_buffer_printf(&comparison->doubt,
+            sp_buffer_printf(&comparison->undecided_reason,
                              "the runs ended differently: run %u of %s with exit status %" PRId64
                              ", and run %u of %s with %" PRId64,
                              first->id, first_side, first->exit_status, run->id, name,
@@ -96,30 +98,30 @@ static void doubt_endings(struct sp_comparison *comparison)
     }
 }
 
-static void doubt_samples(struct sp_comparison *comparison)
+static void check_samples(struct sp_comparison *comparison)
 {
     for (int side = 0; side < SP_SIDES; side++) {
         SP_FOR_EACH (run, &comparison->sides[side].profile->runs) {
-            if (run->selected && !comparison->doubt.size)
-                doubt_run(comparison, &comparison->sides[side], run);
+            if (run->selected && !comparison->undecided_reason.size)
+                check_run(comparison, &comparison->sides[side], run);
         }
     }
 }
 
 struct sp_error *sp_decide_gate(struct sp_comparison *comparison)
 {
-    const struct sp_buffer *doubt = &comparison->doubt;
+    const struct sp_buffer *reason = &comparison->undecided_reason;
     comparison->verdict = sp_judge_change(&comparison->whole, comparison->options.limit_percent,
                                           comparison->assumed_spread);
-    doubt_overlap(comparison);
-    if (!doubt->size)
-        doubt_endings(comparison);
+    check_overlap(comparison);
+    if (!reason->size)
+        check_endings(comparison);
     if (!comparison->is_counted)
-        doubt_samples(comparison);
-    if (!doubt->size && sp_filter_drops_samples(comparison->options.filter))
-        SP_TRY(sp_doubt_filters(comparison));
-    SP_TRY_ALLOC(sp_buffer_string(&comparison->doubt));
-    if (doubt->size)
+        check_samples(comparison);
+    if (!reason->size && sp_filter_drops_samples(comparison->options.filter))
+        SP_TRY(sp_check_filters(comparison));
+    SP_TRY_ALLOC(sp_buffer_string(&comparison->undecided_reason));
+    if (reason->size)
         comparison->verdict = SP_VERDICT_UNKNOWN;
     return NULL;
 }

@@ -18,7 +18,7 @@ enum {
 
 static bool has_focus(const struct sp_comparison *comparison)
 {
-    return comparison->options.filter->focus.words.count;
+    return comparison->options.filter->focus.words.count > 0;
 }
 
 /* All the samples of the side's runs and event, with frames shown as in the comparison. */
@@ -42,7 +42,7 @@ static struct sp_error *select_again(const struct sp_side *side, const struct sp
 }
 
 /* Where only the other filters leave nothing, the function is there and costs 0. */
-static struct sp_error *doubt_gone_focus(struct sp_comparison *comparison)
+static struct sp_error *check_gone_focus(struct sp_comparison *comparison)
 {
     const struct sp_side *after = &comparison->sides[SP_AFTER];
     struct sp_filter filter = widest_filter(comparison, SP_AFTER);
@@ -50,7 +50,7 @@ static struct sp_error *doubt_gone_focus(struct sp_comparison *comparison)
     SP_AUTO(sp_selection_destroy) struct sp_selection *anywhere = NULL;
     SP_TRY(select_again(after, &filter, &anywhere));
     if (!anywhere)
-        sp_buffer_printf(&comparison->doubt,
+        sp_buffer_printf(&comparison->undecided_reason,
                          "--focus matches no sample of %s, so its function may have been renamed",
                          after->name);
     return NULL;
@@ -112,7 +112,7 @@ static uint32_t gone_function_of(const struct sp_side *before, uint32_t stack_id
 }
 
 /* A focus on several functions still matches when one of them was renamed. */
-static struct sp_error *doubt_partly_gone_focus(struct sp_comparison *comparison)
+static struct sp_error *check_partly_gone_focus(struct sp_comparison *comparison)
 {
     const struct sp_side *before = &comparison->sides[SP_BEFORE];
     const struct sp_profile *profile = before->profile;
@@ -128,7 +128,9 @@ static struct sp_error *doubt_partly_gone_focus(struct sp_comparison *comparison
     for (uint32_t stack_id = 1; stack_id < profile->stacks.count; stack_id++) {
         const struct sp_stack_weight *stack = &weights[stack_id];
         all_weight += (double)stack->weight;
-        uint32_t gone = stack->samples ? gone_function_of(before, stack_id, remains) : 0;
+        if (!stack->samples)
+            continue;
+        uint32_t gone = gone_function_of(before, stack_id, remains);
         if (!gone)
             continue;
         gone_weight += (double)stack->weight;
@@ -140,7 +142,7 @@ static struct sp_error *doubt_partly_gone_focus(struct sp_comparison *comparison
     }
     double percent = sp_percent(gone_weight, all_weight);
     if (gone_samples >= LEAST_SAMPLES_TO_MISS && percent > MOST_GONE_PERCENT)
-        sp_buffer_printf(&comparison->doubt,
+        sp_buffer_printf(&comparison->undecided_reason,
                          "%.0f%% of the cost in --focus was in functions that are gone, and may "
                          "have been renamed, such as %s",
                          percent, example);
@@ -149,7 +151,7 @@ static struct sp_error *doubt_partly_gone_focus(struct sp_comparison *comparison
 
 /* --focus misses a function in a stack that is cut or unnamed, which matters if the sides differ.
  */
-static void doubt_stacks(struct sp_comparison *comparison)
+static void check_stacks(struct sp_comparison *comparison)
 {
     double whole[SP_SIDES], named[SP_SIDES];
     for (int side = 0; side < SP_SIDES; side++) {
@@ -162,7 +164,7 @@ static void doubt_stacks(struct sp_comparison *comparison)
     bool unnamed = fabs(named[SP_BEFORE] - named[SP_AFTER]) > MOST_SHIFT_OF_NAMES;
     const double *shares = cut ? whole : named;
     if (cut || unnamed)
-        sp_buffer_printf(&comparison->doubt,
+        sp_buffer_printf(&comparison->undecided_reason,
                          "%.0f%% of the samples have %s before and %.0f%% after, so --focus does "
                          "not see the sides alike",
                          shares[SP_BEFORE], cut ? "a whole stack" : "a name", shares[SP_AFTER]);
@@ -224,8 +226,10 @@ static struct sp_error *sum_unsampled_rows(const struct sp_comparison *compariso
 
     SP_AUTO_FREE bool *process_is_selected = calloc(opened->profile->processes.count, sizeof(bool));
     SP_TRY_ALLOC(process_is_selected);
-    SP_FOR_EACH (thread, &opened->profile->threads)
-        process_is_selected[thread->process_id] |= thread->selected;
+    SP_FOR_EACH (thread, &opened->profile->threads) {
+        if (thread->selected)
+            process_is_selected[thread->process_id] = true;
+    }
     struct unsampled_sum sum = {opened->profile, process_is_selected, 0};
     const struct sp_profile *profile = sp_selection_profile(in_time);
     SP_TRY(profile->for_each_sample(profile, SP_ORDER_STORED, add_if_unsampled, &sum));
@@ -253,7 +257,7 @@ static struct sp_error *measure_cpu_time(const struct sp_comparison *comparison,
 }
 
 /* A verdict stands only if it would, had all of the change in unseen time been in the selection. */
-static struct sp_error *doubt_unsampled_time(struct sp_comparison *comparison)
+static struct sp_error *check_unsampled_time(struct sp_comparison *comparison)
 {
     struct cpu_time before, after;
     SP_TRY(measure_cpu_time(comparison, SP_BEFORE, &before));
@@ -267,7 +271,7 @@ static struct sp_error *doubt_unsampled_time(struct sp_comparison *comparison)
     if (exceeds == sp_exceeds_limit(whole->before, whole->after, limit))
         return NULL;
     enum sp_measure measure = sp_measure_of(comparison->event);
-    sp_buffer_printf(&comparison->doubt,
+    sp_buffer_printf(&comparison->undecided_reason,
                      "CPU time without samples went from %s to %s, and the filters cannot tell "
                      "how much of that is theirs; see `sp-analyze info` for how to sample it",
                      sp_quantity(measure, before.unseen).text,
@@ -275,17 +279,17 @@ static struct sp_error *doubt_unsampled_time(struct sp_comparison *comparison)
     return NULL;
 }
 
-struct sp_error *sp_doubt_filters(struct sp_comparison *comparison)
+struct sp_error *sp_check_filters(struct sp_comparison *comparison)
 {
-    const struct sp_buffer *doubt = &comparison->doubt;
+    const struct sp_buffer *reason = &comparison->undecided_reason;
     if (has_focus(comparison)) {
-        doubt_stacks(comparison);
-        if (!doubt->size && !comparison->samples[SP_AFTER])
-            SP_TRY(doubt_gone_focus(comparison));
-        if (!doubt->size && comparison->verdict == SP_VERDICT_PASS)
-            SP_TRY(doubt_partly_gone_focus(comparison));
+        check_stacks(comparison);
+        if (!reason->size && !comparison->samples[SP_AFTER])
+            SP_TRY(check_gone_focus(comparison));
+        if (!reason->size && comparison->verdict == SP_VERDICT_PASS)
+            SP_TRY(check_partly_gone_focus(comparison));
     }
-    if (!doubt->size && strcmp(comparison->event->name, "cpu") == 0)
-        SP_TRY(doubt_unsampled_time(comparison));
+    if (!reason->size && strcmp(comparison->event->name, "cpu") == 0)
+        SP_TRY(check_unsampled_time(comparison));
     return NULL;
 }

@@ -5,5 +5,5 @@
 
 #include "analyze/diff/comparison.h"
 
-/* Writes `doubt` if one of these could have made the verdict. */
-SP_MUST_CHECK struct sp_error *sp_doubt_filters(struct sp_comparison *comparison);
+/* Writes `undecided_reason` if one of these could have made the verdict. */
+SP_MUST_CHECK struct sp_error *sp_check_filters(struct sp_comparison *comparison);

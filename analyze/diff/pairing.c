@@ -6,7 +6,7 @@
 #include "formats/base/text.h"
 
 /* Functions are paired by the first of these. Each later one counts only among those that the
- * earlier ones leave in doubt, so that a file or a binary may be renamed. */
+ * earlier ones leave ambiguous, so that a file or a binary may be renamed. */
 enum trait {
     STABLE_NAME,
     SIGNATURE,
@@ -17,23 +17,23 @@ enum trait {
     TRAITS
 };
 
-struct member {
+struct pairing_member {
     uint32_t traits[TRAITS]; /* numbered texts */
     uint32_t function_id;
     int side;
     struct sp_paired_function shown;
 };
 
-struct work {
+struct pairing_work {
     const struct sp_profile *const *profiles;
     struct sp_pairing *pairing;
-    SP_VECTOR(struct member) members;
+    SP_VECTOR(struct pairing_member) members;
     struct sp_interner texts;
     struct sp_interner build_ids[SP_SIDES]; /* of the sampled modules */
     struct sp_buffer text;
 };
 
-static void free_work(struct work *work)
+static void free_work(struct pairing_work *work)
 {
     sp_vector_free(&work->members);
     sp_interner_free(&work->texts);
@@ -47,9 +47,10 @@ static void free_work(struct work *work)
 static void append_stable_name(struct sp_buffer *out, const char *name)
 {
     for (const char *at = name; *at;) {
-        const char *slash = *at == '/' && at > name && strchr(" :(", at[-1])
-                                ? memrchr(at, '/', strcspn(at, " :,)>"))
-                                : NULL;
+        const char *slash = NULL;
+        bool starts_path = *at == '/' && at > name && strchr(" :(", at[-1]);
+        if (starts_path)
+            slash = memrchr(at, '/', strcspn(at, " :,)>"));
         if (slash)
             at = slash + 1;
         else if (at[0] == ':' && isdigit((uint8_t)at[1]))
@@ -59,34 +60,54 @@ static void append_stable_name(struct sp_buffer *out, const char *name)
     }
 }
 
+static int other_side(int side)
+{
+    return side == SP_BEFORE ? SP_AFTER : SP_BEFORE;
+}
+
 static void append_directory_name(struct sp_buffer *out, const char *file)
 {
     const char *end = strrchr(file, '/');
-    const char *slash = end ? memrchr(file, '/', (size_t)(end - file)) : NULL;
-    const char *start = slash ? slash + 1 : file;
-    sp_buffer_append(out, start, end ? (size_t)(end - start) : 0);
+    if (!end)
+        return;
+    const char *start = end;
+    while (start > file && start[-1] != '/')
+        start--;
+    sp_buffer_append(out, start, (size_t)(end - start));
 }
 
 static void append_trait(struct sp_buffer *out, const struct sp_paired_function *function,
                          enum trait trait)
 {
     const char *module = function->module ?: "", *file = function->file ?: "";
-    if (trait == STABLE_NAME || trait == SIGNATURE)
-        append_stable_name(out, trait == SIGNATURE ? function->signature ?: "" : function->name);
-    else if (trait == FILE_NAME)
+    switch (trait) {
+    case STABLE_NAME:
+        append_stable_name(out, function->name);
+        break;
+    case SIGNATURE:
+        append_stable_name(out, function->signature ?: "");
+        break;
+    case FILE_NAME:
         sp_buffer_text(out, sp_base_name(file));
-    else if (trait == DIRECTORY_NAME)
+        break;
+    case MODULE_STEM:
+        sp_buffer_append(out, module, strcspn(module, "-."));
+        break;
+    case MODULE:
+        sp_buffer_text(out, module);
+        break;
+    default:
         append_directory_name(out, file);
-    else
-        sp_buffer_append(out, module, trait == MODULE ? strlen(module) : strcspn(module, "-."));
+        break;
+    }
 }
 
-static struct sp_error *add_member(struct work *work, int side, uint32_t function_id)
+static struct sp_error *add_member(struct pairing_work *work, int side, uint32_t function_id)
 {
     const struct sp_profile *profile = work->profiles[side];
     const struct sp_profile_function *function = &profile->functions.items[function_id];
     const struct sp_profile_module *module = &profile->modules.items[function->module_id];
-    struct member member = {
+    struct pairing_member member = {
         .function_id = function_id,
         .side = side,
         .shown = {function->name, function->signature, module->name,
@@ -95,7 +116,7 @@ static struct sp_error *add_member(struct work *work, int side, uint32_t functio
     /* An address means nothing in another build, so such code is compared as one lump. */
     uint32_t number;
     if (function->unnamed && module->name &&
-        !(module->build_id && sp_interner_find(&work->build_ids[!side], module->build_id,
+        !(module->build_id && sp_interner_find(&work->build_ids[other_side(side)], module->build_id,
                                                strlen(module->build_id), &number)))
         member.shown =
             (struct sp_paired_function){.name = "[unnamed code]", .module = module->name};
@@ -108,7 +129,7 @@ static struct sp_error *add_member(struct work *work, int side, uint32_t functio
     return sp_vector_push(&work->members, member);
 }
 
-static struct sp_error *add_members(struct work *work)
+static struct sp_error *add_members(struct pairing_work *work)
 {
     for (int side = 0; side < SP_SIDES; side++) {
         SP_FOR_EACH (function, &work->profiles[side]->functions) {
@@ -128,70 +149,76 @@ static struct sp_error *add_members(struct work *work)
 
 static int compare_members(const void *first, const void *second)
 {
-    const struct member *a = first, *b = second;
+    const struct pairing_member *a = first, *b = second;
     for (enum trait trait = 0; trait < TRAITS; trait++)
         if (a->traits[trait] != b->traits[trait])
             return SP_COMPARE(a->traits[trait], b->traits[trait]);
-    return a->side - b->side ?: SP_COMPARE(a->function_id, b->function_id);
+    if (a->side != b->side)
+        return SP_COMPARE(a->side, b->side);
+    return SP_COMPARE(a->function_id, b->function_id);
 }
 
-struct span {
-    struct member *first, *end;
+struct member_span {
+    struct pairing_member *first, *end;
 };
 
-static size_t count_side(struct span span, int side)
+static size_t count_side(struct member_span span, int side)
 {
     size_t count = 0;
-    for (const struct member *member = span.first; member < span.end; member++)
-        count += member->side == side;
+    for (const struct pairing_member *member = span.first; member < span.end; member++) {
+        if (member->side == side)
+            count++;
+    }
     return count;
 }
 
 /* It is shown as it is after, whose members sort last. */
-static struct sp_error *add_function(struct sp_pairing *pairing, struct span span)
+static struct sp_error *add_function(struct sp_pairing *pairing, struct member_span span)
 {
-    for (const struct member *member = span.first; member < span.end; member++)
+    for (const struct pairing_member *member = span.first; member < span.end; member++)
         pairing->numbers[member->side][member->function_id] = (uint32_t)pairing->functions.count;
     return sp_vector_push(&pairing->functions, span.end[-1].shown);
 }
 
-static struct span first_group(struct span span, enum trait trait)
+static struct member_span first_group(struct member_span span, enum trait trait)
 {
-    struct member *end = span.first;
+    struct pairing_member *end = span.first;
     while (end < span.end && end->traits[trait] == span.first->traits[trait])
         end++;
-    return (struct span){span.first, end};
+    return (struct member_span){span.first, end};
 }
 
 /* If just one value of the trait is gone and just one is new, the first was renamed to the second.
  */
-static void follow_renaming(struct span span, enum trait trait)
+static void follow_renaming(struct member_span span, enum trait trait)
 {
-    struct span lonely[SP_SIDES] = {{0}};
+    struct member_span lonely[SP_SIDES] = {{0}};
     size_t lonely_count[SP_SIDES] = {0};
-    for (struct span rest = span, group; rest.first < rest.end; rest.first = group.end) {
+    for (struct member_span rest = span, group; rest.first < rest.end; rest.first = group.end) {
         group = first_group(rest, trait);
         int side = group.first->side;
-        if (!count_side(group, !side)) {
+        if (!count_side(group, other_side(side))) {
             lonely[side] = group;
             lonely_count[side]++;
         }
     }
     if (lonely_count[SP_BEFORE] != 1 || lonely_count[SP_AFTER] != 1)
         return;
-    for (struct member *member = lonely[SP_BEFORE].first; member < lonely[SP_BEFORE].end; member++)
+    for (struct pairing_member *member = lonely[SP_BEFORE].first; member < lonely[SP_BEFORE].end;
+         member++)
         member->traits[trait] = lonely[SP_AFTER].first->traits[trait];
     qsort(span.first, (size_t)(span.end - span.first), sizeof *span.first, compare_members);
 }
 
 /* `span` agrees in the traits before `trait`. */
-static struct sp_error *pair_up(struct sp_pairing *pairing, struct span span, enum trait trait)
+static struct sp_error *pair_up(struct sp_pairing *pairing, struct member_span span,
+                                enum trait trait)
 {
     if (trait == TRAITS)
         return add_function(pairing, span);
     if (trait != STABLE_NAME)
         follow_renaming(span, trait);
-    for (struct span rest = span, group; rest.first < rest.end; rest.first = group.end) {
+    for (struct member_span rest = span, group; rest.first < rest.end; rest.first = group.end) {
         group = first_group(rest, trait);
         SP_TRY(pair_up(pairing, group, trait + 1));
     }
@@ -201,16 +228,16 @@ static struct sp_error *pair_up(struct sp_pairing *pairing, struct span span, en
 struct sp_error *sp_pair_functions(const struct sp_profile *const profiles[SP_SIDES],
                                    struct sp_pairing *pairing)
 {
-    __attribute__((cleanup(free_work))) struct work work = {.profiles = profiles,
-                                                            .pairing = pairing};
+    __attribute__((cleanup(free_work))) struct pairing_work work = {.profiles = profiles,
+                                                                    .pairing = pairing};
     SP_TRY(sp_vector_resize(&pairing->functions, 1));
     SP_TRY(add_members(&work));
     if (!work.members.count)
         return NULL;
     sp_vector_sort(&work.members, compare_members);
-    return pair_up(pairing,
-                   (struct span){work.members.items, work.members.items + work.members.count},
-                   STABLE_NAME);
+    return pair_up(
+        pairing, (struct member_span){work.members.items, work.members.items + work.members.count},
+        STABLE_NAME);
 }
 
 void sp_pairing_free(struct sp_pairing *pairing)

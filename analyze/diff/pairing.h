@@ -1,4 +1,6 @@
-/* Which functions of two profiles are the same, though the program was built again. */
+/* Which functions of two profiles are the same, though the program was built again. Addresses,
+ * lines and directories change with every build, so pairing goes by name, and looks at signature,
+ * file and module only to tell namesakes apart. */
 #pragma once
 
 #include "formats/profile/profile.h"

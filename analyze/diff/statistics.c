@@ -21,8 +21,10 @@ void sp_cost_add_run(struct sp_cost *cost, double value, double sampling_varianc
 /* The regularized incomplete beta function, by its continued fraction (DLMF 8.17.22). */
 static double incomplete_beta(double x, double a, double b)
 {
-    if (x <= 0 || x >= 1)
-        return x >= 1;
+    if (x <= 0)
+        return 0;
+    if (x >= 1)
+        return 1;
     if (x > (a + 1) / (a + b + 2))
         return 1 - incomplete_beta(1 - x, b, a);
     double tail = 0;
@@ -48,7 +50,10 @@ static double critical_value(double degrees)
     double low = NORMAL_CRITICAL_VALUE, high = 13;
     while (degrees <= 1000 && high - low > 1e-4) {
         double middle = (low + high) / 2;
-        *(sp_student_tails(middle, degrees) > ERROR_RATE ? &low : &high) = middle;
+        if (sp_student_tails(middle, degrees) > ERROR_RATE)
+            low = middle;
+        else
+            high = middle;
     }
     return low;
 }
@@ -117,8 +122,9 @@ static void cover(struct sp_change *change, struct noise noise)
     change->ratio_high =
         fmax(change->ratio_high, 1 / least_ratio(change->before, before, change->after, after));
 
-    double p_value = error > 0 ? sp_student_tails(difference / error, noise.degrees) : 0;
-    change->p_value = fmax(change->p_value, p_value);
+    if (error > 0)
+        change->p_value =
+            fmax(change->p_value, sp_student_tails(difference / error, noise.degrees));
 }
 
 struct sp_change sp_compare_costs(const struct sp_cost *before, const struct sp_cost *after,

@@ -1,4 +1,6 @@
-/* How sure a difference between two sampled costs is. docs/diff.md gives the reasons. */
+/* How sure a difference between two sampled costs is. Noise comes from sampling and from the spread
+ * between runs; each source that can be measured gives an interval, and the result covers them all.
+ * This is arithmetic alone, and knows no profile. docs/diff.md gives the reasons. */
 #pragma once
 
 #include <stdbool.h>

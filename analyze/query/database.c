@@ -48,10 +48,12 @@ struct sp_error *sp_database_each_row(const struct sp_database *database, const 
 {
     SP_AUTO(sqlite3_finalize) sqlite3_stmt *statement = NULL;
     SP_TRY(sp_database_prepare(database, sql, &statement));
-    int result;
-    while ((result = sqlite3_step(statement)) == SQLITE_ROW)
+    int result = sqlite3_step(statement);
+    for (; result == SQLITE_ROW; result = sqlite3_step(statement))
         SP_TRY(visit(context, statement));
-    return result == SQLITE_DONE ? NULL : sp_database_error(database);
+    if (result != SQLITE_DONE)
+        return sp_database_error(database);
+    return NULL;
 }
 
 static struct sp_error *keep_integer(void *value, sqlite3_stmt *row)
@@ -116,7 +118,9 @@ static struct sp_error *connect_to_copy(struct sp_database *database, const char
                             sqlite3_errstr(result));
     if (!is_unchanged(path, &before) || sp_find_side_files(path).log_has_changes)
         return sp_error_new("%s is being written by another program; try again", database->name);
-    return begin_reading(database->connection) == SQLITE_OK ? NULL : sp_database_error(database);
+    if (begin_reading(database->connection) != SQLITE_OK)
+        return sp_database_error(database);
+    return NULL;
 }
 
 static struct sp_error *connect_to(struct sp_database *database, const char *given_path)
@@ -142,7 +146,9 @@ static struct sp_error *connect_to(struct sp_database *database, const char *giv
         return connect_to_copy(database, path);
     if (!beside.has_log && !beside.has_journal && sp_find_side_files(path).has_log)
         database->path_to_tidy = SP_TAKE(path);
-    return result == SQLITE_OK ? NULL : sp_database_error(database);
+    if (result != SQLITE_OK)
+        return sp_database_error(database);
+    return NULL;
 }
 
 static struct sp_error *distrust(const struct sp_database *database)
@@ -238,7 +244,8 @@ struct sp_error *sp_database_open(const char *path, const char *name, struct sp_
 {
     SP_AUTO(sp_database_close) struct sp_database *new = calloc(1, sizeof *new);
     SP_TRY_ALLOC(new);
-    SP_TRY_ALLOC(new->name = strdup(name));
+    new->name = strdup(name);
+    SP_TRY_ALLOC(new->name);
     SP_TRY(connect_to(new, path));
     SP_TRY(make_ready(new));
     *database = SP_TAKE(new);
@@ -252,7 +259,8 @@ struct sp_error *sp_database_borrow(sqlite3 *connection, const char *name,
     SP_TRY_ALLOC(new);
     new->connection = connection;
     new->borrowed = true;
-    SP_TRY_ALLOC(new->name = strdup(name));
+    new->name = strdup(name);
+    SP_TRY_ALLOC(new->name);
     SP_TRY(make_ready(new));
     *database = SP_TAKE(new);
     return NULL;

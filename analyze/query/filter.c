@@ -35,6 +35,12 @@ bool sp_filter_words_match(const struct sp_filter_words *patterns, const char *n
     return false;
 }
 
+/* What goes before the next option. */
+static const char *separator(const struct sp_buffer *text)
+{
+    return text->size ? " " : "";
+}
+
 void sp_describe_words(struct sp_buffer *text, const char *option,
                        const struct sp_filter_words *words)
 {
@@ -42,7 +48,7 @@ void sp_describe_words(struct sp_buffer *text, const char *option,
                                 "0123456789_-+=.,:/@";
     SP_FOR_EACH (word, &words->words) {
         const char *quote = **word && !(*word)[strspn(*word, plain)] ? "" : "'";
-        sp_buffer_printf(text, "%s%s %s", text->size ? " " : "", option, quote);
+        sp_buffer_printf(text, "%s%s %s", separator(text), option, quote);
         for (const char *next = *word; *next; next++) {
             if (*next == '\'')
                 sp_buffer_text(text, "'\\'");
@@ -57,7 +63,7 @@ static void describe_numbers(struct sp_buffer *text, const char *option,
 {
     SP_FOR_EACH (number, &numbers->numbers) {
         if (number == numbers->numbers.items)
-            sp_buffer_printf(text, "%s%s %lld", text->size ? " " : "", option, (long long)*number);
+            sp_buffer_printf(text, "%s%s %lld", separator(text), option, (long long)*number);
         else
             sp_buffer_printf(text, ",%lld", (long long)*number);
     }
@@ -65,8 +71,7 @@ static void describe_numbers(struct sp_buffer *text, const char *option,
 
 static void describe_time(struct sp_buffer *text, const char *option, int64_t ns)
 {
-    sp_buffer_printf(text, "%s%s %.15g", text->size ? " " : "", option,
-                     (double)ns / SP_NS_PER_SECOND);
+    sp_buffer_printf(text, "%s%s %.15g", separator(text), option, (double)ns / SP_NS_PER_SECOND);
 }
 
 void sp_filter_describe(const struct sp_filter *filter, struct sp_buffer *text)
@@ -81,12 +86,12 @@ void sp_filter_describe(const struct sp_filter *filter, struct sp_buffer *text)
         describe_time(text, "--to", filter->to_ns);
     sp_describe_words(text, "--region", &filter->regions);
     if (filter->heap_view > SP_HEAP_VIEW_ALLOCATED)
-        sp_buffer_printf(text, "%s--heap-view %s", text->size ? " " : "",
+        sp_buffer_printf(text, "%s--heap-view %s", separator(text),
                          sp_heap_view_names[filter->heap_view]);
     sp_describe_words(text, "--focus", &filter->focus);
     sp_describe_words(text, "--hide-module", &filter->hidden_modules);
     if (filter->no_inlines)
-        sp_buffer_printf(text, "%s--no-inlines", text->size ? " " : "");
+        sp_buffer_printf(text, "%s--no-inlines", separator(text));
     sp_describe_words(text, "--where", &filter->conditions);
 }
 

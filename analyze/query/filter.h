@@ -1,4 +1,5 @@
-/* Which samples and frames to show. docs/filters.md gives the rules. */
+/* Which samples and frames to show, as the options said it. A filter is plain data that knows no
+ * profile, so one serves both sides of a comparison. docs/filters.md gives the rules. */
 #pragma once
 
 #include <stdbool.h>

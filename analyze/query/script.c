@@ -61,7 +61,9 @@ static const char *place_of_error(const struct execution *execution, const char 
         return end;
     }
     const char *name = strstr(message, ": ");
-    return (name ? find_word(execution->start, name + 2) : NULL) ?: execution->start;
+    if (!name)
+        return execution->start;
+    return find_word(execution->start, name + 2) ?: execution->start;
 }
 
 static size_t count_characters(const char *from, const char *to)
@@ -198,7 +200,8 @@ static struct sp_error *read_value(sqlite3_stmt *row, int column, struct sp_aren
         *value = sp_real_value(sqlite3_column_double(row, column));
     } else if (type == SQLITE_TEXT) {
         value->type = SP_VALUE_TEXT;
-        SP_TRY_ALLOC(value->text = (const char *)sqlite3_column_text(row, column));
+        value->text = (const char *)sqlite3_column_text(row, column);
+        SP_TRY_ALLOC(value->text);
         value->size = (size_t)sqlite3_column_bytes(row, column);
     } else if (type == SQLITE_BLOB) {
         size_t size = (size_t)sqlite3_column_bytes(row, column);
@@ -223,8 +226,10 @@ static struct sp_error *run_statement(const struct execution *execution, sqlite3
     SP_AUTO_FREE const char **names = calloc((size_t)count, sizeof *names);
     SP_AUTO_FREE struct sp_value *values = calloc((size_t)count, sizeof *values);
     SP_TRY_ALLOC(names && values);
-    for (int i = 0; i < count; i++)
-        SP_TRY_ALLOC(names[i] = sqlite3_column_name(statement, i));
+    for (int i = 0; i < count; i++) {
+        names[i] = sqlite3_column_name(statement, i);
+        SP_TRY_ALLOC(names[i]);
+    }
     SP_TRY(visitor->begin(visitor, names, (size_t)count));
     for (; result == SQLITE_ROW; result = sqlite3_step(statement)) {
         SP_AUTO_ARENA struct sp_arena blobs = {0};
@@ -232,7 +237,9 @@ static struct sp_error *run_statement(const struct execution *execution, sqlite3
             SP_TRY(read_value(statement, i, &blobs, &values[i]));
         SP_TRY(visitor->row(visitor, values));
     }
-    return result == SQLITE_DONE ? visitor->end(visitor) : failure(execution);
+    if (result != SQLITE_DONE)
+        return failure(execution);
+    return visitor->end(visitor);
 }
 
 static struct sp_error *run_statements(struct execution *execution)

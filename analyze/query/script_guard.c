@@ -112,5 +112,7 @@ int sp_authorize_script(void *context, int action, const char *first, const char
     default:
         allowed = temporary;
     }
-    return allowed ? SQLITE_OK : SQLITE_DENY;
+    if (allowed)
+        return SQLITE_OK;
+    return SQLITE_DENY;
 }

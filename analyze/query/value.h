@@ -1,6 +1,7 @@
 /* One value of a row. Text belongs to whoever made the value. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -28,7 +29,9 @@ static inline struct sp_value sp_integer_value(int64_t integer)
 /* For the likes of line numbers, where 0 stands for unknown. */
 static inline struct sp_value sp_nonzero_value(int64_t integer)
 {
-    return integer ? sp_integer_value(integer) : (struct sp_value){0};
+    if (integer)
+        return sp_integer_value(integer);
+    return (struct sp_value){0};
 }
 
 static inline struct sp_value sp_real_value(double real)
@@ -36,13 +39,14 @@ static inline struct sp_value sp_real_value(double real)
     return (struct sp_value){.type = SP_VALUE_REAL, .real = real};
 }
 
-static inline struct sp_value sp_boolean_value(int truth)
+static inline struct sp_value sp_boolean_value(bool truth)
 {
-    return (struct sp_value){.type = SP_VALUE_BOOLEAN, .integer = truth != 0};
+    return (struct sp_value){.type = SP_VALUE_BOOLEAN, .integer = truth ? 1 : 0};
 }
 
 static inline struct sp_value sp_text_value(const char *text)
 {
-    return text ? (struct sp_value){.type = SP_VALUE_TEXT, .text = text, .size = strlen(text)}
-                : (struct sp_value){0};
+    if (text)
+        return (struct sp_value){.type = SP_VALUE_TEXT, .text = text, .size = strlen(text)};
+    return (struct sp_value){0};
 }

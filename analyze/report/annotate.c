@@ -83,7 +83,8 @@ static struct sp_value with_tabs_expanded(struct sp_cells *cells, const char *te
         else
             sp_buffer_byte(&expanded, (uint8_t)*text);
     }
-    cells->failed |= !sp_buffer_string(&expanded);
+    if (!sp_buffer_string(&expanded))
+        cells->failed = true;
     return sp_cell_text(cells, "%s", sp_buffer_string(&expanded) ?: "");
 }
 
@@ -95,7 +96,11 @@ static struct sp_error *add_line(struct listing *listing, const struct sp_total 
     struct sp_cells *cells = &listing->cells;
     bool known = line->line && line->line <= listing->source.lines.count;
     const char *text = known ? listing->source.lines.items[line->line - 1] : NULL;
-    const char *shown = gap ? "..." : text ?: line->line ? "" : "[no line information]";
+    const char *shown = text ?: "";
+    if (gap)
+        shown = "...";
+    else if (!line->line)
+        shown = "[no line information]";
     cells->style = line->total_samples ? SP_STYLE_PLAIN : SP_STYLE_DIM;
     SP_PUT(cells, sp_text_value(function->name), .key = "function");
     SP_PUT(cells, sp_text_value(function->signature), .key = "signature");

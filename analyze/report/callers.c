@@ -14,8 +14,11 @@ struct neighbours {
 static int compare_calls(const void *first, const void *second)
 {
     const struct sp_total *a = first, *b = second;
-    return SP_COMPARE(b->total, a->total)
-               ?: SP_COMPARE(a->caller_id, b->caller_id) ?: SP_COMPARE(a->function_id, b->function_id);
+    if (b->total != a->total)
+        return SP_COMPARE(b->total, a->total);
+    if (a->caller_id != b->caller_id)
+        return SP_COMPARE(a->caller_id, b->caller_id);
+    return SP_COMPARE(a->function_id, b->function_id);
 }
 
 /* One caller or callee of `match`, or its own time. */
@@ -103,7 +106,9 @@ static struct sp_error *print_matches(const struct neighbours *neighbours,
         SP_TRY(sp_cells_end_section(&cells));
         sp_print_left_out(printer, left_out, "row");
     }
-    return sp_printer_is_prose(printer) ? NULL : sp_cells_finish(&cells);
+    if (sp_printer_is_prose(printer))
+        return NULL;
+    return sp_cells_finish(&cells);
 }
 
 struct sp_error *sp_report_callers(const struct sp_report *report)

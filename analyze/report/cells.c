@@ -20,7 +20,8 @@ struct sp_value sp_cell_text(struct sp_cells *cells, const char *format, ...)
     SP_AUTO_FREE char *text = vasprintf(&formatted, format, arguments) < 0 ? NULL : formatted;
     va_end(arguments);
     const char *kept = text ? sp_arena_string(&cells->texts, text) : NULL;
-    cells->failed |= !kept;
+    if (!kept)
+        cells->failed = true;
     return sp_text_value(kept);
 }
 

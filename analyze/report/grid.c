@@ -12,8 +12,13 @@ enum {
 struct sp_error *sp_grid_add(struct sp_grid *grid, struct sp_grid_cell cell)
 {
     struct sp_grid_column *column = &grid->columns.items[grid->cells.count % grid->columns.count];
-    SP_TRY_ALLOC(cell.text = sp_arena_string(&grid->texts, cell.text));
-    SP_TRY_ALLOC(cell.lead = cell.lead ? sp_arena_string(&grid->texts, cell.lead) : "");
+    cell.text = sp_arena_string(&grid->texts, cell.text);
+    SP_TRY_ALLOC(cell.text);
+    if (cell.lead)
+        cell.lead = sp_arena_string(&grid->texts, cell.lead);
+    else
+        cell.lead = "";
+    SP_TRY_ALLOC(cell.lead);
     size_t width = sp_text_width(cell.lead) + sp_text_width(cell.text);
     column->widest = SP_MAX(column->widest, width);
     return sp_vector_push(&grid->cells, cell);
@@ -27,9 +32,12 @@ static size_t apply_cap(struct sp_grid *grid, size_t cap)
         size_t most = column->principal ? cap * PRINCIPAL_SHARE : SP_MAX(cap, LEAST_CELL);
         size_t width = column->shorten ? SP_MIN(column->widest, most) : column->widest;
         column->width = SP_MAX(width, sp_text_width(column->heading));
-        total += column->hidden ? 0 : column->width + GAP;
+        if (!column->hidden)
+            total += column->width + GAP;
     }
-    return total ? total - GAP : 0;
+    if (total)
+        return total - GAP;
+    return 0;
 }
 
 static void drop_spare_columns(struct sp_grid *grid, size_t line_width)
@@ -50,9 +58,12 @@ static void drop_spare_columns(struct sp_grid *grid, size_t line_width)
 
 static void share_width(struct sp_grid *grid, size_t line_width)
 {
-    size_t cap = line_width, used;
-    while ((used = apply_cap(grid, cap)) > line_width && cap > LEAST_CELL / PRINCIPAL_SHARE + 1)
+    size_t cap = line_width;
+    size_t used = apply_cap(grid, cap);
+    while (used > line_width && cap > LEAST_CELL / PRINCIPAL_SHARE + 1) {
         cap--;
+        used = apply_cap(grid, cap);
+    }
     SP_FOR_EACH (column, &grid->columns) {
         if (column->principal && used < line_width && column->widest > column->width) {
             size_t extra = SP_MIN(line_width - used, column->widest - column->width);
@@ -138,14 +149,17 @@ static struct sp_error *write_line(const struct sp_grid *grid, const struct sp_g
         SP_TRY_ALLOC(lead && text);
         size_t width = sp_text_width(lead) + sp_text_width(text);
         size_t padding = column->width > width ? column->width - width : 0;
-        owed += column->right_aligned ? padding : 0;
+        if (column->right_aligned)
+            owed += padding;
         if (*lead || *text) {
             sp_print_spaces(printer, owed);
             owed = 0;
         }
         append_styled(printer, SP_STYLE_DIM, lead);
         append_styled(printer, cell->style, text);
-        owed += GAP + (column->right_aligned ? 0 : padding);
+        owed += GAP;
+        if (!column->right_aligned)
+            owed += padding;
     }
     sp_buffer_byte(&printer->pending, '\n');
     return NULL;

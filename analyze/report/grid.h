@@ -1,4 +1,6 @@
-/* Cells of printable text, aligned in columns that share the terminal's width. */
+/* Cells of printable text, aligned in columns that share the terminal's width. Rows are held
+ * until they are written, because a width depends on all of them. In a narrow terminal the spare
+ * columns go first, and then names are shortened. */
 #pragma once
 
 #include "analyze/report/printer.h"

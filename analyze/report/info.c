@@ -9,14 +9,18 @@ enum {
 
 static struct sp_value known(int64_t number)
 {
-    return number == SP_UNKNOWN ? (struct sp_value){0} : sp_integer_value(number);
+    if (number == SP_UNKNOWN)
+        return (struct sp_value){0};
+    return sp_integer_value(number);
 }
 
 static size_t count_warnings(const struct sp_profile *profile, uint32_t run_id)
 {
     size_t count = 0;
-    SP_FOR_EACH (diagnostic, &profile->diagnostics)
-        count += diagnostic->run_id == run_id && sp_is_warning(diagnostic);
+    SP_FOR_EACH (diagnostic, &profile->diagnostics) {
+        if (diagnostic->run_id == run_id && sp_is_warning(diagnostic))
+            count++;
+    }
     return count;
 }
 
@@ -71,6 +75,14 @@ static void put_exit_status(struct sp_cells *cells, const struct sp_profile_run 
     SP_PUT(cells, known(run->exit_status), .key = "exit_status");
 }
 
+static void put_csv_row(struct sp_cells *cells, const struct sp_profile *profile,
+                        const struct sp_profile_run *run, const struct sp_profile_event *event)
+{
+    put_run(cells, profile, run);
+    put_event(cells, event);
+    put_exit_status(cells, run);
+}
+
 /* A row for each run and event, and one for a run that has no event. */
 static struct sp_error *write_csv(const struct sp_report *report)
 {
@@ -78,21 +90,18 @@ static struct sp_error *write_csv(const struct sp_report *report)
     SP_AUTO_CELLS struct sp_cells cells = {.table.printer = report->printer};
     SP_FOR_EACH (run, &profile->runs) {
         size_t rows_before = cells.table.row_count;
-        for (size_t id = 1; run->selected && id <= profile->events.count; id++) {
-            const struct sp_profile_event *event =
-                &profile->events.items[id % profile->events.count];
-            bool blank_is_due = id == profile->events.count && cells.table.row_count == rows_before;
-            if (!blank_is_due && !(event->selected && event->run_id == run->id))
-                continue;
-            put_run(&cells, profile, run);
-            put_event(&cells, event);
-            put_exit_status(&cells, run);
+        SP_FOR_EACH (event, &profile->events) {
+            if (event->selected && event->run_id == run->id) {
+                put_csv_row(&cells, profile, run, event);
+                SP_TRY(sp_cells_end_row(&cells));
+            }
+        }
+        if (run->selected && cells.table.row_count == rows_before) {
+            put_csv_row(&cells, profile, run, &profile->events.items[0]);
             SP_TRY(sp_cells_end_row(&cells));
         }
     }
-    put_run(&cells, profile, profile->run);
-    put_event(&cells, profile->event);
-    put_exit_status(&cells, profile->run);
+    put_csv_row(&cells, profile, profile->run, profile->event);
     return sp_cells_finish(&cells);
 }
 
@@ -204,10 +213,14 @@ static void print_task_counts(struct sp_printer *printer, const struct sp_profil
                               uint32_t run_id)
 {
     size_t processes = 0, threads = 0;
-    SP_FOR_EACH (process, &profile->processes)
-        processes += process->run_id == run_id;
-    SP_FOR_EACH (thread, &profile->threads)
-        threads += sp_profile_process_of(profile, thread->id)->run_id == run_id;
+    SP_FOR_EACH (process, &profile->processes) {
+        if (process->run_id == run_id)
+            processes++;
+    }
+    SP_FOR_EACH (thread, &profile->threads) {
+        if (sp_profile_process_of(profile, thread->id)->run_id == run_id)
+            threads++;
+    }
     PRINT_FACT(printer, "Tasks", "%zu process%s, %zu thread%s", processes,
                processes == 1 ? "" : "es", threads, sp_plural((double)threads));
 }
@@ -249,10 +262,12 @@ static void print_facts(struct sp_printer *printer, const struct sp_profile *pro
                run->kernel ?: "unknown");
     PRINT_FACT(printer, "Input", "%s, %s%s", run->source ?: "unknown",
                run->intact ? "intact" : "cut short or damaged", run->scrubbed ? ", scrubbed" : "");
-    bool copies = run->stack_size > 0;
-    PRINT_FACT(printer, "Backend", "%s%s%s", run->backend ?: "unknown",
-               copies ? ", with stack copies of up to " : "",
-               copies ? sp_quantity(SP_MEASURE_BYTES, (double)run->stack_size).text : "");
+    const char *backend = run->backend ?: "unknown";
+    if (run->stack_size > 0)
+        PRINT_FACT(printer, "Backend", "%s, with stack copies of up to %s", backend,
+                   sp_quantity(SP_MEASURE_BYTES, (double)run->stack_size).text);
+    else
+        PRINT_FACT(printer, "Backend", "%s", backend);
     SP_FOR_EACH (label, &profile->labels)
         if (label->run_id == run->id)
             PRINT_FACT(printer, "Label", "%s=%s", label->key, label->value);
@@ -289,37 +304,41 @@ static struct sp_error *print_tables(struct sp_printer *printer, const struct sp
 }
 
 /* Diagnostics with the same advice are listed together, above it. */
-struct doubt {
+struct listed_diagnostic {
     uint32_t advice; /* numbered by first appearance */
     const struct sp_profile_diagnostic *diagnostic;
 };
 
-static int compare_doubts(const void *first, const void *second)
+static int compare_listed(const void *first, const void *second)
 {
-    const struct doubt *a = first, *b = second;
-    return SP_COMPARE(a->advice, b->advice) ?: SP_COMPARE(a->diagnostic, b->diagnostic);
+    const struct listed_diagnostic *a = first, *b = second;
+    if (a->advice != b->advice)
+        return SP_COMPARE(a->advice, b->advice);
+    return SP_COMPARE(a->diagnostic, b->diagnostic);
 }
 
-static struct sp_error *print_doubts(struct sp_printer *printer, const struct sp_profile *profile,
-                                     const struct sp_profile_run *run)
+static struct sp_error *print_diagnostics(struct sp_printer *printer,
+                                          const struct sp_profile *profile,
+                                          const struct sp_profile_run *run)
 {
     SP_AUTO_INTERNER struct sp_interner advice = {0};
-    SP_AUTO_VECTOR SP_VECTOR(struct doubt) doubts = {0};
+    SP_AUTO_VECTOR SP_VECTOR(struct listed_diagnostic) listed = {0};
     SP_FOR_EACH (diagnostic, &profile->diagnostics) {
-        struct doubt doubt = {.diagnostic = diagnostic};
-        if (diagnostic->run_id == run->id)
-            SP_TRY(sp_intern_string(&advice, diagnostic->advice, &doubt.advice)
-                       ?: sp_vector_push(&doubts, doubt));
+        struct listed_diagnostic item = {.diagnostic = diagnostic};
+        if (diagnostic->run_id != run->id)
+            continue;
+        SP_TRY(sp_intern_string(&advice, diagnostic->advice, &item.advice));
+        SP_TRY(sp_vector_push(&listed, item));
     }
-    sp_vector_sort(&doubts, compare_doubts);
-    for (size_t i = 0; i < doubts.count; i++) {
-        const struct sp_profile_diagnostic *diagnostic = doubts.items[i].diagnostic;
+    sp_vector_sort(&listed, compare_listed);
+    for (size_t i = 0; i < listed.count; i++) {
+        const struct sp_profile_diagnostic *diagnostic = listed.items[i].diagnostic;
         SP_AUTO_BUFFER struct sp_buffer subject = {0};
         sp_append_diagnostic_subject(&subject, diagnostic);
         SP_TRY_ALLOC(sp_buffer_string(&subject));
         sp_print_paragraph(printer, sp_is_warning(diagnostic) ? SP_STYLE_YELLOW : SP_STYLE_PLAIN, 0,
                            "%s: %s", diagnostic->severity, subject.data);
-        if (i + 1 == doubts.count || doubts.items[i + 1].advice != doubts.items[i].advice)
+        if (i + 1 == listed.count || listed.items[i + 1].advice != listed.items[i].advice)
             sp_print_paragraph(printer, SP_STYLE_DIM, 2, "%s", diagnostic->advice);
     }
     int64_t samples = samples_taken(profile, run);
@@ -334,8 +353,10 @@ static struct sp_error *print_doubts(struct sp_printer *printer, const struct sp
 
 struct sp_error *sp_report_info(const struct sp_report *report)
 {
-    if (!sp_printer_is_prose(report->printer))
-        return report->printer->format == SP_FORMAT_CSV ? write_csv(report) : write_json(report);
+    if (report->printer->format == SP_FORMAT_CSV)
+        return write_csv(report);
+    if (report->printer->format == SP_FORMAT_JSON)
+        return write_json(report);
     size_t printed = 0;
     SP_FOR_EACH (run, &report->profile->runs) {
         if (!run->selected)
@@ -344,7 +365,7 @@ struct sp_error *sp_report_info(const struct sp_report *report)
             sp_print_blank_line(report->printer);
         print_facts(report->printer, report->profile, run);
         SP_TRY(print_tables(report->printer, report->profile, run->id));
-        SP_TRY(print_doubts(report->printer, report->profile, run));
+        SP_TRY(print_diagnostics(report->printer, report->profile, run));
     }
     return NULL;
 }

@@ -23,14 +23,19 @@ static bool is_exact(const struct sp_report *report, const struct sp_total *tota
 static int compare_matches(const void *first, const void *second, void *report)
 {
     const struct sp_total *a = first, *b = second;
-    return is_exact(report, b) - is_exact(report, a)
-               ?: SP_COMPARE(b->total, a->total) ?: SP_COMPARE(a->function_id, b->function_id);
+    if (is_exact(report, a) != is_exact(report, b))
+        return is_exact(report, a) ? -1 : 1;
+    if (b->total != a->total)
+        return SP_COMPARE(b->total, a->total);
+    return SP_COMPARE(a->function_id, b->function_id);
 }
 
 static int compare_self(const void *first, const void *second)
 {
     const struct sp_total *a = first, *b = second;
-    return SP_COMPARE(b->self, a->self) ?: SP_COMPARE(a->function_id, b->function_id);
+    if (b->self != a->self)
+        return SP_COMPARE(b->self, a->self);
+    return SP_COMPARE(a->function_id, b->function_id);
 }
 
 static struct sp_error *no_match(const struct sp_report *report, struct sp_totals *all)
@@ -82,7 +87,8 @@ struct sp_error *sp_find_matches(const struct sp_report *report, struct sp_total
         return no_match(report, &all);
     qsort_r(matches->rows.items, count, sizeof *matches->rows.items, compare_matches,
             (void *)report);
-    matches->rows.count = limit ? SP_MIN(count, limit) : count;
+    if (limit)
+        matches->rows.count = SP_MIN(count, limit);
     *left_out = count - matches->rows.count;
     return NULL;
 }
@@ -101,6 +107,6 @@ void sp_print_match(const struct sp_report *report, const struct sp_total *match
                        sp_quantity(overview.measure, total).text, sp_percent(total, whole),
                        sp_quantity(overview.measure, self).text, sp_percent(self, whole),
                        sp_module_name_of(profile, match->function_id) ?: "no module",
-                       file ? " at " : "", sp_place_of(file, function->line).text);
+                       file ? " at " : "", sp_source_line_of(file, function->line).text);
     sp_print_blank_line(report->printer);
 }

@@ -1,4 +1,5 @@
-/* The functions that the REGEX of `callers` and `annotate` asks for. */
+/* The functions that the REGEX of `callers` and `annotate` asks for. Both reports find, order
+ * and introduce them in one way. */
 #pragma once
 
 #include "analyze/report/report.h"

@@ -62,9 +62,9 @@ void sp_print_left_out(struct sp_printer *printer, size_t count, const char *wha
                            sp_plural((double)count));
 }
 
-struct sp_place sp_place_of(const char *file, uint32_t line)
+struct sp_source_line sp_source_line_of(const char *file, uint32_t line)
 {
-    struct sp_place place = {""};
+    struct sp_source_line place = {""};
     if (file)
         snprintf(place.text, sizeof place.text, line ? "%.255s:%u" : "%.255s", sp_base_name(file),
                  line);

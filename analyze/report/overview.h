@@ -26,10 +26,10 @@ static inline const char *sp_module_name_of(const struct sp_profile *profile, ui
 }
 
 /* "name.c:12", without the directory. */
-struct sp_place {
+struct sp_source_line {
     char text[272];
 };
-struct sp_place sp_place_of(const char *file, uint32_t line);
+struct sp_source_line sp_source_line_of(const char *file, uint32_t line);
 
 /* Appends what a diagnostic is about, and how many samples. */
 void sp_append_diagnostic_subject(struct sp_buffer *buffer,

@@ -15,7 +15,9 @@ enum {
 static const char *setting(const char *name)
 {
     const char *value = getenv(name);
-    return value && *value ? value : NULL;
+    if (value && *value)
+        return value;
+    return NULL;
 }
 
 static size_t terminal_width(int fd)
@@ -25,7 +27,9 @@ static size_t terminal_width(int fd)
     struct winsize size;
     if (!width && ioctl(fd, TIOCGWINSZ, &size) == 0)
         width = size.ws_col ? size.ws_col : 80;
-    return !width || width > MOST_WIDTH ? 0 : SP_MAX(width, LEAST_WIDTH);
+    if (!width || width > MOST_WIDTH)
+        return 0;
+    return SP_MAX(width, LEAST_WIDTH);
 }
 
 static bool locale_is_utf8(void)
@@ -86,7 +90,9 @@ static size_t line_length(const char *text, size_t room)
         return end;
     while (end && text[end] != ' ')
         end--;
-    return end ? end : fitting + strcspn(text + fitting, " ");
+    if (end)
+        return end;
+    return fitting + strcspn(text + fitting, " ");
 }
 
 static void append_wrapped(struct sp_printer *printer, enum sp_style style, size_t indent,
@@ -138,7 +144,8 @@ void sp_print_function_heading(struct sp_printer *printer, const char *name)
     SP_AUTO_BUFFER struct sp_buffer shown = {0};
     sp_append_terminal_text(&shown, name, strlen(name));
     const char *text = sp_buffer_string(&shown);
-    printer->pending.failed |= !text;
+    if (!text)
+        printer->pending.failed = true;
     sp_print_begin_style(printer, SP_STYLE_BOLD);
     sp_shorten_function(&printer->pending, text ?: "", printer->width ?: SIZE_MAX,
                         sp_printer_ellipsis(printer));

@@ -1,4 +1,5 @@
-/* Where a report goes, and what that place can show. */
+/* Where a report goes, and what that place can show. A report appends to the printer's buffer
+ * and flushes it. Paragraphs and styles are for people, so CSV and JSON leave them out. */
 #pragma once
 
 #include <stdio.h>

@@ -62,7 +62,8 @@ static struct sp_error *add_call(struct grouping *grouping, const struct sp_prof
     uint32_t id = region->id;
     for (size_t steps = 0; id && steps < MOST_NESTING; steps++, id = regions[id].parent_id) {
         struct group *group = &grouping->groups.items[grouping->group_of[id]];
-        outermost &= !(steps && group == own && regions[id].selected);
+        if (steps && group == own && regions[id].selected)
+            outermost = false;
         if (group->last_charged == region->id)
             continue;
         group->last_charged = region->id;
@@ -72,7 +73,8 @@ static struct sp_error *add_call(struct grouping *grouping, const struct sp_prof
     int64_t duration;
     if (__builtin_sub_overflow(region->end_ns, region->start_ns, &duration) || duration < 0)
         duration = 0;
-    own->total_ns = sp_saturating_sum(own->total_ns, outermost ? duration : 0);
+    if (outermost)
+        own->total_ns = sp_saturating_sum(own->total_ns, duration);
     return sp_vector_push(&own->durations, duration);
 }
 
@@ -84,14 +86,18 @@ static int compare_durations(const void *a, const void *b)
 static int compare_groups(const void *first, const void *second)
 {
     const struct group *a = first, *b = second;
-    return SP_COMPARE(b->total_ns, a->total_ns) ?: strcmp(a->name, b->name);
+    if (b->total_ns != a->total_ns)
+        return SP_COMPARE(b->total_ns, a->total_ns);
+    return strcmp(a->name, b->name);
 }
 
 static struct sp_error *group_regions(struct grouping *grouping)
 {
     const struct sp_profile *profile = grouping->profile;
-    SP_TRY_ALLOC(grouping->group_of = calloc(profile->regions.count, sizeof *grouping->group_of));
-    SP_TRY_ALLOC(grouping->weights = calloc(profile->regions.count, sizeof *grouping->weights));
+    grouping->group_of = calloc(profile->regions.count, sizeof *grouping->group_of);
+    SP_TRY_ALLOC(grouping->group_of);
+    grouping->weights = calloc(profile->regions.count, sizeof *grouping->weights);
+    SP_TRY_ALLOC(grouping->weights);
     SP_TRY(number_names(grouping));
     SP_TRY(profile->for_each_sample(profile, SP_ORDER_STORED, charge_sample, grouping));
     SP_FOR_EACH (region, &profile->regions)
@@ -107,7 +113,9 @@ static struct sp_error *group_regions(struct grouping *grouping)
 static int64_t percentile(const struct group *group, size_t percent)
 {
     size_t count = group->durations.count;
-    return count ? group->durations.items[(count * percent + 99) / 100 - 1] : 0;
+    if (count)
+        return group->durations.items[(count * percent + 99) / 100 - 1];
+    return 0;
 }
 
 static int64_t mean(const struct group *group)
@@ -115,7 +123,9 @@ static int64_t mean(const struct group *group)
     int64_t sum = 0, count = (int64_t)group->durations.count;
     SP_FOR_EACH (duration, &group->durations)
         sum = sp_saturating_sum(sum, *duration);
-    return count ? sp_saturating_sum(sum, count / 2) / count : 0;
+    if (count)
+        return sp_saturating_sum(sum, count / 2) / count;
+    return 0;
 }
 
 static void put_duration(struct sp_cells *cells, int64_t ns, const char *key, const char *heading,

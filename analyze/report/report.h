@@ -1,4 +1,5 @@
-/* The reports on one profile. docs/reports.md describes what each shows. */
+/* The reports on one profile. docs/reports.md describes what each shows. A report asks the
+ * selection for totals, stacks or samples, and puts each row's values once for every format. */
 #pragma once
 
 #include "analyze/query/selection.h"

@@ -26,7 +26,9 @@ static enum sp_column_kind kind_by_name(const char *name)
     if (sp_ends_with(name, "function") || strcmp(name, "caller") == 0 ||
         strcmp(name, "callee") == 0)
         return SP_COLUMN_FUNCTION;
-    return strcmp(name, "file") == 0 ? SP_COLUMN_PATH : SP_COLUMN_PLAIN;
+    if (strcmp(name, "file") == 0)
+        return SP_COLUMN_PATH;
+    return SP_COLUMN_PLAIN;
 }
 
 /* A repeated name becomes NAME:1, as in SQLite's subqueries, or a JSON reader would drop a value.
@@ -42,10 +44,12 @@ static struct sp_error *add_column(struct results *results, const char *name)
         text.size = 0;
         sp_buffer_printf(&text, "%s:%zu", name, copy);
     }
-    SP_TRY(sp_buffer_check(&text) ?: sp_intern(&results->keys, text.data, text.size, &key));
+    SP_TRY(sp_buffer_check(&text));
+    SP_TRY(sp_intern(&results->keys, text.data, text.size, &key));
     text.size = 0;
     sp_append_terminal_text(&text, name, strlen(name));
-    SP_TRY(sp_buffer_check(&text) ?: sp_intern(&results->headings, text.data, text.size, &heading));
+    SP_TRY(sp_buffer_check(&text));
+    SP_TRY(sp_intern(&results->headings, text.data, text.size, &heading));
     struct sp_column column = {
         .key = sp_interned_string(&results->keys, key),
         .heading = sp_interned_string(&results->headings, heading),
@@ -89,8 +93,10 @@ struct sp_error *sp_print_results(struct sp_printer *printer, const struct sp_da
         .table.printer = printer,
     };
     bool is_json = printer->format == SP_FORMAT_JSON;
-    sp_buffer_text(&printer->pending, is_json ? "[" : "");
+    if (is_json)
+        sp_buffer_byte(&printer->pending, '[');
     SP_TRY(sp_run_script(database, script, &results.visitor));
-    sp_buffer_text(&printer->pending, !is_json ? "" : results.table.row_count ? "\n]\n" : "]\n");
+    if (is_json)
+        sp_buffer_text(&printer->pending, results.table.row_count ? "\n]\n" : "]\n");
     return sp_printer_flush(printer);
 }

@@ -35,7 +35,9 @@ static struct sp_error *split_lines(struct sp_source_file *file)
     char *at = sp_buffer_string(&file->text);
     SP_TRY_ALLOC(at);
     const char *end = at + file->text.size;
-    at += sp_starts_with(at, "\xef\xbb\xbf") ? 3 : 0;
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    if (sp_starts_with(at, byte_order_mark))
+        at += strlen(byte_order_mark);
     while (at < end) {
         SP_TRY(sp_vector_push(&file->lines, at));
         while (at < end && *at != '\n' && *at != '\r')
@@ -51,12 +53,14 @@ struct sp_error *sp_source_file_read(struct sp_source_file *file, const char *pa
                                      const struct sp_report_options *options)
 {
     map_path(&file->path, path, options);
-    SP_TRY_ALLOC(path = sp_buffer_string(&file->path));
+    path = sp_buffer_string(&file->path);
+    SP_TRY_ALLOC(path);
     struct stat status;
     SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, path, &status);
+    if (fd < 0 && errno == EINVAL)
+        return sp_error_new("%s is not a regular file", path);
     if (fd < 0)
-        return errno == EINVAL ? sp_error_new("%s is not a regular file", path)
-                               : sp_error_os(errno, "cannot read %s", path);
+        return sp_error_os(errno, "cannot read %s", path);
     if (__builtin_mul_overflow(status.st_mtim.tv_sec, 1000000000, &file->mtime_ns))
         file->mtime_ns = INT64_MAX;
     file->mtime_ns = sp_saturating_sum(file->mtime_ns, status.st_mtim.tv_nsec);

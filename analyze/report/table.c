@@ -94,9 +94,14 @@ static void append_bar(struct sp_buffer *buffer, double percent, bool unicode)
 {
     static const char *const eighths[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
     long length = lround(fmin(fmax(percent, 0), 100) / 100 * BAR_CELLS * 8);
-    for (long cell = 0; cell < (unicode ? length : length + 4) / 8; cell++)
-        sp_buffer_text(buffer, unicode ? "█" : "#");
-    sp_buffer_text(buffer, unicode ? eighths[length % 8] : "");
+    if (!unicode) {
+        for (long cell = 0; cell < (length + 4) / 8; cell++)
+            sp_buffer_byte(buffer, '#');
+        return;
+    }
+    for (long cell = 0; cell < length / 8; cell++)
+        sp_buffer_text(buffer, "█");
+    sp_buffer_text(buffer, eighths[length % 8]);
 }
 
 static void append_markdown_name(struct sp_buffer *buffer, const struct sp_column *column,
@@ -142,7 +147,11 @@ static enum sp_style style_of(const struct sp_column *column, const struct sp_va
 {
     if (column->kind != SP_COLUMN_SHARE)
         return column->style;
-    return value->real >= 20 ? SP_STYLE_RED : value->real >= 5 ? SP_STYLE_YELLOW : column->style;
+    if (value->real >= 20)
+        return SP_STYLE_RED;
+    if (value->real >= 5)
+        return SP_STYLE_YELLOW;
+    return column->style;
 }
 
 static struct sp_error *add_readable_row(struct sp_table *table, struct sp_row row)
@@ -172,15 +181,27 @@ static struct sp_error *add_readable_row(struct sp_table *table, struct sp_row r
     return NULL;
 }
 
+/* NULL for a column that is never cut. */
+static sp_shortener *shortener_of(enum sp_column_kind kind)
+{
+    switch (kind) {
+    case SP_COLUMN_FUNCTION:
+        return sp_shorten_function;
+    case SP_COLUMN_PATH:
+        return sp_shorten_path;
+    case SP_COLUMN_PLAIN:
+        return sp_shorten_text;
+    default:
+        return NULL;
+    }
+}
+
 static struct sp_error *add_grid_column(struct sp_grid *grid, const struct sp_column *column)
 {
     enum sp_column_kind kind = column->kind;
     struct sp_grid_column shown = {
         .heading = column->heading,
-        .shorten = kind == SP_COLUMN_FUNCTION ? sp_shorten_function
-                   : kind == SP_COLUMN_PATH   ? sp_shorten_path
-                   : kind == SP_COLUMN_PLAIN  ? sp_shorten_text
-                                              : NULL,
+        .shorten = shortener_of(kind),
         .spare = column->spare,
         .omit_if_empty = column->omit_if_empty,
         .principal = kind == SP_COLUMN_FUNCTION || column->roomy,
@@ -217,9 +238,9 @@ struct sp_error *sp_table_add(struct sp_table *table, struct sp_row row)
     table->row_count++;
     if (sp_printer_is_prose(printer) && table->row_count % ROWS_ALIGNED_TOGETHER == 0)
         return sp_grid_write(&table->grid, printer);
-    return printer->pending.size >= FLUSH_BYTES || printer->pending.failed
-               ? sp_printer_flush(printer)
-               : NULL;
+    if (printer->pending.size >= FLUSH_BYTES || printer->pending.failed)
+        return sp_printer_flush(printer);
+    return NULL;
 }
 
 struct sp_error *sp_table_finish(struct sp_table *table)

@@ -2,7 +2,7 @@
 #include "analyze/report/report.h"
 
 /* `id` is a function's, file's, module's, named thread's or process's, by what is being ranked. */
-struct entry {
+struct top_entry {
     uint32_t id;
     const char *name;
     struct sp_total cost;
@@ -11,7 +11,7 @@ struct entry {
 struct ranking {
     const struct sp_profile *profile;
     enum sp_top_key by;
-    SP_VECTOR(struct entry) entries;
+    SP_VECTOR(struct top_entry) entries;
 };
 
 static struct sp_error *rank_by_totals(struct ranking *ranking, struct sp_selection *selection)
@@ -22,7 +22,7 @@ static struct sp_error *rank_by_totals(struct ranking *ranking, struct sp_select
     SP_FOR_EACH (total, &totals.rows) {
         const struct sp_profile_function *function =
             &ranking->profile->functions.items[total->function_id];
-        struct entry entry = {total->function_id, function->name, *total};
+        struct top_entry entry = {total->function_id, function->name, *total};
         if (kind == SP_TOTALS_FUNCTIONS) {
             entry.cost.file_id = function->file_id;
             entry.cost.line = function->line;
@@ -32,12 +32,14 @@ static struct sp_error *rank_by_totals(struct ranking *ranking, struct sp_select
     return NULL;
 }
 
-static void charge(struct entry *entry, struct sp_stack_weight cost, bool is_leaf)
+static void charge(struct top_entry *entry, struct sp_stack_weight cost, bool is_leaf)
 {
     entry->cost.total += cost.weight;
     entry->cost.total_samples += cost.samples;
-    entry->cost.self += is_leaf ? cost.weight : 0;
-    entry->cost.self_samples += is_leaf ? cost.samples : 0;
+    if (is_leaf) {
+        entry->cost.self += cost.weight;
+        entry->cost.self_samples += cost.samples;
+    }
 }
 
 static struct sp_error *rank_by_stacks(struct ranking *ranking, struct sp_selection *selection)
@@ -52,14 +54,15 @@ static struct sp_error *rank_by_stacks(struct ranking *ranking, struct sp_select
     SP_TRY(sp_selection_load_stacks(selection));
     SP_TRY(sp_profile_sum_stacks(profile, 0, &weights));
     for (uint32_t stack = 1; stack < profile->stacks.count; stack++) {
-        uint32_t depths = weights[stack].samples ? profile->stacks.items[stack].depth : 0;
-        for (uint32_t depth = 0; depth < depths; depth++) {
+        if (!weights[stack].samples)
+            continue;
+        for (uint32_t depth = 0; depth < profile->stacks.items[stack].depth; depth++) {
             const struct sp_profile_frame *frame = sp_profile_frame_at(profile, stack, depth);
             uint32_t id = by_file ? frame->file_id : frame->module_id;
             if (last_stack[id] == stack)
                 continue;
             last_stack[id] = stack;
-            struct entry *entry = &ranking->entries.items[id];
+            struct top_entry *entry = &ranking->entries.items[id];
             entry->id = id;
             entry->name = by_file ? profile->files.items[id] : profile->modules.items[id].name;
             charge(entry, weights[stack], depth == 0);
@@ -78,7 +81,7 @@ static struct sp_error *charge_task(void *context, const struct sp_profile_sampl
         id = profile->threads.items[sample->thread_id].process_id;
         name = profile->processes.items[id].name;
     }
-    struct entry *entry = &ranking->entries.items[id];
+    struct top_entry *entry = &ranking->entries.items[id];
     entry->id = id;
     entry->name = name;
     charge(entry, (struct sp_stack_weight){sample->weight, 1}, true);
@@ -94,29 +97,40 @@ static struct sp_error *rank_by_samples(struct ranking *ranking)
     return profile->for_each_sample(profile, SP_ORDER_STORED, charge_task, ranking);
 }
 
-static int compare_names(const struct entry *a, const struct entry *b)
+static int compare_names(const struct top_entry *a, const struct top_entry *b)
 {
-    return strcmp(a->name ?: "", b->name ?: "")
-               ?: SP_COMPARE(a->id, b->id)
-               ?: SP_COMPARE(a->cost.file_id, b->cost.file_id) ?: SP_COMPARE(a->cost.line, b->cost.line);
+    int order = strcmp(a->name ?: "", b->name ?: "");
+    if (order != 0)
+        return order;
+    if (a->id != b->id)
+        return SP_COMPARE(a->id, b->id);
+    if (a->cost.file_id != b->cost.file_id)
+        return SP_COMPARE(a->cost.file_id, b->cost.file_id);
+    return SP_COMPARE(a->cost.line, b->cost.line);
 }
 
 static int compare_self(const void *first, const void *second)
 {
-    const struct entry *a = first, *b = second;
-    return SP_COMPARE(b->cost.self, a->cost.self) ?: SP_COMPARE(b->cost.total, a->cost.total) ?: compare_names(a, b);
+    const struct top_entry *a = first, *b = second;
+    if (b->cost.self != a->cost.self)
+        return SP_COMPARE(b->cost.self, a->cost.self);
+    if (b->cost.total != a->cost.total)
+        return SP_COMPARE(b->cost.total, a->cost.total);
+    return compare_names(a, b);
 }
 
 static int compare_total(const void *first, const void *second)
 {
-    const struct entry *a = first, *b = second;
-    return SP_COMPARE(b->cost.total, a->cost.total) ?: compare_self(a, b);
+    const struct top_entry *a = first, *b = second;
+    if (b->cost.total != a->cost.total)
+        return SP_COMPARE(b->cost.total, a->cost.total);
+    return compare_self(a, b);
 }
 
 /* The bar is drawn against the first row's. */
 static void put_readable_costs(struct sp_cells *cells, const struct sp_report *report,
-                               const struct sp_overview *overview, const struct entry *entry,
-                               const struct entry *first)
+                               const struct sp_overview *overview, const struct top_entry *entry,
+                               const struct top_entry *first)
 {
     bool has_total = report->options->by < SP_TOP_THREAD, by_total = report->options->sort_by_total;
     struct sp_value bar =
@@ -131,20 +145,24 @@ static void put_readable_costs(struct sp_cells *cells, const struct sp_report *r
 }
 
 static void put_function(struct sp_cells *cells, const struct sp_profile *profile,
-                         const struct entry *entry, bool by_line)
+                         const struct top_entry *entry, bool by_line)
 {
     const char *file = profile->files.items[entry->cost.file_id];
     sp_put_function(cells, profile, entry->id);
-    SP_PUT(cells, sp_cell_text(cells, "%s", sp_place_of(file, entry->cost.line).text),
-           .heading = by_line ? "Line" : "Source", .kind = SP_COLUMN_PATH,
-           .style = by_line ? SP_STYLE_PLAIN : SP_STYLE_DIM, .spare = by_line ? 0 : 4,
-           .roomy = by_line, .omit_if_empty = true);
+    struct sp_value place =
+        sp_cell_text(cells, "%s", sp_source_line_of(file, entry->cost.line).text);
+    if (by_line)
+        SP_PUT(cells, place, .heading = "Line", .kind = SP_COLUMN_PATH, .roomy = true,
+               .omit_if_empty = true);
+    else
+        SP_PUT(cells, place, .heading = "Source", .kind = SP_COLUMN_PATH, .style = SP_STYLE_DIM,
+               .spare = 4, .omit_if_empty = true);
     SP_PUT(cells, sp_text_value(file), .key = "file");
     SP_PUT(cells, sp_nonzero_value(entry->cost.line), .key = "line");
 }
 
 static void put_task(struct sp_cells *cells, const struct sp_profile *profile,
-                     const struct entry *entry, bool by_thread)
+                     const struct top_entry *entry, bool by_thread)
 {
     const struct sp_profile_process *process;
     if (by_thread) {
@@ -163,8 +181,8 @@ static void put_task(struct sp_cells *cells, const struct sp_profile *profile,
 }
 
 static void describe(struct sp_cells *cells, const struct sp_report *report,
-                     const struct sp_overview *overview, const struct entry *entry,
-                     const struct entry *first)
+                     const struct sp_overview *overview, const struct top_entry *entry,
+                     const struct top_entry *first)
 {
     const struct sp_profile *profile = report->profile;
     enum sp_top_key by = report->options->by;
@@ -211,7 +229,7 @@ static struct sp_error *print_ranking(const struct sp_report *report, const stru
         describe(&cells, report, &overview, entry, ranking->entries.items);
         SP_TRY(sp_cells_end_row(&cells));
     }
-    const struct entry blank = {0};
+    const struct top_entry blank = {0};
     describe(&cells, report, &overview, &blank, &blank);
     SP_TRY(sp_cells_finish(&cells));
     if (!report->options->brief)
@@ -220,15 +238,27 @@ static struct sp_error *print_ranking(const struct sp_report *report, const stru
     return sp_printer_flush(report->printer);
 }
 
+static struct sp_error *rank(struct ranking *ranking, struct sp_selection *selection)
+{
+    switch (ranking->by) {
+    case SP_TOP_FUNCTION:
+    case SP_TOP_LINE:
+        return rank_by_totals(ranking, selection);
+    case SP_TOP_FILE:
+    case SP_TOP_MODULE:
+        return rank_by_stacks(ranking, selection);
+    default:
+        return rank_by_samples(ranking);
+    }
+}
+
 struct sp_error *sp_report_top(const struct sp_report *report)
 {
     enum sp_top_key by = report->options->by;
     if (by == SP_TOP_REGION)
         return sp_report_regions(report);
     struct ranking ranking = {.profile = report->profile, .by = by};
-    struct sp_error *error = by <= SP_TOP_LINE     ? rank_by_totals(&ranking, report->selection)
-                             : by <= SP_TOP_MODULE ? rank_by_stacks(&ranking, report->selection)
-                                                   : rank_by_samples(&ranking);
+    struct sp_error *error = rank(&ranking, report->selection);
     if (!error) {
         sp_vector_sort(&ranking.entries,
                        report->options->sort_by_total ? compare_total : compare_self);

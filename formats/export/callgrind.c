@@ -52,8 +52,10 @@ static struct sp_error *charge(struct callgrind *callgrind, struct place place,
     struct cost *cost = &callgrind->costs.items[number];
     cost->place = place;
     cost->calls += amount.samples;
-    cost->weight += is_recursive ? 0 : amount.weight;
-    cost->samples += is_recursive ? 0 : amount.samples;
+    if (!is_recursive) {
+        cost->weight += amount.weight;
+        cost->samples += amount.samples;
+    }
     return NULL;
 }
 
@@ -99,9 +101,12 @@ static struct sp_error *make_unique_name(struct callgrind *callgrind, uint32_t i
     const char *module = callgrind->profile->modules.items[function->module_id].name;
     for (int attempt = 0;; attempt++) {
         name->size = 0;
-        sp_buffer_text(name, !id                              ? "(root)"
-                             : attempt && function->signature ? function->signature
-                                                              : function->name);
+        if (!id)
+            sp_buffer_text(name, "(root)");
+        else if (attempt > 0 && function->signature)
+            sp_buffer_text(name, function->signature);
+        else
+            sp_buffer_text(name, function->name);
         if (attempt > 1)
             sp_buffer_printf(name, " (%s #%u)", module ?: "function", id);
         size_t length = name->size, known = callgrind->names.keys.count;
@@ -181,10 +186,13 @@ static void put_header(const struct callgrind *callgrind)
 static int compare_costs(const void *first, const void *second)
 {
     const struct place *a = first, *b = second;
-    return SP_COMPARE(a->function_id, b->function_id)
-               ?: SP_COMPARE(a->line, b->line)
-                      ?: SP_COMPARE(a->callee_id, b->callee_id)
-                             ?: SP_COMPARE(a->file_id, b->file_id);
+    if (a->function_id != b->function_id)
+        return SP_COMPARE(a->function_id, b->function_id);
+    if (a->line != b->line)
+        return SP_COMPARE(a->line, b->line);
+    if (a->callee_id != b->callee_id)
+        return SP_COMPARE(a->callee_id, b->callee_id);
+    return SP_COMPARE(a->file_id, b->file_id);
 }
 
 struct sp_error *sp_export_callgrind(const struct sp_profile *profile, struct sp_output *output)

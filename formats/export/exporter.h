@@ -1,4 +1,5 @@
-/* The export formats. A new one is a file, a declaration here and a row in exporter.c. */
+/* The export formats. A new one is a file, a declaration here and a row in exporter.c. An
+ * exporter is a function from a profile to bytes: it knows no database, filter or file name. */
 #pragma once
 
 #include "formats/export/output.h"

@@ -159,7 +159,9 @@ static struct sp_error *add_sample(void *context, const struct sp_profile_sample
 static int compare_regions(const void *first, const void *second)
 {
     const struct sp_profile_region *const *a = first, *const *b = second;
-    return SP_COMPARE((*a)->thread_id, (*b)->thread_id) ?: SP_COMPARE((*a)->id, (*b)->id);
+    if ((*a)->thread_id != (*b)->thread_id)
+        return SP_COMPARE((*a)->thread_id, (*b)->thread_id);
+    return SP_COMPARE((*a)->id, (*b)->id);
 }
 
 struct sp_error *sp_export_firefox(const struct sp_profile *profile, struct sp_output *output)

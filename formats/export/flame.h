@@ -1,4 +1,5 @@
-/* What the flame graph page and the SVG flame graph have in common. */
+/* What the flame graph page and the SVG flame graph have in common. Both draw the same boxes, so
+ * a box's style, the names of missing callers and the title are decided here. */
 #pragma once
 
 #include <assert.h>

@@ -22,7 +22,8 @@ static struct sp_error *compress_waiting(struct sp_gzip *gzip, int flush)
     gzip->stream.avail_in = (uInt)gzip->buffer.size;
     do {
         struct sp_buffer *out = &gzip->output->buffer;
-        SP_TRY_ALLOC(gzip->stream.next_out = sp_buffer_room(out, SP_OUTPUT_BLOCK_SIZE));
+        gzip->stream.next_out = sp_buffer_room(out, SP_OUTPUT_BLOCK_SIZE);
+        SP_TRY_ALLOC(gzip->stream.next_out);
         gzip->stream.avail_out = SP_OUTPUT_BLOCK_SIZE;
         if (deflate(&gzip->stream, flush) == Z_STREAM_ERROR)
             return sp_error_new("cannot compress %s", gzip->output->name);
@@ -36,7 +37,9 @@ static struct sp_error *compress_waiting(struct sp_gzip *gzip, int flush)
 struct sp_error *sp_gzip_drain(struct sp_gzip *gzip)
 {
     bool due = gzip->buffer.size >= SP_OUTPUT_BLOCK_SIZE || gzip->buffer.failed;
-    return due ? compress_waiting(gzip, Z_NO_FLUSH) : NULL;
+    if (due)
+        return compress_waiting(gzip, Z_NO_FLUSH);
+    return NULL;
 }
 
 struct sp_error *sp_gzip_finish(struct sp_gzip *gzip)

@@ -78,7 +78,8 @@ static void put_bytes(struct sp_buffer *buffer, unsigned field, const void *data
 static void put_message(struct sp_buffer *buffer, unsigned field, struct sp_buffer *message)
 {
     put_bytes(buffer, field, message->data, message->size);
-    buffer->failed |= message->failed;
+    if (message->failed)
+        buffer->failed = true;
     message->size = 0;
 }
 
@@ -90,7 +91,8 @@ static uint32_t string_index(struct pprof *pprof, const char *text)
     text = text ?: "";
     SP_AUTO(sp_error_destroy)
     struct sp_error *error = sp_intern_string(&pprof->strings, text, &number);
-    pprof->gzip.buffer.failed |= error != NULL;
+    if (error != NULL)
+        pprof->gzip.buffer.failed = true;
     if (number == known)
         put_bytes(&pprof->gzip.buffer, PROFILE_STRING, text, strlen(text));
     return number;
@@ -114,7 +116,8 @@ static void put_comment(struct pprof *pprof, const char *topic, const char *text
     sp_append_printable(&pprof->part, text);
     put_number(&pprof->gzip.buffer, PROFILE_COMMENT,
                string_index(pprof, sp_buffer_string(&pprof->part)));
-    pprof->gzip.buffer.failed |= pprof->part.failed;
+    if (pprof->part.failed)
+        pprof->gzip.buffer.failed = true;
     pprof->part.size = 0;
 }
 
@@ -132,8 +135,10 @@ static void put_header(struct pprof *pprof)
     if (sp_profile_start_ns(profile->run) != SP_UNKNOWN)
         put_number(out, PROFILE_TIME, sp_profile_start_ns(profile->run));
     uint64_t duration_ns = 0;
-    SP_FOR_EACH (run, &profile->runs)
-        duration_ns += run->selected ? run->duration_ns : 0;
+    SP_FOR_EACH (run, &profile->runs) {
+        if (run->selected)
+            duration_ns += run->duration_ns;
+    }
     put_number(out, PROFILE_DURATION, duration_ns);
     put_comment(pprof, "command", profile->run->command);
     put_comment(pprof, "host", profile->run->host);

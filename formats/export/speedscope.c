@@ -51,7 +51,8 @@ static struct sp_error *close_thread(struct speedscope *state)
     int64_t sum = 0;
     sp_buffer_text(out, "],\"weights\":[");
     SP_FOR_EACH (weight, &state->weights) {
-        sp_buffer_text(out, weight == state->weights.items ? "" : ",");
+        if (weight != state->weights.items)
+            sp_buffer_byte(out, ',');
         sp_append_integer(out, *weight);
         sum += *weight;
         SP_TRY(sp_output_drain(state->output));

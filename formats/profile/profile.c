@@ -36,15 +36,21 @@ int64_t sp_profile_start_ns(const struct sp_profile_run *run)
     /* Later than this, adding a sample's time could overflow. */
     const time_t latest = 6000000000;
     struct tm fields = {0};
-    const char *rest =
-        run->started_at ? strptime(run->started_at, "%Y-%m-%dT%H:%M:%S", &fields) : NULL;
-    time_t seconds = rest ? timegm(&fields) : -1;
+    if (!run->started_at)
+        return SP_UNKNOWN;
+    const char *rest = strptime(run->started_at, "%Y-%m-%dT%H:%M:%S", &fields);
+    if (!rest)
+        return SP_UNKNOWN;
+    time_t seconds = timegm(&fields);
     if (seconds < 0 || seconds > latest)
         return SP_UNKNOWN;
     int64_t ns = seconds * (int64_t)SP_NS_PER_SECOND;
-    if (*rest == '.') {
-        for (int64_t place = SP_NS_PER_SECOND / 10; isdigit((unsigned char)*++rest); place /= 10)
-            ns += (*rest - '0') * place;
+    if (*rest != '.')
+        return ns;
+    int64_t place = SP_NS_PER_SECOND / 10;
+    for (const char *digit = rest + 1; isdigit((unsigned char)*digit); digit++) {
+        ns += (*digit - '0') * place;
+        place /= 10;
     }
     return ns;
 }
@@ -65,7 +71,11 @@ const char *sp_profile_kind_name(enum sp_profile_frame_kind kind)
 char *sp_folded_name(const char *name)
 {
     char *copy = strdup(name);
-    for (char *next = copy; next && (next = strpbrk(next, ";\r\n")); next++)
-        *next = *next == ';' ? ':' : ' ';
+    for (char *at = copy; at && *at; at++) {
+        if (*at == ';')
+            *at = ':';
+        else if (*at == '\r' || *at == '\n')
+            *at = ' ';
+    }
     return copy;
 }

@@ -1,4 +1,6 @@
-/* Costs by function, line and call, as the database's views of totals define them. */
+/* Costs by function, line and call, as the database's views of totals define them. Reports need
+ * them for any filter, so they can be summed from the selected stacks, by the code that sums the
+ * stored ones (summation.h). */
 #pragma once
 
 #include "formats/profile/profile.h"

@@ -1,4 +1,5 @@
-/* The flame graph page for two profiles. sp_export_html, in exporter.h, writes it for one. */
+/* The flame graph page for two profiles. sp_export_html, in exporter.h, writes it for one. Both
+ * sides go into one set of tables, in which paired functions have one number. */
 #pragma once
 
 #include "formats/export/exporter.h"

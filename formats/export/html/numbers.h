@@ -1,4 +1,6 @@
-/* Writes an element of the page that holds numbers: LEB128, deflated, in base64. */
+/* Writes an element of the page that holds numbers: LEB128, deflated, in base64. Samples and
+ * stacks are most of a page, and take a few bytes each in this form. It is written as it comes,
+ * so memory does not follow its size. */
 #pragma once
 
 #include <zlib.h>

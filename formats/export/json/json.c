@@ -52,7 +52,8 @@ static struct sp_error *mark_used(void *context, const struct sp_profile_sample 
     for (uint32_t depth = 0; depth < profile->stacks.items[sample->stack_id].depth; depth++) {
         const struct sp_profile_frame *frame =
             sp_profile_frame_at(profile, sample->stack_id, depth);
-        json->functions[frame->function_id] = json->functions[frame->outer_function_id] = true;
+        json->functions[frame->function_id] = true;
+        json->functions[frame->outer_function_id] = true;
         json->modules[frame->module_id] = true;
         json->modules[profile->functions.items[frame->function_id].module_id] = true;
         json->modules[profile->functions.items[frame->outer_function_id].module_id] = true;
@@ -62,12 +63,15 @@ static struct sp_error *mark_used(void *context, const struct sp_profile_sample 
 
 static bool is_whole(const struct sp_profile *profile)
 {
-    bool whole = !profile->narrowed;
-    SP_FOR_EACH (run, &profile->runs)
-        whole &= run->selected || !run->id;
-    SP_FOR_EACH (event, &profile->events)
-        whole &= event->selected || !event->id;
-    return whole;
+    SP_FOR_EACH (run, &profile->runs) {
+        if (run->id && !run->selected)
+            return false;
+    }
+    SP_FOR_EACH (event, &profile->events) {
+        if (event->id && !event->selected)
+            return false;
+    }
+    return !profile->narrowed;
 }
 
 struct sp_error *sp_export_json(const struct sp_profile *profile, struct sp_output *output)

@@ -2,12 +2,16 @@
 
 json_t *sp_json_if_known(int64_t value)
 {
-    return value == SP_UNKNOWN ? json_null() : json_integer(value);
+    if (value == SP_UNKNOWN)
+        return json_null();
+    return json_integer(value);
 }
 
 json_t *sp_json_if_set(uint32_t value)
 {
-    return value ? json_integer(value) : json_null();
+    if (value)
+        return json_integer(value);
+    return json_null();
 }
 
 static struct sp_error *remember(struct sp_members_cache *cache, const struct sp_profile *profile,
@@ -28,7 +32,9 @@ void sp_append_cached(struct sp_buffer *buffer, struct sp_members_cache *cache,
                       const struct sp_profile *profile, uint32_t id)
 {
     bool known = id < cache->by_id.count && cache->by_id.items[id].data;
-    SP_AUTO(sp_error_destroy) struct sp_error *error = known ? NULL : remember(cache, profile, id);
+    SP_AUTO(sp_error_destroy) struct sp_error *error = NULL;
+    if (!known)
+        error = remember(cache, profile, id);
     if (error)
         buffer->failed = true;
     else

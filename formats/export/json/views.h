@@ -1,4 +1,5 @@
-/* The arrays of the json export, one for each public view of the database. */
+/* The arrays of the json export, one for each public view of the database. They are written from
+ * the profile and not by SQL, so that the filters apply to them. */
 #pragma once
 
 #include "formats/export/json/rows.h"
