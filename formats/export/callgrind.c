@@ -6,13 +6,13 @@
 #include "formats/export/exporter.h"
 
 /* The root is function 0. */
-struct place {
+struct callgrind_place {
     uint32_t function_id, file_id, line;
     uint32_t callee_id; /* 0 for the function's own cost */
 };
 
 struct cost {
-    struct place place;
+    struct callgrind_place place;
     int64_t weight, samples, calls;
 };
 
@@ -43,7 +43,7 @@ static void free_callgrind(struct callgrind *callgrind)
     sp_vector_free(&callgrind->named_modules);
 }
 
-static struct sp_error *charge(struct callgrind *callgrind, struct place place,
+static struct sp_error *charge(struct callgrind *callgrind, struct callgrind_place place,
                                struct sp_stack_weight amount, bool is_recursive)
 {
     uint32_t number;
@@ -63,7 +63,7 @@ static struct sp_error *add_stack(struct callgrind *callgrind, uint32_t stack_id
                                   struct sp_stack_weight amount)
 {
     const struct sp_profile *profile = callgrind->profile;
-    struct place place = {0};
+    struct callgrind_place place = {0};
     for (uint32_t depth = profile->stacks.items[stack_id].depth; depth--;) {
         const struct sp_profile_frame *frame = sp_profile_frame_at(profile, stack_id, depth);
         struct function *function = &callgrind->functions.items[frame->function_id];
@@ -73,7 +73,7 @@ static struct sp_error *add_stack(struct callgrind *callgrind, uint32_t stack_id
         uint32_t declared_in = profile->functions.items[frame->function_id].file_id;
         if (!function->file_id || (declared_in && frame->file_id == declared_in))
             function->file_id = frame->file_id;
-        place = (struct place){frame->function_id, frame->file_id, frame->line, 0};
+        place = (struct callgrind_place){frame->function_id, frame->file_id, frame->line, 0};
     }
     callgrind->whole.weight += amount.weight;
     callgrind->whole.samples += amount.samples;
@@ -142,7 +142,7 @@ static struct sp_error *put_function(struct callgrind *callgrind, uint32_t id, b
 
 static struct sp_error *put_cost(struct callgrind *callgrind, const struct cost *cost)
 {
-    const struct place *place = &cost->place;
+    const struct callgrind_place *place = &cost->place;
     if (place->callee_id) {
         SP_TRY(put_function(callgrind, place->callee_id, true));
         sp_buffer_printf(callgrind->out, "calls=%lld %u\n", (long long)cost->calls,
@@ -185,7 +185,7 @@ static void put_header(const struct callgrind *callgrind)
 
 static int compare_costs(const void *first, const void *second)
 {
-    const struct place *a = first, *b = second;
+    const struct callgrind_place *a = first, *b = second;
     if (a->function_id != b->function_id)
         return SP_COMPARE(a->function_id, b->function_id);
     if (a->line != b->line)
