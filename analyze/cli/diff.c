@@ -258,6 +258,6 @@ struct sp_error *sp_command_diff(int argc, char **argv, enum sp_exit_status *sta
     }
     if (!request.force)
         SP_TRY(
-            sp_check_output_kind(request.output, request.format == FORMAT_HTML ? "html" : "text"));
+            sp_check_output_kind(request.output, request.format == FORMAT_HTML ? "html" : "diff"));
     return compare(&request, status);
 }

@@ -32,6 +32,9 @@ static const struct {
     {"json", "{\"version\":[0-9],\n\"runs\":*"},
     {"jsonl", "{\"recording_id\":\"*"},
     {"callgrind", "# callgrind format\n*creator: spoolprof*"},
+    {"diff", "*: * before, * after*\nBefore: *"},
+    {"diff", "cost,event,unit,per,before,after,*"},
+    {"diff", "{\"before\":\n  {\"profile\": *"},
 };
 
 static bool holds_at(struct sp_bytes head, size_t offset, const void *bytes, size_t size)

@@ -389,10 +389,10 @@ def test_markdown_and_html(space):
 def test_the_output_replaces_only_its_own_kind_and_holds_no_arguments(space, name):
     write(space, "before", {"parse": 1000}, command="curl -u me:secret")
     write(space, "after", {"parse": 2000}, command="curl -u me:secret")
-    database = (space / "after.sqlite").read_bytes()
-    (space / name).write_bytes(database)
-    assert "--force" in space.analyze(*DIFF, "-o", name, status=1).stderr
-    assert (space / name).read_bytes() == database
+    for other in ((space / "after.sqlite").read_bytes(), b"# Notes\n", b"name,cost\na,1\n", b'{"a": 1}\n'):
+        (space / name).write_bytes(other)
+        assert "--force" in space.analyze(*DIFF, "-o", name, status=1).stderr
+        assert (space / name).read_bytes() == other
     space.analyze(*DIFF, "-o", name, "--force")
     space.analyze(*DIFF, "-o", name)
     assert "me:secret" not in (space / name).read_text()
