@@ -110,12 +110,11 @@ static struct sp_error *find_stored_row(struct sp_catalog *catalog,
     }
 }
 
-/* The caller stores a new row. */
+/* Gives the id of the row that has the catalog's `key`. The caller stores a new one. */
 static struct sp_error *identify(struct sp_catalog *catalog, struct sp_catalog_table *table,
-                                 const void *row, uint32_t *id, bool *is_new)
+                                 uint32_t *id, bool *is_new)
 {
     uint32_t number;
-    SP_TRY(make_key(table->digests.table, row, &catalog->key));
     SP_TRY(sp_intern(&table->keys, catalog->key.data, catalog->key.size, &number));
     *is_new = false;
     if (number < table->ids.count) {
@@ -136,7 +135,8 @@ struct sp_error *sp_catalog_module(struct sp_catalog *catalog, struct sp_module_
                                    uint32_t *id)
 {
     bool is_new;
-    SP_TRY(identify(catalog, &catalog->modules, &module, id, &is_new));
+    SP_TRY(make_key(SP_TABLE_OF(&module), &module, &catalog->key));
+    SP_TRY(identify(catalog, &catalog->modules, id, &is_new));
     module.module_id = *id;
     return sp_store_add(catalog->store, &module);
 }
@@ -148,7 +148,8 @@ static struct sp_error *store_file(struct sp_catalog *catalog, const char *file,
         return NULL;
     struct sp_file_row row = {.file = file};
     bool is_new;
-    SP_TRY(identify(catalog, &catalog->files, &row, id, &is_new));
+    SP_TRY(make_key(SP_TABLE_OF(&row), &row, &catalog->key));
+    SP_TRY(identify(catalog, &catalog->files, id, &is_new));
     row.file_id = *id;
     return is_new ? sp_store_add(catalog->store, &row) : NULL;
 }
@@ -160,7 +161,8 @@ static struct sp_error *store_symbol(struct sp_catalog *catalog, const char *sym
         return NULL;
     struct sp_symbol_row row = {.symbol = symbol};
     bool is_new;
-    SP_TRY(identify(catalog, &catalog->symbols, &row, id, &is_new));
+    SP_TRY(make_key(SP_TABLE_OF(&row), &row, &catalog->key));
+    SP_TRY(identify(catalog, &catalog->symbols, id, &is_new));
     row.symbol_id = *id;
     return is_new ? sp_store_add(catalog->store, &row) : NULL;
 }
@@ -178,7 +180,8 @@ static struct sp_error *store_function(struct sp_catalog *catalog, uint32_t modu
                                   .place = (int64_t)(names->place & INT64_MAX),
                                   .unnamed = names->unnamed};
     bool is_new;
-    SP_TRY(identify(catalog, &catalog->functions, &row, id, &is_new));
+    SP_TRY(make_key(SP_TABLE_OF(&row), &row, &catalog->key));
+    SP_TRY(identify(catalog, &catalog->functions, id, &is_new));
     row.function_id = *id;
     return is_new ? sp_store_add(catalog->store, &row) : NULL;
 }

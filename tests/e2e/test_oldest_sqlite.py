@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT, cannot_run
+from test_append import Recording, build, every_row
 
 pytestmark = pytest.mark.plain_build
 
@@ -51,3 +52,10 @@ def test_its_shell_reads_every_view(space, oldest):
     for view in database.column("SELECT name FROM sqlite_master WHERE type = 'view'"):
         shown = space.run(PREFIX / "bin" / "sqlite3", "prof.sqlite", f"SELECT * FROM {view}").stdout
         assert len(shown.splitlines()) == database.value(f"SELECT count(*) FROM {view}")
+
+
+def test_a_spool_that_has_grown_is_taken_out_and_read_again(space, oldest):
+    recording = Recording(0)
+    expected = every_row(build(space, recording.whole[:2]))
+    space.environment.update(oldest)
+    assert every_row(build(space, [recording.whole[0], recording.cut[1]], [recording.whole[1]])) == expected
