@@ -42,10 +42,25 @@ static bool may_still_be_sending(const struct sp_held_signal *signal)
            cpu_time_of(signal->sender) - signal->sender_cpu_time_ns < SENDING_CPU_TIME_NS;
 }
 
+/* Several of a real-time signal queue up, where those of another would merge. */
+static bool is_queued(int number)
+{
+    return number >= SIGRTMIN;
+}
+
 static bool has_seen(struct sp_witness *witness, const struct sp_held_signal *signal)
 {
     sp_witness_question(witness);
-    return witness->seen_ns[signal->number] + SENDING_NS >= signal->received_ns;
+    bool is_recent = witness->seen_ns[signal->number] + SENDING_NS >= signal->received_ns;
+    if (!is_queued(signal->number))
+        return is_recent;
+    unsigned *unmatched = &witness->unmatched[signal->number];
+    if (!is_recent)
+        *unmatched = 0;
+    if (!*unmatched)
+        return false;
+    --*unmatched;
+    return true;
 }
 
 /* Without us the command would have led the job, and a group of its own would have been the job. */
@@ -63,14 +78,18 @@ static void deliver(struct sp_relay *relay, const struct sp_held_signal *signal)
         return;
     struct sp_witness *inner = &relay->witnesses[SP_INNER_WITNESS];
     if (!has_seen(inner, signal)) {
-        kill(relay->command, signal->number);
+        if (signal->has_value)
+            sigqueue(relay->command, signal->number, signal->value);
+        else
+            kill(relay->command, signal->number);
         return;
     }
-    if (getpgid(relay->command) == getpgrp() ||
-        has_seen(&relay->witnesses[SP_OUTER_WITNESS], signal))
+    if (has_seen(&relay->witnesses[SP_OUTER_WITNESS], signal) ||
+        getpgid(relay->command) == getpgrp())
         return;
     /* `timeout` signals us and then our group, which is one sending. */
-    if (relay->passed_ns[signal->number] == inner->seen_ns[signal->number])
+    if (!is_queued(signal->number) &&
+        relay->passed_ns[signal->number] == inner->seen_ns[signal->number])
         return;
     relay->passed_ns[signal->number] = inner->seen_ns[signal->number];
     signal_job(relay->command, signal->number);
@@ -107,6 +126,8 @@ void sp_relay_receive(struct sp_relay *relay, const struct signalfd_siginfo *inf
     relay->held[relay->held_count++] = (struct sp_held_signal){
         .number = (int)info->ssi_signo,
         .sender = (pid_t)info->ssi_pid,
+        .has_value = info->ssi_code == SI_QUEUE,
+        .value.sival_ptr = (void *)(uintptr_t)info->ssi_ptr,
         .received_ns = sp_clock_ns(CLOCK_MONOTONIC),
         .sender_cpu_time_ns = cpu_time_of((pid_t)info->ssi_pid),
     };

@@ -22,7 +22,9 @@ enum {
 
 struct sp_held_signal {
     int number;
-    pid_t sender; /* 0 for the kernel, and from another PID namespace */
+    pid_t sender;   /* 0 for the kernel, and from another PID namespace */
+    bool has_value; /* it came from sigqueue */
+    union sigval value;
     uint64_t received_ns, sender_cpu_time_ns;
 };
 

@@ -111,7 +111,7 @@ static void read_signals(struct supervisor *self)
             if (self->recorder)
                 kill(self->recorder, SIGTERM);
         }
-        if (info.ssi_signo != SIGCHLD)
+        if (!sp_signal_is_own(&info))
             sp_relay_receive(&self->relay, &info);
     }
 }
@@ -139,6 +139,7 @@ static void supervise(struct supervisor *self)
 static void become_recorder(pid_t supervisor)
 {
     setsid();
+    sp_signals_release_faults();
     /* So that `pkill sp-rec` and `pgrep sp-rec` find one process. */
     prctl(PR_SET_NAME, "spoolprof");
     prctl(PR_SET_PDEATHSIG, SIGKILL);

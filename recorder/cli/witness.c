@@ -84,12 +84,14 @@ static void hear(struct sp_witness *witness, int timeout_ms)
     struct pollfd readable = {.fd = witness->fd, .events = POLLIN};
     while (witness->pid && poll(&readable, 1, timeout_ms) > 0) {
         uint8_t number;
-        if (read(witness->fd, &number, 1) != 1)
+        if (read(witness->fd, &number, 1) != 1) {
             sp_witness_stop(witness);
-        else if (number == NOTHING_MORE)
             return;
-        else
-            witness->seen_ns[number] = sp_clock_ns(CLOCK_MONOTONIC);
+        }
+        if (number == NOTHING_MORE)
+            return;
+        witness->seen_ns[number] = sp_clock_ns(CLOCK_MONOTONIC);
+        witness->unmatched[number]++;
     }
 }
 

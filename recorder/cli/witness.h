@@ -12,8 +12,9 @@
 /* A zeroed one is not running. */
 struct sp_witness {
     pid_t pid;
-    int fd;                 /* readable when it has something to tell */
-    uint64_t seen_ns[NSIG]; /* when we last heard that it got each signal; 0 for never */
+    int fd;                   /* readable when it has something to tell */
+    uint64_t seen_ns[NSIG];   /* when we last heard that it got each signal; 0 for never */
+    unsigned unmatched[NSIG]; /* how many of each it got; the relay takes off those that we got */
 };
 
 /* `command` points into argv. Call it with the signals blocked. An error has an errnum. */

@@ -5,20 +5,18 @@
 static const int always_taken[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
                                    SIGUSR2, SIGTSTP, SIGCONT, SIGCHLD};
 
-/* These tell of what the process itself has done. */
-static const int never_taken[] = {SIGBUS,  SIGFPE,  SIGILL,  SIGSEGV, SIGSYS, SIGTRAP,
-                                  SIGTTIN, SIGTTOU, SIGPIPE, SIGXCPU, SIGXFSZ};
-
 static sigset_t taken_signals(bool has_command)
 {
     sigset_t set;
     sigemptyset(&set);
+    /* A crash of our own still ends us: the kernel unblocks its signal. */
     if (has_command)
         sigfillset(&set);
     for (size_t i = 0; i < SP_COUNT_OF(always_taken); i++)
         sigaddset(&set, always_taken[i]);
-    for (size_t i = 0; i < SP_COUNT_OF(never_taken); i++)
-        sigdelset(&set, never_taken[i]);
+    /* The shell must see the job stop when the command wants the terminal. */
+    sigdelset(&set, SIGTTIN);
+    sigdelset(&set, SIGTTOU);
     return set;
 }
 
@@ -39,6 +37,23 @@ struct sp_error *sp_signals_take(bool has_command, int *fd)
 bool sp_signal_read(int fd, struct signalfd_siginfo *info)
 {
     return read(fd, info, sizeof *info) == sizeof *info;
+}
+
+bool sp_signal_is_own(const struct signalfd_siginfo *info)
+{
+    if (info->ssi_signo == SIGCHLD || info->ssi_signo == SIGXCPU)
+        return info->ssi_code > 0;
+    return (pid_t)info->ssi_pid == getpid();
+}
+
+void sp_signals_release_faults(void)
+{
+    static const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, SIGXCPU};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < SP_COUNT_OF(faults); i++)
+        sigaddset(&set, faults[i]);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
 }
 
 bool sp_signal_is_pending(int number)

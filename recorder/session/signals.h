@@ -16,6 +16,12 @@ SP_MUST_CHECK struct sp_error *sp_signals_take(bool has_command, int *fd);
 /* False if none is pending. */
 bool sp_signal_read(int fd, struct signalfd_siginfo *info);
 
+/* Whether it tells of what this process or its children have done, as a failed write does. */
+bool sp_signal_is_own(const struct signalfd_siginfo *info);
+
+/* For a child that passes nothing on: its crashes and its CPU limit act as usual again. */
+void sp_signals_release_faults(void);
+
 bool sp_signal_is_pending(int number);
 
 /* Whether it ends the recording. */

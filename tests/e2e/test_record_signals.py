@@ -1,6 +1,7 @@
 """sp-rec in a job: each signal reaches the command once, and the shell's job control works."""
 
 import contextlib
+import ctypes
 import os
 import pty
 import re
@@ -80,6 +81,25 @@ def test_a_signal_arrives_once(space, send, moves):
         for number in signal.SIGUSR1, signal.SIGALRM, signal.SIGTERM:
             send(process.pid, number)
             assert signals_until_fence(process, process.pid) == [number]
+        process.stdin.close()
+        assert exit_status(process) == 0
+    assert records(space)[-1]["type"] == "end"
+
+
+@GROUPS
+@pytest.mark.parametrize("send", [os.kill, to_the_group])
+def test_rare_signals_arrive_as_they_would_alone(space, send, moves):
+    with recorder(space, install(space, COUNTER), *moves, start_new_session=True) as process:
+        process.stdout.readline()
+        for number in signal.SIGXCPU, signal.SIGXFSZ, signal.SIGPIPE, signal.SIGSEGV, signal.SIGCHLD:
+            send(process.pid, number)
+            assert signals_until_fence(process, process.pid) == [number]
+        for _ in range(100):
+            send(process.pid, signal.SIGRTMIN)
+        os.kill(process.pid, signal.SIGRTMIN)
+        assert signals_until_fence(process, process.pid) == [signal.SIGRTMIN] * 101
+        assert ctypes.CDLL(None).sigqueue(process.pid, signal.SIGRTMIN, ctypes.c_long(77)) == 0
+        assert signals_until_fence(process, process.pid) == [77]
         process.stdin.close()
         assert exit_status(process) == 0
     assert records(space)[-1]["type"] == "end"
