@@ -31,6 +31,7 @@ struct sp_agent {
     /* On a page that the kernel clears in a child, so that a fork behind libc's back is noticed. */
     bool *is_same_process;
     int (*clock_gettime)(clockid_t clock, struct timespec *time);
+    int (*sched_getcpu)(void);
 };
 
 /* What a thread needs to be sampled. It lies at the top of its work stack, and is used again by a
@@ -58,6 +59,11 @@ struct sp_agent_thread {
 extern struct sp_agent sp_agent;
 extern __thread struct sp_agent_thread sp_thread __attribute__((tls_model("initial-exec")));
 extern char **environ __attribute__((weak));
+
+static inline bool sp_is_in_threads_stack(uintptr_t pointer)
+{
+    return pointer >= sp_thread.stack_low && pointer < sp_thread.stack_top;
+}
 
 /* process.c */
 
@@ -126,10 +132,13 @@ void sp_threads_start(uintptr_t main_stack_top);
 
 /* timer.c */
 
+bool sp_owns_timer_signal(void);
 void sp_timers_start(void);
 void sp_timers_stop(void); /* for good, in every thread */
 void sp_timer_arm(void);
 void sp_timer_disarm(void);
+/* Takes no more samples, and leaves the timer for the kernel to delete with the process. */
+void sp_timer_abandon(void);
 /* Whether the thread has blocked the timer's signal behind the agent's back. */
 bool sp_timer_is_blocked(void);
 void sp_send_others_clocks(void); /* those of the sampled threads but this one */
@@ -146,6 +155,19 @@ void sp_samplers_follow_fork(void);
 /* Decides whether the timer's signal may interrupt a handler of the program's. */
 void sp_adjust_handler_mask(int flags, unsigned long *mask);
 bool sp_is_on_small_signal_stack(void);
+bool sp_is_agents_signal_stack(const stack_t *stack);
+
+/* handlers.c */
+
+static inline bool sp_is_handler(__sighandler_t handler)
+{
+    return handler != SIG_DFL && handler != SIG_IGN;
+}
+
+/* As sigaction, but it may change `action`. */
+int sp_install_handler(int number, struct sigaction *action, struct sigaction *old);
+/* The handler that the program believes is installed, given the kernel's. */
+__sighandler_t sp_programs_handler(int number, __sighandler_t installed);
 
 /* memory.c */
 

@@ -107,3 +107,22 @@ long sp_make_call(enum sp_call call, const long arguments[static 6])
     __atomic_fetch_sub(&calls_under_way, 1, __ATOMIC_SEQ_CST);
     return result;
 }
+
+/* The pair counts as one call under way, so that no filter comes between the two. */
+bool sp_block_signals(uint64_t *earlier)
+{
+    static const uint64_t all = UINT64_MAX;
+    __atomic_fetch_add(&calls_under_way, 1, __ATOMIC_SEQ_CST);
+    if (sp_may_call(SP_CALL(rt_sigprocmask)) &&
+        sp_system_call(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all, (long)earlier, sizeof all, 0,
+                       0) == 0)
+        return true;
+    __atomic_fetch_sub(&calls_under_way, 1, __ATOMIC_SEQ_CST);
+    return false;
+}
+
+void sp_restore_signals(uint64_t earlier)
+{
+    sp_system_call(SYS_rt_sigprocmask, SIG_SETMASK, (long)&earlier, 0, sizeof earlier, 0, 0);
+    __atomic_fetch_sub(&calls_under_way, 1, __ATOMIC_SEQ_CST);
+}

@@ -92,6 +92,10 @@ long sp_make_call(enum sp_call call, const long arguments[static 6]);
     sp_system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #endif
 
+/* Blocks every signal in this thread, and returns false if it cannot. */
+bool sp_block_signals(uint64_t *earlier);
+void sp_restore_signals(uint64_t earlier);
+
 static inline bool sp_is_address(long result)
 {
     return (unsigned long)result < -4096ul;

@@ -1,5 +1,7 @@
 #include "recorder/agent/heap.h"
 
+#include "recorder/agent/spare_stack.h"
+
 /* A bucket that has overflowed no longer knows its blocks, and all its frees are sent. */
 enum {
     BUCKET_SIZE = 8,
@@ -7,7 +9,8 @@ enum {
 };
 
 uint8_t sp_heap_filter[1 << SP_HEAP_BUCKET_BITS];
-/* Each holds one entry of every bucket, and is mapped when the first bucket needs it. */
+/* Each holds one entry of every bucket, and all but the first are mapped when a bucket needs them.
+ */
 static void **columns[BUCKET_SIZE];
 
 static bool is_exact(void)
@@ -28,6 +31,11 @@ static void add_column(unsigned index)
     void **none = NULL, **column = sp_map_memory(0, sizeof(void *) << SP_HEAP_BUCKET_BITS);
     __atomic_compare_exchange_n(&columns[index], &none, column, false, __ATOMIC_RELEASE,
                                 __ATOMIC_RELAXED);
+}
+
+void sp_heap_reserve(void)
+{
+    add_column(0);
 }
 
 static bool replace_in_bucket(size_t bucket, void *old, void *new)
@@ -66,18 +74,41 @@ static bool forget(void *block)
     return true;
 }
 
+struct block_event {
+    enum sp_message_kind kind;
+    bool is_sent;
+    void *block;
+};
+
+static void send_event(void *context)
+{
+    struct block_event *event = context;
+    event->is_sent = sp_send_value(event->kind, (uintptr_t)event->block, NULL, when_full());
+}
+
+static bool tell(enum sp_message_kind kind, void *block)
+{
+    struct block_event event = {.kind = kind, .block = block};
+    struct sp_spare_stack *spare = sp_borrow_spare_stack();
+    if (spare) {
+        sp_call_on_stack(&event, send_event, spare->bytes + sizeof spare->bytes);
+        sp_return_spare_stack(spare);
+    } else {
+        send_event(&event);
+    }
+    return event.is_sent;
+}
+
 bool sp_heap_release(void *block, enum sp_message_kind kind)
 {
-    return block && forget(block) && sp_agent_is_recording() &&
-           sp_send_value(kind, (uintptr_t)block, NULL, when_full());
+    return block && forget(block) && sp_agent_is_recording() && tell(kind, block);
 }
 
 void sp_heap_settle(void *block, bool is_freed)
 {
     if (!is_freed)
         remember(block);
-    sp_send_value(is_freed ? SP_MESSAGE_RESIZED : SP_MESSAGE_KEPT, (uintptr_t)block, NULL,
-                  when_full());
+    tell(is_freed ? SP_MESSAGE_RESIZED : SP_MESSAGE_KEPT, block);
 }
 
 /* SplitMix64. */
@@ -114,20 +145,50 @@ static uint64_t next_gap(void)
     return gap < 0x1p63 ? (uint64_t)gap + 1 : UINT64_MAX;
 }
 
-/* Its frame must not change between the reading of the registers and the copy. */
-static __attribute__((noinline)) void take_sample(void *block, size_t size)
+struct allocation {
+    void *block;
+    size_t size;
+    const struct sp_saved_registers *registers;
+};
+
+static __attribute__((noinline)) void send_sample(void *context)
+{
+    const struct allocation *allocation = context;
+    struct sp_slot slot;
+    struct sp_sample_message *sample =
+        sp_begin_sample(&slot, SP_MESSAGE_HEAP_SAMPLE, allocation->registers, NULL, when_full());
+    if (!sample)
+        return;
+    sample->amount = allocation->size;
+    sample->address = (uintptr_t)allocation->block;
+    remember(allocation->block);
+    sp_send(&slot);
+}
+
+/* The frames of these two must not change between the reading of the registers and the copy. */
+static __attribute__((noinline)) void sample_in_place(void *block, size_t size)
 {
     struct sp_saved_registers registers = {0};
     registers.mask = sp_registers_here(registers.values);
-    struct sp_slot slot;
-    struct sp_sample_message *sample =
-        sp_begin_sample(&slot, SP_MESSAGE_HEAP_SAMPLE, &registers, NULL, when_full());
-    if (!sample)
-        return;
-    sample->amount = size;
-    sample->address = (uintptr_t)block;
-    remember(block);
-    sp_send(&slot);
+    send_sample(&(struct allocation){block, size, &registers});
+}
+
+static __attribute__((noinline)) void sample_on(struct sp_spare_stack *spare, void *block,
+                                                size_t size)
+{
+    spare->registers.mask = sp_registers_here(spare->registers.values);
+    sp_call_on_stack(&(struct allocation){block, size, &spare->registers}, send_sample,
+                     spare->bytes + sizeof spare->bytes);
+    sp_return_spare_stack(spare);
+}
+
+static void take_sample(void *block, size_t size)
+{
+    struct sp_spare_stack *spare = sp_borrow_spare_stack();
+    if (spare)
+        sample_on(spare, block, size);
+    else
+        sample_in_place(block, size);
 }
 
 static __attribute__((noinline)) void count_slowly(void *block, size_t size)
@@ -137,7 +198,7 @@ static __attribute__((noinline)) void count_slowly(void *block, size_t size)
         return;
     }
     if (!sp_thread.random) {
-        sp_thread.random = sp_agent_clock_ns(CLOCK_MONOTONIC) ^ sp_syscall(gettid) << 40;
+        sp_thread.random = sp_agent_clock_ns(CLOCK_MONOTONIC) ^ (uint64_t)sp_thread.tid << 40;
         sp_thread.bytes_to_sample = next_gap();
         if (sp_heap_passes_over(size))
             return;

@@ -46,6 +46,9 @@ static inline struct sp_heap_call sp_heap_enter(void)
     return call;
 }
 
+/* Maps the memory that the first sample will need. */
+void sp_heap_reserve(void);
+
 /* Draws in the calls that go to libc's allocator without passing the agent. */
 void sp_heap_start(void);
 

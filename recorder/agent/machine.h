@@ -3,6 +3,7 @@
 
 #include <elf.h>
 #include <linux/audit.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
@@ -39,6 +40,49 @@ static inline size_t sp_least_signal_stack(size_t largest_frame)
             "call " #function "\n"                                                                 \
             "mov (%rsp), %rsp\n"                                                                   \
             "1: ret\n.popsection")
+
+/* Defines `name(argument, function, top)`, which calls `function(argument)` on another stack. */
+#define SP_DEFINE_CALL_ON_STACK(name)                                                              \
+    __asm__(".pushsection .text\n.globl " #name "; .hidden " #name "\n" #name ": .cfi_startproc\n" \
+            "push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16\n"                           \
+            "mov %rsp, %rbp; .cfi_def_cfa_register %rbp\n"                                         \
+            "mov %rdx, %rsp; call *%rsi\n"                                                         \
+            "leave; .cfi_def_cfa %rsp, 8; .cfi_restore %rbp\n"                                     \
+            "ret; .cfi_endproc\n.popsection")
+
+/* Defines the signal handler `name`. It calls `function(number, frame)`, which returns another
+ * handler and how far it has moved the frame, and then jumps to that handler. */
+#define SP_DEFINE_HANDLER_ENTRY(name, function)                                                    \
+    __asm__(".pushsection .text\n" #name ": .cfi_startproc; endbr64\n"                             \
+            "sub $24, %rsp; .cfi_def_cfa_offset 32\n"                                              \
+            "mov %rdi, (%rsp); mov %rsi, 8(%rsp); mov %rdx, 16(%rsp)\n"                            \
+            "lea 24(%rsp), %rsi; call " #function "\n"                                             \
+            "mov %rax, %r11; lea 24(%rsp, %rdx), %rcx\n"                                           \
+            "mov (%rsp), %rdi; mov 8(%rsp), %rsi; add %rdx, %rsi; add 16(%rsp), %rdx\n"            \
+            "mov %rcx, %rsp; .cfi_def_cfa_offset 8\n"                                              \
+            "xor %eax, %eax; jmp *%r11; .cfi_endproc\n.popsection")
+
+/* Of the frame that the kernel writes for a signal. */
+enum {
+    SP_CONTEXT_IN_FRAME = 8,
+    SP_FRAME_ALIGNMENT = 64
+};
+
+/* Below this, the interrupted code has nothing on its stack. */
+SP_ALWAYS_INLINE uintptr_t sp_free_stack_top(const ucontext_t *context)
+{
+    enum {
+        RED_ZONE = 128
+    };
+    return context->uc_mcontext.gregs[REG_RSP] - RED_ZONE;
+}
+
+/* Corrects the pointers by which a frame that has been moved refers to itself. */
+SP_ALWAYS_INLINE void sp_shift_context(ucontext_t *context, uintptr_t shift)
+{
+    if (context->uc_mcontext.fpregs)
+        context->uc_mcontext.fpregs = (void *)((uintptr_t)context->uc_mcontext.fpregs + shift);
+}
 
 SP_ALWAYS_INLINE long sp_system_call(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -100,6 +144,45 @@ static inline size_t sp_least_signal_stack(size_t largest_frame)
             "bl " #function "\n"                                                                   \
             "ldp x10, x30, [sp]; mov sp, x10\n"                                                    \
             "1: ret\n.popsection")
+
+#define SP_DEFINE_CALL_ON_STACK(name)                                                              \
+    __asm__(".pushsection .text\n.balign 4\n.globl " #name "; .hidden " #name "\n" #name           \
+            ": .cfi_startproc\n"                                                                   \
+            "stp x29, x30, [sp, -16]!; .cfi_def_cfa_offset 16\n"                                   \
+            ".cfi_offset x29, -16; .cfi_offset x30, -8\n"                                          \
+            "mov x29, sp; .cfi_def_cfa_register x29\n"                                             \
+            "mov sp, x2; blr x1; mov sp, x29\n"                                                    \
+            "ldp x29, x30, [sp], 16; .cfi_def_cfa sp, 0; .cfi_restore x29; .cfi_restore x30\n"     \
+            "ret; .cfi_endproc\n.popsection")
+
+#define SP_DEFINE_HANDLER_ENTRY(name, function)                                                    \
+    __asm__(".pushsection .text\n.balign 4\n" #name ": .cfi_startproc; hint 34\n"                  \
+            "stp x0, x30, [sp, -32]!; .cfi_def_cfa_offset 32; .cfi_offset x30, -24\n"              \
+            "stp x1, x2, [sp, 16]; add x1, sp, 32; bl " #function "\n"                             \
+            "mov x16, x0; mov x9, x1; ldp x1, x2, [sp, 16]\n"                                      \
+            "ldp x0, x30, [sp], 32; .cfi_def_cfa_offset 0; .cfi_restore x30\n"                     \
+            "add x1, x1, x9; add x2, x2, x9; add x29, x29, x9; add sp, sp, x9\n"                   \
+            "br x16; .cfi_endproc\n.popsection")
+
+enum {
+    SP_CONTEXT_IN_FRAME = 128,
+    SP_FRAME_ALIGNMENT = 16
+};
+
+SP_ALWAYS_INLINE uintptr_t sp_free_stack_top(const ucontext_t *context)
+{
+    return context->uc_mcontext.sp;
+}
+
+/* Large vector registers are saved in an extra part, to which one of the records points. */
+SP_ALWAYS_INLINE void sp_shift_context(ucontext_t *context, uintptr_t shift)
+{
+    struct _aarch64_ctx *record = (void *)context->uc_mcontext.__reserved;
+    while (record->magic && record->magic != EXTRA_MAGIC)
+        record = (void *)((char *)record + record->size);
+    if (record->magic)
+        ((struct extra_context *)record)->datap += shift;
+}
 
 SP_ALWAYS_INLINE long sp_system_call(long number, long a, long b, long c, long d, long e, long f)
 {

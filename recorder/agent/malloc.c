@@ -108,4 +108,5 @@ void sp_heap_start(void)
         HOOK(aligned_alloc), HOOK(memalign), HOOK(valloc), HOOK(pvalloc),
     };
     sp_redirect_libc(hooks, SP_COUNT_OF(hooks));
+    sp_heap_reserve();
 }

@@ -9,6 +9,7 @@
 #include "recorder/agent/heap.h"
 #include "recorder/agent/lines.h"
 #include "recorder/agent/program.h"
+#include "recorder/agent/spare_stack.h"
 
 struct sp_agent sp_agent;
 __thread struct sp_agent_thread sp_thread __attribute__((tls_model("initial-exec")));
@@ -108,7 +109,8 @@ void sp_send_task(enum sp_message_kind kind, uint32_t parent_pid, uint32_t paren
     *task = (struct sp_task_message){task->header, parent_pid, parent_tid, .name = ""};
     if (is_backend)
         read_clocks(task, kind);
-    sp_syscall(prctl, PR_GET_NAME, task->name);
+    if (is_backend || !is_exit)
+        sp_syscall(prctl, PR_GET_NAME, task->name);
     if (room)
         task->header.size = sizeof *task + read_command_line(task->text, room);
     sp_send(&slot);
@@ -138,6 +140,7 @@ static void follow_fork(void)
         return;
     sp_calls_follow_fork();
     sp_send_follow_fork();
+    sp_spare_stacks_follow_fork();
     bool knows_namespace = learn_identity();
     sp_samplers_follow_fork();
     if (!knows_namespace && sp_agent.pid == 1) {
@@ -165,7 +168,7 @@ static void end_process(void *unused)
         sp_send_vfork();
         return;
     }
-    sp_timer_disarm();
+    sp_timer_abandon();
     if (sp_agent.settings.timer_period_ns) {
         sp_send_maps();
         /* The message that follows has the clock of this one. */
@@ -202,6 +205,9 @@ static void start(char **environment)
         return;
     learn_identity();
     sp_agent.clock_gettime = sp_find_symbol("clock_gettime", SP_LAST_LOADED);
+    /* Where the call is refused, libc's would set errno. */
+    if (sp_agent.settings.timer_period_ns && sp_syscall(getcpu, NULL) == 0)
+        sp_agent.sched_getcpu = sp_find_symbol("sched_getcpu", SP_LAST_LOADED);
     /* musl allocates for these, and that is not the program's doing. */
     struct sp_heap_call call = sp_heap_enter();
     register_handlers();

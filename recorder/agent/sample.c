@@ -12,7 +12,7 @@ enum {
 /* The top of the stack that the pointer is in, or 0 for one of unknown extent, as a coroutine's. */
 static uintptr_t find_top(uintptr_t pointer, const stack_t *signal_stack)
 {
-    if (pointer >= sp_thread.stack_low && pointer < sp_thread.stack_top)
+    if (sp_is_in_threads_stack(pointer))
         return sp_thread.stack_top;
     if (signal_stack && pointer - (uintptr_t)signal_stack->ss_sp < signal_stack->ss_size)
         return (uintptr_t)signal_stack->ss_sp + signal_stack->ss_size;

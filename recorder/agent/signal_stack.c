@@ -9,7 +9,7 @@
 
 enum {
     GUARD_SIZE = 64 << 10, /* whole pages on any machine */
-    /* The program's SA_ONSTACK handlers run here too, and would have had the thread's stack. */
+    /* Those of the program's SA_ONSTACK handlers that handlers.c cannot move run here too. */
     STACK_SIZE = 1 << 20,
     TIGHT_STACK_SIZE = 64 << 10,
     WORK_STACK_SIZE = 7 << 10,
@@ -163,6 +163,16 @@ bool sp_is_on_small_signal_stack(void)
     const stack_t *stack = &sp_thread.programs_signal_stack;
     return (uintptr_t)__builtin_frame_address(0) - (uintptr_t)stack->ss_sp < stack->ss_size &&
            is_small(stack);
+}
+
+bool sp_is_agents_signal_stack(const stack_t *stack)
+{
+    if (stack->ss_size != STACK_SIZE && stack->ss_size != TIGHT_STACK_SIZE)
+        return false;
+    const struct sp_sampler *sampler = __atomic_load_n(&sp_samplers, __ATOMIC_ACQUIRE);
+    while (sampler && sampler->stack.ss_sp != stack->ss_sp)
+        sampler = sampler->next;
+    return sampler;
 }
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved */

@@ -6,6 +6,11 @@ static bool owns_signal, are_timers_stopped;
 static __typeof__(sigaction) *libc_sigaction;
 static struct sigaction programs_action; /* what the program believes is installed */
 
+bool sp_owns_timer_signal(void)
+{
+    return __atomic_load_n(&owns_signal, __ATOMIC_RELAXED);
+}
+
 static void delete_timer(struct sp_sampler *sampler)
 {
     int timer = __atomic_exchange_n(&sampler->timer, 0, __ATOMIC_SEQ_CST);
@@ -17,6 +22,12 @@ void sp_timer_disarm(void)
 {
     if (sp_thread.sampler)
         delete_timer(sp_thread.sampler);
+}
+
+void sp_timer_abandon(void)
+{
+    if (sp_thread.sampler)
+        __atomic_store_n(&sp_thread.sampler->timer, 0, __ATOMIC_SEQ_CST);
 }
 
 void sp_timers_stop(void)
@@ -63,7 +74,9 @@ static __attribute__((used)) void take_sample(int number, siginfo_t *info, void 
     if (sp_syscall(getrusage, RUSAGE_THREAD, &usage) == 0 && usage.ru_nvcsw == sp_thread.sleeps)
         sample->flags |= SP_THREAD_STAYED_AWAKE;
     sp_thread.sleeps = usage.ru_nvcsw;
-    sp_syscall(getcpu, &sample->cpu);
+    /* libc's seldom needs the system call. */
+    if (sp_agent.sched_getcpu && sp_may_call(SP_CALL(getcpu)))
+        sample->cpu = sp_agent.sched_getcpu();
     sample->amount = sp_agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     sp_send(&slot);
 }
@@ -134,11 +147,6 @@ bool sp_timer_is_blocked(void)
     return blocked & SP_TIMER_SIGNAL_BIT;
 }
 
-static bool is_handler(__sighandler_t handler)
-{
-    return handler != SIG_DFL && handler != SIG_IGN;
-}
-
 static bool install_handler(void)
 {
     struct sigaction action = {
@@ -157,7 +165,7 @@ void sp_timers_start(void)
     } else {
         owns_signal = libc_sigaction &&
                       libc_sigaction(SP_TIMER_SIGNAL, NULL, &programs_action) == 0 &&
-                      !is_handler(programs_action.sa_handler) && install_handler();
+                      !sp_is_handler(programs_action.sa_handler) && install_handler();
         if (!owns_signal)
             sp_send_obstacle(SP_OBSTACLE_SIGNAL_TAKEN);
     }
@@ -184,7 +192,7 @@ static bool stand_in(int number, const struct sigaction *action, struct sigactio
     struct sigaction previous = programs_action;
     if (action && sp_may_call(SP_VITAL_CALLS) && !sp_is_own_process())
         return false;
-    if (action && is_handler(action->sa_handler)) {
+    if (action && sp_is_handler(action->sa_handler)) {
         give_up_signal();
         return false;
     }
@@ -198,7 +206,9 @@ static bool stand_in(int number, const struct sigaction *action, struct sigactio
 static __sighandler_t set_handler(__typeof__(signal) *next, int number, __sighandler_t handler)
 {
     struct sigaction action = {.sa_handler = handler}, old;
-    return stand_in(number, &action, &old) ? old.sa_handler : next(number, handler);
+    if (stand_in(number, &action, &old))
+        return old.sa_handler;
+    return sp_programs_handler(number, next(number, handler));
 }
 
 /* Many programs block every signal in their worker threads. One that picks out the timer's signal
@@ -238,13 +248,12 @@ SP_EXPORT int sigaction(int number, const struct sigaction *action, struct sigac
 {
     if (stand_in(number, action, old))
         return 0;
-    struct sigaction copy;
-    if (action && owns_signal) {
-        copy = *action;
+    if (!action)
+        return sp_install_handler(number, NULL, old);
+    struct sigaction copy = *action;
+    if (owns_signal)
         sp_adjust_handler_mask(copy.sa_flags, &copy.sa_mask.__val[0]);
-        action = &copy;
-    }
-    return SP_NEXT(sigaction)(number, action, old);
+    return sp_install_handler(number, &copy, old);
 }
 
 SP_EXPORT __sighandler_t signal(int number, __sighandler_t handler)

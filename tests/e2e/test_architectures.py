@@ -23,6 +23,8 @@ RECORDINGS = {
     "ordinary": "su nobody -c '/opt/bin/sp-rec -o ordinary.bin /opt/bin/signed'",
 }
 
+FRAGILE = ["deep-handler", "tiny-coroutine"]
+
 
 @pytest.fixture(scope="module")
 def guest(tmp_path_factory):
@@ -31,8 +33,13 @@ def guest(tmp_path_factory):
     for name, protection in (("plain", "none"), ("signed", "standard")):
         flags = f"-O2 -g -mbranch-protection={protection}"
         space.build(f"{aarch64_guest.COMPILER} {flags} $SRC/architectures/frames.c -o root/opt/bin/{name}")
+    space.build(f"{aarch64_guest.COMPILER} -O2 -Wl,-z,now $SRC/agent/fragile.c -o root/opt/bin/fragile")
     steps = ["cat /proc/sys/kernel/perf_event_paranoid >paranoid", "cat /proc/cpuinfo >cpuinfo"]
     steps += [f"{command} 2>{name}.err; echo $? >{name}.status" for name, command in RECORDINGS.items()]
+    for how in FRAGILE:
+        steps += [
+            f"sp-rec --backend signal --heap=1 -o /dev/null fragile {how} 2>{how}.err; echo $? >{how}.status"
+        ]
     aarch64_guest.boot(space / "root", "\n".join(steps), space.path)
     return space
 
@@ -137,6 +144,12 @@ def test_the_analyzer_compiles_for_aarch64():
     with ThreadPoolExecutor(2) as pool:
         found = "".join(pool.map(complaints, units))
     assert not found, found
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("how", FRAGILE)
+def test_the_agent_leaves_a_programs_stacks_alone(guest, how):
+    assert (guest / f"{how}.status").read_text() == "0\n", (guest / f"{how}.err").read_text()
 
 
 def warnings(database):

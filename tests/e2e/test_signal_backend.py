@@ -274,6 +274,23 @@ def test_a_program_with_little_room_runs_and_is_sampled(space, programs, how):
     assert database.value("SELECT count(*) FROM allocations WHERE size = 6") > 0
 
 
+@pytest.mark.parametrize("limit", ["unlimited", 300 << 20])
+def test_a_handler_has_the_stack_that_it_would_have_alone(space, programs, limit):
+    command = ("prlimit", f"--as={limit}", programs / "fragile", "deep-handler")
+    space.run(*command)
+    _, database = profile(space, *command)
+    assert cpu_ms(database, "use_much_stack;work") > 0
+
+
+def test_the_heap_of_a_tiny_coroutine_is_recorded(space, programs):
+    space.run(programs / "fragile", "tiny-coroutine")
+    _, database = profile(space, "--heap=1", programs / "fragile", "tiny-coroutine")
+    assert database.rows(
+        """SELECT function, count(freed_ns) FROM allocations JOIN samples USING (sample_id)
+           WHERE size IN (777, 778) GROUP BY function"""
+    ) == [("allocate_in_coroutine", 1200)]
+
+
 def test_signal_stacks_leave_a_limited_program_the_room_for_its_threads(space, programs):
     command = ("prlimit", f"--as={32 << 20}", programs / "fragile", "many-threads")
     space.run(*command)
@@ -304,6 +321,12 @@ def test_a_program_that_sandboxes_itself_is_left_alone(space, programs, how, is_
         )
     elif how != "strict" or "Seccomp:\t0" in Path("/proc/self/status").read_text():
         assert "fragile" in subjects(database, "sandboxed")
+
+
+def test_samples_and_exit_need_few_calls(space, programs):
+    _, database = profile(space, "--heap", programs / "fragile", "unseen-filter")
+    assert cpu_ms(database, "work") > 0
+    assert database.value("SELECT count(freed_ns) FROM allocations WHERE size = 64 << 20") == 1
 
 
 def test_the_agent_stays_out_under_a_filter_that_it_has_not_seen(space, programs):

@@ -1,6 +1,7 @@
 /* Usage: fragile HOW [ARGUMENT]...  Correct programs that leave an agent little room. Each exits
  * with 0 if it was left alone. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -83,6 +84,95 @@ static void *run_small_coroutine(void *unused)
     swapcontext(&home, &away);
     check_neighbour(stack);
     return unused;
+}
+
+KEEP static void allocate_in_coroutine(void)
+{
+    for (int i = 0; i < 300; i++) {
+        void *volatile block = malloc(777);
+        block = realloc(block, 778);
+        free(block);
+    }
+}
+
+static void *run_tiny_coroutine(void *unused)
+{
+    ucontext_t home, away;
+    stack_t stack = allocate_stack(512);
+    free(realloc(strdup("the first calls of the allocator need more room"), 2000));
+    getcontext(&away);
+    away.uc_stack = stack;
+    away.uc_link = &home;
+    makecontext(&away, allocate_in_coroutine, 0);
+    swapcontext(&home, &away);
+    check_neighbour(stack);
+    return unused;
+}
+
+static volatile sig_atomic_t deep_signals;
+
+KEEP static void use_much_stack(int number, siginfo_t *info, void *context)
+{
+    volatile char locals[3 << 20];
+    for (long i = sizeof locals - 1; i >= 0; i -= 1024)
+        locals[i] = 1;
+    work();
+    REQUIRE(info->si_signo == number && info->si_code == SI_TKILL);
+    sigaddset(&((ucontext_t *)context)->uc_sigmask, SIGUSR2);
+    deep_signals++;
+}
+
+KEEP static void *raise_deep_signal(void *unused)
+{
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+    raise(SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    REQUIRE(sigismember(&blocked, SIGUSR2));
+    return unused;
+}
+
+/* SA_ONSTACK means nothing in a thread that has no signal stack, even if another has one. */
+static void run_deep_handlers(void)
+{
+    struct sigaction action = {.sa_sigaction = use_much_stack, .sa_flags = SA_ONSTACK | SA_SIGINFO};
+    REQUIRE(sigaction(SIGUSR1, &action, NULL) == 0);
+    raise_deep_signal(NULL);
+    stack_t stack = allocate_stack(65536);
+    REQUIRE(sigaltstack(&stack, NULL) == 0);
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 4 << 20);
+    REQUIRE(pthread_create(&thread, &attributes, raise_deep_signal, NULL) == 0);
+    pthread_join(thread, NULL);
+    REQUIRE(deep_signals == 2);
+    REQUIRE(sigaction(SIGUSR1, NULL, &action) == 0 && action.sa_sigaction == use_much_stack);
+    REQUIRE(signal(SIGUSR1, SIG_DFL) == action.sa_handler);
+}
+
+static volatile sig_atomic_t alarms;
+
+static void count_alarm(int number)
+{
+    volatile double scratch = number;
+    scratch = scratch * scratch / 3;
+    alarms++;
+}
+
+/* The interrupted code's registers and stack come back from a handler as they were. */
+static void compute_under_alarms(void)
+{
+    const struct sigaction action = {.sa_handler = count_alarm, .sa_flags = SA_ONSTACK};
+    REQUIRE(sigaction(SIGALRM, &action, NULL) == 0);
+    ualarm(200, 200);
+    double sum = 0;
+    volatile long count = 0;
+    for (; alarms < 500; count++)
+        sum += 1;
+    ualarm(0, 0);
+    REQUIRE(sum == (double)count);
 }
 
 static void spin_in_handler(int number)
@@ -205,6 +295,24 @@ static void run_sandboxed(const char *what, char **command)
     fail("exec");
 }
 
+/* The agent cannot see this one, so it must do without these calls in any case. */
+static void run_under_unseen_filter(void)
+{
+    struct sock_filter rules[] = {LOAD_NUMBER,
+                                  RULE(gettid, KILL_PROCESS),
+                                  RULE(madvise, KILL_PROCESS),
+                                  RULE(mprotect, KILL_PROCESS),
+                                  RULE(timer_delete, KILL_PROCESS),
+                                  VERDICT(ALLOW)};
+    struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
+    long (*libc_syscall)(long, ...) = dlsym(dlopen("libc.so.6", RTLD_LAZY), "syscall");
+    REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    REQUIRE(libc_syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter) == 0);
+    work();
+    void *volatile block = malloc(64 << 20);
+    free(block);
+}
+
 static void run_with_only_exit(bool is_strict)
 {
     free(strdup("the allocator gets its memory"));
@@ -245,6 +353,12 @@ int main(int argc, char **argv)
     if (!strcmp(how, "coroutine")) {
         run_small_coroutine(NULL);
         run_thread(run_small_coroutine);
+    } else if (!strcmp(how, "tiny-coroutine")) {
+        run_tiny_coroutine(NULL);
+        run_thread(run_tiny_coroutine);
+    } else if (!strcmp(how, "deep-handler")) {
+        compute_under_alarms();
+        run_deep_handlers();
     } else if (!strcmp(how, "signal-stack")) {
         use_small_signal_stacks();
     } else if (!strcmp(how, "many-threads")) {
@@ -253,6 +367,8 @@ int main(int argc, char **argv)
         lock_memory();
     } else if (!strcmp(how, "fill") || !strcmp(how, "limit-and-fill")) {
         fill_address_space(how[0] == 'l');
+    } else if (!strcmp(how, "unseen-filter")) {
+        run_under_unseen_filter();
     } else if (!strcmp(how, "sandbox")) {
         run_sandboxed(argv[2], argv + 3);
     } else if (!strcmp(how, "strict") || !strcmp(how, "only-exit")) {
