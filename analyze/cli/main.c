@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -22,6 +23,11 @@ int main(int argc, char **argv)
     /* Both then fail the write instead, so that outputs are finished or removed in order. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+#ifdef M_MMAP_THRESHOLD
+    /* glibc would raise this as it goes, and large tables would then leave holes as they grow. */
+    mallopt(M_MMAP_THRESHOLD, 256 << 10);
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+#endif
 
     sp_command *run = sp_command_analyze;
     const char *name = NULL;

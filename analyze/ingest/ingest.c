@@ -181,10 +181,8 @@ static struct sp_error *store_names_and_totals(struct sp_ingest *ingest, bool is
     if (ingest->source)
         SP_TRY(sp_kernel_name_frames(&ingest->kernel));
     SP_TRY(sp_namer_store(ingest->namer));
-    if (is_last) {
+    if (is_last)
         sp_namer_trim(ingest->namer);
-        sp_site_table_destroy(SP_TAKE(ingest->sites));
-    }
     SP_TRY(sp_catalog_store_stacks(&ingest->catalog));
     SP_TRY(sp_flaws_report(&ingest->committer.flaws, &ingest->locator));
     SP_TRY(sp_diagnose_modules(&ingest->locator, &ingest->tallies,
@@ -316,6 +314,7 @@ struct sp_error *sp_ingest_finish(struct sp_ingest *ingest)
         ingest->progress->report(ingest->progress, ingest->bytes_total, ingest->bytes_total);
     SP_TRY(end_run(ingest));
     sp_batch_queue_destroy(SP_TAKE(ingest->context.queue));
+    sp_site_table_destroy(SP_TAKE(ingest->sites));
     /* The indexes of the samples are built while the names and totals are worked out. */
     SP_TRY(sp_store_end_samples(ingest->store));
     SP_TRY(store_names_and_totals(ingest, true));

@@ -93,7 +93,14 @@ static struct sp_error *locate_in_file(struct sp_locator *locator, const struct 
     return is_new ? sp_namer_request(locator->namer, site->binary, site->address, *id) : NULL;
 }
 
-/* The text must last until the names are stored. */
+/* The text is copied, so that the sites can be freed before the names are stored. */
+static struct sp_error *keep_text(struct sp_locator *locator, const char **text)
+{
+    if (*text)
+        SP_TRY_ALLOC(*text = sp_namer_keep_text(locator->namer, *text));
+    return NULL;
+}
+
 static struct sp_error *locate_named(struct sp_locator *locator, struct sp_location location,
                                      struct sp_frame_names names, uint32_t *id)
 {
@@ -101,6 +108,11 @@ static struct sp_error *locate_named(struct sp_locator *locator, struct sp_locat
     SP_TRY(sp_catalog_location(locator->catalog, &location, id, &is_new));
     if (!is_new)
         return NULL;
+    SP_TRY(keep_text(locator, &names.function));
+    SP_TRY(keep_text(locator, &names.file));
+    names.function_file = names.file;
+    if (names.symbol)
+        names.symbol = names.function;
     struct sp_given_name *name;
     SP_TRY(sp_namer_reserve(locator->namer, *id, &name));
     *name = (struct sp_given_name){names, location};
@@ -122,7 +134,6 @@ static struct sp_error *locate_generated(struct sp_locator *locator, const struc
     if (name)
         names = (struct sp_frame_names){.function = name->function,
                                         .symbol = name->function,
-                                        .function_file = name->file,
                                         .file = name->file,
                                         .line = name->line};
     uint64_t variant = sp_hash(names.function, strlen(names.function)) + names.line;

@@ -85,13 +85,13 @@ static struct sp_error *judge_target(const struct guess *guess, uint64_t target,
              sp_module_in_plt(callee->binary->module, callee->address))
         *verdict = MAY_CALL_THIS;
     else if (site->is_jit) /* a runtime's own stubs, which have no CFI, jump to generated code */
-        *verdict = callee->rule.kind == SP_RULE_NONE ? MAY_CALL_THIS : CALLS_ANOTHER;
+        *verdict = callee->rule->kind == SP_RULE_NONE ? MAY_CALL_THIS : CALLS_ANOTHER;
     else if (callee->binary != site->binary)
         *verdict = CALLS_ANOTHER;
     else if (guess->shape.start_known)
         *verdict = callee->address == guess->shape.start ? CALLS_THIS : CALLS_ANOTHER;
     else
-        *verdict = callee->rule.kind == SP_RULE_NONE && guess->pc - target < LARGEST_FUNCTION
+        *verdict = callee->rule->kind == SP_RULE_NONE && guess->pc - target < LARGEST_FUNCTION
                        ? CALLS_THIS
                        : CALLS_ANOTHER;
     return NULL;
@@ -189,7 +189,7 @@ static struct sp_error *try_link_register(struct guess *guess)
     SP_TRY(sp_site_at(guess->space, link - 1, &caller));
     bool in_plt = guess->shape.pushed_in_plt >= 0;
     bool from_elsewhere =
-        caller && (caller->binary != guess->site->binary || caller->rule.kind != SP_RULE_NONE);
+        caller && (caller->binary != guess->site->binary || caller->rule->kind != SP_RULE_NONE);
     if (verdict == CALLS_THIS || (verdict != NO_RETURN_ADDRESS && (in_plt || from_elsewhere)))
         take_step(guess, in_plt ? architecture->callee_saved : SP_REGISTER_BIT(architecture->fp),
                   link, in_plt, guess->sp);

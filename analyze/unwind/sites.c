@@ -34,6 +34,7 @@ struct sp_site_table {
     uint32_t last_number;
     SP_VECTOR(struct file_sites *) files; /* by binary */
     struct sp_map generated;
+    struct sp_interner rules;
     struct sp_arena storage;
 };
 
@@ -64,6 +65,7 @@ void sp_site_table_destroy(struct sp_site_table *table)
         free(table->pages[page]);
     sp_vector_free(&table->files);
     sp_map_free(&table->generated);
+    sp_interner_free(&table->rules);
     sp_arena_free(&table->storage);
     free(table);
 }
@@ -73,8 +75,12 @@ const struct sp_site *sp_site_numbered(const struct sp_site_table *table, uint32
     return &table->pages[number / SITES_A_PAGE][number % SITES_A_PAGE];
 }
 
+/* The rule is copied. */
 static struct sp_error *add_site(struct sp_site_table *table, struct sp_site site, uint32_t *number)
 {
+    uint32_t rule_number;
+    SP_TRY(sp_intern(&table->rules, site.rule, sizeof *site.rule, &rule_number));
+    site.rule = (const struct sp_rule *)table->rules.keys.items[rule_number].data;
     site.number = table->last_number + 1;
     if (site.number / SITES_A_PAGE == MOST_PAGES)
         return sp_error_bad_data("there are more code addresses than the limit of %d",
@@ -163,7 +169,8 @@ struct sp_error *sp_site_symbol(struct sp_site_table *table, const struct sp_sit
 }
 
 /* Go's CFI does not say where its runtime starts a stack, or leaves one for another. */
-static struct sp_error *correct_go_rule(struct file_sites *file, struct sp_site *site)
+static struct sp_error *correct_go_rule(struct file_sites *file, const struct sp_site *site,
+                                        struct sp_rule *rule)
 {
     static const struct {
         const char *name;
@@ -187,28 +194,28 @@ static struct sp_error *correct_go_rule(struct file_sites *file, struct sp_site 
         size_t length = strlen(functions[i].name);
         if (strncmp(symbol->name, functions[i].name, length) == 0 &&
             (!symbol->name[length] || strcmp(symbol->name + length, ".abi0") == 0))
-            site->rule = (struct sp_rule){.kind = functions[i].kind};
+            *rule = (struct sp_rule){.kind = functions[i].kind};
     }
     return NULL;
 }
 
 static struct sp_error *find_rule(struct sp_site_table *table, struct file_sites *file,
-                                  const struct sp_architecture *architecture, struct sp_site *site)
+                                  const struct sp_architecture *architecture, struct sp_site *site,
+                                  struct sp_rule *rule)
 {
     const struct sp_module_info *info = sp_module_info(site->binary->module);
-    SP_TRY(sp_cfi_compile(file->eh_frame.cfi, site->address, architecture, &table->storage,
-                          &site->rule));
-    if (site->rule.kind != SP_RULE_NONE)
+    SP_TRY(sp_cfi_compile(file->eh_frame.cfi, site->address, architecture, &table->storage, rule));
+    if (rule->kind != SP_RULE_NONE)
         return NULL;
     if (info->has_debug_frame) {
         if (!file->debug_opened)
             SP_TRY(sp_cfi_view_debug_frame(site->binary->module, &file->debug_frame));
         file->debug_opened = true;
         SP_TRY(sp_cfi_compile(file->debug_frame.cfi, site->address, architecture, &table->storage,
-                              &site->rule));
+                              rule));
     }
-    SP_TRY(correct_go_rule(file, site));
-    if (site->rule.kind != SP_RULE_NONE || !info->entry_address ||
+    SP_TRY(correct_go_rule(file, site, rule));
+    if (rule->kind != SP_RULE_NONE || !info->entry_address ||
         site->address - info->entry_address >= ENTRY_CODE_SIZE)
         return NULL;
     struct sp_rule at_entry;
@@ -224,7 +231,7 @@ static enum sp_return_kind find_return_kind(const struct sp_architecture *archit
     uint8_t buffer[2 * CODE_WINDOW];
     int64_t distance;
     struct sp_code code = sp_site_code(site, site->address + 1, CODE_WINDOW, CODE_WINDOW, buffer);
-    if (site->rule.signal_frame || architecture->in_signal_return(code))
+    if (site->rule->signal_frame || architecture->in_signal_return(code))
         return SP_RETURN_FROM_SIGNAL;
     if (architecture->call_before(code, &distance) != SP_NOT_A_CALL)
         return SP_RETURN_AFTER_CALL;
@@ -234,17 +241,18 @@ static enum sp_return_kind find_return_kind(const struct sp_architecture *archit
 }
 
 static struct sp_error *describe_file_site(struct sp_site_table *table, struct file_sites *file,
-                                           enum sp_arch arch, struct sp_site *site)
+                                           enum sp_arch arch, struct sp_site *site,
+                                           struct sp_rule *rule)
 {
     const struct sp_architecture *architecture = binary_architecture(site->binary);
     if (!architecture)
         return NULL;
     if (architecture->arch == arch) {
-        SP_TRY(find_rule(table, file, architecture, site));
+        SP_TRY(find_rule(table, file, architecture, site, rule));
         /* Some signal trampolines have no CFI, and some have CFI that only follows the frame
          * record. */
         uint8_t buffer[2 * CODE_WINDOW];
-        if (site->rule.kind != SP_RULE_GENERAL)
+        if (rule->kind != SP_RULE_GENERAL)
             site->in_signal_return = architecture->in_signal_return(
                 sp_site_code(site, site->address, CODE_WINDOW, CODE_WINDOW, buffer));
     }
@@ -262,10 +270,12 @@ static struct sp_error *find_file_site(struct sp_site_table *table, enum sp_arch
     *number = (uint32_t)entry->value;
     if (*number)
         return NULL;
-    struct sp_site site = {.binary = binary,
+    struct sp_rule rule = {0};
+    struct sp_site site = {.rule = &rule,
+                           .binary = binary,
                            .address = sp_module_address_of(binary->module, offset),
                            .is_agent = binary->mapping.flags & SP_MAP_AGENT};
-    SP_TRY(describe_file_site(table, file, arch, &site));
+    SP_TRY(describe_file_site(table, file, arch, &site, &rule));
     SP_TRY(add_site(table, site, number));
     entry->value = *number;
     return NULL;
@@ -273,7 +283,7 @@ static struct sp_error *find_file_site(struct sp_site_table *table, enum sp_arch
 
 static struct sp_error *describe_generated_site(struct sp_site_table *table, enum sp_arch arch,
                                                 const struct sp_generated_code *found,
-                                                struct sp_site *site)
+                                                struct sp_site *site, struct sp_rule *rule)
 {
     struct sp_generated_name *name = sp_arena_allocate(&table->storage, sizeof *name);
     SP_TRY_ALLOC(name);
@@ -290,7 +300,7 @@ static struct sp_error *describe_generated_site(struct sp_site_table *table, enu
     if (!view.image.size || !architecture)
         return NULL;
     SP_TRY(sp_cfi_view_image(&view));
-    return sp_cfi_compile(view.cfi, site->address, architecture, &table->storage, &site->rule);
+    return sp_cfi_compile(view.cfi, site->address, architecture, &table->storage, rule);
 }
 
 static struct sp_error *find_generated_site(struct sp_site_table *table, enum sp_arch arch,
@@ -302,8 +312,10 @@ static struct sp_error *find_generated_site(struct sp_site_table *table, enum sp
     *number = (uint32_t)entry->value;
     if (*number)
         return NULL;
+    struct sp_rule rule = {0};
+    site.rule = &rule;
     if (found->code)
-        SP_TRY(describe_generated_site(table, arch, found, &site));
+        SP_TRY(describe_generated_site(table, arch, found, &site, &rule));
     SP_TRY(add_site(table, site, number));
     entry->value = *number;
     return NULL;
@@ -346,7 +358,7 @@ static struct sp_error *generated_site(const struct sp_address_space *space,
 
 static enum sp_short_rule_kind short_rule_kind(const struct sp_site *site)
 {
-    const struct sp_rule *rule = &site->rule;
+    const struct sp_rule *rule = site->rule;
     if (site->in_signal_return || rule->signal_frame)
         return SP_SHORT_RULE_NONE;
     if (rule->kind == SP_RULE_OUTERMOST)
@@ -386,9 +398,9 @@ static struct sp_error *look_up(const struct sp_address_space *space, uint64_t a
             (struct sp_cached_site){.address = address,
                                     .layout = process->layout,
                                     .number = (*site)->number,
-                                    .cfa_offset = (*site)->rule.cfa_offset,
-                                    .return_offset = (*site)->rule.return_offset,
-                                    .fp_offset = (*site)->rule.fp_offset,
+                                    .cfa_offset = (*site)->rule->cfa_offset,
+                                    .return_offset = (*site)->rule->return_offset,
+                                    .fp_offset = (*site)->rule->fp_offset,
                                     .kind = short_rule_kind(*site),
                                     .follows_call = (*site)->return_kind == SP_RETURN_AFTER_CALL};
         return NULL;

@@ -26,9 +26,9 @@ struct sp_generated_name {
 };
 
 struct sp_site {
-    struct sp_rule rule;
-    uint32_t number;     /* dense, from 1, in no particular order */
-    uint8_t return_kind; /* of the address after this one */
+    const struct sp_rule *rule; /* most sites share theirs with many */
+    uint32_t number;            /* dense, from 1, in no particular order */
+    uint8_t return_kind;        /* of the address after this one */
     bool in_signal_return : 1, near_entry : 1, is_agent : 1, is_jit : 1;
     /* For a file, as addr2line takes it. For generated code, the address at run time. */
     uint64_t address;

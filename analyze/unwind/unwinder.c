@@ -58,7 +58,7 @@ static struct sp_error *enter_planted(struct unwinder *unwinder, uint64_t addres
         unwinder->exact = true;
         return add(unwinder, site);
     }
-    if (!site || (kind != SP_RETURN_FROM_COROUTINE && site->rule.kind != SP_RULE_OUTERMOST))
+    if (!site || (kind != SP_RETURN_FROM_COROUTINE && site->rule->kind != SP_RULE_OUTERMOST))
         return end(unwinder, SP_END_BROKEN);
     end(unwinder, SP_END_COMPLETE);
     return add(unwinder, site);
@@ -114,8 +114,8 @@ static size_t place_in_chain(struct unwinder *unwinder)
 
 static bool has_frame_record(const struct unwinder *unwinder, const struct sp_site *site)
 {
-    if (site->rule.kind != SP_RULE_NONE)
-        return sp_rule_has_frame_record(&site->rule, unwinder->architecture);
+    if (site->rule->kind != SP_RULE_NONE)
+        return sp_rule_has_frame_record(site->rule, unwinder->architecture);
     return site->is_jit && !unwinder->exact && !unwinder->space->process->may_omit_frame_pointers;
 }
 
@@ -130,7 +130,7 @@ static struct sp_error *continue_in_chain(struct unwinder *unwinder, enum sp_end
                                           unwinder->architecture->code_address_mask));
     unwinder->walk->guessed |= unwinder->walk->depth > depth;
     const struct sp_site *last = unwinder->site;
-    bool outermost = last->rule.kind == SP_RULE_OUTERMOST || last->near_entry;
+    bool outermost = last->rule->kind == SP_RULE_OUTERMOST || last->near_entry;
     return end(unwinder, outermost ? SP_END_COMPLETE : otherwise);
 }
 
@@ -186,16 +186,16 @@ static struct sp_error *step(struct unwinder *unwinder)
     const struct sp_site *site = unwinder->site;
     bool had_sp = machine->registers.known >> architecture->sp & 1, stepped = true;
     uint64_t old_sp = machine->registers.values[architecture->sp];
-    bool signal_frame = site->rule.signal_frame;
+    bool signal_frame = site->rule->signal_frame;
 
     if (SP_UNLIKELY(site->in_signal_return && unwinder->exact)) {
         stepped = sp_run_signal_return(architecture, machine);
         signal_frame = true;
-    } else if (SP_LIKELY(site->rule.kind >= SP_RULE_SIMPLE)) {
-        stepped = sp_rule_run(&site->rule, architecture, machine);
-    } else if (site->rule.kind == SP_RULE_OUTERMOST) {
+    } else if (SP_LIKELY(site->rule->kind >= SP_RULE_SIMPLE)) {
+        stepped = sp_rule_run(site->rule, architecture, machine);
+    } else if (site->rule->kind == SP_RULE_OUTERMOST) {
         return end(unwinder, SP_END_COMPLETE);
-    } else if (site->rule.kind == SP_RULE_SWITCHES_STACK) {
+    } else if (site->rule->kind == SP_RULE_SWITCHES_STACK) {
         return end(unwinder, SP_END_UNKNOWN);
     } else {
         SP_TRY(step_without_cfi(unwinder, site));

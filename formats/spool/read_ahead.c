@@ -3,7 +3,7 @@
 #include "formats/base/queue.h"
 
 enum {
-    CHUNKS_AHEAD = 2
+    CHUNKS_AHEAD = 1
 };
 
 struct sp_read_ahead {
