@@ -27,8 +27,10 @@ struct module_work {
 
 struct waiting_location {
     uint32_t location_id, frame_count;
-    const struct sp_named_frame *frames; /* of a request, once it is answered */
-    const struct sp_given_name *given;   /* NULL for a request */
+    union {
+        const struct sp_named_frame *frames; /* of a request, once it is answered */
+        const struct sp_given_name *given;   /* if `frame_count` stays 0 */
+    };
 };
 
 struct sp_namer {
@@ -290,13 +292,13 @@ static struct sp_error *give_names(struct sp_namer *namer)
 {
     SP_AUTO_VECTOR SP_VECTOR(struct sp_frame_names) names = {0};
     SP_FOR_EACH (location, &namer->locations) {
-        const struct sp_given_name *given = location->given;
-        if (given) {
+        if (!location->frame_count) {
+            const struct sp_given_name *given = location->given;
+            assert(given);
             SP_TRY(sp_catalog_name_as(namer->catalog, location->location_id, &given->stored,
                                       &given->names, 1));
             continue;
         }
-        assert(location->frame_count);
         names.count = 0;
         for (size_t i = 0; i < location->frame_count; i++)
             SP_TRY(sp_vector_push(&names, names_of(&location->frames[i])));

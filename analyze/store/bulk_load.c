@@ -6,14 +6,15 @@
 #include "formats/base/vector.h"
 #include "schema/schema.h"
 
-/* Sorting takes 32 bytes a sample. With more samples, SQLite sorts them in temporary files. */
+/* Sorting takes 24 bytes a sample. With more samples, SQLite sorts them in temporary files. */
 enum {
     MOST_SORTED_SAMPLES = 1 << 22
 };
 
+/* Its place is its sample's id less 1. An id that no sample has leaves a zeroed one. */
 struct sample_key {
     int64_t time_ns;
-    uint32_t sample_id, stack_id, thread_id;
+    uint32_t stack_id, thread_id;
 };
 
 struct sp_bulk_load {
@@ -60,9 +61,9 @@ static struct sp_error *keep_keys(struct sp_bulk_load *load, const struct sp_sam
     for (size_t i = 0; i < count; i++) {
         const struct sp_sample_row *sample = &samples[i];
         assert(sample->stack_id <= UINT32_MAX && sample->thread_id <= UINT32_MAX);
-        const struct sample_key key = {sample->time_ns, (uint32_t)sample->sample_id,
-                                       (uint32_t)sample->stack_id, (uint32_t)sample->thread_id};
-        SP_TRY(sp_vector_push(&load->keys, key));
+        SP_TRY(sp_vector_resize(&load->keys, (size_t)sample->sample_id));
+        load->keys.items[sample->sample_id - 1] = (struct sample_key){
+            sample->time_ns, (uint32_t)sample->stack_id, (uint32_t)sample->thread_id};
     }
     return NULL;
 }
@@ -145,8 +146,9 @@ static struct sp_error *write_index_by_stack(struct sp_bulk_load *load, uint32_t
     SP_TRY(sp_btree_create(load->connection, true, &tree));
     for (size_t i = 0; i < load->keys.count; i++) {
         const struct sample_key *key = &load->keys.items[places[i]];
-        const int64_t entry[] = {key->stack_id, key->sample_id};
-        SP_TRY(sp_btree_add_entry(tree, entry, SP_COUNT_OF(entry)));
+        const int64_t entry[] = {key->stack_id, places[i] + 1};
+        if (key->stack_id)
+            SP_TRY(sp_btree_add_entry(tree, entry, SP_COUNT_OF(entry)));
     }
     return sp_btree_finish(tree, "_samples_by_stack");
 }
@@ -161,8 +163,9 @@ static struct sp_error *write_index_by_thread(struct sp_bulk_load *load, uint32_
     SP_TRY(sp_btree_create(load->connection, true, &tree));
     for (size_t i = 0; i < load->keys.count; i++) {
         const struct sample_key *key = &load->keys.items[places[i]];
-        const int64_t entry[] = {key->thread_id, key->time_ns, key->sample_id};
-        SP_TRY(sp_btree_add_entry(tree, entry, SP_COUNT_OF(entry)));
+        const int64_t entry[] = {key->thread_id, key->time_ns, places[i] + 1};
+        if (key->stack_id)
+            SP_TRY(sp_btree_add_entry(tree, entry, SP_COUNT_OF(entry)));
     }
     return sp_btree_finish(tree, "_samples_by_thread");
 }
