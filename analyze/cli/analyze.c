@@ -46,13 +46,13 @@ static const char help[] =
     "Exit status: 0, also for a cut or damaged input that was recovered; 1 for an error, with\n"
     "nothing changed; 2 for wrong usage; 3 if a requested check failed; 4 for too little data.\n";
 
-struct request {
+struct analysis_request {
     struct sp_analysis_options analysis;
     struct sp_output_request files;
     bool follow, strict, quiet, answered;
 };
 
-static void free_request(struct request *request)
+static void free_request(struct analysis_request *request)
 {
     sp_analysis_options_free(&request->analysis);
 }
@@ -67,7 +67,7 @@ enum {
     VERSION
 };
 
-static struct sp_error *take_option(struct request *request, int option, const char *value)
+static struct sp_error *take_option(struct analysis_request *request, int option, const char *value)
 {
     switch (option) {
     case DB:
@@ -105,7 +105,7 @@ static struct sp_error *take_option(struct request *request, int option, const c
     return NULL;
 }
 
-static struct sp_error *read_options(int argc, char **argv, struct request *request)
+static struct sp_error *read_options(int argc, char **argv, struct analysis_request *request)
 {
     static const struct option options[] = {{"db", required_argument, NULL, DB},
                                             {"json", required_argument, NULL, JSON},
@@ -137,7 +137,7 @@ static bool is_stdout(const struct sp_staged_file *file)
            own.st_dev == out.st_dev && own.st_ino == out.st_ino;
 }
 
-static struct sp_error *check_request(const struct request *request)
+static struct sp_error *check_request(const struct analysis_request *request)
 {
     if (!request->files.input_count)
         return sp_error_usage("give a spool or a perf.data file, as in 'sp-analyze raw.bin'");
@@ -178,7 +178,7 @@ static struct sp_error *count_warnings(const struct sp_database *database,
     return sp_database_integer(database, sp_buffer_string(&sql), warnings);
 }
 
-static struct sp_error *report(const struct request *request, struct sp_database *database,
+static struct sp_error *report(const struct analysis_request *request, struct sp_database *database,
                                bool stdout_is_taken, const struct sp_ingest_result *result,
                                enum sp_exit_status *status)
 {
@@ -202,7 +202,7 @@ static struct sp_error *report(const struct request *request, struct sp_database
     return NULL;
 }
 
-static struct sp_error *write_json_and_report(const struct request *request,
+static struct sp_error *write_json_and_report(const struct analysis_request *request,
                                               const struct sp_outputs *outputs,
                                               const struct sp_ingest_result *result,
                                               enum sp_exit_status *status)
@@ -220,7 +220,7 @@ static struct sp_error *write_json_and_report(const struct request *request,
     return report(request, database, is_stdout(outputs->json), result, status);
 }
 
-static struct sp_error *analyze(const struct request *request, enum sp_exit_status *status)
+static struct sp_error *analyze(const struct analysis_request *request, enum sp_exit_status *status)
 {
     const struct sp_output_request *files = &request->files;
     SP_AUTO_OUTPUTS struct sp_outputs outputs = {0};
@@ -232,7 +232,7 @@ static struct sp_error *analyze(const struct request *request, enum sp_exit_stat
     return sp_outputs_publish(files, &outputs, result.repeated_inputs < files->input_count);
 }
 
-static struct sp_error *follow(const struct request *request, enum sp_exit_status *status)
+static struct sp_error *follow(const struct analysis_request *request, enum sp_exit_status *status)
 {
     SP_AUTO_OUTPUTS struct sp_outputs outputs = {0};
     SP_AUTO_INGEST_RESULT struct sp_ingest_result result = {0};
@@ -243,7 +243,7 @@ static struct sp_error *follow(const struct request *request, enum sp_exit_statu
 
 struct sp_error *sp_command_analyze(int argc, char **argv, enum sp_exit_status *status)
 {
-    __attribute__((cleanup(free_request))) struct request request = {0};
+    __attribute__((cleanup(free_request))) struct analysis_request request = {0};
     SP_TRY(read_options(argc, argv, &request));
     if (request.answered)
         return NULL;

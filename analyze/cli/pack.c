@@ -17,7 +17,7 @@ static const char help[] =
     "  -q, --quiet          print only warnings and errors\n" SP_ANALYSIS_OPTIONS_HELP
     "  -h, --help           show this help\n";
 
-struct request {
+struct pack_request {
     struct sp_bundle_options bundle;
     const char *output;
     bool force, strict, quiet;
@@ -29,7 +29,7 @@ static void report_missing(const struct sp_module_info *module)
                   module->problem ? module->problem : "it was not found");
 }
 
-static struct sp_error *pack(struct request *request, enum sp_exit_status *status)
+static struct sp_error *pack(struct pack_request *request, enum sp_exit_status *status)
 {
     SP_AUTO(sp_staged_file_destroy) struct sp_staged_file *file = NULL;
     SP_TRY(sp_staged_file_create(request->output, 0600, &file));
@@ -69,7 +69,7 @@ struct sp_error *sp_command_pack(int argc, char **argv, enum sp_exit_status *sta
                                             SP_ANALYSIS_LONG_OPTIONS,
                                             {0}};
     SP_AUTO_ANALYSIS_OPTIONS struct sp_analysis_options analysis = {0};
-    struct request request = {.bundle.report_missing = report_missing};
+    struct pack_request request = {.bundle.report_missing = report_missing};
     for (int option = 0; option != -1;) {
         SP_TRY(sp_next_option(argc, argv, ":o:qh", options, &option));
         if (option == 'h') {

@@ -1,6 +1,6 @@
 #include "analyze/ingest/allocations.h"
 
-struct allocation {
+struct live_allocation {
     struct sp_allocation_row row;
     bool is_stored;
 };
@@ -19,7 +19,7 @@ static struct sp_error *live_in(struct sp_live_allocations *allocations, int64_t
 static struct sp_error *release(const struct sp_run_writer *writer, struct sp_map *live,
                                 uint64_t address, uint64_t time_ns)
 {
-    SP_AUTO_FREE struct allocation *allocation = sp_map_pointer(live, address);
+    SP_AUTO_FREE struct live_allocation *allocation = sp_map_pointer(live, address);
     if (!allocation)
         return NULL;
     sp_map_remove(live, address);
@@ -35,9 +35,9 @@ struct sp_error *sp_allocations_add(struct sp_live_allocations *allocations,
     SP_TRY(live_in(allocations, row->process_id, &live));
     /* If the address is taken, its free was lost, and came no later than this. */
     SP_TRY(release(allocations->writer, live, (uint64_t)row->address, time_ns));
-    SP_AUTO_FREE struct allocation *allocation = malloc(sizeof *allocation);
+    SP_AUTO_FREE struct live_allocation *allocation = malloc(sizeof *allocation);
     SP_TRY_ALLOC(allocation);
-    *allocation = (struct allocation){*row, is_stored};
+    *allocation = (struct live_allocation){*row, is_stored};
     SP_TRY(sp_map_set_pointer(live, (uint64_t)row->address, allocation));
     allocation = NULL;
     return NULL;
@@ -56,7 +56,7 @@ struct sp_error *sp_allocations_write_live(struct sp_live_allocations *allocatio
 {
     SP_MAP_FOR_EACH (process, &allocations->by_process) {
         SP_MAP_FOR_EACH (entry, process->pointer) {
-            struct allocation *allocation = entry->pointer;
+            struct live_allocation *allocation = entry->pointer;
             if (!allocation->is_stored)
                 SP_TRY(sp_write_row(allocations->writer, &allocation->row));
             allocation->is_stored = true;

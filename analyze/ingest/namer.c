@@ -5,13 +5,13 @@
 
 #include "analyze/symbolize/symbolizer.h"
 
-struct request {
+struct name_request {
     uint64_t address;
     uint32_t place;                    /* among the locations that wait */
     uint32_t first_frame, frame_count; /* the answer */
 };
 
-typedef SP_VECTOR(struct request) request_list;
+typedef SP_VECTOR(struct name_request) request_list;
 
 struct module_work {
     const struct sp_module *module;
@@ -53,7 +53,7 @@ struct sp_namer {
 
 static int compare_addresses(const void *left, const void *right)
 {
-    const struct request *a = left, *b = right;
+    const struct name_request *a = left, *b = right;
     if (a->address != b->address)
         return SP_COMPARE(a->address, b->address);
     return SP_COMPARE(a->place, b->place);
@@ -205,7 +205,8 @@ struct sp_error *sp_namer_request(struct sp_namer *namer, const struct sp_binary
     struct module_work *work = namer->by_binary.items[binary->number];
     if (!work->undispatched.count)
         SP_TRY(sp_vector_push(&namer->undispatched, work));
-    const struct request request = {.address = address, .place = (uint32_t)namer->locations.count};
+    const struct name_request request = {.address = address,
+                                         .place = (uint32_t)namer->locations.count};
     SP_TRY(
         sp_vector_push(&namer->locations, (struct waiting_location){.location_id = location_id}));
     return sp_vector_push(&work->undispatched, request);

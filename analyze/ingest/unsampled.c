@@ -38,94 +38,93 @@ static double period_of(const struct sp_unsampled *unsampled)
 }
 
 /* For each cause, how much of what is held back is to be stored. */
-struct verdict {
+struct kept_time {
     double of_spans[SP_UNSAMPLED_CAUSE_COUNT];
     double of_remainders[SP_UNSAMPLED_CAUSE_COUNT];
 };
 
-static double time_of_cause(const struct sp_unsampled *unsampled, const struct verdict *verdict,
+static double time_of_cause(const struct sp_unsampled *unsampled, const struct kept_time *kept,
                             uint32_t cause)
 {
-    return unsampled->stored[cause] + verdict->of_spans[cause] + verdict->of_remainders[cause];
+    return unsampled->stored[cause] + kept->of_spans[cause] + kept->of_remainders[cause];
 }
 
-static double time_of_all_causes(const struct sp_unsampled *unsampled,
-                                 const struct verdict *verdict)
+static double time_of_all_causes(const struct sp_unsampled *unsampled, const struct kept_time *kept)
 {
     double sum = 0;
     for (uint32_t cause = 0; cause < SP_UNSAMPLED_CAUSE_COUNT; cause++)
-        sum += time_of_cause(unsampled, verdict, cause);
+        sum += time_of_cause(unsampled, kept, cause);
     return sum;
 }
 
 /* The count is the truth. A report of an exit is only an upper bound, and a timer also misses the
  * time that a virtual machine's host takes away. */
-static void trim_to_the_count(double surplus, struct verdict *verdict)
+static void trim_to_the_count(double surplus, struct kept_time *kept)
 {
     static const uint32_t doubtful[] = {SP_UNSAMPLED_EXIT, SP_UNSAMPLED_MISSED_TICKS,
                                         SP_UNSAMPLED_KERNEL};
     for (size_t i = 0; i < SP_COUNT_OF(doubtful); i++) {
-        double cut = SP_MIN(surplus, verdict->of_spans[doubtful[i]]);
-        verdict->of_spans[doubtful[i]] -= cut;
+        double cut = SP_MIN(surplus, kept->of_spans[doubtful[i]]);
+        kept->of_spans[doubtful[i]] -= cut;
         surplus -= cut;
     }
 }
 
 static void explain_remainder(const struct sp_unsampled *unsampled, double remainder,
-                              struct verdict *verdict)
+                              struct kept_time *kept)
 {
     double period = period_of(unsampled);
     double lost = unsampled->lost_samples * period;
-    lost -= time_of_cause(unsampled, verdict, SP_UNSAMPLED_LOST);
+    lost -= time_of_cause(unsampled, kept, SP_UNSAMPLED_LOST);
     lost = SP_MIN(SP_MAX(lost, 0), remainder);
-    verdict->of_remainders[SP_UNSAMPLED_LOST] = lost;
+    kept->of_remainders[SP_UNSAMPLED_LOST] = lost;
     remainder -= lost;
 
-    double all = unsampled->sampled + time_of_all_causes(unsampled, verdict) + remainder;
+    double all = unsampled->sampled + time_of_all_causes(unsampled, kept) + remainder;
     if (remainder < LEAST_UNEXPLAINED_SHARE * all || remainder < LEAST_UNEXPLAINED_NS)
         return;
     bool few_threads = (double)unsampled->tasks->threads.count * period < remainder / 10;
     if (unsampled->user_only && few_threads)
-        verdict->of_remainders[SP_UNSAMPLED_KERNEL] = remainder;
+        kept->of_remainders[SP_UNSAMPLED_KERNEL] = remainder;
     else
-        verdict->of_remainders[SP_UNSAMPLED_UNKNOWN] = remainder;
+        kept->of_remainders[SP_UNSAMPLED_UNKNOWN] = remainder;
 }
 
 static void drop_noise(const struct sp_unsampled *unsampled, double least_ns,
-                       struct verdict *verdict)
+                       struct kept_time *kept)
 {
-    double all = unsampled->sampled + time_of_all_causes(unsampled, verdict);
+    double all = unsampled->sampled + time_of_all_causes(unsampled, kept);
     for (uint32_t cause = 0; cause < SP_UNSAMPLED_CAUSE_COUNT; cause++) {
         double least = cause == SP_UNSAMPLED_MISSED_TICKS ? LEAST_SHARE_OF_MISSED_TICKS
                                                           : LEAST_SHARE_OF_A_CAUSE;
-        if (time_of_cause(unsampled, verdict, cause) < least * all) {
-            verdict->of_spans[cause] = 0;
-            verdict->of_remainders[cause] = 0;
+        if (time_of_cause(unsampled, kept, cause) < least * all) {
+            kept->of_spans[cause] = 0;
+            kept->of_remainders[cause] = 0;
         }
     }
-    if (time_of_cause(unsampled, verdict, SP_UNSAMPLED_SHORT_TASKS) <
+    if (time_of_cause(unsampled, kept, SP_UNSAMPLED_SHORT_TASKS) <
         LEAST_PERIODS_OF_SHORT_TASKS * period_of(unsampled))
-        verdict->of_spans[SP_UNSAMPLED_SHORT_TASKS] = 0;
-    double missing = time_of_all_causes(unsampled, verdict);
+        kept->of_spans[SP_UNSAMPLED_SHORT_TASKS] = 0;
+    double missing = time_of_all_causes(unsampled, kept);
     if (missing < LEAST_SHARE * all || missing < least_ns)
-        *verdict = (struct verdict){0};
+        *kept = (struct kept_time){0};
 }
 
 /* What the exits took, and what remains, is known only from the last count. */
-static struct verdict judge(const struct sp_unsampled *unsampled, bool is_last)
+static struct kept_time judge(const struct sp_unsampled *unsampled, bool is_last)
 {
-    struct verdict verdict = {0};
-    memcpy(verdict.of_spans, unsampled->held, sizeof verdict.of_spans);
+    struct kept_time kept = {0};
+    memcpy(kept.of_spans, unsampled->held, sizeof kept.of_spans);
     /* The count goes on during a pause, whose time is not wanted. */
     bool can_compare = unsampled->is_counted && !unsampled->was_paused;
     if (can_compare && unsampled->surplus > 0)
-        trim_to_the_count(unsampled->surplus, &verdict);
+        trim_to_the_count(unsampled->surplus, &kept);
     else if (can_compare && is_last)
-        explain_remainder(unsampled, -unsampled->surplus, &verdict);
+        explain_remainder(unsampled, -unsampled->surplus, &kept);
     if (!can_compare || !is_last)
-        verdict.of_spans[SP_UNSAMPLED_EXIT] = 0;
-    drop_noise(unsampled, is_last ? LEAST_NS : LEAST_BEFORE_THE_END_NS, &verdict);
-    return verdict;
+        kept.of_spans[SP_UNSAMPLED_EXIT] = 0;
+    drop_noise(unsampled, is_last ? LEAST_NS : LEAST_BEFORE_THE_END_NS, &kept);
+    return kept;
 }
 
 /* The rows weigh about a period each, so that counting rows gives the same shares as summing. */
@@ -177,22 +176,22 @@ static struct sp_error *write_remainders(struct sp_unsampled *unsampled, uint32_
 }
 
 /* The spans of the other causes stay held. */
-static struct sp_error *write_spans(struct sp_unsampled *unsampled, const struct verdict *verdict)
+static struct sp_error *write_spans(struct sp_unsampled *unsampled, const struct kept_time *kept)
 {
     size_t still_held = 0;
     SP_FOR_EACH (held, &unsampled->spans) {
         struct sp_unsampled_span span = *held;
-        if (verdict->of_spans[span.cause] <= 0) {
+        if (kept->of_spans[span.cause] <= 0) {
             unsampled->spans.items[still_held++] = span;
             continue;
         }
-        span.weight *= verdict->of_spans[span.cause] / unsampled->held[span.cause];
+        span.weight *= kept->of_spans[span.cause] / unsampled->held[span.cause];
         SP_TRY(write_span(unsampled, span));
     }
     unsampled->spans.count = still_held;
     for (uint32_t cause = 0; cause < SP_UNSAMPLED_CAUSE_COUNT; cause++) {
-        if (verdict->of_spans[cause] > 0) {
-            unsampled->surplus -= unsampled->held[cause] - verdict->of_spans[cause];
+        if (kept->of_spans[cause] > 0) {
+            unsampled->surplus -= unsampled->held[cause] - kept->of_spans[cause];
             unsampled->held[cause] = 0;
         }
     }
@@ -202,11 +201,11 @@ static struct sp_error *write_spans(struct sp_unsampled *unsampled, const struct
 struct sp_error *sp_unsampled_settle(struct sp_unsampled *unsampled)
 {
     if (unsampled->tally) {
-        struct verdict verdict = judge(unsampled, true);
-        SP_TRY(write_spans(unsampled, &verdict));
+        struct kept_time kept = judge(unsampled, true);
+        SP_TRY(write_spans(unsampled, &kept));
         for (uint32_t cause = 0; cause < SP_UNSAMPLED_CAUSE_COUNT; cause++) {
-            if (verdict.of_remainders[cause] > 0)
-                SP_TRY(write_remainders(unsampled, cause, verdict.of_remainders[cause]));
+            if (kept.of_remainders[cause] > 0)
+                SP_TRY(write_remainders(unsampled, cause, kept.of_remainders[cause]));
         }
     }
     /* If the input goes on, what follows is judged by itself. */
@@ -273,10 +272,10 @@ struct sp_error *sp_unsampled_take_count(struct sp_unsampled *unsampled,
         return sp_unsampled_settle(unsampled);
     if (!unsampled->tally)
         return NULL;
-    struct verdict verdict = judge(unsampled, false);
+    struct kept_time kept = judge(unsampled, false);
     for (uint32_t cause = 0; cause < SP_UNSAMPLED_CAUSE_COUNT; cause++) {
-        if (verdict.of_spans[cause] > 0)
-            return write_spans(unsampled, &verdict);
+        if (kept.of_spans[cause] > 0)
+            return write_spans(unsampled, &kept);
     }
     return NULL;
 }

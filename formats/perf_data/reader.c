@@ -13,7 +13,7 @@ enum {
 };
 
 /* How far the file had been read when a batch was full. */
-struct progress {
+struct read_progress {
     uint64_t bytes_read;
     bool is_last;
     enum sp_perf_ending ending;
@@ -22,7 +22,7 @@ struct progress {
 struct sp_perf_batch {
     struct sp_perf_entry entries[BATCH_ENTRIES];
     size_t count;
-    struct progress progress;
+    struct read_progress progress;
     struct sp_error *error; /* comes after the entries */
     struct sp_perf_batch *next_returned;
 };
@@ -41,7 +41,7 @@ struct sp_perf_reader {
     struct sp_perf_batch *current;
     bool owns_current;
     size_t count, taken;
-    struct progress progress;
+    struct read_progress progress;
     struct sp_error *error;
 };
 

@@ -8,7 +8,7 @@
 #include "formats/spool/sample_codec.h"
 
 /* Records whose times are coded against one another. */
-struct sequence {
+struct record_stream {
     struct sp_cursor bytes;
     uint64_t previous_ns;
 };
@@ -24,7 +24,7 @@ struct sp_spool_reader {
     struct sp_chunk_place place;
     bool is_in_chunk;
     struct sp_chunk *chunk; /* NULL once it is taken */
-    struct sequence records, recap;
+    struct record_stream records, recap;
     struct sp_cursor literals;
     uint64_t recap_records_seen;
     struct sp_record record;
@@ -92,10 +92,10 @@ struct sp_error *sp_spool_reader_grow(struct sp_spool_reader *reader, bool is_la
                                 &reader->ahead);
 }
 
-static struct sequence sequence_of(const struct sp_chunk *chunk)
+static struct record_stream sequence_of(const struct sp_chunk *chunk)
 {
     const struct sp_buffer *records = &chunk->sections[SP_SECTION_RECORDS];
-    return (struct sequence){.bytes = sp_cursor_over(records->data, records->size)};
+    return (struct record_stream){.bytes = sp_cursor_over(records->data, records->size)};
 }
 
 struct sp_error *sp_spool_reader_find_end(const struct sp_spool_reader *reader, bool *has_end)
@@ -122,7 +122,7 @@ struct sp_error *sp_spool_reader_find_end(const struct sp_spool_reader *reader, 
 
 /* Reads one record into `reader->record`, and says whether it is of a known type and whole. A
  * malformed one fails the sequence. */
-static struct sp_error *take_record(struct sp_spool_reader *reader, struct sequence *sequence,
+static struct sp_error *take_record(struct sp_spool_reader *reader, struct record_stream *sequence,
                                     bool *known)
 {
     struct sp_record *record = &reader->record;
@@ -160,7 +160,7 @@ struct sp_error *sp_spool_reader_attachments(struct sp_spool_reader *reader, boo
             continue;
         SP_AUTO(sp_chunk_destroy) struct sp_chunk *chunk = NULL;
         SP_TRY(sp_chunk_index_load(&reader->index, place, &chunk));
-        struct sequence records = chunk ? sequence_of(chunk) : (struct sequence){0};
+        struct record_stream records = chunk ? sequence_of(chunk) : (struct record_stream){0};
         for (bool known; sp_cursor_left(&records.bytes);) {
             reader->literals = sp_cursor_over(NULL, 0);
             SP_TRY(take_record(reader, &records, &known));
@@ -201,7 +201,7 @@ static const struct sp_record *recover(struct sp_spool_reader *reader)
     uint64_t missing = header->earlier_state_records - reader->state_count;
     if (missing > restored || body.failed)
         reader->record.gap.flags = SP_GAP_STATE_LOST;
-    reader->recap = (struct sequence){.bytes = recap};
+    reader->recap = (struct record_stream){.bytes = recap};
     reader->recap_records_seen = missing < restored ? restored - missing : 0;
     return &reader->record;
 }
@@ -212,7 +212,7 @@ static struct sp_error *open_next_chunk(struct sp_spool_reader *reader)
     if (reader->is_in_chunk && !reader->records.bytes.failed)
         reader->latest_ns = SP_MAX(reader->latest_ns, reader->place.header.complete_before_ns);
     reader->timeline_lost |= reader->records.bytes.failed;
-    reader->records = reader->recap = (struct sequence){0};
+    reader->records = reader->recap = (struct record_stream){0};
     sp_chunk_destroy(SP_TAKE(reader->chunk));
     if (reader->is_in_chunk)
         reader->lost_until_ns = 0;

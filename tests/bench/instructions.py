@@ -13,7 +13,7 @@ import sys
 
 from measuring import ROOT, SP_ANALYZE
 
-sys.path.insert(0, str(ROOT / "tests/e2e"))
+sys.path.insert(0, str(ROOT / "tests/e2e/support"))
 import spool_format  # noqa: E402
 
 SAMPLES, DEEPEST, BASE, STACK_TOP = 10000, 40, 0x555500000000, 0x7FFC00000000

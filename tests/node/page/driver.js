@@ -1,4 +1,4 @@
-// Lets tests/e2e/browser.py drive Chromium. Each line of input is [method, arguments], a method of
+// Lets tests/e2e/support/browser.py drive Chromium. Each line of input is [method, arguments], a method of
 // Playwright's page such as "mouse.click"; each line of output is {value} or {error}.
 
 import { createInterface } from "node:readline";

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("SP_BUILD", ROOT / "build")).resolve()
 SP_REC = BUILD / "bin" / "sp-rec"
 SP_ANALYZE = BUILD / "bin" / "sp-analyze"

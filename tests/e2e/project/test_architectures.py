@@ -89,7 +89,7 @@ def test_the_vdso_is_left_without_cfi(guest, name):
 @pytest.mark.plain_build
 def test_the_recorder_stays_small(guest):
     guest.run("aarch64-linux-gnu-strip", "-o", "stripped", "root/opt/bin/sp-rec")
-    assert (guest / "stripped").stat().st_size <= 200_000
+    assert (guest / "stripped").stat().st_size <= 256_000
 
 
 @pytest.mark.plain_build

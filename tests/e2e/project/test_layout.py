@@ -1,6 +1,7 @@
 """The rules of docs/architecture.md that can be checked."""
 
 import re
+from collections import defaultdict
 
 import pytest
 from harness import ROOT
@@ -89,6 +90,25 @@ def test_each_library_stays_in_its_layers():
         for library, users in LIBRARY_USERS.items()
         if header.startswith(library) and not source.startswith(users)
     ]
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [r"^(?:struct|union|enum) (\w+) \{", r"^(?!static (?!inline))\w[^=;(\n]*?\b(sp_\w+)\([^;{]*\)\n\{"],
+    ids=["tags", "functions"],
+)
+def test_a_name_has_one_definition(definition):
+    files = defaultdict(set)
+    for top in ORDERS:
+        for path in (ROOT / top).rglob("*.[ch]"):
+            for name in re.findall(definition, path.read_text(), re.M):
+                files[name].add(str(path.relative_to(ROOT)))
+    assert len(files) > 200
+    assert not {name: paths for name, paths in files.items() if len(paths) > 1}
+
+
+def test_the_build_includes_nothing_from_the_docs():
+    assert not [path for pattern in ("*.cmake", "CMakeLists.txt") for path in (ROOT / "docs").rglob(pattern)]
 
 
 def test_links_in_the_docs_lead_somewhere():
