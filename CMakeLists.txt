@@ -48,6 +48,7 @@ add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:--build-id)
 add_library(sp_sanitizers INTERFACE)
 if(SP_SANITIZE)
   target_compile_options(sp_sanitizers INTERFACE -fsanitize=${SP_SANITIZE} -fno-sanitize-recover=all)
+  target_compile_options(sp_sanitizers INTERFACE -UNDEBUG) # the assertions run here too
   target_link_options(sp_sanitizers INTERFACE -fsanitize=${SP_SANITIZE})
 endif()
 

@@ -42,6 +42,7 @@ static int compare_names(const void *first, const void *second)
 
 static struct sp_error *label_frames(const struct sp_profile *profile, struct folded_names *names)
 {
+    SP_TRY(sp_vector_reserve(&names->sorted, profile->functions.count));
     SP_FOR_EACH (function, &profile->functions)
         SP_TRY(add_name(names, function->name));
     sp_vector_sort(&names->sorted, compare_names);

@@ -8,7 +8,8 @@
 /* One byte that no file reaches, because on SMB a lock keeps readers out. A lock of the open file,
  * and not of the process, lasts across a fork, and NFS has it too. */
 #define SP_WRITERS_LOCK                                                                            \
-    ((struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = INT64_C(1) << 62, .l_len = 1})
+    ((struct flock){                                                                               \
+        .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = INT64_C(1) << 62, .l_len = 1})
 
 static inline bool sp_spool_has_writer(int fd)
 {

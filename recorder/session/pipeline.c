@@ -38,6 +38,7 @@ struct sp_pipeline {
     struct sp_buffer command;     /* the run's */
     uint32_t command_pid;         /* whose first program that is; 0 once it has been seen */
     uint64_t command_cpu_time_ns; /* as wait4 gave it, once the command has ended */
+    uint64_t longest_exits_ns;    /* the most that all exits so far can have taken */
     uint64_t round_end_ns;        /* no record of this round is newer */
     bool awaits_files;            /* the segment is to end, but its files are still being saved */
 };
@@ -172,6 +173,8 @@ static struct sp_error *take(struct sp_pipeline *pipeline, struct sp_record *rec
     case SP_RECORD_SAMPLE:
         return take_sample(pipeline, record);
     case SP_RECORD_UNSAMPLED:
+        if (record->unsampled.cause == SP_UNSAMPLED_EXIT)
+            pipeline->longest_exits_ns += record->unsampled.weight;
         record->unsampled.start_ns = SP_MAX(record->unsampled.start_ns, segment_start_ns);
         return sp_segment_add(&pipeline->writer, record);
     case SP_RECORD_FORK:
@@ -383,13 +386,22 @@ static bool is_counted_by_wait(const struct sp_pipeline *pipeline, uint64_t back
     return pipeline->command_cpu_time_ns + doubt_ns >= backend_ns;
 }
 
+/* The scheduler also charges a thread for the time that an idle CPU takes to wake up for it. With
+ * --off-cpu that time is in the thread's wait already, so only the exits are added. */
+static uint64_t time_from_wait(const struct sp_pipeline *pipeline, uint64_t backend_ns)
+{
+    if (!pipeline->options->off_cpu)
+        return pipeline->command_cpu_time_ns;
+    return SP_MIN(pipeline->command_cpu_time_ns, backend_ns + pipeline->longest_exits_ns);
+}
+
 static struct sp_error *write_cpu_time(struct sp_pipeline *pipeline)
 {
     uint64_t total_ns;
     if (!sp_backends_cpu_time(pipeline->backends, &total_ns))
         return NULL;
     if (is_counted_by_wait(pipeline, total_ns))
-        total_ns = pipeline->command_cpu_time_ns;
+        total_ns = time_from_wait(pipeline, total_ns);
     return sp_segment_write_cpu_time(&pipeline->writer, total_ns);
 }
 

@@ -233,7 +233,8 @@ def test_time_without_samples_has_rows_on_its_own_thread(space, programs, how, c
     missed = f"function = '[unsampled: {cause}]' AND tid > 0"
     if how != "between-ticks":
         missed += " AND tid != (SELECT pid FROM processes WHERE parent_process_id IS NULL)"
-    assert total_ms(database, missed) > 0.5 * (used_ms - steady_ms)
+    # On a busy machine, finding the tick takes long, and is sampled like any other work.
+    assert total_ms(database, missed) > 0.5 * (used_ms - steady_ms - cpu_ms(database, "await_tick"))
     if how == "between-ticks":
         assert subjects(database, "in_step_with_tick") == ["spend"]
     if how == "vfork":
