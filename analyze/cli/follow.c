@@ -9,19 +9,21 @@
 #include "analyze/store/earlier.h"
 #include "formats/base/text.h"
 
-/* A file that cannot be read does not hold it, and is refused later with its cause. */
-static bool holds_recording(const char *path, const struct sp_recording *recording)
+/* Whether the database holds this recording, or none, as after a follower that died before its
+ * first commit. Replacing that one would overwrite the backup of the database before it. A file
+ * that cannot be read is refused later with its cause. */
+static bool can_go_on_in(const char *path, const struct sp_recording *recording)
 {
     char id[2 * SP_RECORDING_ID_SIZE + 1];
     sp_format_hex(id, recording->id, SP_RECORDING_ID_SIZE);
     SP_AUTO_BUFFER struct sp_buffer sql = {0};
-    sp_buffer_printf(&sql, "SELECT count(*) FROM _runs WHERE recording_id = '%s'", id);
+    sp_buffer_printf(&sql, "SELECT count(*) = 0 OR max(recording_id = '%s') FROM _runs", id);
     SP_AUTO(sp_database_close) struct sp_database *database = NULL;
     SP_AUTO(sp_error_destroy) struct sp_error *error = sp_database_open(path, path, &database);
-    int64_t runs = 0;
+    int64_t answer = 0;
     if (!error && sp_buffer_string(&sql))
-        error = sp_database_integer(database, sp_buffer_string(&sql), &runs);
-    return runs > 0;
+        error = sp_database_integer(database, sp_buffer_string(&sql), &answer);
+    return answer != 0;
 }
 
 /* Others can read a database only once it is in its place, so an empty one is published first. */
@@ -46,7 +48,7 @@ static struct sp_error *open_outputs(const struct sp_analysis_options *options,
     /* Files that are yet to come count as private, as a pipe does. */
     files.is_private = !sp_live_input_is_one_file(input);
     if (!files.force && !files.append && !sp_holds_nothing(files.database))
-        files.append = holds_recording(files.database, &source->recording);
+        files.append = can_go_on_in(files.database, &source->recording);
     SP_TRY(publish_empty_database(options, files));
     files.append = true;
     files.force = false;

@@ -123,6 +123,24 @@ def test_the_database_of_another_recording_is_replaced_unless_appended_to(space)
     assert space.open("prof.sqlite.old").column("SELECT substr(recording_id, 1, 2) FROM runs") == ["00"]
 
 
+def test_a_follower_that_died_before_its_first_commit_does_not_cost_the_backup(space):
+    earlier = started(identity=bytes([7]) * 16)
+    earlier.sample(1, 10, 10, 0x1100)
+    grow(space, earlier.finish(2), "earlier.bin")
+    space.analyze("earlier.bin")
+    writer = first_part()
+    grow(space, writer.finish(10))
+    space.analyze("raw.bin", "--follow")
+    # What it leaves is a schema without rows.
+    with contextlib.closing(sqlite3.connect(space / "prof.sqlite")) as connection, connection:
+        tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> '_depths'"
+        for (table,) in connection.execute(tables).fetchall():
+            connection.execute(f"DELETE FROM {table}")
+    space.analyze("raw.bin", "--follow")
+    check_like_whole_analysis(space, "raw.bin")
+    assert space.open("prof.sqlite.old").column("SELECT substr(recording_id, 1, 2) FROM runs") == ["07"]
+
+
 def test_a_series_is_followed_across_a_restart_and_a_removed_file(space):
     def segment(number, goes_on=True):
         start = 10 * (number - 1)
