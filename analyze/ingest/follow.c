@@ -51,6 +51,7 @@ static struct sp_error *begin_transaction(struct follower *follower)
 static struct sp_error *commit(struct follower *follower)
 {
     SP_TRY(sp_ingest_checkpoint(follower->ingest));
+    SP_TRY(sp_connection_check_not_moved(follower->connection));
     return sp_connection_commit(follower->connection);
 }
 

@@ -194,6 +194,18 @@ struct sp_error *sp_connection_commit(struct sp_connection *connection)
     return NULL;
 }
 
+struct sp_error *sp_connection_check_not_moved(struct sp_connection *connection)
+{
+    int has_moved = 0;
+    int result =
+        sqlite3_file_control(connection->handle, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+    SP_TRY(sp_connection_check(connection, result));
+    if (has_moved)
+        return sp_error_new("%s was removed or renamed while it was being written",
+                            sqlite3_db_filename(connection->handle, "main"));
+    return NULL;
+}
+
 void sp_connection_close(struct sp_connection *connection)
 {
     for (int table = 0; table < SP_TABLE_COUNT; table++) {

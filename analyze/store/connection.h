@@ -42,6 +42,8 @@ SP_MUST_CHECK struct sp_error *sp_connection_begin(struct sp_connection *connect
 /* Optional. Waits for the readers and writes the pages, so that little is left that can fail. */
 SP_MUST_CHECK struct sp_error *sp_connection_prepare_commit(struct sp_connection *connection);
 SP_MUST_CHECK struct sp_error *sp_connection_commit(struct sp_connection *connection);
+/* Fails if the file no longer has its name. In WAL mode, SQLite would go on writing to it. */
+SP_MUST_CHECK struct sp_error *sp_connection_check_not_moved(struct sp_connection *connection);
 
 /* The error for an SQLite result that is not a success, else NULL. */
 SP_MUST_CHECK struct sp_error *sp_connection_check(const struct sp_connection *connection,

@@ -141,6 +141,19 @@ def test_a_follower_that_died_before_its_first_commit_does_not_cost_the_backup(s
     assert space.open("prof.sqlite.old").column("SELECT substr(recording_id, 1, 2) FROM runs") == ["07"]
 
 
+@pytest.mark.parametrize("command", [["rm", "prof.sqlite"], ["mv", "prof.sqlite", "moved.sqlite"]])
+def test_it_stops_with_an_error_when_its_database_is_taken_away(space, command):
+    writer = first_part()
+    grow(space, writer.data)
+    with follower(space) as process:
+        await_samples(space, 2)
+        subprocess.run(command, cwd=space.path, check=True)
+        long_run(writer, 2)
+        grow(space, writer.finish(20))
+        assert process.wait(60) == 1
+        assert b"prof.sqlite was removed or renamed" in process.stderr.read()
+
+
 def test_a_series_is_followed_across_a_restart_and_a_removed_file(space):
     def segment(number, goes_on=True):
         start = 10 * (number - 1)
