@@ -12,7 +12,7 @@ RECORDERS = {
     "perf": [*PERF_RECORD, "-F", "999", "-z", "-m", "2048", "--call-graph", "dwarf,65528", "-o", "out"],
     "cheapest": [*PERF_RECORD, "-F", "999", "-z", "--call-graph", "dwarf,8192", "-o", "out"],
 }
-SIZE_TARGETS = {"interp": 0.35, "compile": 0.35, "native": 1.1}
+SIZE_TARGETS = {"interp": 0.33, "compile": 0.33, "native": 1.1}
 COMPLETE_TARGETS = {"interp": 99, "compile": 98}
 TIMED = 'a=$(date +%s%N); "$@"; echo $(($(date +%s%N) - a)) >elapsed'
 
@@ -63,7 +63,7 @@ def measure(bench):
             "cheapest",
             "core_percent",
             "%",
-            at_most=0.5,
+            at_most=0.35,
         )
         row("its time under sp-rec, unrecorded", "ours", "none", "workload_seconds", "s")
         row("its time under perf's 64 KB `-z`, unrecorded", "perf", "none", "workload_seconds", "s")

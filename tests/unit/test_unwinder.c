@@ -106,7 +106,7 @@ static struct sp_error *check_frame(struct sp_frame_visitor *visitor,
         assert_int_equal(frame->cfa, taken.cfas[depth - 1]);
     if (depth >= 2 && depth <= LEVELS + 1) {
         struct sp_machine machine = frame->machine;
-        uint64_t pc;
+        uint64_t pc = 0;
         assert_true(sp_machine_register(&machine, sp_architecture_of(SP_ARCH_HOST)->pc, &pc));
         assert_int_equal(pc, taken.return_addresses[depth - 2]);
     }

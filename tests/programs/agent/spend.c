@@ -100,14 +100,17 @@ int main(int argc, char **argv)
             wait(NULL);
         }
     } else if (!strcmp(how, "vfork")) {
+        /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork): work
+         * in such a child is what is measured */
         if (vfork() == 0) {
             burn(300);
             _exit(0);
         }
+        /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
         wait(NULL);
     } else if (!strcmp(how, "killed")) {
         if (fork() == 0) {
-            signal(SIGURG, exit);
+            signal(SIGURG, _exit);
             burn(300);
             raise(SIGKILL);
         }
@@ -117,7 +120,7 @@ int main(int argc, char **argv)
     } else if (!strcmp(how, "between-ticks")) {
         run_between_ticks();
     } else if (!strcmp(how, "exec")) {
-        signal(SIGURG, exit);
+        signal(SIGURG, _exit);
         burn(200);
         execv(argv[2], argv + 2);
     } else if (!strcmp(how, "child")) {
