@@ -18,6 +18,14 @@ add_executable(sp-rec cli/main.c)
 target_link_libraries(sp-rec PRIVATE sp_recorder)
 # With -z now, the table of imported functions goes into what would be padding on aarch64.
 target_link_options(sp-rec PRIVATE LINKER:-z,noseparate-code,-z,now)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  include(CheckLinkerFlag)
+  set(layout LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/aarch64.ld)
+  check_linker_flag(C ${layout} SP_LINKER_INSERTS_SECTIONS) # gold and mold do not
+  if(SP_LINKER_INSERTS_SECTIONS AND NOT SP_STATIC_RECORDER)
+    target_link_options(sp-rec PRIVATE ${layout})
+  endif()
+endif()
 
 if(SP_STATIC_RECORDER)
   find_library(SP_STATIC_ZLIB libz.a REQUIRED)
