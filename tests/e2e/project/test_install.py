@@ -12,11 +12,8 @@ pytestmark = pytest.mark.plain_build
 VERSION = re.search(r"project\(spoolprof VERSION ([\d.]+)", (ROOT / "CMakeLists.txt").read_text())[1]
 MARKED_PROGRAM = """
 #include <spoolprof.h>
-#include <time.h>
-__attribute__((noinline)) static void work(void) {
-    while (clock() < CLOCKS_PER_SEC / 5)
-        for (volatile int i = 0; i < 1000000; i++) {}
-}
+#include "agent/burn.h"
+KEEP static void work(void) { burn(200); }
 int main(void) { sp_region_begin("job"); work(); sp_region_end(); return 0; }
 """
 
@@ -37,7 +34,7 @@ def field(space, package, name):
 def do_the_main_job(space, prefix):
     need("gcc")
     (space / "marked.c").write_text(MARKED_PROGRAM)
-    space.build(f"gcc -O2 -g -I {prefix}/include marked.c -o marked")
+    space.build(f"gcc -O2 -g -I {prefix}/include -I $SRC marked.c -o marked")
     space.sp_rec, space.sp_analyze = prefix / "bin/sp-rec", prefix / "bin/sp-analyze"
     for program in (space.sp_rec, space.sp_analyze):
         assert space.run(program, "--version").stdout == f"{program.name} {VERSION}\n"

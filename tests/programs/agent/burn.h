@@ -13,11 +13,19 @@ static inline long thread_cpu_ns(void)
     return now.tv_sec * 1000000000L + now.tv_nsec;
 }
 
-/* Reading that clock lets the scheduler switch between ticks, which then miss the thread. So it is
- * read seldom. */
+static inline long last_tick_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * 1000000000L + now.tv_nsec;
+}
+
+/* Reading the thread's clock lets the scheduler switch between ticks, which then miss the thread.
+ * So it is read once a tick, however fast the processor is. */
 static inline __attribute__((always_inline)) void burn(long ms)
 {
     for (long end = thread_cpu_ns() + ms * 1000000; thread_cpu_ns() < end;)
-        for (volatile int i = 0; i < 2000000; i++) {
-        }
+        for (long tick = last_tick_ns(); last_tick_ns() == tick;)
+            for (volatile int i = 0; i < 200000; i++) {
+            }
 }

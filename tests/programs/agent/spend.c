@@ -55,7 +55,7 @@ static long read_clock(clockid_t clock)
 }
 
 /* The moment of a tick: the coarse clock moves, and the thread is there to see it. */
-static long await_tick(void)
+KEEP static long await_tick(void)
 {
     for (;;) {
         long before_ns = read_clock(CLOCK_MONOTONIC);
@@ -66,17 +66,19 @@ static long await_tick(void)
     }
 }
 
+static long first_tick_ns;
+
 /* Works only in the first two thirds of the time from one tick to the next. */
-static void run_between_ticks(void)
+static void *run_between_ticks(void *unused)
 {
     struct timespec tick;
     clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-    long origin_ns = await_tick();
     for (long end_ns = thread_cpu_ns() + 100 * tick.tv_nsec; thread_cpu_ns() < end_ns;) {
-        long phase_ns = (read_clock(CLOCK_MONOTONIC) - origin_ns) % tick.tv_nsec;
+        long phase_ns = (read_clock(CLOCK_MONOTONIC) - first_tick_ns) % tick.tv_nsec;
         if (phase_ns > tick.tv_nsec * 2 / 3)
             usleep((tick.tv_nsec - phase_ns + tick.tv_nsec / 10) / 1000);
     }
+    return unused;
 }
 
 static long used_ns(int who)
@@ -118,7 +120,8 @@ int main(int argc, char **argv)
     } else if (!strcmp(how, "blocked")) {
         run_thread(without_signal);
     } else if (!strcmp(how, "between-ticks")) {
-        run_between_ticks();
+        first_tick_ns = await_tick();
+        run_thread(run_between_ticks);
     } else if (!strcmp(how, "exec")) {
         signal(SIGURG, _exit);
         burn(200);

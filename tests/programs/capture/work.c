@@ -18,10 +18,19 @@ static inline __attribute__((always_inline)) void middle(void)
     LEAF();
 }
 
+static inline long last_tick(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_nsec;
+}
+
+/* The CPU clock is read once a tick: see agent/burn.h. */
 __attribute__((noinline)) void outer(void)
 {
     for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / SHARE;)
-        middle();
+        for (long tick = last_tick(); last_tick() == tick;)
+            middle();
 }
 
 #ifdef MAIN
