@@ -31,11 +31,12 @@ endif()
 if(NOT SP_RECORDER_ONLY)
   find_package(PkgConfig REQUIRED)
   foreach(requirement libdw>=0.165 libelf>=0.165 sqlite3>=3.34 jansson>=2.11 libzstd>=1.3
-                      liblzma>=5.0 libdeflate>=1.0)
+                      liblzma>=5.0 libdeflate>=1.0 capstone>=4.0)
     string(REGEX REPLACE ">=.*" "" library ${requirement})
     pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${requirement})
   endforeach()
   find_library(SP_LIBIBERTY iberty REQUIRED)
+  find_package(zydis 4.0 REQUIRED)
 endif()
 
 include_directories(${PROJECT_SOURCE_DIR})

@@ -1,8 +1,12 @@
 sp_library(sp_elf FOLDER elf
            LINKS sp_base PkgConfig::libzstd PkgConfig::libdeflate PkgConfig::liblzma)
 sp_library(sp_dwarf FOLDER dwarf LINKS sp_base)
+# Capstone is loaded when it is needed, so only its headers are used here.
+sp_library(sp_disassemble FOLDER disassemble LINKS sp_base Zydis::Zydis ${CMAKE_DL_LIBS})
+target_include_directories(sp_disassemble SYSTEM PRIVATE ${capstone_INCLUDE_DIRS})
 sp_library(sp_module FOLDER module
-           LINKS sp_spool sp_jit sp_elf sp_dwarf PkgConfig::libdw PkgConfig::libelf ${CMAKE_DL_LIBS})
+           LINKS sp_spool sp_jit sp_elf sp_dwarf sp_disassemble PkgConfig::libdw PkgConfig::libelf
+                 ${CMAKE_DL_LIBS})
 sp_library(sp_source FOLDER source source/perf_data LINKS sp_spool sp_perf_data sp_kallsyms)
 sp_library(sp_process FOLDER process LINKS sp_module)
 sp_library(sp_unwind FOLDER unwind LINKS sp_process)
@@ -12,7 +16,7 @@ sp_library(sp_ingest FOLDER ingest
            LINKS sp_source sp_unwind sp_symbolize sp_store)
 sp_library(sp_pack FOLDER pack LINKS sp_source sp_module)
 sp_library(sp_query FOLDER query LINKS sp_store sp_export)
-sp_library(sp_report FOLDER report LINKS sp_query PkgConfig::jansson m)
+sp_library(sp_report FOLDER report LINKS sp_query sp_disassemble PkgConfig::jansson m)
 sp_library(sp_diff FOLDER diff LINKS sp_report)
 sp_library(sp_cli FOLDER cli LINKS sp_ingest sp_pack sp_diff)
 

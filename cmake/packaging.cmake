@@ -47,7 +47,8 @@ set(CPACK_DEBIAN_ANALYZER_DESCRIPTION
 SQLite. It gives reports, comparisons, flame graphs and exports.")
 # dpkg-shlibdeps sees which C functions are called, but not which features of SQL are used.
 set(CPACK_DEBIAN_ANALYZER_PACKAGE_DEPENDS "libsqlite3-0 (>= ${sqlite3_VERSION})")
-set(CPACK_DEBIAN_ANALYZER_PACKAGE_RECOMMENDS spoolprof-recorder)
+string(REGEX MATCH "^[0-9]+" capstone_major "${capstone_VERSION}")
+set(CPACK_DEBIAN_ANALYZER_PACKAGE_RECOMMENDS "spoolprof-recorder, libcapstone${capstone_major}")
 set(CPACK_DEBIAN_ANALYZER_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1, sqlite3")
 
 if(CMAKE_CROSSCOMPILING AND CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)

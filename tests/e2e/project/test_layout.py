@@ -25,6 +25,7 @@ FORMATS = [
 ANALYZE = [
     "elf",
     "dwarf",
+    "disassemble",
     "module",
     "source",
     "source/perf_data",
