@@ -1,5 +1,8 @@
 #include "analyze/ingest/locator.h"
 
+#include "analyze/module/generated_memory.h"
+#include "formats/base/text.h"
+
 #define JIT_MODULE "[jit]"
 #define KERNEL_MODULE "[kernel]"
 
@@ -131,6 +134,12 @@ static struct sp_error *locate_generated(struct sp_locator *locator, const struc
     }
     struct sp_frame_names names = {.function = "[unnamed generated code]", .unnamed = true};
     const struct sp_generated_name *name = site->generated;
+    const char *path = site->binary->mapping.path;
+    SP_AUTO_BUFFER struct sp_buffer text = {0};
+    if (!name && sp_is_pe_library(path)) {
+        sp_buffer_printf(&text, "[unnamed code of %s]", sp_base_name(path));
+        SP_TRY_ALLOC(names.function = sp_buffer_string(&text));
+    }
     if (name)
         names = (struct sp_frame_names){.function = name->function,
                                         .symbol = name->function,

@@ -31,6 +31,10 @@ const char *sp_advice_on_unnamed_code(const struct sp_process_snapshot *process)
     bool is_jvm = process->runtime == SP_RUNTIME_JVM;
     if (process->jit_count && is_jvm)
         return UNNAMED "The JVM's map has only the code that was there when it was written.";
+    if (process->jit_count && process->runtime == SP_RUNTIME_DOTNET)
+        return UNNAMED ".NET lists precompiled methods only in its jitdump. Run it with "
+                       "DOTNET_PerfMapEnabled=1 and DOTNET_PerfMapStubGranularity=2, or have it "
+                       "compile them anew with DOTNET_ReadyToRun=0.";
     if (process->jit_count)
         return UNNAMED "The runtime's map does not list this code, or did not yet when the "
                        "recording ended.";

@@ -1,5 +1,6 @@
 #include "analyze/pack/bundle.h"
 
+#include "analyze/module/generated_memory.h"
 #include "analyze/pack/needs.h"
 #include "analyze/source/source.h"
 #include "formats/base/file.h"
@@ -218,7 +219,7 @@ struct sp_error *sp_bundle_write(const struct sp_bundle_options *options,
     SP_TRY(read_input(&bundle));
     SP_TRY(add_kernel_symbols(&bundle));
     SP_FOR_EACH (binary, &bundle.needs.binaries) {
-        if ((*binary)->needed)
+        if ((*binary)->needed && !sp_is_generated_memory(&(*binary)->mapping))
             SP_TRY(add_binary(&bundle, &(*binary)->mapping));
     }
     return sp_encoder_flush(bundle.encoder);

@@ -1,16 +1,7 @@
 #include "analyze/process/binaries.h"
 
+#include "analyze/module/generated_memory.h"
 #include "formats/base/text.h"
-
-static bool is_anonymous(const char *path)
-{
-    static const char *const prefixes[] = {"//anon", "[anon",     "[heap]",        "[stack",
-                                           "/SYSV",  "/dev/zero", "/anon_hugepage"};
-    for (size_t i = 0; i < SP_COUNT_OF(prefixes); i++)
-        if (sp_starts_with(path, prefixes[i]))
-            return true;
-    return !*path;
-}
 
 static struct sp_error *add(struct sp_binaries *binaries, const struct sp_map_record *mapping)
 {
@@ -19,7 +10,7 @@ static struct sp_error *add(struct sp_binaries *binaries, const struct sp_map_re
     struct sp_binary *binary = sp_arena_allocate(storage, sizeof *binary);
     SP_TRY_ALLOC(binary);
     binary->number = (uint32_t)binaries->all.count;
-    binary->anonymous = is_anonymous(mapping->path);
+    binary->anonymous = sp_is_generated_memory(mapping);
     binary->runtime = sp_runtime_in(mapping->path);
     binary->mapping = *mapping;
     SP_TRY_ALLOC(binary->mapping.path = sp_arena_string(storage, mapping->path));

@@ -8,7 +8,7 @@
 struct sp_binary {
     uint32_t number;              /* dense, from 0 */
     struct sp_map_record mapping; /* its path, identity and flags */
-    bool anonymous;               /* memory that no file backs */
+    bool anonymous;               /* memory that no ELF file backs */
     enum sp_runtime runtime;
     struct sp_module *module; /* NULL until it is opened, and for anonymous memory */
 };

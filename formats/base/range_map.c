@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static size_t first_ending_after(const struct sp_range_map *map, uint64_t address)
+size_t sp_range_map_first_ending_after(const struct sp_range_map *map, uint64_t address)
 {
     size_t low = 0, high = map->ranges.count;
     while (low < high) {
@@ -21,7 +21,7 @@ struct sp_error *sp_range_map_put(struct sp_range_map *map, struct sp_range rang
         return NULL;
     SP_TRY(sp_vector_reserve(&map->ranges, 2));
     struct sp_range *ranges = map->ranges.items, pieces[3];
-    size_t first = first_ending_after(map, range.start), past = first, count = 0;
+    size_t first = sp_range_map_first_ending_after(map, range.start), past = first, count = 0;
     while (past < map->ranges.count && ranges[past].start < range.end)
         past++;
 
@@ -43,7 +43,7 @@ struct sp_error *sp_range_map_put(struct sp_range_map *map, struct sp_range rang
 
 const struct sp_range *sp_range_map_find(const struct sp_range_map *map, uint64_t address)
 {
-    size_t index = first_ending_after(map, address);
+    size_t index = sp_range_map_first_ending_after(map, address);
     return index < map->ranges.count && map->ranges.items[index].start <= address
                ? &map->ranges.items[index]
                : NULL;

@@ -19,6 +19,8 @@ struct sp_range_map {
 /* An empty range changes nothing. */
 SP_MUST_CHECK struct sp_error *sp_range_map_put(struct sp_range_map *map, struct sp_range range);
 const struct sp_range *sp_range_map_find(const struct sp_range_map *map, uint64_t address);
+/* An index into `ranges`; their count if none ends after the address. */
+size_t sp_range_map_first_ending_after(const struct sp_range_map *map, uint64_t address);
 /* Replaces what `copy` holds. */
 SP_MUST_CHECK struct sp_error *sp_range_map_copy(struct sp_range_map *copy,
                                                  const struct sp_range_map *map);

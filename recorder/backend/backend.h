@@ -16,6 +16,7 @@ struct sp_backend_traits {
     uint32_t stack_size;
     bool has_wait_stacks;
     bool reports_command_lines; /* else they are read from /proc */
+    bool lists_mappings;        /* it reads them from /proc, and sees none being made */
     bool loses_setuid_programs; /* it reports their exec as an EXIT, and then nothing more */
 };
 

@@ -5,6 +5,7 @@
 
 #include "formats/base/clock.h"
 #include "formats/base/command_line.h"
+#include "recorder/capture/moved_text.h"
 #include "recorder/capture/scrub.h"
 #include "recorder/target/proc.h"
 #include "recorder/target/scanner.h"
@@ -29,6 +30,7 @@ struct sp_pipeline {
     struct sp_tracker tracker;
     struct sp_scanner *scanner;
     struct sp_capture *capture;
+    struct sp_moved_text moved_text;
     struct sp_scrubber *scrubber; /* NULL without --scrub */
     struct sp_segment_writer writer;
 
@@ -161,11 +163,36 @@ static struct sp_error *take_fork(struct sp_pipeline *pipeline, const struct sp_
     return track_and_publish(pipeline, &wait);
 }
 
-static struct sp_error *take(struct sp_pipeline *pipeline, struct sp_record *record)
+static struct sp_error *publish_moved_text(struct sp_pipeline *pipeline)
+{
+    SP_FOR_EACH (map, &pipeline->moved_text.found) {
+        map->time_ns = pipeline->writer.time_ns;
+        SP_TRY(sp_capture_identify(pipeline->capture, map));
+        SP_TRY(track_and_publish(pipeline, map));
+    }
+    return NULL;
+}
+
+static struct sp_error *take_map(struct sp_pipeline *pipeline, struct sp_record *map,
+                                 bool is_listed)
+{
+    SP_TRY(sp_capture_identify(pipeline->capture, map));
+    SP_TRY(sp_moved_text_examine(&pipeline->moved_text, &pipeline->tracker, map, is_listed));
+    SP_TRY(track_and_publish(pipeline, map));
+    return publish_moved_text(pipeline);
+}
+
+/* Gives the record its time in the spool. False if it is not wanted there. */
+static bool admit(struct sp_pipeline *pipeline, struct sp_record *record)
 {
     sp_segment_advance(&pipeline->writer, record->time_ns);
     record->time_ns = pipeline->writer.time_ns;
-    if (!sp_backends_admit(pipeline->backends, record))
+    return sp_backends_admit(pipeline->backends, record);
+}
+
+static struct sp_error *take(struct sp_pipeline *pipeline, struct sp_record *record)
+{
+    if (!admit(pipeline, record))
         return NULL;
 
     uint64_t segment_start_ns = pipeline->writer.recording.start_ns;
@@ -184,8 +211,7 @@ static struct sp_error *take(struct sp_pipeline *pipeline, struct sp_record *rec
     case SP_RECORD_COMMAND:
         return take_command(pipeline, *record);
     case SP_RECORD_MAP:
-        SP_TRY(sp_capture_identify(pipeline->capture, record));
-        return track_and_publish(pipeline, record);
+        return take_map(pipeline, record, pipeline->traits->lists_mappings);
     case SP_RECORD_GAP:
         record->gap.start_ns = SP_MAX(record->gap.start_ns, segment_start_ns);
         record->gap.start_ns = SP_MIN(record->gap.start_ns, record->time_ns);
@@ -197,8 +223,11 @@ static struct sp_error *take(struct sp_pipeline *pipeline, struct sp_record *rec
 
 static struct sp_error *take_scanned(struct sp_sink *sink, const struct sp_record *record)
 {
+    struct sp_pipeline *pipeline = SP_CONTAINER_OF(sink, struct sp_pipeline, scanned);
     struct sp_record copy = *record;
-    return take(SP_CONTAINER_OF(sink, struct sp_pipeline, scanned), &copy);
+    if (copy.type != SP_RECORD_MAP)
+        return take(pipeline, &copy);
+    return admit(pipeline, &copy) ? take_map(pipeline, &copy, true) : NULL;
 }
 
 /* The command's own line is known without /proc, however soon it ends. */
@@ -238,6 +267,8 @@ struct sp_error *sp_pipeline_collect(struct sp_pipeline *pipeline)
 static struct sp_error *read_round(struct sp_pipeline *pipeline, uint64_t before_ns, bool last)
 {
     pipeline->round_end_ns = before_ns;
+    SP_TRY(sp_moved_text_begin_round(&pipeline->moved_text, &pipeline->tracker, before_ns));
+    SP_TRY(publish_moved_text(pipeline));
     SP_TRY(
         sp_backends_read_round(pipeline->backends, before_ns, last, take_from_backend, pipeline));
     SP_TRY(sp_scanner_end_round(pipeline->scanner, before_ns));
@@ -460,6 +491,7 @@ void sp_pipeline_destroy(struct sp_pipeline *pipeline)
     sp_segment_writer_free(&pipeline->writer);
     if (pipeline->scrubber)
         sp_scrubber_destroy(pipeline->scrubber);
+    sp_moved_text_free(&pipeline->moved_text);
     sp_capture_destroy(pipeline->capture);
     sp_scanner_destroy(pipeline->scanner);
     sp_tracker_free(&pipeline->tracker);

@@ -153,7 +153,7 @@ static void unescape_newlines(char *path)
 }
 
 /* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
-static bool parse_mapping(char *line, struct sp_map_record *map)
+static bool parse_mapping(char *line, bool only_code, struct sp_map_record *map)
 {
     char *fields[5];
     for (size_t i = 0; i < SP_COUNT_OF(fields); i++)
@@ -162,7 +162,7 @@ static bool parse_mapping(char *line, struct sp_map_record *map)
     char *end_text;
     uint64_t start = strtoull(fields[0], &end_text, 16);
     uint64_t end = *end_text == '-' ? strtoull(end_text + 1, NULL, 16) : 0;
-    if (end <= start || !strchr(fields[1], 'x'))
+    if (end <= start || (only_code && !strchr(fields[1], 'x')))
         return false;
     *map = (struct sp_map_record){.start = start,
                                   .size = end - start,
@@ -179,12 +179,22 @@ static bool parse_mapping(char *line, struct sp_map_record *map)
     return strcmp(path, "[vsyscall]") != 0;
 }
 
-bool sp_proc_next_mapping(char **text, struct sp_map_record *map)
+static bool next_line(char **text, bool only_code, struct sp_map_record *map)
 {
     for (char *line; (line = strsep(text, "\n"));)
-        if (parse_mapping(line, map))
+        if (parse_mapping(line, only_code, map))
             return true;
     return false;
+}
+
+bool sp_proc_next_mapping(char **text, struct sp_map_record *map)
+{
+    return next_line(text, true, map);
+}
+
+bool sp_proc_next_region(char **text, struct sp_map_record *map)
+{
+    return next_line(text, false, map);
 }
 
 bool sp_proc_blocked_sample(uint32_t pid, uint32_t tid, uint8_t *stack, size_t stack_size,

@@ -41,6 +41,8 @@ bool sp_proc_command(uint32_t pid, uint32_t tid, struct sp_buffer *line);
 
 /* Takes the next executable mapping from the text of a `maps` file, which it changes. */
 bool sp_proc_next_mapping(char **text, struct sp_map_record *map);
+/* The same for any mapping, executable or not. */
+bool sp_proc_next_region(char **text, struct sp_map_record *map);
 
 /* The stack pointer, PC and stack of a thread that is blocked, without stopping it. The sample
  * borrows `stack`. It needs the permission to trace the thread. */

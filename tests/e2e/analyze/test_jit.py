@@ -174,3 +174,21 @@ def test_another_users_map_is_not_read(space):
     path.unlink()
     space.analyze("raw.bin")
     assert not matching(space.open(), "planted")
+
+
+@pytest.mark.plain_build
+def test_code_in_a_memfd_and_a_pe_file_as_in_dotnet(space):
+    space.build("gcc -O2 $SRC/capture/double_mapper.c -o libcoreclr.so")
+    database = profile(space, "--scrub", "./libcoreclr.so", "with a map")
+    endings = matching(database, r"main;[^;]*Shop::Serve[^;]*;[^;]*Enumerable::Count[^;]*$")
+    assert len(endings) > 30 and set(endings) == {"complete"}
+
+    database = profile(space, "./libcoreclr.so")
+    assert (
+        len(matching(database, r"main;\[unnamed generated code\];\[unnamed code of System.Linq.dll\]$")) > 30
+    )
+    assert "missing_binary" not in database.column("SELECT kind FROM diagnostics")
+    assert "DOTNET_PerfMapEnabled=1" in database.value(
+        "SELECT advice FROM diagnostics WHERE subject = '[jit]'"
+    )
+    space.analyze("pack", "raw.bin", "--strict", "-o", "bundle.bin")
