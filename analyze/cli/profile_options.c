@@ -34,6 +34,17 @@ static struct sp_error *set_heap_view(struct sp_filter *filter, const char *text
     return sp_error_usage("--heap-view takes allocated, peak or leaked, not '%s'", text);
 }
 
+/* `directory` may be NULL. */
+static struct sp_error *set_mine(struct sp_frame_filter *frames, const char *directory)
+{
+    frames->mine = true;
+    if (!directory)
+        return NULL;
+    if (!*directory)
+        return sp_error_usage("--mine= needs a directory; --mine alone does not");
+    return sp_vector_push(&frames->own_directories.words, directory);
+}
+
 struct sp_error *sp_profile_option(struct sp_profile_options *options, int option,
                                    const char *value)
 {
@@ -65,9 +76,18 @@ struct sp_error *sp_profile_option(struct sp_profile_options *options, int optio
     case SP_OPTION_FOCUS:
         return sp_vector_push(&filter->focus.words, value);
     case SP_OPTION_HIDE_MODULE:
-        return sp_vector_push(&filter->hidden_modules.words, value);
+        return sp_vector_push(&filter->frames.hidden_modules.words, value);
+    case SP_OPTION_IGNORE:
+        return sp_vector_push(&filter->ignored.words, value);
+    case SP_OPTION_HIDE:
+        return sp_vector_push(&filter->frames.hidden_functions.words, value);
+    case SP_OPTION_MINE:
+        return set_mine(&filter->frames, value);
+    case SP_OPTION_FOLD_RECURSION:
+        filter->frames.fold_recursion = true;
+        return NULL;
     case SP_OPTION_NO_INLINES:
-        filter->no_inlines = true;
+        filter->frames.no_inlines = true;
         return NULL;
     case SP_OPTION_WHERE:
         return sp_vector_push(&filter->conditions.words, value);

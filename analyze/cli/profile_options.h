@@ -16,7 +16,11 @@ enum {
     SP_OPTION_REGION,
     SP_OPTION_HEAP_VIEW,
     SP_OPTION_FOCUS,
+    SP_OPTION_IGNORE,
+    SP_OPTION_HIDE,
     SP_OPTION_HIDE_MODULE,
+    SP_OPTION_MINE,
+    SP_OPTION_FOLD_RECURSION,
     SP_OPTION_NO_INLINES,
     SP_OPTION_WHERE,
 };
@@ -34,6 +38,10 @@ enum {
     {"region", required_argument, NULL, SP_OPTION_REGION},                                         \
     {"heap-view", required_argument, NULL, SP_OPTION_HEAP_VIEW},                                   \
     {"focus", required_argument, NULL, SP_OPTION_FOCUS},                                           \
+    {"ignore", required_argument, NULL, SP_OPTION_IGNORE},                                         \
+    {"hide", required_argument, NULL, SP_OPTION_HIDE},                                             \
+    {"mine", optional_argument, NULL, SP_OPTION_MINE},                                             \
+    {"fold-recursion", no_argument, NULL, SP_OPTION_FOLD_RECURSION},                               \
     {"hide-module", required_argument, NULL, SP_OPTION_HIDE_MODULE},                               \
     {"no-inlines", no_argument, NULL, SP_OPTION_NO_INLINES},                                       \
     {"where", required_argument, NULL, SP_OPTION_WHERE},                                           \
@@ -46,14 +54,18 @@ enum {
     "  --event EVENT        cpu, off-cpu, runnable, heap, or perf's name\n"                        \
     "  --pid PID[,PID]      only these processes\n"                                                \
     "  --tid TID[,TID]      only these threads\n"                                                  \
-    "  --process NAME       only processes of this name\n"                                         \
+    "  --process NAME       only processes of this name or command line\n"                         \
     "  --thread NAME        only threads of this name\n"                                           \
     "  --from SECONDS       only from this long after the run's start\n"                           \
     "  --to SECONDS         only before this long after the run's start\n"                         \
     "  --region NAME        only inside this marked region, or one nested in it\n"                 \
     "  --heap-view VIEW     allocated, peak (live at the peak) or leaked (never freed)\n"          \
     "  --focus REGEX        only stacks that hold a matching function\n"                           \
+    "  --ignore REGEX       only stacks that hold no matching function\n"                          \
+    "  --hide REGEX         charge the matching functions to their callers\n"                      \
     "  --hide-module NAME   charge this module's frames to their callers\n"                        \
+    "  --mine[=DIR]         charge libraries, or all that is not under DIR, to your code\n"        \
+    "  --fold-recursion     show a recursion as one call\n"                                        \
     "  --no-inlines         charge inlined code to the function that holds it\n"                   \
     "  --where SQL          only the rows of `samples` for which this is true\n"                   \
     "\n"                                                                                           \

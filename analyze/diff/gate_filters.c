@@ -25,10 +25,8 @@ static bool has_focus(const struct sp_comparison *comparison)
 static struct sp_filter widest_filter(const struct sp_comparison *comparison, int side)
 {
     const struct sp_filter *filter = comparison->sides[side].filter;
-    return (struct sp_filter){.runs = filter->runs,
-                              .event = comparison->event->name,
-                              .hidden_modules = filter->hidden_modules,
-                              .no_inlines = filter->no_inlines};
+    return (struct sp_filter){
+        .runs = filter->runs, .event = comparison->event->name, .frames = filter->frames};
 }
 
 /* `*selection` stays NULL if the filter matches nothing. */

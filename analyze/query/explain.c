@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "analyze/query/own_code.h"
 #include "formats/base/clock.h"
 #include "formats/base/interner.h"
 #include "formats/base/text.h"
@@ -114,7 +115,8 @@ struct sp_error *sp_no_such_event(const struct sp_loader *loader, const char *na
     return matched_nothing(loader, &text);
 }
 
-struct sp_error *sp_explain_no_modules(const struct sp_profile *profile, struct sp_buffer *notice)
+static struct sp_error *explain_no_modules(const struct sp_profile *profile,
+                                           struct sp_buffer *notice)
 {
     AUTO_NAME_LIST struct name_list modules = {0};
     SP_FOR_EACH (module, &profile->modules) {
@@ -124,6 +126,47 @@ struct sp_error *sp_explain_no_modules(const struct sp_profile *profile, struct 
     sp_begin_clause(notice);
     sp_buffer_text(notice, "--hide-module matches nothing: the modules are ");
     append_listing(notice, &modules);
+    return NULL;
+}
+
+static struct sp_error *explain_no_own_code(const struct sp_profile *profile,
+                                            struct sp_buffer *notice)
+{
+    AUTO_NAME_LIST struct name_list directories = {0};
+    SP_FOR_EACH (function, &profile->functions) {
+        const char *path = profile->files.items[function->file_id];
+        if (!path || sp_is_library_source(path))
+            path = profile->modules.items[function->module_id].path;
+        if (!path || !strchr(path, '/'))
+            continue;
+        SP_AUTO_FREE char *directory = strndup(path, (size_t)(sp_base_name(path) - path));
+        SP_TRY(list(&directories, directory, 1));
+    }
+    sp_begin_clause(notice);
+    sp_buffer_text(notice, "--mine finds no code of yours; --mine=DIR says where it is, and the "
+                           "sources and binaries are in: ");
+    append_listing(notice, &directories);
+    return NULL;
+}
+
+struct sp_error *sp_explain_idle_options(const struct sp_profile *profile,
+                                         const struct sp_filter *filter,
+                                         const struct sp_predicate *predicate,
+                                         struct sp_buffer *notice)
+{
+    struct sp_hiding_matches matches = sp_hiding_matches_of(sp_predicate_hiding(predicate));
+    if (filter->ignored.words.count && !sp_predicate_ignores_any(predicate)) {
+        sp_begin_clause(notice);
+        sp_buffer_text(notice, "--ignore matches no function");
+    }
+    if (filter->frames.hidden_functions.words.count && !matches.functions) {
+        sp_begin_clause(notice);
+        sp_buffer_text(notice, "--hide matches no function");
+    }
+    if (filter->frames.hidden_modules.words.count && !matches.modules)
+        SP_TRY(explain_no_modules(profile, notice));
+    if (filter->frames.mine && !matches.own_code)
+        SP_TRY(explain_no_own_code(profile, notice));
     return NULL;
 }
 
@@ -181,7 +224,7 @@ static struct sp_error *note_rejected(void *context, const struct sp_profile_sam
         name_thread(rejected, &sample);
     } else if (rejected->stage == SP_STAGE_REGION) {
         sp_buffer_text(&rejected->name, profile->regions.items[sample.region_id].path ?: "");
-    } else if (rejected->stage == SP_STAGE_FOCUS) {
+    } else if (rejected->stage == SP_STAGE_FOCUS || rejected->stage == SP_STAGE_IGNORE) {
         uint32_t leaf = sp_profile_frame_at(profile, sample.stack_id, 0)->function_id;
         sp_buffer_text(&rejected->name, profile->functions.items[leaf].name);
     }
@@ -204,7 +247,7 @@ static void describe_rejected(struct rejected_samples *rejected, struct sp_buffe
     static const char *const tests[] = {
         [SP_STAGE_THREAD] = "these filters", [SP_STAGE_TIME] = "the time window",
         [SP_STAGE_REGION] = "--region",      [SP_STAGE_WHERE] = "--where",
-        [SP_STAGE_FOCUS] = "--focus",
+        [SP_STAGE_FOCUS] = "--focus",        [SP_STAGE_IGNORE] = "--ignore",
     };
     assert(rejected->stage < SP_COUNT_OF(tests));
     sp_buffer_printf(text, "; before %s there are %lld", tests[rejected->stage],

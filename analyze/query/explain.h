@@ -21,9 +21,11 @@ SP_MUST_CHECK struct sp_error *sp_explain_no_samples(const struct sp_loader *loa
                                                      enum sp_stage furthest,
                                                      struct sp_buffer *notice);
 
-/* Adds to `notice` that --hide-module matches nothing, and what the modules are. */
-SP_MUST_CHECK struct sp_error *sp_explain_no_modules(const struct sp_profile *profile,
-                                                     struct sp_buffer *notice);
+/* Adds to `notice` which of --hide-module, --hide, --ignore and --mine match nothing. */
+SP_MUST_CHECK struct sp_error *sp_explain_idle_options(const struct sp_profile *profile,
+                                                       const struct sp_filter *filter,
+                                                       const struct sp_predicate *predicate,
+                                                       struct sp_buffer *notice);
 
 /* Ends the clause that `notice` holds, if any. */
 void sp_begin_clause(struct sp_buffer *notice);

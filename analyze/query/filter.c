@@ -41,20 +41,27 @@ static const char *separator(const struct sp_buffer *text)
     return text->size ? " " : "";
 }
 
-void sp_describe_words(struct sp_buffer *text, const char *option,
-                       const struct sp_filter_words *words)
+/* As a shell would need it. */
+static void append_quoted(struct sp_buffer *text, const char *word)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                 "0123456789_-+=.,:/@";
+    const char *quote = *word && !word[strspn(word, plain)] ? "" : "'";
+    sp_buffer_text(text, quote);
+    for (const char *next = word; *next; next++) {
+        if (*next == '\'')
+            sp_buffer_text(text, "'\\'");
+        sp_buffer_byte(text, (uint8_t)*next);
+    }
+    sp_buffer_text(text, quote);
+}
+
+void sp_describe_words(struct sp_buffer *text, const char *option,
+                       const struct sp_filter_words *words)
+{
     SP_FOR_EACH (word, &words->words) {
-        const char *quote = **word && !(*word)[strspn(*word, plain)] ? "" : "'";
-        sp_buffer_printf(text, "%s%s %s", separator(text), option, quote);
-        for (const char *next = *word; *next; next++) {
-            if (*next == '\'')
-                sp_buffer_text(text, "'\\'");
-            sp_buffer_byte(text, (uint8_t)*next);
-        }
-        sp_buffer_text(text, quote);
+        sp_buffer_printf(text, "%s%s ", separator(text), option);
+        append_quoted(text, *word);
     }
 }
 
@@ -74,6 +81,22 @@ static void describe_time(struct sp_buffer *text, const char *option, int64_t ns
     sp_buffer_printf(text, "%s%s %.15g", separator(text), option, (double)ns / SP_NS_PER_SECOND);
 }
 
+static void describe_frames(struct sp_buffer *text, const struct sp_frame_filter *frames)
+{
+    sp_describe_words(text, "--hide", &frames->hidden_functions);
+    sp_describe_words(text, "--hide-module", &frames->hidden_modules);
+    if (frames->mine && !frames->own_directories.words.count)
+        sp_buffer_printf(text, "%s--mine", separator(text));
+    SP_FOR_EACH (directory, &frames->own_directories.words) {
+        sp_buffer_printf(text, "%s--mine=", separator(text));
+        append_quoted(text, *directory);
+    }
+    if (frames->no_inlines)
+        sp_buffer_printf(text, "%s--no-inlines", separator(text));
+    if (frames->fold_recursion)
+        sp_buffer_printf(text, "%s--fold-recursion", separator(text));
+}
+
 void sp_filter_describe(const struct sp_filter *filter, struct sp_buffer *text)
 {
     describe_numbers(text, "--pid", &filter->pids);
@@ -89,9 +112,8 @@ void sp_filter_describe(const struct sp_filter *filter, struct sp_buffer *text)
         sp_buffer_printf(text, "%s--heap-view %s", separator(text),
                          sp_heap_view_names[filter->heap_view]);
     sp_describe_words(text, "--focus", &filter->focus);
-    sp_describe_words(text, "--hide-module", &filter->hidden_modules);
-    if (filter->no_inlines)
-        sp_buffer_printf(text, "%s--no-inlines", separator(text));
+    sp_describe_words(text, "--ignore", &filter->ignored);
+    describe_frames(text, &filter->frames);
     sp_describe_words(text, "--where", &filter->conditions);
 }
 
@@ -105,7 +127,8 @@ bool sp_filter_drops_samples(const struct sp_filter *filter)
 {
     return sp_filter_chooses_threads(filter) || filter->has_from || filter->has_to ||
            filter->regions.words.count || filter->heap_view > SP_HEAP_VIEW_ALLOCATED ||
-           filter->focus.words.count || filter->conditions.words.count;
+           filter->focus.words.count || filter->ignored.words.count ||
+           filter->conditions.words.count;
 }
 
 void sp_filter_free(struct sp_filter *filter)
@@ -116,7 +139,10 @@ void sp_filter_free(struct sp_filter *filter)
     sp_vector_free(&filter->processes.words);
     sp_vector_free(&filter->threads.words);
     sp_vector_free(&filter->regions.words);
-    sp_vector_free(&filter->hidden_modules.words);
+    sp_vector_free(&filter->frames.hidden_modules.words);
+    sp_vector_free(&filter->frames.hidden_functions.words);
+    sp_vector_free(&filter->frames.own_directories.words);
+    sp_vector_free(&filter->ignored.words);
     sp_vector_free(&filter->focus.words);
     sp_vector_free(&filter->conditions.words);
 }

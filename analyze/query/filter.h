@@ -26,18 +26,27 @@ struct sp_filter_numbers {
     SP_VECTOR(int64_t) numbers;
 };
 
+/* Which frames to remove from the stacks (hiding.h). It drops no sample. */
+struct sp_frame_filter {
+    struct sp_filter_words hidden_modules;   /* names or globs */
+    struct sp_filter_words hidden_functions; /* extended regular expressions */
+    bool mine;
+    struct sp_filter_words own_directories; /* of --mine; none to go by well-known places */
+    bool no_inlines, fold_recursion;
+};
+
 /* Zeroed, it passes everything. The text belongs to the caller, and outlives any selection. */
 struct sp_filter {
     struct sp_filter_words runs; /* each "all", "last", ids joined by commas, or KEY=VALUE */
     const char *event;
     struct sp_filter_numbers pids, tids;
-    struct sp_filter_words processes, threads, regions, hidden_modules; /* names or globs */
-    struct sp_filter_words focus;      /* extended regular expressions */
-    struct sp_filter_words conditions; /* SQL over `samples`; all must hold */
+    struct sp_filter_words processes, threads, regions; /* names or globs */
+    struct sp_filter_words focus, ignored;              /* extended regular expressions */
+    struct sp_filter_words conditions;                  /* SQL over `samples`; all must hold */
     bool has_from, has_to;
     int64_t from_ns, to_ns;
     enum sp_heap_view heap_view;
-    bool no_inlines;
+    struct sp_frame_filter frames;
     bool regions_suffice; /* a region that passes is a match, though no sample may be */
 };
 

@@ -1,14 +1,15 @@
 #include "analyze/query/predicate.h"
 
 #include <assert.h>
-#include <regex.h>
 
+#include "analyze/query/function_set.h"
 #include "analyze/query/heap_peak.h"
+#include "analyze/query/process_names.h"
 #include "analyze/query/row.h"
 
 /* What a stack was like before any frame was hidden. */
 struct stack_facts {
-    bool in_focus, leaf_is_unnamed;
+    bool in_focus, is_ignored, leaf_is_unnamed;
 };
 
 struct sp_predicate {
@@ -18,16 +19,14 @@ struct sp_predicate {
     int64_t from_ns, to_ns;
     bool has_stacks, has_regions;
 
-    /* These stand for a stack that --hide-module left empty. They are 0 if it matches nothing. */
-    uint32_t hidden_function_id, hidden_frame_id;
+    struct sp_hiding *hiding;
+    struct sp_function_set focused, ignored;
 
     /* By id. */
     SP_VECTOR(bool) chosen_processes;
     SP_VECTOR(struct stack_facts) stacks;
 
     /* By id; each is empty unless its filter is in use. */
-    SP_VECTOR(bool) hidden_modules;
-    SP_VECTOR(bool) focused_functions;
     SP_VECTOR(bool) regions_within;
     SP_VECTOR(bool) samples_where;
     SP_VECTOR(int64_t) run_peaks_ns;
@@ -53,10 +52,12 @@ static struct sp_error *match_threads(struct sp_predicate *predicate)
     struct sp_profile *profile = predicate->profile;
     SP_TRY(sp_vector_resize(&predicate->chosen_processes, profile->processes.count));
     bool *chosen = predicate->chosen_processes.items;
+    SP_FOR_EACH (name, &filter->processes.words)
+        SP_TRY(sp_mark_processes_named(profile, *name, chosen));
     SP_FOR_EACH (process, &profile->processes) {
+        bool is_named = chosen[process->id] || !filter->processes.words.count;
         chosen[process->id] = profile->runs.items[process->run_id].selected &&
-                              number_matches(&filter->pids, process->pid) &&
-                              name_matches(&filter->processes, process->name);
+                              number_matches(&filter->pids, process->pid) && is_named;
     }
     SP_FOR_EACH (named, &profile->named_threads) {
         struct sp_profile_thread *thread = &profile->threads.items[named->thread_id];
@@ -67,65 +68,6 @@ static struct sp_error *match_threads(struct sp_predicate *predicate)
             thread->selected = true;
     }
     return NULL;
-}
-
-static struct sp_error *match_hidden_modules(struct sp_predicate *predicate)
-{
-    const struct sp_filter_words *names = &predicate->filter->hidden_modules;
-    struct sp_profile *profile = predicate->profile;
-    SP_TRY(sp_vector_resize(&predicate->hidden_modules, profile->modules.count));
-    bool found = false;
-    SP_FOR_EACH (module, &profile->modules) {
-        if (sp_filter_words_match(names, module->name) ||
-            sp_filter_words_match(names, module->path)) {
-            predicate->hidden_modules.items[module->id] = true;
-            found = true;
-        }
-    }
-    if (!found)
-        return NULL;
-    predicate->hidden_function_id = (uint32_t)profile->functions.count;
-    struct sp_profile_function hidden = {.id = predicate->hidden_function_id, .name = "[hidden]"};
-    return sp_vector_push(&profile->functions, hidden);
-}
-
-static struct sp_error *focus_on_matches(struct sp_predicate *predicate, const regex_t *regex)
-{
-    SP_FOR_EACH (function, &predicate->profile->functions) {
-        int result = regexec(regex, function->name, 0, NULL, 0);
-        if (result == REG_ESPACE)
-            return sp_error_no_memory();
-        if (result == 0)
-            predicate->focused_functions.items[function->id] = true;
-    }
-    return NULL;
-}
-
-/* A whole name matches too, so that "operator[]" or "a.out+0x10" needs no escapes. */
-static struct sp_error *match_focus(struct sp_predicate *predicate, const char *pattern)
-{
-    SP_TRY(sp_vector_resize(&predicate->focused_functions, predicate->profile->functions.count));
-    bool is_a_name = false;
-    SP_FOR_EACH (function, &predicate->profile->functions) {
-        if (sp_is_same_name(pattern, function->name)) {
-            predicate->focused_functions.items[function->id] = true;
-            is_a_name = true;
-        }
-    }
-    regex_t regex;
-    int problem = regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB);
-    if (!problem) {
-        struct sp_error *error = focus_on_matches(predicate, &regex);
-        regfree(&regex);
-        return error;
-    }
-    if (problem == REG_ESPACE)
-        return sp_error_no_memory();
-    if (is_a_name)
-        return NULL;
-    char reason[128];
-    regerror(problem, &regex, reason, sizeof reason);
-    return sp_error_usage("--focus '%s' is not a regular expression: %s", pattern, reason);
 }
 
 static struct sp_error *list_column(void *text, sqlite3_stmt *row)
@@ -178,14 +120,6 @@ static struct sp_error *match_conditions(struct sp_predicate *predicate)
     }
 }
 
-static bool is_shown(const struct sp_predicate *predicate, const struct sp_profile_frame *frame,
-                     bool is_root)
-{
-    if (predicate->hidden_modules.count && predicate->hidden_modules.items[frame->module_id])
-        return false;
-    return !predicate->filter->no_inlines || !frame->inlined || is_root;
-}
-
 static struct sp_error *edit_stack(void *context, uint32_t stack_id, uint32_t *frame_ids,
                                    uint32_t *depth)
 {
@@ -197,20 +131,14 @@ static struct sp_error *edit_stack(void *context, uint32_t stack_id, uint32_t *f
     facts->leaf_is_unnamed = profile->functions.items[leaf_function_id].unnamed;
     facts->in_focus = !predicate->filter->focus.words.count;
 
-    uint32_t kept = 0;
     for (uint32_t i = 0; i < *depth; i++) {
-        const struct sp_profile_frame *frame = &profile->frames.items[frame_ids[i]];
-        if (sp_predicate_focuses_on(predicate, frame->function_id))
+        uint32_t function_id = profile->frames.items[frame_ids[i]].function_id;
+        if (sp_function_set_holds(&predicate->focused, function_id))
             facts->in_focus = true;
-        if (is_shown(predicate, frame, i + 1 == *depth))
-            frame_ids[kept++] = frame->id;
+        if (sp_function_set_holds(&predicate->ignored, function_id))
+            facts->is_ignored = true;
     }
-    if (!kept) {
-        assert(predicate->hidden_frame_id);
-        frame_ids[kept++] = predicate->hidden_frame_id;
-    }
-    *depth = kept;
-    return NULL;
+    return sp_hiding_edit(predicate->hiding, frame_ids, depth);
 }
 
 struct sp_error *sp_predicate_load_stacks(struct sp_predicate *predicate)
@@ -218,13 +146,7 @@ struct sp_error *sp_predicate_load_stacks(struct sp_predicate *predicate)
     if (predicate->has_stacks)
         return NULL;
     SP_TRY(sp_load_frames(predicate->loader));
-    if (predicate->hidden_function_id) {
-        predicate->hidden_frame_id = (uint32_t)predicate->profile->frames.count;
-        struct sp_profile_frame hidden = {.id = predicate->hidden_frame_id,
-                                          .function_id = predicate->hidden_function_id,
-                                          .outer_function_id = predicate->hidden_function_id};
-        SP_TRY(sp_vector_push(&predicate->profile->frames, hidden));
-    }
+    SP_TRY(sp_hiding_judge_frames(predicate->hiding));
     SP_TRY(sp_load_stacks(predicate->loader, edit_stack, predicate));
     predicate->has_stacks = true;
     return NULL;
@@ -317,11 +239,9 @@ struct sp_error *sp_predicate_compile(struct sp_loader *loader, const struct sp_
     new->to_ns = filter->has_to ? filter->to_ns : INT64_MAX;
 
     SP_TRY(match_threads(new));
-    /* Hiding adds a function, which --focus must have an entry for. */
-    if (filter->hidden_modules.words.count)
-        SP_TRY(match_hidden_modules(new));
-    SP_FOR_EACH (pattern, &filter->focus.words)
-        SP_TRY(match_focus(new, *pattern));
+    SP_TRY(sp_function_set_match(&new->focused, new->profile, "--focus", &filter->focus));
+    SP_TRY(sp_function_set_match(&new->ignored, new->profile, "--ignore", &filter->ignored));
+    SP_TRY(sp_hiding_create(new->profile, &filter->frames, &new->hiding));
     if (sp_filter_drops_samples(filter))
         SP_TRY(prepare_sample_tests(new));
     *predicate = SP_TAKE(new);
@@ -334,8 +254,9 @@ void sp_predicate_destroy(struct sp_predicate *predicate)
         return;
     sp_vector_free(&predicate->chosen_processes);
     sp_vector_free(&predicate->stacks);
-    sp_vector_free(&predicate->hidden_modules);
-    sp_vector_free(&predicate->focused_functions);
+    sp_hiding_destroy(predicate->hiding);
+    sp_function_set_free(&predicate->focused);
+    sp_function_set_free(&predicate->ignored);
     sp_vector_free(&predicate->regions_within);
     sp_vector_free(&predicate->samples_where);
     sp_vector_free(&predicate->run_peaks_ns);
@@ -390,19 +311,26 @@ enum sp_stage sp_predicate_test(const struct sp_predicate *predicate,
         return SP_STAGE_WHERE;
     if (!predicate->stacks.items[sample->stack_id].in_focus)
         return SP_STAGE_FOCUS;
+    if (predicate->stacks.items[sample->stack_id].is_ignored)
+        return SP_STAGE_IGNORE;
     if (!is_in_heap_view(predicate, sample))
         return SP_STAGE_HEAP;
     return SP_STAGE_PASSED;
 }
 
-bool sp_predicate_hides_modules(const struct sp_predicate *predicate)
+const struct sp_hiding *sp_predicate_hiding(const struct sp_predicate *predicate)
 {
-    return predicate->hidden_function_id != 0;
+    return predicate->hiding;
 }
 
 bool sp_predicate_focuses_on(const struct sp_predicate *predicate, uint32_t function_id)
 {
-    return predicate->focused_functions.count && predicate->focused_functions.items[function_id];
+    return sp_function_set_holds(&predicate->focused, function_id);
+}
+
+bool sp_predicate_ignores_any(const struct sp_predicate *predicate)
+{
+    return predicate->ignored.count > 0;
 }
 
 bool sp_predicate_leaf_is_unnamed(const struct sp_predicate *predicate, uint32_t stack_id)

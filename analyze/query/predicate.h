@@ -5,6 +5,7 @@
 #pragma once
 
 #include "analyze/query/filter.h"
+#include "analyze/query/hiding.h"
 #include "analyze/query/load.h"
 
 /* The tests that a sample must pass, in order. */
@@ -14,6 +15,7 @@ enum sp_stage {
     SP_STAGE_REGION,
     SP_STAGE_WHERE,
     SP_STAGE_FOCUS,
+    SP_STAGE_IGNORE,
     SP_STAGE_HEAP, /* last, as failing it alone is an answer, and no mistake */
     SP_STAGE_PASSED,
 };
@@ -38,8 +40,9 @@ SP_MUST_CHECK struct sp_error *sp_predicate_load_regions(struct sp_predicate *pr
 enum sp_stage sp_predicate_test(const struct sp_predicate *predicate,
                                 struct sp_profile_sample *sample);
 
-/* Whether --hide-module matches any module. */
-bool sp_predicate_hides_modules(const struct sp_predicate *predicate);
+const struct sp_hiding *sp_predicate_hiding(const struct sp_predicate *predicate);
+/* Whether --ignore matches any function. */
+bool sp_predicate_ignores_any(const struct sp_predicate *predicate);
 /* Whether --focus matches the function. Without --focus, it matches none. */
 bool sp_predicate_focuses_on(const struct sp_predicate *predicate, uint32_t function_id);
 /* Whether a loaded stack's leaf had no symbol, before any frame was hidden. */

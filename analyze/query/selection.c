@@ -87,15 +87,15 @@ static struct sp_error *count_samples(struct sp_selection *selection)
 static bool stored_totals_apply(const struct sp_selection *selection, enum sp_totals_kind kind)
 {
     if (sp_filter_drops_samples(selection->filter) ||
-        sp_predicate_hides_modules(selection->predicate))
+        sp_hiding_changes_totals(sp_predicate_hiding(selection->predicate)))
         return false;
-    return !selection->filter->no_inlines || kind == SP_TOTALS_OUTER_FUNCTIONS;
+    return !selection->filter->frames.no_inlines || kind == SP_TOTALS_OUTER_FUNCTIONS;
 }
 
 struct sp_error *sp_selection_totals(struct sp_selection *selection, uint32_t event_id,
                                      enum sp_totals_kind kind, struct sp_totals *totals)
 {
-    if (selection->filter->no_inlines && kind == SP_TOTALS_FUNCTIONS)
+    if (selection->filter->frames.no_inlines && kind == SP_TOTALS_FUNCTIONS)
         kind = SP_TOTALS_OUTER_FUNCTIONS;
     if (stored_totals_apply(selection, kind))
         return sp_read_stored_totals(selection->loader, event_id, kind, totals);
@@ -130,9 +130,11 @@ static struct sp_error *compile_filter(struct sp_selection *selection, enum sp_s
     SP_TRY(sp_choose_runs_and_events(selection->loader, filter, scope, &selection->notice));
     SP_TRY(sp_load_run_notes(selection->loader));
     SP_TRY(sp_predicate_compile(selection->loader, filter, &selection->predicate));
-    if (filter->hidden_modules.words.count && !sp_predicate_hides_modules(selection->predicate))
-        SP_TRY(sp_explain_no_modules(&selection->profile, &selection->notice));
-    return NULL;
+    /* Only the frames tell whether --mine finds anything. */
+    if (filter->frames.mine)
+        SP_TRY(sp_selection_load_stacks(selection));
+    return sp_explain_idle_options(&selection->profile, filter, selection->predicate,
+                                   &selection->notice);
 }
 
 struct sp_error *sp_select(const struct sp_database *database, const struct sp_filter *filter,
