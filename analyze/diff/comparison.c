@@ -21,6 +21,8 @@ struct tally {
 };
 
 struct tallies {
+    const struct sp_profile *profile;
+    bool waits_are_exact;
     SP_VECTOR(struct tally) rows; /* by event */
     struct sp_map places;
     double variance;
@@ -40,8 +42,7 @@ struct comparison_work {
     struct tallies tallies[SP_SIDES];
     SP_VECTOR(struct account) accounts;
     struct sp_cost counts[SP_SIDES]; /* by the kernel */
-    bool waits_are_exact;
-    double typical_variance; /* of one sample */
+    double typical_variance;         /* of one sample */
 };
 
 static void free_work(struct comparison_work *work)
@@ -68,6 +69,8 @@ static struct sp_error *tally_sample(void *context, const struct sp_profile_samp
      */
     double weight = (double)sample->weight;
     double variance = weight * fmax(weight - fmax((double)sample->size, 0), 0);
+    if (tallies->waits_are_exact && tallies->profile->events.items[sample->stored_event_id].is_wait)
+        variance = 0;
     struct tally *tally = &tallies->rows.items[place->value - 1];
     tally->weight += weight;
     tally->variance += variance;
@@ -94,6 +97,10 @@ static struct sp_error *tally_side(struct comparison_work *work, int side)
     uint32_t *sampled = calloc(profile->functions.count, sizeof *sampled);
     SP_TRY_ALLOC(sampled);
     comparison->pairing.numbers[side] = sampled;
+    tallies->profile = profile;
+    /* Waits are timed, not sampled. With one run a side, their number is the only gauge of noise.
+     */
+    tallies->waits_are_exact = SP_MIN(comparison->runs[SP_BEFORE], comparison->runs[SP_AFTER]) > 1;
     SP_TRY(profile->for_each_sample(profile, SP_ORDER_STORED, tally_sample, tallies));
     sp_vector_sort(&tallies->rows, compare_tallies);
     SP_FOR_EACH (tally, &tallies->rows) {
@@ -102,10 +109,6 @@ static struct sp_error *tally_side(struct comparison_work *work, int side)
             sampled[sp_profile_frame_at(profile, tally->stack_id, depth)->function_id] = 1;
     }
     sampled[0] = 0;
-    SP_FOR_EACH (run, &profile->runs) {
-        if (run->selected)
-            comparison->runs[side]++;
-    }
     if (comparison->samples[side])
         work->typical_variance =
             fmax(work->typical_variance, tallies->variance / (double)comparison->samples[side]);
@@ -166,8 +169,6 @@ static struct sp_error *add_run(struct comparison_work *work, int side,
         double variance = account->run_variance;
         if (!account->costs[side].runs)
             variance += work->typical_variance;
-        if (work->waits_are_exact)
-            variance = 0;
         sp_cost_add_run(&account->costs[side], account->run_weight * scale,
                         variance * scale * scale);
         account->run_weight = 0;
@@ -179,7 +180,7 @@ static struct sp_error *add_run(struct comparison_work *work, int side,
 static struct sp_change change_of(const struct comparison_work *work, const struct account *account)
 {
     const struct sp_comparison *comparison = work->comparison;
-    double sample_variance = work->waits_are_exact ? 0 : work->typical_variance;
+    double sample_variance = work->typical_variance;
     if (comparison->options.per_second) {
         double shorter_run =
             fmin(comparison->seconds[SP_BEFORE] / (double)comparison->runs[SP_BEFORE],
@@ -218,8 +219,7 @@ static struct sp_error *compare_functions(struct comparison_work *work)
             .function = &comparison->pairing.functions.items[number],
             .change = change_of(work, account),
             /* For now, whether it is tested: the many rare functions would only blunt the test. */
-            .significant = account->samples >= LEAST_SAMPLES_TO_TEST || work->waits_are_exact ||
-                           work->typical_variance == 0,
+            .significant = account->samples >= LEAST_SAMPLES_TO_TEST || work->typical_variance == 0,
         };
         SP_TRY(sp_vector_push(&comparison->functions, change));
         if (change.significant)
@@ -293,14 +293,15 @@ struct sp_error *sp_compare(struct sp_comparison *comparison)
                                            comparison->sides[SP_AFTER].profile};
     SP_TRY(choose_event(comparison));
     for (int side = 0; side < SP_SIDES; side++) {
-        SP_TRY(tally_side(&work, side));
+        SP_FOR_EACH (run, &profiles[side]->runs) {
+            if (run->selected)
+                comparison->runs[side]++;
+        }
         if (!comparison->runs[side])
             return sp_error_new("%s holds no run", comparison->sides[side].name);
     }
-    /* Waits are timed, not sampled. With one run a side, their number is the only gauge of noise.
-     */
-    work.waits_are_exact = comparison->event->is_wait &&
-                           SP_MIN(comparison->runs[SP_BEFORE], comparison->runs[SP_AFTER]) > 1;
+    for (int side = 0; side < SP_SIDES; side++)
+        SP_TRY(tally_side(&work, side));
     comparison->is_counted = count_is_what_is_compared(comparison);
     comparison->assumed_spread = 1;
     if (sp_has_one_run_a_side(comparison) && !counts_work(comparison->event))

@@ -22,7 +22,7 @@ static double percent_lost(const struct sp_profile *profile, const struct sp_pro
 {
     double taken = (double)run->samples, lost = (double)run->lost_samples;
     SP_FOR_EACH (event, &profile->events) {
-        if (event->run_id == run->id)
+        if (event->run_id == run->id && !event->is_wall)
             taken -= (double)event->recorded.unsampled_rows;
     }
     return sp_percent(lost, lost + taken);

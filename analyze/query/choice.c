@@ -2,6 +2,7 @@
 
 #include "analyze/query/explain.h"
 #include "analyze/query/row.h"
+#include "analyze/query/wall.h"
 #include "formats/base/arguments.h"
 #include "formats/base/text.h"
 
@@ -117,6 +118,7 @@ static struct sp_error *choose_events(struct sp_loader *loader, bool all)
     SP_FOR_EACH (event, &profile->events) {
         bool is_main = strcmp(event->name, profile->event->name) == 0;
         event->selected = profile->runs.items[event->run_id].selected && (all || is_main);
+        event->shown = event->recorded;
         if (!event->selected)
             continue;
         if (!all && strcmp(event->unit_name, profile->event->unit_name) != 0)
@@ -124,7 +126,6 @@ static struct sp_error *choose_events(struct sp_loader *loader, bool all)
                                 "choose one with --run",
                                 event->name, event->unit_name, event->run_id,
                                 profile->event->unit_name, profile->event->run_id);
-        event->shown = event->recorded;
         weight += event->recorded.weight;
         samples += event->recorded.samples;
         if (SP_MAX(weight, samples) > SP_LARGEST_QUANTITY)
@@ -132,6 +133,21 @@ static struct sp_error *choose_events(struct sp_loader *loader, bool all)
                                        "its weights are too large to add");
     }
     return NULL;
+}
+
+/* What lists the database's events keeps the parts of `wall` apart, as the views do. */
+static void choose_parts_of_wall(struct sp_profile *profile)
+{
+    SP_FOR_EACH (event, &profile->events) {
+        if (event->is_wall)
+            continue;
+        event->selected = profile->events.items[event->whole_id].selected;
+        event->whole_id = 0;
+        if (event->selected && event->run_id == profile->run->id && profile->event->is_wall)
+            profile->event = event;
+    }
+    while (profile->events.items[profile->events.count - 1].is_wall)
+        profile->events.count--;
 }
 
 static void notice_run(const struct sp_profile *profile, struct sp_buffer *notice)
@@ -196,6 +212,10 @@ struct sp_error *sp_choose_runs_and_events(struct sp_loader *loader, const struc
         name = "heap";
     }
 
+    bool is_wall = name && strcmp(name, "wall") == 0;
+    if (is_wall)
+        SP_TRY(sp_add_wall_events(profile));
+
     bool one_run =
         !filter->runs.words.count && (scope == SP_SCOPE_ONE_EVENT || scope == SP_SCOPE_ALL_EVENTS);
     if (one_run)
@@ -211,6 +231,8 @@ struct sp_error *sp_choose_runs_and_events(struct sp_loader *loader, const struc
     set_main_event(profile, event);
     bool all_events = !name && (scope == SP_SCOPE_ALL_EVENTS || scope == SP_SCOPE_EVERYTHING);
     SP_TRY(choose_events(loader, all_events));
+    if (is_wall && scope == SP_SCOPE_EVERYTHING)
+        choose_parts_of_wall(profile);
 
     if (one_run)
         notice_run(profile, notice);

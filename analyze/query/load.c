@@ -453,6 +453,11 @@ static uint32_t named_thread_at(const struct sp_profile *profile, uint32_t threa
     return names[low].first_id;
 }
 
+static uint32_t shown_event_id(const struct sp_profile_event *stored)
+{
+    return stored->whole_id ?: stored->id;
+}
+
 /* Whether the rows that a sample's ids point at exist. */
 static bool is_connected(const struct sp_loader *loader, const struct sp_profile_sample *sample)
 {
@@ -470,7 +475,8 @@ static struct sp_error *read_sample(void *context, sqlite3_stmt *statement)
     struct sp_checked_row row = {.statement = statement};
     struct sp_profile_sample sample = {.size = SP_UNKNOWN, .freed_ns = SP_UNKNOWN};
     sample.id = sp_row_amount(&row);
-    sample.event_id = sp_row_id(&row, profile->events.count);
+    sample.stored_event_id = sp_row_id(&row, profile->events.count);
+    sample.event_id = shown_event_id(&profile->events.items[sample.stored_event_id]);
     sample.thread_id = sp_row_id(&row, profile->threads.count);
     sample.stack_id = sp_row_id(&row, scan->stack_count);
     sample.region_id = sp_row_reference(&row, scan->region_count);
@@ -500,7 +506,8 @@ static void append_event_condition(struct sp_buffer *sql, const struct sp_profil
     const char *separator = "";
     sp_buffer_text(sql, " WHERE event_id IN (");
     SP_FOR_EACH (event, &profile->events) {
-        if (event->selected && (!event_id || event->id == event_id)) {
+        const struct sp_profile_event *shown = &profile->events.items[shown_event_id(event)];
+        if (!event->is_wall && shown->selected && (!event_id || shown->id == event_id)) {
             sp_buffer_printf(sql, "%s%u", separator, event->id);
             separator = ",";
         }

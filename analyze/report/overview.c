@@ -2,16 +2,6 @@
 
 #include "formats/base/text.h"
 
-static void add_figures(struct sp_profile_figures *sum, const struct sp_profile_figures *figures)
-{
-    sum->samples = sp_saturating_sum(sum->samples, figures->samples);
-    sum->weight = sp_saturating_sum(sum->weight, figures->weight);
-    sum->complete_samples = sp_saturating_sum(sum->complete_samples, figures->complete_samples);
-    sum->unnamed_samples = sp_saturating_sum(sum->unnamed_samples, figures->unnamed_samples);
-    sum->unsampled_rows = sp_saturating_sum(sum->unsampled_rows, figures->unsampled_rows);
-    sum->unsampled_weight = sp_saturating_sum(sum->unsampled_weight, figures->unsampled_weight);
-}
-
 struct sp_overview sp_overview_of(const struct sp_profile *profile)
 {
     struct sp_overview overview = {profile->event, sp_measure_of(profile->event), 0, {0}, {0}};
@@ -19,10 +9,29 @@ struct sp_overview sp_overview_of(const struct sp_profile *profile)
         if (!event->selected)
             continue;
         overview.runs++;
-        add_figures(&overview.shown, &event->shown);
-        add_figures(&overview.recorded, &event->recorded);
+        sp_add_figures(&overview.shown, &event->shown);
+        sp_add_figures(&overview.recorded, &event->recorded);
     }
     return overview;
+}
+
+static void print_parts_of_wall(struct sp_printer *printer, const struct sp_profile *profile,
+                                double whole)
+{
+    double cpu = 0, off_cpu = 0, runnable = 0;
+    SP_FOR_EACH (event, &profile->events) {
+        if (!profile->events.items[event->whole_id].selected)
+            continue;
+        if (strcmp(event->name, "cpu") == 0)
+            cpu += (double)event->shown.weight;
+        else if (strcmp(event->name, "off-cpu") == 0)
+            off_cpu += (double)event->shown.weight;
+        else
+            runnable += (double)event->shown.weight;
+    }
+    sp_print_paragraph(printer, SP_STYLE_DIM, 0, "%.1f%% cpu, %.1f%% off-cpu, %.1f%% runnable",
+                       sp_percent(cpu, whole), sp_percent(off_cpu, whole),
+                       sp_percent(runnable, whole));
 }
 
 void sp_print_overview(struct sp_printer *printer, const struct sp_profile *profile)
@@ -48,6 +57,8 @@ void sp_print_overview(struct sp_printer *printer, const struct sp_profile *prof
                        sp_quantity(overview.measure, weight).text,
                        sp_quantity(SP_MEASURE_COUNT, samples).text, sp_plural(samples), unsampled,
                        runs);
+    if (profile->event->is_wall)
+        print_parts_of_wall(printer, profile, weight);
     if (profile->narrowed)
         sp_print_paragraph(printer, SP_STYLE_DIM, 0, "%.1f%% of all, with %s",
                            sp_percent(weight, (double)overview.recorded.weight), profile->filters);

@@ -5,6 +5,23 @@
 
 #include "formats/base/clock.h"
 
+static void add_figure(int64_t *sum, int64_t figure)
+{
+    if (__builtin_add_overflow(*sum, figure, sum))
+        *sum = INT64_MAX;
+}
+
+void sp_add_figures(struct sp_profile_figures *sum, const struct sp_profile_figures *figures)
+{
+    add_figure(&sum->samples, figures->samples);
+    add_figure(&sum->weight, figures->weight);
+    add_figure(&sum->complete_samples, figures->complete_samples);
+    add_figure(&sum->guessed_samples, figures->guessed_samples);
+    add_figure(&sum->unnamed_samples, figures->unnamed_samples);
+    add_figure(&sum->unsampled_rows, figures->unsampled_rows);
+    add_figure(&sum->unsampled_weight, figures->unsampled_weight);
+}
+
 struct stack_sums {
     uint32_t event_id;
     struct sp_stack_weight *weights;

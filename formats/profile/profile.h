@@ -14,12 +14,18 @@
 /* For a number that is not known, where the field says that it may be. */
 #define SP_UNKNOWN INT64_C(-1)
 
+/* Times since a run's start. An open end is INT64_MIN or INT64_MAX. */
+struct sp_window {
+    int64_t from_ns, to_ns;
+};
+
 struct sp_profile_run {
     uint32_t id;
     bool selected, scrubbed, intact;
     const char *recording_id, *source, *command, *started_at, *host, *kernel, *arch, *backend;
     int64_t duration_ns, samples, lost_samples;
     int64_t stack_size, cpu_time_ns, exit_status; /* may be SP_UNKNOWN */
+    struct sp_window window;                      /* of --from and --to, if it is selected */
 };
 
 struct sp_profile_label {
@@ -32,6 +38,9 @@ struct sp_profile_figures {
     /* The part of `samples` and `weight` that is counted time, and not samples that were taken. */
     int64_t unsampled_rows, unsampled_weight;
 };
+
+/* Each sum stops at INT64_MAX. */
+void sp_add_figures(struct sp_profile_figures *sum, const struct sp_profile_figures *figures);
 
 static inline int64_t sp_samples_taken(const struct sp_profile_figures *figures)
 {
@@ -49,6 +58,8 @@ struct sp_profile_event {
     uint32_t id, run_id;
     bool selected;
     bool is_wait; /* a sample lasts from its time for as long as its weight */
+    bool is_wall; /* it stands for cpu, off-cpu and runnable; `is_wait` holds of the last two */
+    uint32_t whole_id; /* the event `wall` that shows this one's samples; else 0 */
     enum sp_profile_unit unit;
     const char *name, *unit_name;       /* never NULL */
     struct sp_profile_figures recorded; /* whatever the filters */
@@ -156,6 +167,7 @@ struct sp_profile_sample {
     int64_t id, time_ns, weight; /* a wait is cut to --from and --to */
     int64_t cpu;                 /* may be SP_UNKNOWN */
     uint32_t event_id, thread_id, stack_id, region_id;
+    uint32_t stored_event_id; /* `event_id`, or for `wall` the part that the sample is of */
     uint32_t named_thread_id; /* the thread, with the name that it had at the time */
     enum sp_profile_unwind unwind;
     bool guessed;
