@@ -96,6 +96,7 @@ static void read_attributes(struct sp_cursor *cursor, struct sp_dwarf_format for
         struct sp_attribute_layout layout = {
             .constant = form == DW_FORM_implicit_const ? sp_read_sleb(cursor) : 1,
             .form = form,
+            .name = (uint16_t)attribute,
             .size = (uint8_t)sp_form_size(form, format),
             .field = field_of(attribute),
         };

@@ -42,6 +42,7 @@ enum sp_die_kind {
 struct sp_attribute_layout {
     int64_t constant; /* of DW_FORM_implicit_const */
     uint32_t form;
+    uint16_t name; /* DW_AT_... */
     uint8_t size;  /* or SP_FORM_SIZE_VARIES */
     uint8_t field; /* SP_DIE_FIELD_COUNT if it is of no interest */
 };

@@ -48,15 +48,62 @@ const char *sp_die_string(const struct sp_die *die, enum sp_die_field field)
     return text && *text ? text : NULL;
 }
 
+bool sp_die_attribute(const struct sp_die *die, unsigned name, struct sp_dwarf_value *value)
+{
+    struct sp_cursor cursor = unit_cursor(die->unit, die->offset);
+    const struct sp_abbreviation *layout =
+        sp_abbreviations_find(die->unit->abbreviations, sp_read_uleb(&cursor));
+    for (uint32_t i = 0; i < layout->attribute_count; i++) {
+        const struct sp_attribute_layout *attribute = &layout->attributes[i];
+        *value = (struct sp_dwarf_value){(uint64_t)attribute->constant, attribute->form};
+        if (attribute->size)
+            *value = sp_read_form(&cursor, attribute->form, die->unit->format);
+        if (attribute->name == name)
+            return true;
+    }
+    return false;
+}
+
+bool sp_die_block(const struct sp_die *die, struct sp_dwarf_value value, struct sp_bytes *bytes)
+{
+    struct sp_cursor cursor = unit_cursor(die->unit, value.number);
+    switch (value.form) {
+    case DW_FORM_exprloc:
+    case DW_FORM_block:
+        bytes->size = sp_read_uleb(&cursor);
+        break;
+    case DW_FORM_block1:
+        bytes->size = sp_cursor_u8(&cursor);
+        break;
+    case DW_FORM_block2:
+        bytes->size = sp_cursor_u16(&cursor);
+        break;
+    case DW_FORM_block4:
+        bytes->size = sp_cursor_u32(&cursor);
+        break;
+    default:
+        return false;
+    }
+    bytes->data = sp_cursor_take(&cursor, bytes->size);
+    return !cursor.failed;
+}
+
 struct sp_error *sp_die_follow(const struct sp_die *die, enum sp_die_field field,
                                struct sp_die *target, bool *found)
 {
     *found = false;
     if (!sp_die_has(die, field))
         return NULL;
+    return sp_die_follow_value(die, die->values[field], target, found);
+}
+
+struct sp_error *sp_die_follow_value(const struct sp_die *die, struct sp_dwarf_value reference,
+                                     struct sp_die *target, bool *found)
+{
+    *found = false;
     struct sp_unit *unit = die->unit;
-    uint64_t offset = die->values[field].number;
-    switch (die->values[field].form) {
+    uint64_t offset = reference.number;
+    switch (reference.form) {
     case DW_FORM_ref1:
     case DW_FORM_ref2:
     case DW_FORM_ref4:

@@ -38,6 +38,15 @@ static inline uint64_t sp_die_key(const struct sp_die *die)
 SP_MUST_CHECK struct sp_error *sp_die_follow(const struct sp_die *die, enum sp_die_field field,
                                              struct sp_die *target, bool *found);
 
+/* Any attribute, by its DW_AT_ name. This reads the entry again, so it is slower than a field. */
+bool sp_die_attribute(const struct sp_die *die, unsigned name, struct sp_dwarf_value *value);
+/* Reads the entry that such an attribute refers to. `target` may be `die`. */
+SP_MUST_CHECK struct sp_error *sp_die_follow_value(const struct sp_die *die,
+                                                   struct sp_dwarf_value reference,
+                                                   struct sp_die *target, bool *found);
+/* The bytes of a block or an expression. False for any other form. */
+bool sp_die_block(const struct sp_die *die, struct sp_dwarf_value value, struct sp_bytes *bytes);
+
 /* Adds the ranges that the linker kept, each with `value`. */
 SP_MUST_CHECK struct sp_error *sp_die_add_ranges(const struct sp_die *die, uint64_t value,
                                                  sp_spans *spans);

@@ -100,11 +100,14 @@ static struct sp_error *run_program(const struct sp_unit *unit)
     return sp_spans_sort(&table->sequences);
 }
 
-struct sp_error *sp_unit_line(struct sp_unit *unit, uint64_t address, const char **path,
-                              uint32_t *line)
+struct found_row {
+    struct sp_unit *unit;          /* that has the table */
+    const struct sp_line_row *row; /* NULL if no sequence holds the address */
+    const struct sp_span *sequence;
+};
+
+static struct sp_error *find_row(struct sp_unit *unit, uint64_t address, struct found_row *found)
 {
-    *path = NULL;
-    *line = 0;
     SP_TRY(sp_unit_open_lines(&unit));
     struct sp_line_table *table = unit->lines;
     if (!table->has_run) {
@@ -112,12 +115,41 @@ struct sp_error *sp_unit_line(struct sp_unit *unit, uint64_t address, const char
         SP_TRY(run_program(unit));
     }
     const struct sp_span *sequence = sp_spans_lowest(&table->sequences, address);
+    *found = (struct found_row){.unit = unit, .sequence = sequence};
     if (!sequence)
         return NULL;
     const struct sp_line_row *row = &table->rows.items[sequence->value >> 32];
     for (uint32_t count = (uint32_t)sequence->value; count > 1; count -= count / 2)
         if (row[count / 2].offset <= address - sequence->start)
             row += count / 2;
-    *line = row->line;
-    return sp_unit_file(unit, row->file, path);
+    found->row = row;
+    return NULL;
+}
+
+struct sp_error *sp_unit_line(struct sp_unit *unit, uint64_t address, const char **path,
+                              uint32_t *line)
+{
+    struct found_row found;
+    *path = NULL;
+    *line = 0;
+    SP_TRY(find_row(unit, address, &found));
+    if (!found.row)
+        return NULL;
+    *line = found.row->line;
+    return sp_unit_file(found.unit, found.row->file, path);
+}
+
+struct sp_error *sp_unit_next_line_start(struct sp_unit *unit, uint64_t address, uint64_t *start)
+{
+    struct found_row found;
+    *start = 0;
+    SP_TRY(find_row(unit, address, &found));
+    if (!found.row)
+        return NULL;
+    const struct sp_line_row *first = &found.unit->lines->rows.items[found.sequence->value >> 32];
+    const struct sp_line_row *end = first + (uint32_t)found.sequence->value;
+    for (const struct sp_line_row *row = found.row + 1; row < end && !*start; row++)
+        if (row->line && row->line != found.row->line)
+            *start = found.sequence->start + row->offset;
+    return NULL;
 }

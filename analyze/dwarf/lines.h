@@ -13,5 +13,9 @@ SP_MUST_CHECK struct sp_error *sp_unit_file(struct sp_unit *unit, uint64_t numbe
 SP_MUST_CHECK struct sp_error *sp_unit_line(struct sp_unit *unit, uint64_t address,
                                             const char **path, uint32_t *line);
 
+/* The first address after this one that has another line; 0 if there is none. */
+SP_MUST_CHECK struct sp_error *sp_unit_next_line_start(struct sp_unit *unit, uint64_t address,
+                                                       uint64_t *start);
+
 /* Drops "." and "NAME/.." in place, so that units agree on a header's path. */
 void sp_tidy_path(char *path);

@@ -28,6 +28,8 @@ static struct sp_bytes *section_of_column(struct sp_dwarf_sections *sections, ui
         return &sections->abbrev;
     case DW_SECT_STR_OFFSETS:
         return &sections->str_offsets;
+    case DW_SECT_LOCLISTS:
+        return version >= 5 ? &sections->loclists : &sections->loc;
     case DW_SECT_RNGLISTS:
         return version >= 5 ? &sections->rnglists : NULL;
     default:

@@ -11,6 +11,7 @@
 
 struct sp_dwarf_sections {
     struct sp_bytes info, abbrev, str, str_offsets, line, line_str, addr, ranges, rnglists, aranges;
+    struct sp_bytes loc, loclists; /* large, so read only for those who ask */
 };
 
 struct sp_unit {

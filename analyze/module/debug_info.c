@@ -19,17 +19,39 @@ static const struct {
 #undef SECTION
 };
 
+static struct sp_error *read_section(const struct sp_elf_file *file, const char *stem,
+                                     const char *suffix, struct sp_section_copies *copies,
+                                     struct sp_bytes *contents)
+{
+    char name[32];
+    snprintf(name, sizeof name, "%s%s", stem, suffix);
+    return sp_section_contents(file, sp_elf_file_section(file, name), copies, contents);
+}
+
 struct sp_error *sp_read_dwarf_sections(const struct sp_elf_file *file, const char *suffix,
                                         struct sp_section_copies *copies,
                                         struct sp_dwarf_sections *sections)
 {
+    *sections = (struct sp_dwarf_sections){0};
     for (size_t i = 0; i < SP_COUNT_OF(section_table); i++) {
-        char name[32];
-        snprintf(name, sizeof name, "%s%s", section_table[i].name, suffix);
         struct sp_bytes *contents = (void *)((char *)sections + section_table[i].offset);
-        SP_TRY(sp_section_contents(file, sp_elf_file_section(file, name), copies, contents));
+        SP_TRY(read_section(file, section_table[i].name, suffix, copies, contents));
     }
     return NULL;
+}
+
+struct sp_error *sp_read_location_sections(const struct sp_elf_file *file, const char *suffix,
+                                           struct sp_section_copies *copies,
+                                           struct sp_dwarf_sections *sections)
+{
+    SP_TRY(read_section(file, ".debug_loc", suffix, copies, &sections->loc));
+    return read_section(file, ".debug_loclists", suffix, copies, &sections->loclists);
+}
+
+struct sp_error *sp_debug_info_read_locations(struct sp_debug_info *info)
+{
+    const struct sp_elf_file *file = sp_module_file_with(info->module, ".debug_info");
+    return sp_read_location_sections(file, "", &info->copies, &info->dwarf->sections);
 }
 
 struct sp_error *sp_debug_info_add_dwarf(struct sp_debug_info *info,

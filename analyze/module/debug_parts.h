@@ -35,6 +35,11 @@ SP_MUST_CHECK struct sp_error *sp_read_dwarf_sections(const struct sp_elf_file *
                                                       struct sp_section_copies *copies,
                                                       struct sp_dwarf_sections *sections);
 
+SP_MUST_CHECK struct sp_error *sp_read_location_sections(const struct sp_elf_file *file,
+                                                         const char *suffix,
+                                                         struct sp_section_copies *copies,
+                                                         struct sp_dwarf_sections *sections);
+
 /* `info` owns what these two give. `*file` is NULL if the finder found none. */
 SP_MUST_CHECK struct sp_error *sp_debug_info_add_dwarf(struct sp_debug_info *info,
                                                        const struct sp_dwarf_sections *sections,

@@ -18,6 +18,7 @@ static struct sp_error *read_split_sections(const struct sp_elf_file *file,
                                             struct sp_bytes *package_index)
 {
     SP_TRY(sp_read_dwarf_sections(file, ".dwo", copies, sections));
+    SP_TRY(sp_read_location_sections(file, ".dwo", copies, sections));
     SP_FOR_EACH (section, &file->sections)
         if (strcmp(section->name, ".debug_info.dwo") == 0 && !(section->flags & SHF_GROUP) &&
             section != sp_elf_file_section(file, section->name))

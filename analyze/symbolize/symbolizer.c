@@ -73,6 +73,16 @@ void sp_symbolizer_destroy(struct sp_symbolizer *self)
     free(self);
 }
 
+struct sp_code_index *sp_symbolizer_code(struct sp_symbolizer *self)
+{
+    return &self->code;
+}
+
+const struct sp_symbol_table *sp_symbolizer_symbols(const struct sp_symbolizer *self)
+{
+    return self->symbols;
+}
+
 const char *sp_symbolizer_problem(const struct sp_symbolizer *self)
 {
     if (self->symbols->copies.damaged)

@@ -37,5 +37,9 @@ SP_DEFINE_AUTO(struct sp_symbolizer, sp_symbolizer_destroy)
 SP_MUST_CHECK struct sp_error *sp_symbolizer_resolve(struct sp_symbolizer *self, uint64_t address,
                                                      sp_named_frames *frames);
 
+/* What the names come from, for those who read more of the DWARF. */
+struct sp_code_index *sp_symbolizer_code(struct sp_symbolizer *self);
+const struct sp_symbol_table *sp_symbolizer_symbols(const struct sp_symbolizer *self);
+
 /* What could not be read so far (a .dwp, a missing .dwo or dwz file) and the remedy; else NULL. */
 const char *sp_symbolizer_problem(const struct sp_symbolizer *self);
