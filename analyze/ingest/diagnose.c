@@ -77,6 +77,12 @@ static struct sp_note_record trouble_with(const struct sp_locator *locator,
                                        info->problem ? info->problem : "The file was not found.",
                                        0};
     const char *problem = sp_namer_problem(locator->namer, origin->binary);
+    if (!problem && info->is_vouched_for)
+        return (struct sp_note_record){INFO, "unverified_binary", info->path,
+                                       "The recording has no build ID for it. The file that you "
+                                       "gave fits its mapping, and is used on your word: if it is "
+                                       "another build, its names are wrong.",
+                                       0};
     return (struct sp_note_record){WARNING, problem ? "unreadable_debug_info" : NULL, info->path,
                                    problem, 0};
 }

@@ -157,8 +157,9 @@ const char *sp_debug_info_problem(const struct sp_debug_info *info)
 struct sp_error *sp_module_each_file(const struct sp_module *module,
                                      struct sp_module_file_visitor *visitor)
 {
+    enum sp_file_role role = module->is_debug_file_alone ? SP_FILE_DEBUG : SP_FILE_BINARY;
     if (module->binary)
-        SP_TRY(visitor->visit(visitor, SP_FILE_BINARY, module->key, module->binary->bytes));
+        SP_TRY(visitor->visit(visitor, role, module->key, module->binary->bytes));
     if (module->debug)
         SP_TRY(visitor->visit(visitor, SP_FILE_DEBUG, module->key, module->debug->bytes));
     SP_AUTO(sp_debug_info_destroy) struct sp_debug_info *info = NULL;

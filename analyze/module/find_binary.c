@@ -17,8 +17,7 @@ struct binary_finder {
     bool at_mapped_path;
 };
 
-/* perf cuts an ID to 20 bytes, and in older files pads it to as many. */
-static bool is_same_build_id(struct sp_bytes recorded, struct sp_bytes actual)
+bool sp_is_recorded_build_id(struct sp_bytes recorded, struct sp_bytes actual)
 {
     uint8_t as_perf_writes[PERF_BUILD_ID_SIZE] = {0};
     if (!actual.size)
@@ -34,7 +33,7 @@ static unsigned grade_binary(struct sp_finder *finder, const struct sp_elf_file 
     const struct binary_finder *self = SP_CONTAINER_OF(finder, struct binary_finder, finder);
     const struct sp_file_identity *wanted = self->wanted;
     if (!sp_elf_file_has_code(file) ||
-        (wanted->build_id.size && !is_same_build_id(wanted->build_id, file->build_id)))
+        (wanted->build_id.size && !sp_is_recorded_build_id(wanted->build_id, file->build_id)))
         return SP_GRADE_WRONG;
     bool same_size = !wanted->size || wanted->size == file->bytes.size;
     if (!status ||
@@ -71,10 +70,15 @@ static struct sp_error *explain(struct sp_module *module, bool has_identity, int
         sp_buffer_printf(&text, "%s is not the file that was recorded", path);
     else
         sp_buffer_printf(&text, "%s cannot be shown to be the file that was recorded", path);
-    sp_buffer_text(&text,
-                   has_identity && *path == '/'
-                       ? "; give a copy with --debug-dir or --sysroot, or record with --embed"
-                       : "; record with sp-rec --embed");
+    const struct sp_module_search *search = &module->search;
+    if (module->is_debug_file_alone)
+        sp_buffer_text(&text, "; its debug file gives names, but unwinding needs the binary");
+    else if (*path == '/' && !has_identity && (search->sysroot || search->debug_directory_count))
+        sp_buffer_text(&text,
+                       "; no file of that name in --debug-dir or --sysroot fits its mapping");
+    sp_buffer_text(
+        &text, *path == '/' ? "; give a copy with --debug-dir or --sysroot, or record with --embed"
+                            : "; record with sp-rec --embed");
     SP_TRY_ALLOC(sp_buffer_string(&text));
     SP_TRY_ALLOC(module->info.problem = sp_arena_copy(&module->strings, text.data, text.size));
     return NULL;
@@ -102,6 +106,9 @@ struct sp_error *sp_module_find_binary(struct sp_module *module,
     }
     int errnum = finder->last_errnum;
     if (has_identity) {
+        /* Without a build ID, the copy under the sysroot cannot be told from another file. */
+        if (!wanted->build_id.size && !doubted && *path == '/' && module->search.sysroot)
+            sp_finder_try(finder, "%s", path);
         if (!sp_finder_is_done(finder))
             sp_finder_try_copy(finder, sp_binary_cache_open(wanted));
         sp_finder_try_build_id(finder, wanted->build_id, SP_FILE_BINARY);
@@ -112,5 +119,14 @@ struct sp_error *sp_module_find_binary(struct sp_module *module,
     if (!finder->best)
         sp_finder_try_debuginfod(finder, wanted->build_id, SP_FILE_BINARY);
     SP_TRY(sp_finder_finish(finder, &module->binary, &module->binary_path));
-    return module->binary ? NULL : explain(module, has_identity, errnum);
+    if (!has_identity && doubted && *path == '/') {
+        if (!module->binary)
+            SP_TRY(sp_module_find_vouched_binary(module, mapping));
+        module->info.is_vouched_for = module->binary;
+    }
+    if (module->binary)
+        return NULL;
+    if (wanted->build_id.size)
+        SP_TRY(sp_module_find_lone_debug_file(module, mapping));
+    return explain(module, has_identity, errnum);
 }

@@ -4,6 +4,7 @@
 #include "analyze/module/finder.h"
 #include "analyze/module/module_files.h"
 #include "formats/base/cursor.h"
+#include "formats/spool/binary_cache.h"
 
 struct debug_finder {
     struct sp_finder finder;
@@ -61,6 +62,18 @@ static void try_debuglink(struct sp_finder *finder, const struct sp_module *modu
     sp_finder_try_name(finder, link);
 }
 
+void sp_finder_try_debug_places(struct sp_finder *finder, const struct sp_module *module,
+                                struct sp_bytes build_id)
+{
+    sp_finder_try_attachment(finder, SP_FILE_DEBUG, module->key);
+    sp_finder_try_attachment(finder, SP_FILE_DEBUG, module->general_key);
+    if (*module->general_key && !sp_finder_is_done(finder))
+        sp_finder_try_copy(finder, sp_binary_cache_open_beside(module->key, SP_CACHED_DEBUG_FILE));
+    sp_finder_try_build_id(finder, build_id, SP_FILE_DEBUG);
+    sp_finder_try_name(finder, module->info.path);
+    sp_finder_try_recorded(finder, "%s.debug", module->info.path);
+}
+
 struct sp_error *sp_module_find_debug_file(struct sp_module *module)
 {
     if (sp_elf_file_section(module->binary, ".debug_info"))
@@ -69,13 +82,9 @@ struct sp_error *sp_module_find_debug_file(struct sp_module *module)
                                 .binary = module->binary};
     struct sp_finder *finder = &self.finder;
     read_debuglink(&self);
-    sp_finder_try_attachment(finder, SP_FILE_DEBUG, module->key);
-    sp_finder_try_attachment(finder, SP_FILE_DEBUG, module->general_key);
-    sp_finder_try_build_id(finder, module->binary->build_id, SP_FILE_DEBUG);
+    sp_finder_try_debug_places(finder, module, module->binary->build_id);
     if (self.link)
         try_debuglink(finder, module, self.link);
-    sp_finder_try_name(finder, module->info.path);
-    sp_finder_try_recorded(finder, "%s.debug", module->info.path);
     sp_finder_try_debuginfod(finder, module->binary->build_id, SP_FILE_DEBUG);
     return sp_finder_finish(finder, &module->debug, &module->debug_path);
 }

@@ -5,6 +5,7 @@
 #include "analyze/module/debug_parts.h"
 #include "analyze/module/module_files.h"
 #include "formats/base/text.h"
+#include "formats/spool/binary_cache.h"
 
 struct split_finder {
     struct sp_finder finder;
@@ -108,6 +109,8 @@ static struct sp_error *open_package(struct sp_debug_info *info)
     SP_TRY_ALLOC(part.name);
     info->package_sought = true;
     sp_finder_try_attachment(finder, part.role, part.name);
+    if (*module->general_key && !sp_finder_is_done(finder))
+        sp_finder_try_copy(finder, sp_binary_cache_open_beside(module->key, SP_CACHED_PACKAGE));
     sp_finder_try_recorded(finder, "%s.dwp", module->info.path);
     sp_finder_try(finder, "%s.dwp", info->path);
     sp_finder_try_name(finder, module->info.path);

@@ -65,13 +65,14 @@ static struct sp_error *create(const struct sp_module_search *search, const char
 
 static struct sp_error *describe_files(struct sp_module *module)
 {
-    SP_TRY(sp_module_find_debug_file(module));
+    if (!module->is_debug_file_alone)
+        SP_TRY(sp_module_find_debug_file(module));
     SP_FOR_EACH (section, &module->binary->sections)
         if (section->flags & SHF_EXECINSTR &&
             (sp_starts_with(section->name, ".plt") || strcmp(section->name, ".iplt") == 0))
             SP_TRY(sp_vector_push(&module->plt_sections, section));
     struct sp_module_info *info = &module->info;
-    info->found = true;
+    info->found = !module->is_debug_file_alone;
     info->symbols_from = best_source_of_names(module);
     info->arch = module->binary->machine;
     info->is_64_bit = module->binary->is_64_bit;
@@ -150,6 +151,8 @@ uint64_t sp_module_address_of(const struct sp_module *module, uint64_t file_offs
     unsigned best = 0;
     if (!module->binary)
         return address;
+    if (module->is_debug_file_alone)
+        return file_offset + module->code_shift;
     SP_FOR_EACH (segment, &module->binary->segments) {
         unsigned claim = claim_on_offset(segment, file_offset);
         if (claim > best) {

@@ -1,5 +1,6 @@
 /* A binary that was mapped, and its debug files. A file is used only if it is provably the one that
- * was mapped. Once open, a module does not change, and any thread may read it. */
+ * was mapped or, where the recording allows no proof, if the user gave it and it fits the mapping.
+ * Once open, a module does not change, and any thread may read it. */
 #pragma once
 
 #include "analyze/module/attachments.h"
@@ -15,7 +16,7 @@ struct sp_module_search {
 struct sp_module;
 
 /* Finds the files, and reads no more than their headers. A binary that is not found still gives a
- * module. Only `path`, `file` and `flags` of the mapping matter. What `search` points to must
+ * module. The mapping's place matters only to a file that must fit it. What `search` points to must
  * outlive the module. */
 SP_MUST_CHECK struct sp_error *sp_module_open(const struct sp_module_search *search,
                                               const struct sp_map_record *mapping,
@@ -35,6 +36,7 @@ struct sp_module_info {
     const char *symbols_from;
     bool found;          /* there is a binary to unwind with */
     const char *problem; /* if not: why, and what to do about it */
+    bool is_vouched_for; /* the user gave the binary, and nothing proves that it is the one */
     enum sp_arch arch;
     bool is_64_bit;
     bool has_debug_frame;

@@ -1,5 +1,7 @@
 #include "analyze/process/binaries.h"
 
+#include <inttypes.h>
+
 #include "analyze/module/generated_memory.h"
 #include "formats/base/text.h"
 
@@ -26,6 +28,10 @@ struct sp_error *sp_binaries_intern(struct sp_binaries *binaries,
     sp_buffer_varint(&key, mapping->flags);
     sp_buffer_varint(&key, mapping->file.size);
     sp_buffer_varint(&key, mapping->file.mtime_ns);
+    /* A file that the user vouches for must fit each mapping. */
+    if (mapping->flags & SP_MAP_UNVERIFIED && !mapping->file.size && !mapping->file.build_id.size &&
+        !sp_is_generated_memory(mapping))
+        sp_buffer_printf(&key, "%" PRIu64 "+%" PRIu64 " ", mapping->offset, mapping->size);
     sp_buffer_text(&key, sp_file_key(&mapping->file).text);
     sp_buffer_byte(&key, 0);
     sp_buffer_text(&key, mapping->path);

@@ -11,17 +11,33 @@ enum {
     MOST_BYTES = 64 << 20
 };
 
-/* The first map whose OLD is whole leading components of the path applies. */
+/* What follows the whole leading components that OLD names, or NULL. Stored paths have no "./", so
+ * "." stands for the start of every relative one. */
+static const char *after_prefix(const char *path, const char *old, size_t length)
+{
+    bool is_relative = false;
+    while (length && old[0] == '.' && (length == 1 || old[1] == '/')) {
+        size_t skipped = 1 + strspn(old + 1, "/");
+        old += skipped;
+        length -= skipped;
+        is_relative = true;
+    }
+    while (length && old[length - 1] == '/')
+        length--;
+    if ((is_relative && *path == '/') || strncmp(path, old, length) != 0 ||
+        (length && path[length] && path[length] != '/'))
+        return NULL;
+    return path + length + strspn(path + length, "/");
+}
+
+/* The first map that fits applies. */
 static void map_path(struct sp_buffer *mapped, const char *path,
                      const struct sp_report_options *options)
 {
     SP_FOR_EACH (map, &options->source_maps) {
         const char *replacement = strchr(*map, '=') + 1;
-        size_t length = (size_t)(replacement - 1 - *map);
-        while (length && (*map)[length - 1] == '/')
-            length--;
-        if (strncmp(path, *map, length) == 0 && (!length || !path[length] || path[length] == '/')) {
-            const char *rest = path + length + strspn(path + length, "/");
+        const char *rest = after_prefix(path, *map, (size_t)(replacement - 1 - *map));
+        if (rest) {
             bool joined = !*rest || !*replacement || sp_ends_with(replacement, "/");
             sp_buffer_printf(mapped, "%s%s%s", replacement, joined ? "" : "/", rest);
             return;

@@ -5,6 +5,7 @@
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
+#include "analyze/symbolize/languages.h"
 #include "formats/base/text.h"
 
 #define DIGITS "0123456789"
@@ -23,8 +24,8 @@ struct output {
 
 bool sp_is_mangled(const char *symbol)
 {
-    return symbol[0] == '_' &&
-           (symbol[1] == 'Z' || (symbol[1] == 'R' && (symbol[2] == 'N' || symbol[2] == 'I')));
+    return symbol[0] == '_' && (symbol[1] == 'Z' || sp_is_d_symbol(symbol) ||
+                                (symbol[1] == 'R' && (symbol[2] == 'N' || symbol[2] == 'I')));
 }
 
 static bool is_clone_suffix(const char *word)
@@ -144,7 +145,13 @@ struct sp_error *sp_demangle(const char *symbol, struct sp_arena *arena,
     size_t length = sp_symbol_stem_length(symbol);
     name->signature = NULL;
     SP_TRY_ALLOC(name->function = symbol[length] ? sp_arena_copy(arena, symbol, length) : symbol);
-    if (symbol[0] != '_' || (symbol[1] != 'Z' && symbol[1] != 'R') || length > LONGEST_SYMBOL)
+    if (length > LONGEST_SYMBOL)
+        return NULL;
+    if (sp_is_ocaml_symbol(name->function))
+        return sp_spell_ocaml(arena, name);
+    if (sp_is_d_symbol(name->function))
+        return sp_spell_d(arena, name);
+    if (symbol[0] != '_' || (symbol[1] != 'Z' && symbol[1] != 'R'))
         return NULL;
     /* Rust's older symbols are valid C++ too, but for the hash at their end. */
     SP_AUTO_BUFFER struct sp_buffer text = {0};

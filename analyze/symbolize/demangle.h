@@ -4,7 +4,7 @@
 #include "analyze/symbolize/symbolizer.h"
 #include "formats/base/arena.h"
 
-/* Whether it is a C++ or Rust symbol. */
+/* Whether it is a C++, Rust or D symbol. */
 bool sp_is_mangled(const char *symbol);
 
 /* The length without "@VERSION" and what compilers add to parts and clones, such as ".isra.0". */

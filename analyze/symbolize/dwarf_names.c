@@ -2,6 +2,7 @@
 
 #include "analyze/symbolize/demangle.h"
 #include "analyze/symbolize/instance.h"
+#include "analyze/symbolize/languages.h"
 #include "analyze/symbolize/spelling.h"
 
 /* Newer than some versions of dwarf.h. */
@@ -9,6 +10,8 @@ enum {
     LANGUAGE_CXX17 = 0x2a,
     LANGUAGE_CXX20 = 0x2b,
     LANGUAGE_C17 = 0x2c,
+    LANGUAGE_ADA2005 = 0x2e,
+    LANGUAGE_ADA2012 = 0x2f,
     LANGUAGE_CXX23 = 0x3a,
     LANGUAGE_C23 = 0x3e,
 };
@@ -17,6 +20,8 @@ enum naming {
     PLAIN,
     LIKE_CXX,
     LIKE_GO,
+    LIKE_ADA,
+    LIKE_D,
     QUALIFIED,
 };
 
@@ -49,6 +54,13 @@ static enum naming naming_of(uint32_t language)
         return LIKE_CXX;
     case DW_LANG_Go:
         return LIKE_GO;
+    case DW_LANG_Ada83:
+    case DW_LANG_Ada95:
+    case LANGUAGE_ADA2005:
+    case LANGUAGE_ADA2012:
+        return LIKE_ADA;
+    case DW_LANG_D:
+        return LIKE_D;
     default:
         return QUALIFIED;
     }
@@ -125,6 +137,29 @@ static struct sp_error *name_in_scope(struct sp_dwarf_names *names,
     return sp_keep_name(&text, names->symbols->strings, &name->signature);
 }
 
+/* A nested function has no mangled name here, and a very complex one cannot be demangled. */
+static struct sp_error *name_as_d_does(struct sp_dwarf_names *names,
+                                       const struct sp_declaration *function,
+                                       struct sp_function_name *name)
+{
+    struct sp_arena *strings = names->symbols->strings;
+    if (function->linkage_name)
+        SP_TRY(sp_demangle(function->linkage_name, strings, name));
+    if (name->function && !sp_is_d_symbol(name->function))
+        return NULL;
+    SP_AUTO_BUFFER struct sp_buffer scoped = {0};
+    SP_AUTO_BUFFER struct sp_buffer dotted = {0};
+    SP_TRY(sp_spell_qualified(&names->scopes, function, &scoped));
+    const char *rest = sp_buffer_string(&scoped);
+    SP_TRY_ALLOC(rest);
+    for (const char *end = strstr(rest, "::"); end; end = strstr(rest, "::")) {
+        sp_buffer_printf(&dotted, "%.*s.", (int)(end - rest), rest);
+        rest = end + strlen("::");
+    }
+    sp_buffer_text(&dotted, rest);
+    return sp_keep_name(&dotted, strings, &name->function);
+}
+
 static struct sp_error *name_function(struct sp_dwarf_names *names, const struct sp_die *die,
                                       uint32_t user_language, struct sp_dwarf_name *named)
 {
@@ -140,6 +175,13 @@ static struct sp_error *name_function(struct sp_dwarf_names *names, const struct
         return NULL;
     if (naming == LIKE_GO)
         return sp_name_as_go_does(named->symbol, names->symbols->strings, name);
+    if (naming == LIKE_ADA) {
+        SP_TRY(sp_demangle(function.name ? function.name : named->symbol, names->symbols->strings,
+                           name));
+        return sp_spell_ada(names->symbols->strings, name);
+    }
+    if (naming == LIKE_D && function.name)
+        return name_as_d_does(names, &function, name);
     if (sp_is_mangled(named->symbol) || !function.name)
         return sp_demangle(named->symbol, names->symbols->strings, name);
     named->is_terse =
@@ -160,7 +202,7 @@ struct sp_error *sp_name_die(struct sp_dwarf_names *names, const struct sp_die *
         SP_TRY(sp_die_follow(die, SP_DIE_ORIGIN, &origin, &has_origin));
     die = has_origin ? &origin : die;
     /* A unit that dwz made has no language, and may serve C and C++ alike. */
-    uint64_t key = sp_die_key(die) << 2 | naming_of(language);
+    uint64_t key = sp_die_key(die) << 3 | naming_of(language);
     *name = sp_map_pointer(&names->known, key);
     if (*name)
         return NULL;

@@ -13,6 +13,12 @@ enum {
     RECORD_UNIT = 8,
 };
 
+enum {
+    HEADER_TEXT_OFFSET = 24,
+    /* In runtime.moduledata, after a pointer, six slices and three addresses. */
+    MODULE_TEXT_OFFSET = 176,
+};
+
 static struct sp_bytes rest_from(struct sp_bytes bytes, uint64_t offset)
 {
     struct sp_cursor cursor = sp_cursor_at(bytes, offset);
@@ -32,6 +38,41 @@ static const char *text_at(struct sp_bytes texts, uint64_t offset)
     return *text ? text : NULL;
 }
 
+/* In a position-independent file the loader stores it, and some linkers leave zero until then. */
+static uint64_t pointer_in(const struct sp_elf_file *binary, const struct sp_elf_section *holder,
+                           uint64_t offset)
+{
+    struct sp_cursor stored = sp_cursor_at(holder->stored, offset);
+    uint64_t value = sp_cursor_u64(&stored);
+    if (value || stored.failed)
+        return value;
+    SP_FOR_EACH (section, &binary->sections) {
+        if (section->type != SHT_RELA)
+            continue;
+        for (struct sp_cursor entries = sp_cursor_at(section->stored, 0); !entries.failed;) {
+            uint64_t address = sp_cursor_u64(&entries), info = sp_cursor_u64(&entries);
+            uint64_t addend = sp_cursor_u64(&entries);
+            if (address == holder->address + offset && !ELF64_R_SYM(info))
+                return addend;
+        }
+    }
+    return 0;
+}
+
+/* With cgo, Go's code need not be the first in .text. 0 if unknown. */
+static uint64_t find_text_start(const struct sp_elf_file *binary,
+                                const struct sp_elf_section *table)
+{
+    /* From Go 1.26 on, only the runtime's description of the module has it. */
+    const struct sp_elf_section *module = sp_elf_file_section(binary, ".go.module");
+    uint64_t start = module ? pointer_in(binary, module, MODULE_TEXT_OFFSET)
+                            : pointer_in(binary, table, HEADER_TEXT_OFFSET);
+    const struct sp_elf_section *text = sp_elf_file_section(binary, ".text");
+    if (!start && text && !sp_elf_file_section(binary, ".eh_frame"))
+        return text->address;
+    return start;
+}
+
 bool sp_go_table_open(const struct sp_elf_file *binary, struct sp_go_table *table)
 {
     const struct sp_elf_section *section = sp_elf_file_section(binary, ".gopclntab");
@@ -47,16 +88,12 @@ bool sp_go_table_open(const struct sp_elf_file *binary, struct sp_go_table *tabl
     if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || sp_cursor_u8(&header) != sizeof(uint64_t))
         return true;
     uint64_t count = sp_cursor_u64(&header);
-    sp_cursor_take(&header, sizeof(uint64_t));
-    table->text_start = sp_cursor_u64(&header);
+    sp_cursor_take(&header, 2 * sizeof(uint64_t));
+    table->text_start = find_text_start(binary, section);
     struct sp_bytes *parts[] = {&table->names, &table->unit_files, &table->file_names,
                                 &table->programs, &table->functions};
     for (size_t i = 0; i < SP_COUNT_OF(parts); i++)
         *parts[i] = rest_from(section->stored, sp_cursor_u64(&header));
-    /* A start that is left to the loader is unknown here, unless the text is Go's alone. */
-    const struct sp_elf_section *text = sp_elf_file_section(binary, ".text");
-    if (!table->text_start && text && !sp_elf_file_section(binary, ".eh_frame"))
-        table->text_start = text->address;
     if (table->text_start && count < table->functions.size / (2 * sizeof(uint32_t)))
         table->function_count = count;
     return true;

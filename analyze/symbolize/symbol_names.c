@@ -2,6 +2,7 @@
 
 #include "analyze/module/module_files.h"
 #include "analyze/symbolize/demangle.h"
+#include "analyze/symbolize/languages.h"
 #include "analyze/symbolize/machine_code.h"
 #include "formats/base/text.h"
 
@@ -148,6 +149,14 @@ struct sp_error *sp_name_variant(struct sp_symbol_names *names, uint64_t start,
     return NULL;
 }
 
+static bool is_ada_module(struct sp_symbol_names *names)
+{
+    if (!names->knows_of_ada)
+        names->is_ada = sp_has_ada_symbols(names->table);
+    names->knows_of_ada = true;
+    return names->is_ada;
+}
+
 struct sp_error *sp_name_symbol(struct sp_symbol_names *names, const struct sp_symbol *symbol,
                                 struct sp_function_name *name)
 {
@@ -164,6 +173,9 @@ struct sp_error *sp_name_symbol(struct sp_symbol_names *names, const struct sp_s
         SP_TRY(find_place(names, symbol, &name->place, &whole));
     }
     SP_TRY(sp_demangle(symbol->name, names->strings, name));
+    if (sp_may_be_ada_symbol(symbol->name) && !sp_is_ocaml_symbol(symbol->name) &&
+        is_ada_module(names))
+        return sp_spell_ada(names->strings, name);
     /* In Rust's older symbols, only the hash tells the closures of a function apart. */
     if (strstr(name->function, "{{closure}}"))
         name->place = sp_hash(symbol->name, sp_symbol_stem_length(symbol->name));

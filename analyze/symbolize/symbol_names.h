@@ -19,6 +19,8 @@ struct sp_symbol_names {
 
     bool has_variants;
     struct sp_map variants; /* from the start of a variant to its IFUNC symbol */
+
+    bool knows_of_ada, is_ada;
 };
 
 void sp_symbol_names_free(struct sp_symbol_names *names);

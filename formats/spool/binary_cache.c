@@ -32,14 +32,17 @@ bool sp_binary_cache_directory(char path[PATH_MAX])
                                        cache ? cache : home, cache ? "" : "/.cache") < PATH_MAX;
 }
 
+int sp_binary_cache_open_beside(const char *key, const char *suffix)
+{
+    char directory[PATH_MAX], path[PATH_MAX];
+    if (!sp_binary_cache_directory(directory) ||
+        snprintf(path, sizeof path, "%s/%s%s", directory, key, suffix) >= PATH_MAX)
+        return -1;
+    return sp_open_regular(AT_FDCWD, path, NULL);
+}
+
 int sp_binary_cache_open(const struct sp_file_identity *file)
 {
-    char path[PATH_MAX];
-    if (!sp_binary_cache_directory(path))
-        return -1;
-    SP_AUTO_CLOSE int directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (directory < 0)
-        return -1;
-    int fd = sp_open_regular(directory, sp_file_exact_key(file).text, NULL);
-    return fd >= 0 ? fd : sp_open_regular(directory, sp_file_key(file).text, NULL);
+    int fd = sp_binary_cache_open_beside(sp_file_exact_key(file).text, "");
+    return fd >= 0 ? fd : sp_binary_cache_open_beside(sp_file_key(file).text, "");
 }

@@ -22,3 +22,8 @@ bool sp_binary_cache_directory(char path[PATH_MAX]);
  * A copy has the size and mtime of its original, but not the inode. Returns a descriptor of the
  * best match, which the caller still has to check, or -1. */
 int sp_binary_cache_open(const struct sp_file_identity *file);
+
+/* A binary's debug file and its DWARF package are named by its sp_file_exact_key and a suffix. */
+#define SP_CACHED_DEBUG_FILE ".debug"
+#define SP_CACHED_PACKAGE ".dwp"
+int sp_binary_cache_open_beside(const char *key, const char *suffix);

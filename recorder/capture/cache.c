@@ -21,6 +21,11 @@ enum {
     MOST_COPIES = 4096
 };
 
+/* It holds an mtime in nanoseconds. */
+enum {
+    SHORTEST_KEY = 16
+};
+
 SP_DEFINE_AUTO(DIR, closedir)
 
 /* Under sudo, HOME may still be the user's. Root must not write where that user could lead it. */
@@ -85,7 +90,11 @@ static int compare_by_use(const void *left, const void *right)
 /* The directory may be a link to one that holds other files too. */
 static bool is_name_of_copy(const char *name)
 {
-    return sp_starts_with(name, "part-") || !name[strspn(name, "0123456789abcdef-")];
+    size_t length = strspn(name, "0123456789abcdef-");
+    bool has_key = length >= SHORTEST_KEY;
+    return sp_starts_with(name, "part-") || !name[length] ||
+           (has_key && (strcmp(name + length, SP_CACHED_DEBUG_FILE) == 0 ||
+                        strcmp(name + length, SP_CACHED_PACKAGE) == 0));
 }
 
 static struct sp_error *shrink_to(DIR *directory, uint64_t limit)
@@ -150,7 +159,8 @@ static void move_aside(int directory, const struct sp_file_identity *identity)
         renameat(directory, key.text, directory, sp_file_exact_key(&earlier).text);
 }
 
-static struct sp_error *add_copy(int directory, int fd, const struct sp_file_identity *identity)
+static struct sp_error *add_copy(int directory, int fd, const struct sp_file_identity *identity,
+                                 const char *name)
 {
     char part[64];
     snprintf(part, sizeof part, "part-%d-%" PRIu64, getpid(), sp_clock_ns(CLOCK_REALTIME));
@@ -159,8 +169,9 @@ static struct sp_error *add_copy(int directory, int fd, const struct sp_file_ide
         return sp_error_os(errno, "cannot write to the cache");
     struct sp_error *error = copy_contents(fd, copy, identity);
     if (!error) {
-        move_aside(directory, identity);
-        if (renameat(directory, part, directory, sp_file_key(identity).text) == 0)
+        if (!name)
+            move_aside(directory, identity);
+        if (renameat(directory, part, directory, name ? name : sp_file_key(identity).text) == 0)
             return NULL;
         error = sp_error_os(errno, "cannot write to the cache");
     }
@@ -168,7 +179,8 @@ static struct sp_error *add_copy(int directory, int fd, const struct sp_file_ide
     return error;
 }
 
-struct sp_error *sp_cache_store(int fd, const struct sp_file_identity *identity, uint64_t limit)
+struct sp_error *sp_cache_store(int fd, const struct sp_file_identity *identity, const char *name,
+                                uint64_t limit)
 {
     if (identity->size > limit)
         return sp_error_new("it is larger than the cache");
@@ -183,11 +195,11 @@ struct sp_error *sp_cache_store(int fd, const struct sp_file_identity *identity,
         return sp_error_os(errno, "cannot open %s", path);
     fd_of_directory = -1;
 
-    if (refresh(dirfd(directory), sp_file_key(identity).text, identity) ||
-        refresh(dirfd(directory), sp_file_exact_key(identity).text, identity))
+    if (refresh(dirfd(directory), name ? name : sp_file_key(identity).text, identity) ||
+        (!name && refresh(dirfd(directory), sp_file_exact_key(identity).text, identity)))
         return NULL;
     SP_TRY(shrink_to(directory, limit - identity->size));
-    SP_TRY(add_copy(dirfd(directory), fd, identity));
+    SP_TRY(add_copy(dirfd(directory), fd, identity, name));
     /* Other recorders may have added theirs meanwhile. */
     return shrink_to(directory, limit);
 }

@@ -61,7 +61,7 @@ static struct sp_error *send_debug_file(struct sp_embedder *embedder, enum sp_fi
 }
 
 /* The search for one file, which stops at the first that fits. */
-struct search {
+struct file_search {
     struct sp_bytes build_id;
     uint32_t crc; /* it decides where there is no build ID */
     const struct sp_file_identity *not_this;
@@ -78,7 +78,7 @@ static bool has_crc(int fd, uint32_t wanted)
     return crc == wanted;
 }
 
-SP_PRINTF(2) static void try_place(struct search *search, const char *format, ...)
+SP_PRINTF(2) static void try_place(struct file_search *search, const char *format, ...)
 {
     if (search->fd >= 0)
         return;
@@ -100,7 +100,7 @@ static struct sp_key hex_of(struct sp_bytes build_id)
     return sp_file_key(&(struct sp_file_identity){.build_id = build_id});
 }
 
-static void try_by_build_id(struct search *search)
+static void try_by_build_id(struct file_search *search)
 {
     struct sp_key hex = hex_of(search->build_id);
     if (search->build_id.size)
@@ -112,7 +112,7 @@ static int directory_length(const char *path)
     return (int)(sp_base_name(path) - path);
 }
 
-static struct sp_error *try_debug_link(struct search *search, int fd, const char *path)
+static struct sp_error *try_debug_link(struct file_search *search, int fd, const char *path)
 {
     SP_AUTO_BUFFER struct sp_buffer link = {0};
     sp_elf_read_section(fd, ".gnu_debuglink", PATH_MAX, &link);
@@ -125,7 +125,20 @@ static struct sp_error *try_debug_link(struct search *search, int fd, const char
         try_place(search, "%.*s.debug/%s", directory_length(path), path, name);
         try_place(search, DEBUG_ROOT "%.*s%s", directory_length(path), path, name);
     }
+    if (search->build_id.size)
+        try_place(search, "%s.debug", path);
     return sp_buffer_check(&link);
+}
+
+struct sp_error *sp_open_own_debug_file(int fd, const char *path,
+                                        const struct sp_file_identity *identity, int *debug_fd)
+{
+    struct file_search search = {.build_id = identity->build_id, .not_this = identity, .fd = -1};
+    struct sp_error *error = try_debug_link(&search, fd, path);
+    SP_AUTO_CLOSE int found = search.fd;
+    SP_TRY(error);
+    *debug_fd = sp_starts_with(search.path, DEBUG_ROOT) ? -1 : SP_TAKE_FD(found);
+    return NULL;
 }
 
 static struct sp_error *embed_dwz_file(struct sp_embedder *embedder, int fd, const char *path)
@@ -136,8 +149,8 @@ static struct sp_error *embed_dwz_file(struct sp_embedder *embedder, int fd, con
     const char *name = sp_cursor_string(&cursor);
     if (!sp_cursor_left(&cursor))
         return sp_buffer_check(&link);
-    struct search search = {.build_id = {link.data + cursor.offset, sp_cursor_left(&cursor)},
-                            .fd = -1};
+    struct file_search search = {.build_id = {link.data + cursor.offset, sp_cursor_left(&cursor)},
+                                 .fd = -1};
     try_by_build_id(&search);
     try_place(&search, "%.*s%s", name[0] == '/' ? 0 : directory_length(path), path, name);
     SP_AUTO_CLOSE int found = search.fd;
@@ -166,8 +179,7 @@ static bool is_open_to_owner(int fd, int binary_fd)
                               (file.st_uid == binary.st_uid || file.st_mode & S_IROTH));
 }
 
-static struct sp_error *embed_dwarf_package(struct sp_embedder *embedder, int binary_fd,
-                                            const char *path, const char *key)
+int sp_open_dwarf_package(int binary_fd, const char *path)
 {
     char name[PATH_MAX];
     struct sp_build_id unused;
@@ -175,7 +187,17 @@ static struct sp_error *embed_dwarf_package(struct sp_embedder *embedder, int bi
     SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, name, NULL);
     if (fd < 0 || !is_open_to_owner(fd, binary_fd) ||
         !sp_elf_probe((struct sp_elf_source){.fd = fd}, &unused))
+        return -1;
+    return SP_TAKE_FD(fd);
+}
+
+static struct sp_error *embed_dwarf_package(struct sp_embedder *embedder, int binary_fd,
+                                            const char *path, const char *key)
+{
+    SP_AUTO_CLOSE int fd = sp_open_dwarf_package(binary_fd, path);
+    if (fd < 0)
         return NULL;
+    char name[PATH_MAX];
     snprintf(name, sizeof name, "%s.dwp", key);
     return send_debug_file(embedder, SP_FILE_DEBUG_PART, name, fd);
 }
@@ -185,7 +207,7 @@ struct sp_error *sp_embed_debug_files(struct sp_embedder *embedder, int fd, cons
 {
     struct sp_exact_key key = sp_file_exact_key(identity);
     SP_TRY(embed_dwarf_package(embedder, fd, path, key.text));
-    struct search search = {.build_id = identity->build_id, .not_this = identity, .fd = -1};
+    struct file_search search = {.build_id = identity->build_id, .not_this = identity, .fd = -1};
     try_by_build_id(&search);
     struct sp_error *error = try_debug_link(&search, fd, path);
     SP_AUTO_CLOSE int found = search.fd;

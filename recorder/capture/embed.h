@@ -17,3 +17,10 @@ SP_MUST_CHECK struct sp_error *sp_embed_binary(struct sp_embedder *embedder, int
 SP_MUST_CHECK struct sp_error *sp_embed_debug_files(struct sp_embedder *embedder, int fd,
                                                     const char *path,
                                                     const struct sp_file_identity *identity);
+
+/* For the cache: the binary's debug file, unless that is the system's, and its DWARF package. The
+ * caller closes them. -1 where there is none. */
+SP_MUST_CHECK struct sp_error *sp_open_own_debug_file(int fd, const char *path,
+                                                      const struct sp_file_identity *identity,
+                                                      int *debug_fd);
+int sp_open_dwarf_package(int binary_fd, const char *path);

@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 
+#include "formats/base/clock.h"
 #include "formats/base/file.h"
+#include "formats/spool/binary_cache.h"
 #include "recorder/capture/cache.h"
 #include "recorder/capture/elf_probe.h"
 #include "recorder/capture/mapped_file.h"
@@ -20,11 +23,40 @@ struct save_job {
     char path[];
 };
 
+/* Takes the descriptor, which may be -1. */
+static struct sp_error *cache_beside(const struct save_job *job, int descriptor, const char *suffix)
+{
+    SP_AUTO_CLOSE int fd = descriptor;
+    struct stat status;
+    struct sp_build_id id;
+    if (fd < 0 || fstat(fd, &status) != 0 || !sp_elf_probe((struct sp_elf_source){.fd = fd}, &id))
+        return NULL;
+    /* It must not push its own binary out. */
+    if ((uint64_t)status.st_size + job->identity.size > job->saver->cache_limit)
+        return sp_error_new("its debug file is larger than the cache");
+    struct sp_file_identity identity = {.build_id = sp_build_id_bytes(&id),
+                                        .size = status.st_size,
+                                        .mtime_ns = sp_timespec_ns(status.st_mtim)};
+    char name[sizeof(struct sp_exact_key) + sizeof SP_CACHED_DEBUG_FILE];
+    snprintf(name, sizeof name, "%s%s", sp_file_exact_key(&job->identity).text, suffix);
+    return sp_cache_store(fd, &identity, name, job->saver->cache_limit);
+}
+
+/* A rebuild replaces the debug files too. */
+static struct sp_error *save_to_cache(const struct save_job *job)
+{
+    SP_TRY(sp_cache_store(job->fd, &job->identity, NULL, job->saver->cache_limit));
+    int debug_fd;
+    SP_TRY(sp_open_own_debug_file(job->fd, job->path, &job->identity, &debug_fd));
+    SP_TRY(cache_beside(job, debug_fd, SP_CACHED_DEBUG_FILE));
+    return cache_beside(job, sp_open_dwarf_package(job->fd, job->path), SP_CACHED_PACKAGE);
+}
+
 static struct sp_error *save(const struct save_job *job)
 {
     struct sp_saver *saver = job->saver;
     if (job->to == SP_TO_CACHE)
-        return sp_cache_store(job->fd, &job->identity, saver->cache_limit);
+        return save_to_cache(job);
     if (saver->embedder_segment != job->segment) {
         sp_interner_free(&saver->embedder.debug_files);
         saver->embedder = (struct sp_embedder){.outbox = saver->worker.outbox};

@@ -30,11 +30,25 @@ static void test_symbols_become_functions_and_signatures(void **state)
         {"_ZN4core3fmt5write17h0123456789abcdefE.llvm.77", "core::fmt::write", NULL},
         {"_ZN26_$LT$a..B$u20$as$u20$C$GT$1f17h0123456789abcdefE.cold", "<a::B as C>::f", NULL},
         {"_RNvNtCs1234_6ledger5books5tally", "ledger::books::tally", NULL},
+        {"camlLedger__entry", "Ledger.entry", NULL},
+        {"camlStdlib__List__fold_left_380", "Stdlib.List.fold_left", NULL},
+        {"camlStdlib__List.fold_left_380", "Stdlib.List.fold_left", NULL},
+        {"camlDune__exe__Main.sum__2_84", "Main.sum__2", NULL},
+        {"camlLedger__entry$27_154", "Ledger.entry'", NULL},
+        {"camlLedger__$2b$21_81", "Ledger.(+!)", NULL},
+        {"camlLedger.fun_166", "Ledger.(fun)", NULL},
+        {"caml_call_gc", "caml_call_gc", NULL},
+        {"_D4shop3app4Cart5totalMxFiZl.cold", "shop.app.Cart.total",
+         "shop.app.Cart.total(int) const"},
+        {"_D4shop3app__T3bigTiZQhFiZ5innerMFlZl", "shop.app.big!(int).inner",
+         "shop.app.big!(int).big(int).inner(long)"},
+        {"_DYNAMIC", "_DYNAMIC", NULL},
+        {"uv__run", "uv__run", NULL},
     };
     SP_AUTO_ARENA struct sp_arena arena = {0};
     (void)state;
     for (size_t i = 0; i < SP_COUNT_OF(cases); i++) {
-        struct sp_function_name name;
+        struct sp_function_name name = {0};
         assert_null(sp_demangle(cases[i][0], &arena, &name));
         assert_string_equal(name.function, cases[i][1]);
         assert_string_equal(name.signature ? name.signature : "-", cases[i][2] ? cases[i][2] : "-");

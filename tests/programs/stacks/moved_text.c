@@ -7,7 +7,6 @@
  * says "moved" and then runs until it is killed. Built with -DMOVER, it is the library that does
  * the moving, since code cannot replace itself. */
 #define _GNU_SOURCE
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -89,10 +88,11 @@ int main(int argc, char **argv)
         end = ((uintptr_t)etext + PAGE - 1) & -PAGE;
     }
     move((char *)start, end - start, argv[2]);
-    bool waits = argc > 3 && write(STDOUT_FILENO, "moved\n", 6) > 0;
-    do
-        outer();
-    while (waits);
+    if (argc > 3 && write(STDOUT_FILENO, "moved\n", 6) > 0) {
+        for (;;)
+            outer();
+    }
+    outer();
     return 0;
 }
 
