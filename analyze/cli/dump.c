@@ -7,6 +7,7 @@
 #include "analyze/source/source.h"
 #include "formats/base/arguments.h"
 #include "formats/base/text.h"
+#include "formats/spool/far_words.h"
 #include "formats/spool/layout.h"
 
 static const char help[] =
@@ -62,6 +63,38 @@ static int set_integer(json_t *object, const char *key, uint64_t value)
     return json_object_set_new(object, key, json_integer((json_int_t)value));
 }
 
+/* Pairs of an address and the word there. */
+static json_t *far_stack_value(const struct sp_far_stack *far)
+{
+    json_auto_t *words = json_array();
+    struct sp_far_words list = sp_far_words_over(far->words);
+    while (sp_far_words_next(&list)) {
+        const uint64_t pair[] = {list.address, list.value};
+        if (json_array_append_new(words, address_array(pair, 2, UINT64_MAX)))
+            return NULL;
+    }
+    return json_incref(words);
+}
+
+static int set_words_outside_copy(json_t *object, const struct sp_sample_record *sample,
+                                  bool stack_bytes)
+{
+    if (stack_bytes && sample->flags & SP_SAMPLE_HAS_RED_ZONE) {
+        uint64_t distances[SP_RED_ZONE_WORDS];
+        for (size_t i = 0; i < SP_RED_ZONE_WORDS; i++)
+            distances[i] = sample->red_zone[i];
+        if (json_object_set_new(object, "red_zone",
+                                address_array(distances, SP_RED_ZONE_WORDS, UINT64_MAX)))
+            return -1;
+    }
+    if (!(sample->flags & SP_SAMPLE_HAS_FAR_STACK))
+        return 0;
+    const struct sp_far_stack *far = &sample->far_stack;
+    return set_integer(object, "far_delay_ns", far->delay_ns) ||
+           set_integer(object, "far_intact_size", far->intact_size) ||
+           (stack_bytes && json_object_set_new(object, "far_stack", far_stack_value(far)));
+}
+
 static int set_sample(json_t *object, const struct sp_sample_record *sample, bool stack_bytes)
 {
     uint64_t mask = sample->register_mask;
@@ -82,7 +115,8 @@ static int set_sample(json_t *object, const struct sp_sample_record *sample, boo
             (json_object_set_new(object, "heap_address", address_value(sample->heap_address)) ||
              set_integer(object, "heap_size", sample->heap_size))) ||
            set_integer(object, "stack_size", sample->stack.size) ||
-           (stack_bytes && json_object_set_new(object, "stack", hex_value(sample->stack)));
+           (stack_bytes && json_object_set_new(object, "stack", hex_value(sample->stack))) ||
+           set_words_outside_copy(object, sample, stack_bytes);
 }
 
 static int set_field(json_t *object, const struct sp_record *record, const struct sp_field *field)

@@ -61,15 +61,29 @@ static inline void sp_register_set_saved(struct sp_registers *registers, unsigne
 struct sp_machine {
     struct sp_registers registers;
     struct sp_stack_copy stack;
+    const uint32_t *red_zone; /* as in struct sp_sample_record, or NULL */
     uint64_t last_record_end; /* of the last frame record that was followed, or 0 */
     bool read_failed;         /* the last failure was a read outside the copy, at this address: */
     uint64_t failed_address;
 };
 
+static inline bool sp_red_zone_word(const struct sp_machine *machine, uint64_t address,
+                                    uint64_t *value)
+{
+    uint64_t below = machine->stack.start - address, index = below / sizeof *value - 1;
+    if (!machine->red_zone || below % sizeof *value || index >= SP_RED_ZONE_WORDS ||
+        !machine->red_zone[index])
+        return false;
+    *value = machine->stack.start + machine->red_zone[index];
+    return true;
+}
+
 static inline bool sp_machine_read(struct sp_machine *machine, uint64_t address, size_t size,
                                    uint64_t *value)
 {
     if (SP_LIKELY(sp_stack_read(&machine->stack, address, size, value)))
+        return true;
+    if (size == sizeof *value && sp_red_zone_word(machine, address, value))
         return true;
     machine->read_failed = true;
     machine->failed_address = address;

@@ -81,6 +81,7 @@ struct sp_error *sp_short_walk(const struct sp_address_space *space,
         if (!site || (!is_leaf && !site->follows_call))
             return NULL;
         walk->sites[depth] = site->number;
+        walk->stack_pointers[depth] = frame.sp;
         if (site->kind == SP_SHORT_RULE_OUTERMOST) {
             walk->depth = depth + 1;
             *is_whole = true;

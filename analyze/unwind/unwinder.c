@@ -18,6 +18,7 @@ struct unwinder {
     struct sp_frame_visitor *visitor;
     struct sp_walk *walk;
     const struct sp_site *site; /* of the frame that has been reached */
+    uint64_t frame_sp;          /* of the frame to be added next; 0 if it is not known */
     bool ended;
     bool exact; /* the PC is where the frame was stopped, not a return address */
     bool crossed_signal;
@@ -42,6 +43,7 @@ static struct sp_error *add(struct unwinder *unwinder, const struct sp_site *sit
     struct sp_walk *walk = unwinder->walk;
     if (SP_UNLIKELY(walk->depth == SP_MAX_DEPTH))
         return end(unwinder, SP_END_DEPTH_LIMIT);
+    walk->stack_pointers[walk->depth] = unwinder->frame_sp;
     walk->sites[walk->depth++] = site ? site->number : 0;
     unwinder->site = site;
     return NULL;
@@ -124,6 +126,7 @@ static struct sp_error *continue_in_chain(struct unwinder *unwinder, enum sp_end
 {
     const struct sp_sample_record *sample = unwinder->sample;
     size_t index = place_in_chain(unwinder), depth = unwinder->walk->depth;
+    unwinder->frame_sp = 0;
     while (index && index < sample->user_chain_length && !unwinder->ended &&
            has_frame_record(unwinder, unwinder->site))
         SP_TRY(enter_caller(unwinder, sample->user_chain[index++] &
@@ -207,6 +210,8 @@ static struct sp_error *step(struct unwinder *unwinder)
     if (!made_progress(unwinder, had_sp, old_sp, signal_frame))
         return end(unwinder, SP_END_BROKEN);
     uint64_t pc = machine->registers.values[architecture->pc];
+    bool has_sp = machine->registers.known & SP_REGISTER_BIT(architecture->sp);
+    unwinder->frame_sp = has_sp ? machine->registers.values[architecture->sp] : 0;
     unwinder->crossed_signal |= signal_frame;
     return SP_UNLIKELY(signal_frame) ? enter_interrupted(unwinder, pc) : enter_caller(unwinder, pc);
 }
@@ -269,6 +274,9 @@ static struct sp_error *walk_from_leaf(struct unwinder *unwinder)
     *machine = (struct sp_machine){.registers.known = sample->register_mask};
     memcpy(machine->registers.values, sample->registers, sizeof sample->registers);
     machine->stack = (struct sp_stack_copy){sample->registers[architecture->sp], sample->stack};
+    if (sample->flags & SP_SAMPLE_HAS_RED_ZONE)
+        machine->red_zone = sample->red_zone;
+    unwinder->frame_sp = machine->stack.start;
     SP_TRY(enter_interrupted(unwinder, sample->registers[architecture->pc]));
     while (!unwinder->ended)
         SP_TRY(unwinder->visitor ? step_and_visit(unwinder) : step(unwinder));

@@ -36,6 +36,7 @@ enum sp_ending {
 struct sp_walk {
     /* The sites' numbers, leaf first. Only the leaf's can be 0, where no code is known to be. */
     uint32_t sites[SP_MAX_DEPTH];
+    uint64_t stack_pointers[SP_MAX_DEPTH]; /* of the same frames; 0 where it is not known */
     size_t depth;
     enum sp_ending ending;
     bool guessed;

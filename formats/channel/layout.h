@@ -184,6 +184,7 @@ enum sp_sample_message_flag {
     SP_STACK_FULL = 2,
     SP_THREAD_UNLOADING = 4,    /* it is inside dlclose */
     SP_THREAD_STAYED_AWAKE = 8, /* it has not slept since its last CPU sample */
+    SP_STACK_HAS_RED_ZONE = 16,
 };
 
 struct sp_sample_message {
@@ -196,7 +197,8 @@ struct sp_sample_message {
     char thread_name[SP_THREAD_NAME_SIZE];
     uint64_t register_mask;
     uint64_t registers[SP_MAX_REGISTERS];
-    uint64_t words[]; /* the chain of return addresses, and then the stack */
+    uint32_t red_zone[SP_RED_ZONE_WORDS]; /* as in struct sp_sample_record */
+    uint64_t words[];                     /* the chain of return addresses, and then the stack */
 };
 
 struct sp_channel_pool {

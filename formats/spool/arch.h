@@ -28,6 +28,7 @@ enum {
     SP_AARCH64_LR = 30,
     SP_AARCH64_SP = 31,
     SP_AARCH64_PC = 32,
+    SP_RED_ZONE_WORDS = 16, /* below the stack pointer, which x86-64 code may use */
     SP_MAX_REGISTERS = 33,
 };
 

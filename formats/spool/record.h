@@ -15,6 +15,8 @@ enum {
     SP_MAX_BUILD_ID_SIZE = 64,
     SP_MAX_FILE_PIECE = 1 << 20,
     SP_RECORDING_ID_SIZE = 16,
+    SP_MAX_FAR_STACK_REACH = 1 << 20, /* from the stack pointer to the stack's top */
+    SP_MAX_FAR_STACK_BYTES = 65536,   /* as its words are coded */
 };
 #define SP_UNKNOWN_CPU UINT32_MAX
 
@@ -126,6 +128,15 @@ enum sp_sample_flag {
     SP_SAMPLE_32_BIT = 2,
     SP_SAMPLE_COPY_FULL = 4,   /* the stack copy ends at the size limit */
     SP_SAMPLE_COPY_AT_TOP = 8, /* it ends at the stack's top, or at the arguments there */
+    SP_SAMPLE_HAS_RED_ZONE = 16,
+    SP_SAMPLE_HAS_FAR_STACK = 32,
+};
+
+/* The stack past the copy, which the recorder read after the sample, while the thread ran on. */
+struct sp_far_stack {
+    uint64_t delay_ns;     /* since the sample */
+    uint64_t intact_size;  /* this much of the copy's end still had the same code addresses */
+    struct sp_bytes words; /* see formats/spool/far_words.h */
 };
 
 struct sp_sample_record {
@@ -139,6 +150,10 @@ struct sp_sample_record {
     const uint64_t *kernel_chain, *user_chain;
     uint32_t kernel_chain_length, user_chain_length;
     uint64_t heap_address, heap_size; /* of an allocation; the address is 0 for other samples */
+    /* These two are set only with their flags. Entry N of the first is for the word N + 1 words
+     * below the stack pointer: how far above the stack pointer it points, or 0. */
+    const uint32_t *red_zone;
+    struct sp_far_stack far_stack;
 };
 
 enum sp_switch_flag {

@@ -1,5 +1,7 @@
 #include "formats/spool/sample_codec.h"
 
+#include <assert.h>
+
 #include "formats/base/map.h"
 #include "formats/spool/words.h"
 
@@ -17,7 +19,9 @@ struct slot {
     bool placed;
     uint64_t window_address;
     size_t used_from, used_to; /* the rest of the window counts as zero, but is left untouched */
+    size_t far_size;
     uint8_t window[WINDOW_SIZE];
+    uint8_t far_words[SP_MAX_FAR_STACK_BYTES];
 };
 
 struct sp_sample_codec {
@@ -27,6 +31,7 @@ struct sp_sample_codec {
     struct slot *slots[SLOT_COUNT];
     struct sp_map slot_by_tid;
     uint64_t chains[2 * SP_MAX_CHAIN_LENGTH];
+    uint32_t red_zone[SP_RED_ZONE_WORDS];
 };
 
 struct sp_error *sp_sample_codec_create(enum sp_arch arch, struct sp_sample_codec **codec)
@@ -99,6 +104,33 @@ static void encode_chain(struct sp_sample_codec *codec, const uint64_t *chain, s
     sp_words_encode(&codec->memory, codec->chains, chain, length, body, literals);
 }
 
+static void encode_red_zone(const uint32_t *distances, struct sp_buffer *body)
+{
+    unsigned mask = 0;
+    for (unsigned i = 0; i < SP_RED_ZONE_WORDS; i++)
+        mask |= distances[i] ? 1U << i : 0;
+    sp_buffer_varint(body, mask);
+    for (; mask; mask &= mask - 1)
+        sp_buffer_varint(body, distances[__builtin_ctz(mask)]);
+}
+
+/* The words come from the stack's top down, so they start as those of the last time did. */
+static void encode_far_stack(struct slot *slot, const struct sp_far_stack *far,
+                             struct sp_buffer *body)
+{
+    assert(far->words.size <= SP_MAX_FAR_STACK_BYTES);
+    size_t kept = 0, most = SP_MIN(slot->far_size, far->words.size);
+    while (kept < most && slot->far_words[kept] == far->words.data[kept])
+        kept++;
+    size_t added = far->words.size - kept;
+    const uint64_t fields[] = {far->delay_ns, far->intact_size, kept, added};
+    for (size_t i = 0; i < SP_COUNT_OF(fields); i++)
+        sp_buffer_varint(body, fields[i]);
+    sp_buffer_append(body, far->words.data + kept, added);
+    memcpy(slot->far_words + kept, far->words.data + kept, added);
+    slot->far_size = far->words.size;
+}
+
 struct sp_error *sp_sample_encode(struct sp_sample_codec *codec, uint32_t tid,
                                   const struct sp_sample_record *sample, struct sp_buffer *body,
                                   struct sp_buffer *literals)
@@ -143,6 +175,10 @@ struct sp_error *sp_sample_encode(struct sp_sample_codec *codec, uint32_t tid,
         memcpy(stack + words * 8, sample->stack.data + words * 8, tail);
         sp_buffer_append(literals, stack + words * 8, tail);
     }
+    if (sample->flags & SP_SAMPLE_HAS_RED_ZONE)
+        encode_red_zone(sample->red_zone, body);
+    if (sample->flags & SP_SAMPLE_HAS_FAR_STACK)
+        encode_far_stack(slot, &sample->far_stack, body);
     return NULL;
 }
 
@@ -163,6 +199,24 @@ static const uint64_t *decode_chain(struct sp_sample_codec *codec, uint64_t *cha
     return chain;
 }
 
+static void decode_red_zone(struct sp_cursor *body, uint32_t *distances)
+{
+    uint64_t mask = take_up_to(body, (1U << SP_RED_ZONE_WORDS) - 1);
+    for (unsigned i = 0; i < SP_RED_ZONE_WORDS; i++)
+        distances[i] = mask >> i & 1 ? (uint32_t)take_up_to(body, UINT32_MAX) : 0;
+}
+
+static void decode_far_stack(struct slot *slot, struct sp_cursor *body, struct sp_far_stack *far)
+{
+    far->delay_ns = sp_cursor_varint(body);
+    far->intact_size = take_up_to(body, SP_MAX_STACK_BYTES);
+    size_t kept = take_up_to(body, slot->far_size);
+    struct sp_cursor added = sp_cursor_slice(body, take_up_to(body, SP_MAX_FAR_STACK_BYTES - kept));
+    memcpy(slot->far_words + kept, added.data, added.size);
+    slot->far_size = kept + added.size;
+    far->words = (struct sp_bytes){slot->far_words, slot->far_size};
+}
+
 static void take_head(struct sp_cursor *body, struct sp_sample_record *sample)
 {
     sample->event = (uint32_t)take_up_to(body, SP_MAX_EVENTS - 1);
@@ -177,6 +231,7 @@ static void take_head(struct sp_cursor *body, struct sp_sample_record *sample)
 void sp_sample_decode_head(struct sp_cursor *body, struct sp_sample_record *sample)
 {
     take_head(body, sample);
+    sample->flags &= ~(uint32_t)(SP_SAMPLE_HAS_RED_ZONE | SP_SAMPLE_HAS_FAR_STACK);
     sample->register_mask = 0;
     sample->ip = 0;
     sample->kernel_chain = NULL;
@@ -217,5 +272,11 @@ struct sp_error *sp_sample_decode(struct sp_sample_codec *codec, struct sp_curso
             sp_cursor_fail(body);
         sample->stack.data = stack;
     }
+    if (sample->flags & SP_SAMPLE_HAS_RED_ZONE) {
+        decode_red_zone(body, codec->red_zone);
+        sample->red_zone = codec->red_zone;
+    }
+    if (sample->flags & SP_SAMPLE_HAS_FAR_STACK)
+        decode_far_stack(slot, body, &sample->far_stack);
     return NULL;
 }

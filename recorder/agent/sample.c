@@ -6,7 +6,8 @@
 #include "recorder/agent/agent.h"
 
 enum {
-    SMALLEST_PAGE = 4096
+    SMALLEST_PAGE = 4096,
+    LARGEST_FRAME = 1 << 20,
 };
 
 /* The top of the stack that the pointer is in, or 0 for one of unknown extent, as a coroutine's. */
@@ -55,6 +56,21 @@ static unsigned walk_frame_pointers(const uint64_t *registers, uintptr_t top, ui
     return length;
 }
 
+/* On x86-64, a function may keep its caller's stack pointer just below its own. Only such words are
+ * taken: the others are mostly left over, and differ in every sample. */
+static void copy_red_zone(struct sp_sample_message *sample, uintptr_t pointer, uintptr_t top)
+{
+    const uint64_t *words = (const uint64_t *)pointer;
+    uintptr_t reach = SP_MIN(top - pointer, (uintptr_t)LARGEST_FRAME);
+    for (int i = 0; i < SP_RED_ZONE_WORDS; i++) {
+        uint64_t distance = words[-1 - i] - pointer;
+        bool points_up = distance && distance <= reach && distance % sizeof *words == 0;
+        sample->red_zone[i] = points_up ? distance : 0;
+        if (points_up)
+            sample->flags |= SP_STACK_HAS_RED_ZONE;
+    }
+}
+
 static void describe_thread(struct sp_sample_message *sample)
 {
     sample->flags = sp_thread.in_dlclose ? SP_THREAD_UNLOADING : 0;
@@ -83,6 +99,10 @@ struct sp_sample_message *sp_begin_sample(struct sp_slot *slot, enum sp_message_
     describe_thread(sample);
     sample->register_mask = registers->mask;
     memcpy(sample->registers, registers->values, sizeof sample->registers);
+
+    if (SP_ARCH_HOST != SP_ARCH_AARCH64 && kind == SP_MESSAGE_CPU_SAMPLE && top &&
+        find_top(pointer - SP_RED_ZONE_WORDS * sizeof(uint64_t), signal_stack) == top)
+        copy_red_zone(sample, pointer, top);
 
     unsigned chain_length =
         chain_room ? walk_frame_pointers(registers->values, top, sample->words) : 0;

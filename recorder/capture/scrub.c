@@ -170,6 +170,13 @@ static void scrub_words(struct sp_scrubber *scrubber, const struct stack *stack)
     }
 }
 
+void sp_scrub_words(struct sp_scrubber *scrubber, const struct sp_tracked_process *process,
+                    uint64_t address, const uint64_t *words, size_t count, uint64_t *kept)
+{
+    memset(kept, 0, count * sizeof *kept);
+    scrub_words(scrubber, &(struct stack){process, address, (const uint8_t *)words, kept, count});
+}
+
 static void scrub_stack(struct sp_scrubber *scrubber, struct sp_sample_record *sample,
                         const struct sp_tracked_process *process)
 {

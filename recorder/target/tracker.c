@@ -28,6 +28,7 @@ static void forget_process(struct sp_tracker *tracker, uint32_t pid)
         destroy_thread(entry->pointer);
     sp_map_free(&process->threads);
     sp_range_map_free(&process->mappings);
+    sp_range_map_free(&process->stacks);
     free(process->command);
     free(process);
     sp_map_remove(&tracker->processes, pid);
@@ -302,13 +303,18 @@ struct sp_error *sp_tracker_keep_wait_stack(struct sp_tracker *tracker,
     const struct sp_sample_record *sample = &record->sample;
     size_t kernel_size = sample->kernel_chain_length * sizeof(uint64_t);
     size_t user_size = sample->user_chain_length * sizeof(uint64_t);
-    struct sp_record *copy = malloc(sizeof *copy + kernel_size + user_size + sample->stack.size);
+    struct sp_bytes far = {0};
+    if (sample->flags & SP_SAMPLE_HAS_FAR_STACK)
+        far = sample->far_stack.words;
+    struct sp_record *copy =
+        malloc(sizeof *copy + kernel_size + user_size + sample->stack.size + far.size);
     SP_TRY_ALLOC(copy);
     *copy = *record;
     uint8_t *end = (uint8_t *)(copy + 1);
     copy->sample.kernel_chain = append(&end, sample->kernel_chain, kernel_size);
     copy->sample.user_chain = append(&end, sample->user_chain, user_size);
     copy->sample.stack.data = append(&end, sample->stack.data, sample->stack.size);
+    copy->sample.far_stack.words.data = append(&end, far.data, far.size);
     free(thread->wait_stack);
     thread->wait_stack = copy;
     return NULL;

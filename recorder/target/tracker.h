@@ -31,8 +31,10 @@ struct sp_tracked_process {
     struct sp_range_map mappings; /* each value is a struct sp_tracked_file */
     struct sp_map threads;        /* by tid */
     char name[16];
-    char *command;            /* NULL until a COMMAND record gives it */
-    uint64_t arguments_start; /* where stack copies are cut; 0 until it is known */
+    char *command;              /* NULL until a COMMAND record gives it */
+    uint64_t arguments_start;   /* where stack copies are cut; 0 until it is known */
+    struct sp_range_map stacks; /* kept for recorder/capture/far_stack.h */
+    uint64_t stacks_listed_ns;
 };
 
 /* A zeroed tracker is empty. */

@@ -89,7 +89,9 @@ static struct sp_error *add_sample(struct sp_translator *translator,
     unsigned pc = sp_arch_pc(SP_ARCH_HOST);
     sample->cpu = message->cpu;
     sample->flags = (message->flags & SP_STACK_AT_TOP ? SP_SAMPLE_COPY_AT_TOP : 0) |
-                    (message->flags & SP_STACK_FULL ? SP_SAMPLE_COPY_FULL : 0);
+                    (message->flags & SP_STACK_FULL ? SP_SAMPLE_COPY_FULL : 0) |
+                    (message->flags & SP_STACK_HAS_RED_ZONE ? SP_SAMPLE_HAS_RED_ZONE : 0);
+    sample->red_zone = message->red_zone;
     sample->register_mask = message->register_mask & ((UINT64_C(2) << pc) - 1);
     memcpy(sample->registers, message->registers, (pc + 1) * sizeof(uint64_t));
     sample->ip = sample->registers[pc];
