@@ -31,7 +31,7 @@ endif()
 if(NOT SP_RECORDER_ONLY)
   find_package(PkgConfig REQUIRED)
   foreach(requirement libdw>=0.165 libelf>=0.165 sqlite3>=3.34 jansson>=2.11 libzstd>=1.3
-                      liblzma>=5.0 libdeflate>=1.0 capstone>=4.0)
+                      liblzma>=5.0 libdeflate>=1.0 capstone>=4.0 libpcre2-8>=10.30 ncursesw>=6.0)
     string(REGEX REPLACE ">=.*" "" library ${requirement})
     pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${requirement})
   endforeach()

@@ -8,6 +8,7 @@
 #include "analyze/cli/profile_options.h"
 #include "analyze/cli/summary.h"
 #include "formats/base/file.h"
+#include "formats/export/json/json.h"
 
 #define DEFAULT_DATABASE "prof.sqlite"
 
@@ -20,6 +21,7 @@ static const char help[] =
     "  --db FILE            the database (default, without --json: " DEFAULT_DATABASE ");\n"
     "                       an earlier one becomes FILE.old\n"
     "  --json FILE          write all of it as JSON; - is standard output\n"
+    "  --views VIEW[,VIEW]  only these arrays of the JSON, such as function_totals\n"
     "  --append             add to the database, or extend a run that it holds\n"
     "  --follow             keep up with a growing spool, a rotated series or a pipe, until\n"
     "                       it ends; run it again to go on after a stop\n"
@@ -49,6 +51,7 @@ static const char help[] =
 struct analysis_request {
     struct sp_analysis_options analysis;
     struct sp_output_request files;
+    uint64_t views; /* of the JSON; 0 for all */
     bool follow, strict, quiet, answered;
 };
 
@@ -60,6 +63,7 @@ static void free_request(struct analysis_request *request)
 enum {
     DB = 256,
     JSON,
+    VIEWS,
     APPEND,
     FOLLOW,
     FORCE,
@@ -76,6 +80,8 @@ static struct sp_error *take_option(struct analysis_request *request, int option
     case JSON:
         request->files.json = value;
         break;
+    case VIEWS:
+        return sp_choose_json_views(value, &request->views);
     case APPEND:
         request->files.append = true;
         break;
@@ -109,6 +115,7 @@ static struct sp_error *read_options(int argc, char **argv, struct analysis_requ
 {
     static const struct option options[] = {{"db", required_argument, NULL, DB},
                                             {"json", required_argument, NULL, JSON},
+                                            {"views", required_argument, NULL, VIEWS},
                                             {"append", no_argument, NULL, APPEND},
                                             {"follow", no_argument, NULL, FOLLOW},
                                             {"force", no_argument, NULL, FORCE},
@@ -144,6 +151,8 @@ static struct sp_error *check_request(const struct analysis_request *request)
     if ((request->files.database && !*request->files.database) ||
         (request->files.json && !*request->files.json))
         return sp_error_usage("the name of an output is empty");
+    if (request->views && !request->files.json)
+        return sp_error_usage("--views chooses the arrays of the JSON, so it needs --json FILE");
     if (request->files.append && request->files.force)
         return sp_error_usage("--append adds to the database and --force replaces it: choose one");
     if (request->follow && request->files.input_count > 1)
@@ -212,7 +221,7 @@ static struct sp_error *write_json_and_report(const struct analysis_request *req
     SP_TRY(sp_database_borrow(outputs->connection.handle, name, &database));
     if (outputs->json) {
         struct sp_error *error =
-            sp_cli_write_json(database, outputs->json->fd, request->files.json);
+            sp_cli_write_json(database, request->views, outputs->json->fd, request->files.json);
         if (error && error->errnum == EPIPE)
             sp_error_destroy(SP_TAKE(error));
         SP_TRY(error);

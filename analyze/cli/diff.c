@@ -9,7 +9,6 @@
 
 enum {
     DEFAULT_LIMIT = 15,
-    MOST_WARNINGS = 3,
     MOST_PERCENT = 1000000
 };
 enum {
@@ -25,12 +24,17 @@ enum {
     OPTION_PER,
     OPTION_SORT,
     OPTION_BEFORE_RUN,
-    OPTION_AFTER_RUN
+    OPTION_AFTER_RUN,
+    OPTION_BEFORE_FROM,
+    OPTION_BEFORE_TO,
+    OPTION_AFTER_FROM,
+    OPTION_AFTER_TO,
 };
 
 static const char help[] =
     "Usage: sp-analyze diff BEFORE AFTER [OPTION]...\n"
     "   or: sp-analyze diff BEFORE... --versus AFTER... [OPTION]...\n"
+    "   or: sp-analyze diff PROFILE --before-to TIME --after-from TIME [OPTION]...\n"
     "Shows how the cost changed between two profiles, with 95% confidence intervals.\n"
     "A side is one database, or any number of recordings. With several runs a side, the\n"
     "intervals use the spread between them.\n\n"
@@ -38,10 +42,13 @@ static const char help[] =
     "  --fail-over PERCENT  exit 3 if the whole, or what the filters select, grew by more\n"
     "                       than this beyond noise; exit 4 if the data cannot say, as\n"
     "                       when the estimate is above the limit but within noise\n"
-    "  --per WHAT           run (the default), or second, for recordings of unequal length\n"
+    "  --per WHAT           run (the default), or second, for recordings of unequal length;\n"
+    "                       windows of unequal length go by second\n"
     "  --sort COST          compare each function's self (the default) or total cost\n"
     "  --before-run RUN     as --run, for BEFORE alone\n"
     "  --after-run RUN      as --run, for AFTER alone\n"
+    "  --before-from TIME, --before-to TIME, --after-from TIME, --after-to TIME\n"
+    "                       as --from and --to, for one side: two windows of a recording\n"
     "  -n, --limit N        at most N functions, or 0 for all (default: 15 in a table)\n"
     "  --format FORMAT      table, csv, json, markdown or html (default: by FILE's name)\n"
     "  -o, --output FILE    write this file, whole or not at all\n"
@@ -51,7 +58,7 @@ struct diff_request {
     struct sp_profile_options profile;
     struct sp_diff_side sides[SP_SIDES];
     struct sp_comparison comparison;
-    bool has_versus, force;
+    bool has_versus, has_per, force;
     int format;
     const char *output;
     bool has_limit;
@@ -71,7 +78,13 @@ static struct sp_error *take_operand(struct diff_request *request, const char *p
     return sp_vector_push(&request->sides[side].paths, path);
 }
 
-/* Without --versus there are two operands, and the second is AFTER. */
+static bool has_windows(const struct diff_request *request)
+{
+    return sp_has_own_window(&request->sides[SP_BEFORE]) ||
+           sp_has_own_window(&request->sides[SP_AFTER]);
+}
+
+/* Without --versus the second operand is AFTER. With windows, one operand can be both sides. */
 static struct sp_error *divide_operands(struct diff_request *request)
 {
     struct sp_diff_side *before = &request->sides[SP_BEFORE], *after = &request->sides[SP_AFTER];
@@ -83,6 +96,9 @@ static struct sp_error *divide_operands(struct diff_request *request)
         SP_TRY(sp_vector_push(&after->paths, before->paths.items[1]));
         before->paths.count = 1;
     }
+    if (!request->has_versus && before->paths.count == 1 && !after->paths.count &&
+        has_windows(request))
+        SP_TRY(sp_vector_push(&after->paths, before->paths.items[0]));
     if (!before->paths.count)
         return sp_error_usage("BEFORE is missing");
     if (!after->paths.count)
@@ -114,12 +130,21 @@ static struct sp_error *take_option(struct diff_request *request, int option, co
     case OPTION_PER:
         SP_TRY(sp_parse_choice("--per", value, (const char *[]){"run", "second", NULL}, &choice));
         options->per_second = choice;
+        request->has_per = true;
         return NULL;
     case OPTION_SORT:
         return sp_parse_sort(value, &options->by_total);
     case OPTION_BEFORE_RUN:
     case OPTION_AFTER_RUN:
         return sp_vector_push(&request->sides[option == OPTION_AFTER_RUN].runs.words, value);
+    case OPTION_BEFORE_FROM:
+        return sp_parse_moment("--before-from", value, &request->sides[SP_BEFORE].from);
+    case OPTION_BEFORE_TO:
+        return sp_parse_moment("--before-to", value, &request->sides[SP_BEFORE].to);
+    case OPTION_AFTER_FROM:
+        return sp_parse_moment("--after-from", value, &request->sides[SP_AFTER].from);
+    case OPTION_AFTER_TO:
+        return sp_parse_moment("--after-to", value, &request->sides[SP_AFTER].to);
     case 'n':
         request->has_limit = true;
         return sp_parse_count("--limit", value, 0, INT32_MAX, &request->limit);
@@ -162,7 +187,7 @@ static struct sp_error *write_result(const struct diff_request *request)
     }
 
     SP_AUTO_PRINTER struct sp_printer printer =
-        to_file ? (struct sp_printer){.fd = file->fd, .name = name} : sp_printer_standard();
+        to_file ? sp_printer_for_file(file->fd, name) : sp_printer_standard();
     printer.format = (enum sp_report_format)request->format;
     if (printer.format == SP_FORMAT_MARKDOWN)
         printer.unicode = true;
@@ -176,8 +201,7 @@ static struct sp_error *print_warnings(const struct diff_request *request)
     const struct sp_comparison *comparison = &request->comparison;
     const struct sp_profile *before = comparison->sides[SP_BEFORE].profile;
     const struct sp_profile *after = comparison->sides[SP_AFTER].profile;
-    SP_TRY(sp_cli_print_warnings(before, "before: ", MOST_WARNINGS));
-    SP_TRY(sp_cli_print_warnings(after, "after: ", MOST_WARNINGS));
+    SP_TRY(sp_cli_mention_warnings(before, after));
     if (comparison->same_runs)
         sp_cli_notice("warning: both sides are the same runs, so nothing can differ; "
                       "--before-run and --after-run choose among the runs of one database");
@@ -202,6 +226,8 @@ static struct sp_error *compare(struct diff_request *request, enum sp_exit_statu
                                                    SP_EXIT_TOO_LITTLE_DATA};
     struct sp_comparison *comparison = &request->comparison;
     comparison->options.filter = &request->profile.filter;
+    comparison->options.has_windows = has_windows(request);
+    comparison->options.may_go_per_second = has_windows(request) && !request->has_per;
     SP_AUTO(sp_error_destroy)
     struct sp_error *error =
         sp_open_diff_sides(&request->profile, request->sides, comparison->sides);
@@ -227,6 +253,10 @@ struct sp_error *sp_command_diff(int argc, char **argv, enum sp_exit_status *sta
         {"sort", required_argument, NULL, OPTION_SORT},
         {"before-run", required_argument, NULL, OPTION_BEFORE_RUN},
         {"after-run", required_argument, NULL, OPTION_AFTER_RUN},
+        {"before-from", required_argument, NULL, OPTION_BEFORE_FROM},
+        {"before-to", required_argument, NULL, OPTION_BEFORE_TO},
+        {"after-from", required_argument, NULL, OPTION_AFTER_FROM},
+        {"after-to", required_argument, NULL, OPTION_AFTER_TO},
         {"limit", required_argument, NULL, 'n'},
         {"format", required_argument, NULL, OPTION_FORMAT},
         {"output", required_argument, NULL, 'o'},

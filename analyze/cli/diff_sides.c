@@ -10,6 +10,15 @@ static struct sp_error *visit_nothing(const struct sp_profile *profile, enum sp_
     return NULL;
 }
 
+static bool window_meets_a_run(const struct sp_profile *profile)
+{
+    SP_FOR_EACH (run, &profile->runs) {
+        if (run->selected && run->window.from_ns < run->duration_ns && run->window.to_ns > 0)
+            return true;
+    }
+    return false;
+}
+
 static struct sp_error *select_side(struct sp_diff_side *side, struct sp_side *opened)
 {
     struct sp_error *error =
@@ -17,6 +26,7 @@ static struct sp_error *select_side(struct sp_diff_side *side, struct sp_side *o
     if (sp_selection_matched_nothing(error)) {
         side->nothing = error;
         side->filter.focus = (struct sp_filter_words){0};
+        side->filter.may_be_empty = sp_has_own_window(side);
         error = sp_select(opened->database, &side->filter, SP_SCOPE_ALL_RUNS, &side->selection);
     }
     SP_TRY(error);
@@ -24,6 +34,8 @@ static struct sp_error *select_side(struct sp_diff_side *side, struct sp_side *o
     opened->selection = side->selection;
     opened->filter = &side->filter;
     opened->profile = sp_selection_profile(side->selection);
+    if (side->nothing && side->filter.may_be_empty && !window_meets_a_run(opened->profile))
+        return SP_TAKE(side->nothing);
     if (side->nothing) {
         side->emptied = *opened->profile;
         side->emptied.for_each_sample = visit_nothing;
@@ -90,6 +102,10 @@ struct sp_error *sp_open_diff_sides(const struct sp_profile_options *options,
         side->filter = options->filter;
         if (side->runs.words.count)
             side->filter.runs = side->runs;
+        if (side->from.kind)
+            side->filter.from = side->from;
+        if (side->to.kind)
+            side->filter.to = side->to;
         opened[i] = (struct sp_side){.name = (const char *)side->name.data,
                                      .database = side->database ?: before->database};
         SP_TRY(select_side(side, &opened[i]));

@@ -7,6 +7,7 @@
 struct sp_diff_side {
     SP_VECTOR(const char *) paths;
     struct sp_filter_words runs; /* if any, they replace the filter's */
+    struct sp_moment from, to;   /* the same, if set */
 
     struct sp_buffer name;
     struct sp_database *database; /* NULL for AFTER if both sides are one file */
@@ -16,8 +17,14 @@ struct sp_diff_side {
     struct sp_profile emptied;
 };
 
-/* Set each side's `paths` and `runs`, and zero the rest. A side where --focus or --heap-view leaves
- * nothing costs 0. For any other filter that is an error, as it is for --focus on both sides. */
+static inline bool sp_has_own_window(const struct sp_diff_side *side)
+{
+    return side->from.kind || side->to.kind;
+}
+
+/* Set each side's first four fields, and zero the rest. A side where --focus, --heap-view or a
+ * window of its own leaves nothing costs 0. For any other filter that is an error, as it is if both
+ * sides are empty. */
 SP_MUST_CHECK struct sp_error *sp_open_diff_sides(const struct sp_profile_options *options,
                                                   struct sp_diff_side sides[SP_SIDES],
                                                   struct sp_side opened[SP_SIDES]);

@@ -6,16 +6,19 @@
 #include "analyze/cli/report_options.h"
 #include "formats/base/staged_file.h"
 #include "formats/export/exporter.h"
+#include "formats/export/json/json.h"
 
 enum {
     OPTION_FORMAT = 0x100,
     OPTION_COMMAND_LINES,
     OPTION_FORCE,
+    OPTION_VIEWS,
 };
 
 struct export_request {
     const char *input, *output;
     const struct sp_exporter *exporter;
+    uint64_t views; /* of the JSON; 0 for all */
     bool command_lines, force, help;
 };
 
@@ -32,6 +35,7 @@ static void print_help(void)
         printf("      %-11s %-18s %s\n", exporter->name, exporter->file_names[0],
                exporter->summary);
     fputs("  --command-lines      include programs' arguments, as json and jsonl always do\n"
+          "  --views VIEW[,VIEW]  only these arrays of the json, such as function_totals\n"
           "  --force              replace a FILE that is not an earlier export of this format\n"
           "  -h, --help           show this\n\n" SP_PROFILE_OPTIONS_HELP,
           stdout);
@@ -53,6 +57,7 @@ static struct sp_error *parse(int argc, char **argv, struct sp_profile_options *
         {"format", required_argument, NULL, OPTION_FORMAT},
         {"output", required_argument, NULL, 'o'},
         {"command-lines", no_argument, NULL, OPTION_COMMAND_LINES},
+        {"views", required_argument, NULL, OPTION_VIEWS},
         {"force", no_argument, NULL, OPTION_FORCE},
         {"help", no_argument, NULL, 'h'},
         SP_PROFILE_LONG_OPTIONS,
@@ -64,6 +69,8 @@ static struct sp_error *parse(int argc, char **argv, struct sp_profile_options *
             request->command_lines = true;
         if (option == OPTION_FORCE)
             request->force = true;
+        if (option == OPTION_VIEWS)
+            SP_TRY(sp_choose_json_views(optarg, &request->views));
         if (option == 'o')
             request->output = optarg;
         if (option == OPTION_FORMAT) {
@@ -96,14 +103,17 @@ static mode_t mode_of_output(const struct export_request *request)
 }
 
 static struct sp_error *write_export(struct sp_selection *selection,
-                                     const struct sp_exporter *exporter, bool command_lines, int fd,
-                                     const char *name)
+                                     const struct export_request *request, int fd, const char *name)
 {
     SP_TRY(sp_selection_load_stacks(selection));
     SP_TRY(sp_selection_load_regions(selection));
     struct sp_output output = {.fd = fd, .name = name};
-    struct sp_error *error =
-        sp_export(exporter, sp_selection_profile(selection), command_lines, &output);
+    const struct sp_profile *profile = sp_selection_profile(selection);
+    struct sp_error *error;
+    if (request->views)
+        error = sp_export_json_views(profile, request->views, &output);
+    else
+        error = sp_export(request->exporter, profile, request->command_lines, &output);
     if (!error)
         error = sp_output_flush(&output);
     sp_buffer_free(&output.buffer);
@@ -125,6 +135,11 @@ struct sp_error *sp_command_export(int argc, char **argv, enum sp_exit_status *s
     request.input = argv[optind];
     if (!request.exporter)
         request.exporter = sp_exporter_for_file(request.output);
+    const struct sp_exporter *json = sp_exporter_named("json");
+    if (request.views && !request.exporter)
+        request.exporter = json;
+    if (request.views && request.exporter != json)
+        return sp_error_usage("--views is for the format json, not %s", request.exporter->name);
     if (!request.exporter)
         return unknown_format("cannot tell the format from the output's name", request.output);
     SP_TRY(check_output(&request));
@@ -134,16 +149,18 @@ struct sp_error *sp_command_export(int argc, char **argv, enum sp_exit_status *s
     SP_AUTO_OPEN_PROFILE struct sp_open_profile opened = {0};
     SP_TRY(sp_cli_open_profile(&options, request.input, request.exporter->scope, &opened));
     const char *name = strcmp(request.output, "-") == 0 ? "standard output" : request.output;
-    SP_TRY(write_export(opened.selection, request.exporter, request.command_lines, file->fd, name));
+    SP_TRY(write_export(opened.selection, &request, file->fd, name));
     SP_TRY(sp_staged_file_publish(file, false));
     sp_notice_if_exposed(request.output, mode);
     return NULL;
 }
 
-struct sp_error *sp_cli_write_json(struct sp_database *database, int fd, const char *output_name)
+struct sp_error *sp_cli_write_json(struct sp_database *database, uint64_t views, int fd,
+                                   const char *output_name)
 {
     const struct sp_filter everything = {0};
     SP_AUTO(sp_selection_destroy) struct sp_selection *selection = NULL;
     SP_TRY(sp_select(database, &everything, SP_SCOPE_EVERYTHING, &selection));
-    return write_export(selection, sp_exporter_named("json"), true, fd, output_name);
+    const struct export_request request = {.exporter = sp_exporter_named("json"), .views = views};
+    return write_export(selection, &request, fd, output_name);
 }

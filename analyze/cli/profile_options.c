@@ -13,16 +13,6 @@ static struct sp_error *add_numbers(struct sp_filter_numbers *list, const char *
     return NULL;
 }
 
-static struct sp_error *set_time(bool *is_set, int64_t *time_ns, const char *option,
-                                 const char *text)
-{
-    uint64_t ns;
-    SP_TRY(sp_parse_seconds(option, text, &ns));
-    *is_set = true;
-    *time_ns = (int64_t)SP_MIN(ns, INT64_MAX - 1);
-    return NULL;
-}
-
 static struct sp_error *set_heap_view(struct sp_filter *filter, const char *text)
 {
     for (int view = SP_HEAP_VIEW_ALLOCATED; view <= SP_HEAP_VIEW_LEAKED; view++) {
@@ -54,7 +44,8 @@ struct sp_error *sp_profile_option(struct sp_profile_options *options, int optio
         return sp_vector_push(&filter->runs.words, value);
     case SP_OPTION_EVENT:
         if (filter->event && strcmp(filter->event, value) != 0)
-            return sp_error_usage("--event takes one event, as events are never added together");
+            return sp_error_usage(
+                "--event takes one event; wall is cpu, off-cpu and runnable together");
         filter->event = value;
         return NULL;
     case SP_OPTION_PID:
@@ -66,9 +57,9 @@ struct sp_error *sp_profile_option(struct sp_profile_options *options, int optio
     case SP_OPTION_THREAD:
         return sp_vector_push(&filter->threads.words, value);
     case SP_OPTION_FROM:
-        return set_time(&filter->has_from, &filter->from_ns, "--from", value);
+        return sp_parse_moment("--from", value, &filter->from);
     case SP_OPTION_TO:
-        return set_time(&filter->has_to, &filter->to_ns, "--to", value);
+        return sp_parse_moment("--to", value, &filter->to);
     case SP_OPTION_REGION:
         return sp_vector_push(&filter->regions.words, value);
     case SP_OPTION_HEAP_VIEW:

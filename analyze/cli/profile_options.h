@@ -51,13 +51,14 @@ enum {
 #define SP_PROFILE_OPTIONS_HELP                                                                    \
     "Filters, applied before any total (a NAME may hold the wildcards * ? and [...]):\n"           \
     "  --run RUN            ID[,ID], a label's KEY=VALUE, last or all\n"                           \
-    "  --event EVENT        cpu, off-cpu, runnable, heap, or perf's name\n"                        \
+    "  --event EVENT        cpu, off-cpu, runnable, wall (those three), heap, or perf's name\n"    \
     "  --pid PID[,PID]      only these processes\n"                                                \
     "  --tid TID[,TID]      only these threads\n"                                                  \
     "  --process NAME       only processes of this name or command line\n"                         \
     "  --thread NAME        only threads of this name\n"                                           \
-    "  --from SECONDS       only from this long after the run's start\n"                           \
-    "  --to SECONDS         only before this long after the run's start\n"                         \
+    "  --from TIME          only from this time: seconds from the start (2.5) or from the\n"       \
+    "                       end (-10), a time of day (14:03:07), or a date and time\n"             \
+    "  --to TIME            only before this time\n"                                               \
     "  --region NAME        only inside this marked region, or one nested in it\n"                 \
     "  --heap-view VIEW     allocated, peak (live at the peak) or leaked (never freed)\n"          \
     "  --focus REGEX        only stacks that hold a matching function\n"                           \
@@ -110,6 +111,6 @@ SP_MUST_CHECK struct sp_error *sp_cli_open_profile(const struct sp_profile_optio
 void sp_cli_close_profile(struct sp_open_profile *opened);
 #define SP_AUTO_OPEN_PROFILE __attribute__((cleanup(sp_cli_close_profile)))
 
-/* Writes all of the database to `fd`, as JSON. */
-SP_MUST_CHECK struct sp_error *sp_cli_write_json(struct sp_database *database, int fd,
-                                                 const char *output_name);
+/* Writes the database to `fd`, as JSON. `views` is as for sp_export_json_views. */
+SP_MUST_CHECK struct sp_error *sp_cli_write_json(struct sp_database *database, uint64_t views,
+                                                 int fd, const char *output_name);

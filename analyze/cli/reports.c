@@ -6,7 +6,6 @@
 #include "analyze/report/report.h"
 
 enum {
-    MOST_WARNINGS = 3,
     DEFAULT_CONTEXT_LINES = 3
 };
 
@@ -117,7 +116,7 @@ static struct sp_error *print_report(const struct command *command, struct repor
                                                &request->printer, sp_cli_notice}));
     if (command->shows_everything)
         return NULL;
-    return sp_cli_print_warnings(opened.profile, "", MOST_WARNINGS);
+    return sp_cli_mention_warnings(opened.profile, NULL);
 }
 
 static struct sp_error *run(const struct command *command, int argc, char **argv)

@@ -1,4 +1,4 @@
-/* What the main command ends with, and the warnings that every report repeats. */
+/* What the main command ends with, and the warnings that every report mentions. */
 #pragma once
 
 #include "analyze/query/database.h"
@@ -10,7 +10,7 @@ SP_MUST_CHECK struct sp_error *sp_cli_print_summary(struct sp_database *database
                                                     const int64_t *run_ids, size_t run_count,
                                                     bool warnings_only);
 
-/* Prints the first `most` distinct warnings of the selected runs on stderr, each after `prefix`,
- * and says how many more there are. */
-SP_MUST_CHECK struct sp_error *sp_cli_print_warnings(const struct sp_profile *profile,
-                                                     const char *prefix, size_t most);
+/* What a report ends with: one line on stderr that names the warnings of the selected runs, if they
+ * have any. `other` is the second profile of a comparison, or NULL. */
+SP_MUST_CHECK struct sp_error *sp_cli_mention_warnings(const struct sp_profile *profile,
+                                                       const struct sp_profile *other);

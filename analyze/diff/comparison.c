@@ -13,6 +13,8 @@ enum {
 /* With one run a side. Starting a program varies, which matters for short runs. */
 #define ERROR_OF_ONE_COUNT_NS 10e6
 
+#define SAME_LENGTH_TOLERANCE 0.001
+
 /* The samples of one stack in one run. */
 struct tally {
     uint32_t event_id, stack_id;
@@ -146,14 +148,12 @@ static struct sp_error *add_run(struct comparison_work *work, int side,
     struct sp_comparison *comparison = work->comparison;
     const struct sp_profile *profile = comparison->sides[side].profile;
     int64_t ns;
-    SP_TRY(sp_recorded_time(comparison->sides[side].database, run->id, comparison->options.filter,
-                            &ns));
+    SP_TRY(sp_recorded_time(comparison->sides[side].database, run->id, run->window, &ns));
     double seconds = (double)ns / 1e9;
     if (comparison->options.per_second && seconds <= 0)
         return sp_error_new("run %u of %s recorded no time%s, so it has no cost per second",
                             run->id, comparison->sides[side].name,
                             profile->narrowed ? " within the filters" : "");
-    comparison->seconds[side] += fmax(seconds, 0);
     double scale = comparison->options.per_second ? 1 / seconds : 1;
     if (comparison->is_counted) {
         /* Half of the error, as a 95% interval, falls to each side. */
@@ -263,7 +263,7 @@ bool sp_run_is_counted(const struct sp_profile *profile, const struct sp_profile
 
 static bool count_is_what_is_compared(const struct sp_comparison *comparison)
 {
-    if (sp_filter_drops_samples(comparison->options.filter))
+    if (sp_comparison_drops_samples(comparison))
         return false;
     for (int side = 0; side < SP_SIDES; side++) {
         const struct sp_profile *profile = comparison->sides[side].profile;
@@ -286,20 +286,39 @@ static bool counts_work(const struct sp_profile_event *event)
     return false;
 }
 
+static struct sp_error *measure_side(struct sp_comparison *comparison, int side)
+{
+    const struct sp_side *opened = &comparison->sides[side];
+    SP_FOR_EACH (run, &opened->profile->runs) {
+        if (!run->selected)
+            continue;
+        int64_t ns;
+        SP_TRY(sp_recorded_time(opened->database, run->id, run->window, &ns));
+        comparison->seconds[side] += fmax((double)ns / 1e9, 0);
+        comparison->runs[side]++;
+    }
+    if (!comparison->runs[side])
+        return sp_error_new("%s holds no run", opened->name);
+    return NULL;
+}
+
+static bool sides_differ_in_length(const struct sp_comparison *comparison)
+{
+    double before = comparison->seconds[SP_BEFORE] / (double)comparison->runs[SP_BEFORE];
+    double after = comparison->seconds[SP_AFTER] / (double)comparison->runs[SP_AFTER];
+    return fabs(after - before) > SAME_LENGTH_TOLERANCE * before;
+}
+
 struct sp_error *sp_compare(struct sp_comparison *comparison)
 {
     __attribute__((cleanup(free_work))) struct comparison_work work = {.comparison = comparison};
     const struct sp_profile *profiles[] = {comparison->sides[SP_BEFORE].profile,
                                            comparison->sides[SP_AFTER].profile};
     SP_TRY(choose_event(comparison));
-    for (int side = 0; side < SP_SIDES; side++) {
-        SP_FOR_EACH (run, &profiles[side]->runs) {
-            if (run->selected)
-                comparison->runs[side]++;
-        }
-        if (!comparison->runs[side])
-            return sp_error_new("%s holds no run", comparison->sides[side].name);
-    }
+    for (int side = 0; side < SP_SIDES; side++)
+        SP_TRY(measure_side(comparison, side));
+    if (comparison->options.may_go_per_second && sides_differ_in_length(comparison))
+        comparison->options.per_second = true;
     for (int side = 0; side < SP_SIDES; side++)
         SP_TRY(tally_side(&work, side));
     comparison->is_counted = count_is_what_is_compared(comparison);

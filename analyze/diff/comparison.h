@@ -12,12 +12,14 @@ struct sp_side {
     const struct sp_profile *profile; /* with its stacks loaded, and one event name selected */
     const struct sp_database *database;
     const struct sp_selection *selection;
-    const struct sp_filter *filter; /* the comparison's, with this side's runs */
+    const struct sp_filter *filter; /* the comparison's, with this side's runs and window */
 };
 
 struct sp_comparison_options {
     const struct sp_filter *filter;
     bool per_second;
+    bool has_windows;       /* a side has its own --from or --to */
+    bool may_go_per_second; /* set `per_second` if the sides differ in length */
     bool by_total; /* compare functions with what they call, and not their own code alone */
     bool gated;
     double limit_percent;
@@ -51,6 +53,11 @@ struct sp_comparison {
 static inline bool sp_has_one_run_a_side(const struct sp_comparison *comparison)
 {
     return comparison->runs[SP_BEFORE] == 1 && comparison->runs[SP_AFTER] == 1;
+}
+
+static inline bool sp_comparison_drops_samples(const struct sp_comparison *comparison)
+{
+    return comparison->options.has_windows || sp_filter_drops_samples(comparison->options.filter);
 }
 
 /* What turns a sum over the side's runs into a cost per run, or per second. */

@@ -45,17 +45,31 @@ static void append_headline(struct sp_buffer *text, const struct sp_comparison *
                          growth(whole->ratio_high).text);
 }
 
+static void append_options(struct sp_buffer *text, const char *before,
+                           void (*describe_filter)(const struct sp_filter *, struct sp_buffer *),
+                           const struct sp_filter *filter, const char *after)
+{
+    SP_AUTO_BUFFER struct sp_buffer options = {0};
+    describe_filter(filter, &options);
+    if (!sp_buffer_string(&options))
+        text->failed = true;
+    else if (options.size)
+        sp_buffer_printf(text, "%s%s%s", before, options.data, after);
+}
+
 static void append_basis(struct sp_buffer *text, const struct sp_comparison *comparison)
 {
     for (int side = 0; side < SP_SIDES; side++) {
         double runs = (double)comparison->runs[side], samples = (double)comparison->samples[side];
-        sp_buffer_printf(text, "%s: %s, %s%.0f run%s, %s sample%s. ",
-                         side == SP_BEFORE ? "Before" : "After", comparison->sides[side].name,
-                         runs > 1 ? "mean of " : "", runs, sp_plural(runs),
-                         sp_quantity(SP_MEASURE_COUNT, samples).text, sp_plural(samples));
+        sp_buffer_printf(text, "%s: %s", side == SP_BEFORE ? "Before" : "After",
+                         comparison->sides[side].name);
+        if (comparison->options.has_windows)
+            append_options(text, " ", sp_describe_window, comparison->sides[side].filter, "");
+        sp_buffer_printf(text, ", %s%.0f run%s, %s sample%s. ", runs > 1 ? "mean of " : "", runs,
+                         sp_plural(runs), sp_quantity(SP_MEASURE_COUNT, samples).text,
+                         sp_plural(samples));
     }
-    if (comparison->sides[SP_AFTER].profile->narrowed)
-        sp_buffer_printf(text, "Filters: %s. ", comparison->sides[SP_AFTER].profile->filters);
+    append_options(text, "Filters: ", sp_filter_describe, comparison->options.filter, ". ");
     /* No space ends the last sentence. */
     if (text->size > 0)
         text->size--;
@@ -73,6 +87,11 @@ static void append_noise(struct sp_buffer *text, const struct sp_comparison *com
         sp_buffer_text(text, "The whole is the kernel's count of CPU time. ");
     else
         sp_buffer_text(text, "The whole is the sum of the samples. ");
+    if (sp_has_one_run_a_side(comparison) && comparison->options.has_windows) {
+        sp_buffer_text(text, "The intervals cover sampling noise only, and not how much any two "
+                             "windows differ.");
+        return;
+    }
     if (sp_has_one_run_a_side(comparison)) {
         sp_buffer_printf(text,
                          "With one run a side, %s intervals cover sampling noise only. Runs also "

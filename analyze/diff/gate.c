@@ -32,7 +32,6 @@ static void check_run(struct sp_comparison *comparison, const struct sp_side *si
                       const struct sp_profile_run *run)
 {
     double lost = percent_lost(side->profile, run);
-    const struct sp_filter *filter = comparison->options.filter;
     struct sp_buffer *reason = &comparison->undecided_reason;
     if (lost > MOST_LOST_PERCENT)
         sp_buffer_printf(reason, "run %u of %s lost %.1f%% of its samples", run->id, side->name,
@@ -41,32 +40,45 @@ static void check_run(struct sp_comparison *comparison, const struct sp_side *si
         sp_buffer_printf(reason, "run %u of %s is cut short or damaged", run->id, side->name);
     else if (!samples_to_compare(side->profile, run->id))
         sp_buffer_printf(reason, "run %u of %s has no samples to compare", run->id, side->name);
-    else if (filter->has_from && filter->from_ns >= run->duration_ns)
+    else if (run->window.from_ns >= run->duration_ns)
         sp_buffer_printf(reason, "run %u of %s ends before --from", run->id, side->name);
 }
 
 /* Two files of one rotated recording share its ID, and are not the same. */
-static bool holds_run(const struct sp_profile *profile, const struct sp_profile_run *wanted)
+static const struct sp_profile_run *find_run(const struct sp_profile *profile,
+                                             const struct sp_profile_run *wanted)
 {
     SP_FOR_EACH (run, &profile->runs)
         if (run->selected && run->samples == wanted->samples &&
             run->duration_ns == wanted->duration_ns && run->recording_id && wanted->recording_id &&
             strcmp(run->recording_id, wanted->recording_id) == 0)
-            return true;
-    return false;
+            return run;
+    return NULL;
 }
 
-/* A run on both sides waters a change down. Wholly the same sides have none to hide. */
+/* A run on both sides waters a change down, unless they take different parts of it. Wholly the
+ * same sides have none to hide. */
 static void check_overlap(struct sp_comparison *comparison)
 {
     size_t shared = 0;
+    bool windows_differ = false;
     SP_FOR_EACH (run, &comparison->sides[SP_BEFORE].profile->runs) {
-        if (run->selected && holds_run(comparison->sides[SP_AFTER].profile, run))
-            shared++;
+        const struct sp_profile_run *twin = find_run(comparison->sides[SP_AFTER].profile, run);
+        if (!run->selected || !twin)
+            continue;
+        struct sp_window before = run->window, after = twin->window;
+        if (SP_MAX(before.from_ns, after.from_ns) >= SP_MIN(before.to_ns, after.to_ns))
+            continue;
+        shared++;
+        if (before.from_ns != after.from_ns || before.to_ns != after.to_ns)
+            windows_differ = true;
     }
-    comparison->same_runs =
-        shared == comparison->runs[SP_BEFORE] && shared == comparison->runs[SP_AFTER];
-    if (shared && !comparison->same_runs)
+    comparison->same_runs = !windows_differ && shared == comparison->runs[SP_BEFORE] &&
+                            shared == comparison->runs[SP_AFTER];
+    if (windows_differ)
+        sp_buffer_text(&comparison->undecided_reason,
+                       "the two windows overlap; part them with --before-to and --after-from");
+    else if (shared && !comparison->same_runs)
         sp_buffer_printf(&comparison->undecided_reason,
                          "the sides share %zu run%s; part them with --before-run and --after-run",
                          shared, sp_plural((double)shared));
@@ -118,7 +130,7 @@ struct sp_error *sp_decide_gate(struct sp_comparison *comparison)
         check_endings(comparison);
     if (!comparison->is_counted)
         check_samples(comparison);
-    if (!reason->size && sp_filter_drops_samples(comparison->options.filter))
+    if (!reason->size && sp_comparison_drops_samples(comparison))
         SP_TRY(sp_check_filters(comparison));
     SP_TRY_ALLOC(sp_buffer_string(&comparison->undecided_reason));
     if (reason->size)

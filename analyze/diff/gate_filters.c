@@ -212,10 +212,8 @@ static struct sp_error *sum_unsampled_rows(const struct sp_comparison *compariso
 {
     const struct sp_side *opened = &comparison->sides[side];
     struct sp_filter filter = widest_filter(comparison, side);
-    filter.has_from = opened->filter->has_from;
-    filter.from_ns = opened->filter->from_ns;
-    filter.has_to = opened->filter->has_to;
-    filter.to_ns = opened->filter->to_ns;
+    filter.from = opened->filter->from;
+    filter.to = opened->filter->to;
     SP_AUTO(sp_selection_destroy) struct sp_selection *in_time = NULL;
     SP_TRY(select_again(opened, &filter, &in_time));
     *weight = 0;

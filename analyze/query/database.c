@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "analyze/query/regexp.h"
 #include "analyze/store/migrate.h"
 #include "analyze/store/sqlite_file.h"
 #include "formats/base/file.h"
@@ -236,6 +237,8 @@ static struct sp_error *make_ready(const struct sp_database *database)
     if (result == SQLITE_NOMEM)
         return sp_error_no_memory();
     if (result != SQLITE_OK)
+        return sp_database_error(database);
+    if (sp_add_regexp_functions(database->connection) != SQLITE_OK)
         return sp_database_error(database);
     return hide_views(database);
 }

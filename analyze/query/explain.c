@@ -110,6 +110,8 @@ struct sp_error *sp_no_such_event(const struct sp_loader *loader, const char *na
     sp_buffer_printf(&text, "the event %s was not recorded", name);
     if (strcmp(name, "heap") == 0 || strcmp(name, "off-cpu") == 0)
         sp_buffer_printf(&text, " (it needs sp-rec --%s)", name);
+    if (strcmp(name, "wall") == 0)
+        sp_buffer_text(&text, " (it needs sp-rec --off-cpu)");
     sp_buffer_text(&text, "; the events are: ");
     append_listing(&text, &events);
     return matched_nothing(loader, &text);
@@ -242,6 +244,16 @@ static bool any_region_is_selected(const struct sp_profile *profile)
     return false;
 }
 
+/* A time of day that misses is often of another zone, which the offset shows. */
+static void describe_clock_times(const struct rejected_samples *rejected, struct sp_buffer *text)
+{
+    if (!sp_is_clock_time(&rejected->filter->from) && !sp_is_clock_time(&rejected->filter->to))
+        return;
+    const struct sp_profile_run *run = rejected->profile->run;
+    sp_buffer_printf(text, " (%s to %s)", sp_local_time_at(run, rejected->first_ns, 3).rfc_3339,
+                     sp_local_time_at(run, rejected->last_ns, 3).rfc_3339);
+}
+
 static void describe_rejected(struct rejected_samples *rejected, struct sp_buffer *text)
 {
     static const char *const tests[] = {
@@ -265,6 +277,7 @@ static void describe_rejected(struct rejected_samples *rejected, struct sp_buffe
         sp_buffer_printf(text, ", from %.3f s to %.3f s",
                          (double)rejected->first_ns / SP_NS_PER_SECOND,
                          (double)rejected->last_ns / SP_NS_PER_SECOND);
+        describe_clock_times(rejected, text);
     }
 }
 

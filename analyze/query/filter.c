@@ -76,9 +76,24 @@ static void describe_numbers(struct sp_buffer *text, const char *option,
     }
 }
 
-static void describe_time(struct sp_buffer *text, const char *option, int64_t ns)
+static void describe_moment(struct sp_buffer *text, const char *option,
+                            const struct sp_moment *moment)
 {
-    sp_buffer_printf(text, "%s%s %.15g", separator(text), option, (double)ns / SP_NS_PER_SECOND);
+    if (moment->kind == SP_MOMENT_UNSET)
+        return;
+    sp_buffer_printf(text, "%s%s ", separator(text), option);
+    if (moment->kind == SP_MOMENT_AFTER_START)
+        sp_buffer_printf(text, "%.15g", (double)moment->ns / SP_NS_PER_SECOND);
+    else if (strchr(moment->text, ' '))
+        sp_buffer_printf(text, "'%s'", moment->text);
+    else
+        sp_buffer_text(text, moment->text);
+}
+
+void sp_describe_window(const struct sp_filter *filter, struct sp_buffer *text)
+{
+    describe_moment(text, "--from", &filter->from);
+    describe_moment(text, "--to", &filter->to);
 }
 
 static void describe_frames(struct sp_buffer *text, const struct sp_frame_filter *frames)
@@ -103,10 +118,7 @@ void sp_filter_describe(const struct sp_filter *filter, struct sp_buffer *text)
     describe_numbers(text, "--tid", &filter->tids);
     sp_describe_words(text, "--process", &filter->processes);
     sp_describe_words(text, "--thread", &filter->threads);
-    if (filter->has_from)
-        describe_time(text, "--from", filter->from_ns);
-    if (filter->has_to)
-        describe_time(text, "--to", filter->to_ns);
+    sp_describe_window(filter, text);
     sp_describe_words(text, "--region", &filter->regions);
     if (filter->heap_view > SP_HEAP_VIEW_ALLOCATED)
         sp_buffer_printf(text, "%s--heap-view %s", separator(text),
@@ -125,7 +137,7 @@ bool sp_filter_chooses_threads(const struct sp_filter *filter)
 
 bool sp_filter_drops_samples(const struct sp_filter *filter)
 {
-    return sp_filter_chooses_threads(filter) || filter->has_from || filter->has_to ||
+    return sp_filter_chooses_threads(filter) || filter->from.kind || filter->to.kind ||
            filter->regions.words.count || filter->heap_view > SP_HEAP_VIEW_ALLOCATED ||
            filter->focus.words.count || filter->ignored.words.count ||
            filter->conditions.words.count;

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "analyze/query/moment.h"
 #include "formats/base/buffer.h"
 #include "formats/base/vector.h"
 
@@ -43,11 +44,11 @@ struct sp_filter {
     struct sp_filter_words processes, threads, regions; /* names or globs */
     struct sp_filter_words focus, ignored;              /* extended regular expressions */
     struct sp_filter_words conditions;                  /* SQL over `samples`; all must hold */
-    bool has_from, has_to;
-    int64_t from_ns, to_ns;
+    struct sp_moment from, to;
     enum sp_heap_view heap_view;
     struct sp_frame_filter frames;
     bool regions_suffice; /* a region that passes is a match, though no sample may be */
+    bool may_be_empty;    /* it is no error if no sample passes */
 };
 
 bool sp_filter_chooses_threads(const struct sp_filter *filter);
@@ -60,9 +61,11 @@ bool sp_is_same_name(const char *typed, const char *name);
 /* Whether `name` equals one of the patterns, or matches it as a glob. NULL matches none. */
 bool sp_filter_words_match(const struct sp_filter_words *patterns, const char *name);
 
-/* Append options as they would be typed: one list's, or all but --run and --event. */
+/* Append options as they would be typed: one list's, --from and --to, or all but --run and --event.
+ */
 void sp_describe_words(struct sp_buffer *text, const char *option,
                        const struct sp_filter_words *words);
+void sp_describe_window(const struct sp_filter *filter, struct sp_buffer *text);
 void sp_filter_describe(const struct sp_filter *filter, struct sp_buffer *text);
 
 void sp_filter_free(struct sp_filter *filter);

@@ -7,7 +7,7 @@ struct heap_change {
 
 struct heap_history {
     const struct sp_profile *profile;
-    const struct sp_peak_search *search;
+    const bool *processes;
     SP_VECTOR(struct heap_change) changes;
 };
 
@@ -22,14 +22,14 @@ static struct sp_error *note_changes(void *context, const struct sp_profile_samp
 {
     struct heap_history *history = context;
     const struct sp_profile *profile = history->profile;
-    const struct sp_peak_search *search = history->search;
-    if (!search->processes[profile->threads.items[sample->thread_id].process_id])
-        return NULL;
-    int64_t start_ns = SP_MAX(sample->time_ns, search->from_ns);
-    int64_t end_ns = sp_released_ns(profile, sample);
-    if (start_ns >= SP_MIN(end_ns, search->to_ns))
+    if (!history->processes[profile->threads.items[sample->thread_id].process_id])
         return NULL;
     uint32_t run_id = profile->events.items[sample->event_id].run_id;
+    struct sp_window window = profile->runs.items[run_id].window;
+    int64_t start_ns = SP_MAX(sample->time_ns, window.from_ns);
+    int64_t end_ns = sp_released_ns(profile, sample);
+    if (start_ns >= SP_MIN(end_ns, window.to_ns))
+        return NULL;
     struct heap_change made = {run_id, start_ns, sample->weight};
     struct heap_change released = {run_id, end_ns, -sample->weight};
     SP_TRY(sp_vector_push(&history->changes, made));
@@ -63,10 +63,10 @@ static void find_peaks(const struct heap_history *history, int64_t *peaks_ns)
     }
 }
 
-struct sp_error *sp_find_heap_peaks(const struct sp_loader *loader,
-                                    const struct sp_peak_search *search, int64_t *peaks_ns)
+struct sp_error *sp_find_heap_peaks(const struct sp_loader *loader, const bool *processes,
+                                    int64_t *peaks_ns)
 {
-    struct heap_history history = {.profile = sp_loader_profile(loader), .search = search};
+    struct heap_history history = {.profile = sp_loader_profile(loader), .processes = processes};
     for (size_t run_id = 0; run_id < history.profile->runs.count; run_id++)
         peaks_ns[run_id] = INT64_MIN;
     struct sp_error *error = sp_read_samples(loader, SP_ORDER_STORED, note_changes, &history);

@@ -4,16 +4,10 @@
 
 #include "analyze/query/load.h"
 
-struct sp_peak_search {
-    const bool *processes; /* by id: whose allocations count */
-    int64_t from_ns, to_ns;
-};
-
-/* Fills `peaks_ns`, by run id, with the first moment at which the most bytes were live. A run
- * without allocations gets INT64_MIN. */
+/* Fills `peaks_ns`, by run id, with the first moment in the run's window at which the most bytes
+ * were live. `processes` says by id whose allocations count. A run without any gets INT64_MIN. */
 SP_MUST_CHECK struct sp_error *sp_find_heap_peaks(const struct sp_loader *loader,
-                                                  const struct sp_peak_search *search,
-                                                  int64_t *peaks_ns);
+                                                  const bool *processes, int64_t *peaks_ns);
 
 /* When an allocation was freed. What is never freed goes when its process does. */
 int64_t sp_released_ns(const struct sp_profile *profile, const struct sp_profile_sample *sample);

@@ -143,13 +143,13 @@ struct sp_error *sp_parse_moment(const char *option, const char *text, struct sp
 
 /* Looks for the reading of a clock's time that is nearest to a span, all in nanoseconds since 1970.
  */
-struct search {
+struct reading_search {
     const struct sp_moment *moment;
     int64_t first_ns, last_ns;
     int64_t best_ns, best_distance;
 };
 
-static void consider(struct search *search, time_t seconds)
+static void consider(struct reading_search *search, time_t seconds)
 {
     int64_t ns = seconds * (int64_t)SP_NS_PER_SECOND + search->moment->ns;
     int64_t distance = SP_MAX(SP_MAX(search->first_ns - ns, ns - search->last_ns), 0);
@@ -161,7 +161,7 @@ static void consider(struct search *search, time_t seconds)
 }
 
 /* When summer time ends, an hour comes twice. When it begins, an hour never comes. */
-static void consider_day(struct search *search, struct tm clock)
+static void consider_day(struct reading_search *search, struct tm clock)
 {
     const struct sp_moment *moment = search->moment;
     if (moment->has_offset) {
@@ -186,7 +186,7 @@ static void consider_day(struct search *search, struct tm clock)
 
 static int64_t nearest_reading(const struct sp_moment *moment, int64_t first_ns, int64_t last_ns)
 {
-    struct search search = {moment, first_ns, last_ns, .best_distance = INT64_MAX};
+    struct reading_search search = {moment, first_ns, last_ns, .best_distance = INT64_MAX};
     time_t first_seconds = first_ns / (int64_t)SP_NS_PER_SECOND;
     struct tm first;
     gmtime_r(&first_seconds, &first);

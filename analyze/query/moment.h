@@ -25,6 +25,11 @@ struct sp_moment {
     int offset_seconds;
 };
 
+static inline bool sp_is_clock_time(const struct sp_moment *moment)
+{
+    return moment->kind >= SP_MOMENT_TIME_OF_DAY;
+}
+
 /* `text` must outlive the moment. A usage error names `option`. */
 SP_MUST_CHECK struct sp_error *sp_parse_moment(const char *option, const char *text,
                                                struct sp_moment *moment);

@@ -16,7 +16,6 @@ struct sp_predicate {
     struct sp_loader *loader;
     struct sp_profile *profile; /* the loader's */
     const struct sp_filter *filter;
-    int64_t from_ns, to_ns;
     bool has_stacks, has_regions;
 
     struct sp_hiding *hiding;
@@ -195,11 +194,11 @@ struct sp_error *sp_predicate_load_regions(struct sp_predicate *predicate)
     if (predicate->filter->regions.words.count)
         SP_TRY(match_regions(predicate));
     SP_FOR_EACH (region, &profile->regions) {
+        struct sp_window window = profile->runs.items[region->run_id].window;
         /* A region that takes no time is in the window if its start is. */
-        bool is_past_from =
-            region->end_ns > predicate->from_ns || region->start_ns >= predicate->from_ns;
+        bool is_past_from = region->end_ns > window.from_ns || region->start_ns >= window.from_ns;
         region->selected = profile->threads.items[region->thread_id].selected && is_past_from &&
-                           region->start_ns < predicate->to_ns &&
+                           region->start_ns < window.to_ns &&
                            is_within_regions(predicate, region->id);
     }
     predicate->has_regions = true;
@@ -209,9 +208,8 @@ struct sp_error *sp_predicate_load_regions(struct sp_predicate *predicate)
 static struct sp_error *find_heap_peaks(struct sp_predicate *predicate)
 {
     SP_TRY(sp_vector_resize(&predicate->run_peaks_ns, predicate->profile->runs.count));
-    const struct sp_peak_search search = {predicate->chosen_processes.items, predicate->from_ns,
-                                          predicate->to_ns};
-    return sp_find_heap_peaks(predicate->loader, &search, predicate->run_peaks_ns.items);
+    return sp_find_heap_peaks(predicate->loader, predicate->chosen_processes.items,
+                              predicate->run_peaks_ns.items);
 }
 
 static struct sp_error *prepare_sample_tests(struct sp_predicate *predicate)
@@ -235,8 +233,6 @@ struct sp_error *sp_predicate_compile(struct sp_loader *loader, const struct sp_
     new->loader = loader;
     new->profile = sp_loader_profile(loader);
     new->filter = filter;
-    new->from_ns = filter->has_from ? filter->from_ns : INT64_MIN;
-    new->to_ns = filter->has_to ? filter->to_ns : INT64_MAX;
 
     SP_TRY(match_threads(new));
     SP_TRY(sp_function_set_match(&new->focused, new->profile, "--focus", &filter->focus));
@@ -267,10 +263,13 @@ static bool cut_to_window(const struct sp_predicate *predicate, struct sp_profil
 {
     if (predicate->filter->heap_view == SP_HEAP_VIEW_PEAK)
         return true; /* the window bounds the search for the peak instead */
-    if (!predicate->profile->events.items[sample->event_id].is_wait || !sample->weight)
-        return sample->time_ns >= predicate->from_ns && sample->time_ns < predicate->to_ns;
-    int64_t end_ns = SP_MIN(sample->time_ns + sample->weight, predicate->to_ns);
-    sample->time_ns = SP_MAX(sample->time_ns, predicate->from_ns);
+    const struct sp_profile *profile = predicate->profile;
+    const struct sp_profile_event *event = &profile->events.items[sample->stored_event_id];
+    struct sp_window window = profile->runs.items[event->run_id].window;
+    if (!event->is_wait || !sample->weight)
+        return sample->time_ns >= window.from_ns && sample->time_ns < window.to_ns;
+    int64_t end_ns = SP_MIN(sample->time_ns + sample->weight, window.to_ns);
+    sample->time_ns = SP_MAX(sample->time_ns, window.from_ns);
     if (end_ns <= sample->time_ns)
         return false;
     sample->weight = end_ns - sample->time_ns;

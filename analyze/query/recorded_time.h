@@ -1,10 +1,13 @@
-/* For how long a run was being recorded. */
+/* When a run was being recorded. Pauses do not count, nor do rotated files that are absent. */
 #pragma once
 
 #include "analyze/query/database.h"
-#include "analyze/query/filter.h"
+#include "formats/profile/profile.h"
 
-/* Within the filter's --from and --to. Pauses do not count, nor do rotated files that are absent.
- */
+/* For how long, within the window. */
 SP_MUST_CHECK struct sp_error *sp_recorded_time(const struct sp_database *database, uint32_t run_id,
-                                                const struct sp_filter *filter, int64_t *ns);
+                                                struct sp_window window, int64_t *ns);
+
+/* When its first file begins. */
+SP_MUST_CHECK struct sp_error *sp_recorded_start(const struct sp_database *database,
+                                                 uint32_t run_id, int64_t *ns);

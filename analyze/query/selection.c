@@ -2,6 +2,7 @@
 
 #include "analyze/query/choice.h"
 #include "analyze/query/explain.h"
+#include "formats/base/clock.h"
 
 struct sp_selection {
     struct sp_profile profile;
@@ -43,6 +44,23 @@ struct sample_count {
     enum sp_stage furthest;
 };
 
+static void add_to_figures(struct sp_profile_figures *shown, const struct sp_profile_sample *sample,
+                           bool is_unnamed)
+{
+    shown->samples++;
+    shown->weight += sample->weight;
+    if (sample->unwind == SP_PROFILE_COMPLETE)
+        shown->complete_samples++;
+    if (sample->guessed)
+        shown->guessed_samples++;
+    if (is_unnamed)
+        shown->unnamed_samples++;
+    if (sample->unwind == SP_PROFILE_UNSAMPLED) {
+        shown->unsampled_rows++;
+        shown->unsampled_weight += sample->weight;
+    }
+}
+
 static struct sp_error *count_sample(void *context, const struct sp_profile_sample *stored)
 {
     struct sample_count *count = context;
@@ -54,19 +72,11 @@ static struct sp_error *count_sample(void *context, const struct sp_profile_samp
     if (stage != SP_STAGE_PASSED)
         return NULL;
 
-    struct sp_profile_figures *shown = &selection->profile.events.items[sample.event_id].shown;
-    shown->samples++;
-    shown->weight += sample.weight;
-    if (sample.unwind == SP_PROFILE_COMPLETE)
-        shown->complete_samples++;
-    if (sample.guessed)
-        shown->guessed_samples++;
-    if (sp_predicate_leaf_is_unnamed(selection->predicate, sample.stack_id))
-        shown->unnamed_samples++;
-    if (sample.unwind == SP_PROFILE_UNSAMPLED) {
-        shown->unsampled_rows++;
-        shown->unsampled_weight += sample.weight;
-    }
+    struct sp_profile_event *events = selection->profile.events.items;
+    bool is_unnamed = sp_predicate_leaf_is_unnamed(selection->predicate, sample.stack_id);
+    add_to_figures(&events[sample.event_id].shown, &sample, is_unnamed);
+    if (sample.stored_event_id != sample.event_id)
+        add_to_figures(&events[sample.stored_event_id].shown, &sample, is_unnamed);
     return NULL;
 }
 
@@ -77,7 +87,7 @@ static struct sp_error *count_samples(struct sp_selection *selection)
         event->shown = (struct sp_profile_figures){0};
     struct sample_count count = {.selection = selection};
     SP_TRY(sp_read_samples(selection->loader, SP_ORDER_STORED, count_sample, &count));
-    if (!count.any_sample || count.furthest == SP_STAGE_PASSED)
+    if (!count.any_sample || count.furthest == SP_STAGE_PASSED || selection->filter->may_be_empty)
         return NULL;
     return sp_explain_no_samples(selection->loader, selection->filter, selection->predicate,
                                  count.furthest, &selection->notice);
@@ -123,11 +133,30 @@ static struct sp_error *describe_filters(struct sp_selection *selection)
     return NULL;
 }
 
+static struct sp_error *place_windows(struct sp_profile *profile, const struct sp_filter *filter)
+{
+    bool is_all_empty = profile->run->selected;
+    SP_FOR_EACH (run, &profile->runs) {
+        if (!run->selected)
+            continue;
+        SP_TRY(sp_place_window(&filter->from, &filter->to, run, &run->window));
+        if (run->window.from_ns < run->window.to_ns)
+            is_all_empty = false;
+    }
+    if (!is_all_empty)
+        return NULL;
+    struct sp_window window = profile->run->window;
+    return sp_error_usage("--to must be later than --from; they are %.3f s and %.3f s into the run",
+                          (double)window.to_ns / SP_NS_PER_SECOND,
+                          (double)window.from_ns / SP_NS_PER_SECOND);
+}
+
 static struct sp_error *compile_filter(struct sp_selection *selection, enum sp_scope scope)
 {
     const struct sp_filter *filter = selection->filter;
     SP_TRY(describe_filters(selection));
     SP_TRY(sp_choose_runs_and_events(selection->loader, filter, scope, &selection->notice));
+    SP_TRY(place_windows(&selection->profile, filter));
     SP_TRY(sp_load_run_notes(selection->loader));
     SP_TRY(sp_predicate_compile(selection->loader, filter, &selection->predicate));
     /* Only the frames tell whether --mine finds anything. */
@@ -140,8 +169,6 @@ static struct sp_error *compile_filter(struct sp_selection *selection, enum sp_s
 struct sp_error *sp_select(const struct sp_database *database, const struct sp_filter *filter,
                            enum sp_scope scope, struct sp_selection **selection)
 {
-    if (filter->has_from && filter->has_to && filter->from_ns >= filter->to_ns)
-        return sp_error_usage("--to must be later than --from");
     SP_AUTO(sp_selection_destroy) struct sp_selection *new = calloc(1, sizeof *new);
     SP_TRY_ALLOC(new);
     new->filter = filter;

@@ -66,7 +66,8 @@ static struct sp_error *add_side(struct sp_cells *cells, const struct neighbours
     SP_FOR_EACH (call, &neighbours->calls.rows) {
         if ((callers ? call->function_id : call->caller_id) != match->function_id)
             continue;
-        if (!room) {
+        if (!room ||
+            sp_is_padding(report->printer, report->options->limit, call->total, match->total)) {
             ++*left_out;
             continue;
         }

@@ -21,6 +21,7 @@ struct sp_error *sp_grid_add(struct sp_grid *grid, struct sp_grid_cell cell)
     SP_TRY_ALLOC(cell.lead);
     size_t width = sp_text_width(cell.lead) + sp_text_width(cell.text);
     column->widest = SP_MAX(column->widest, width);
+    column->widest_lead = SP_MAX(column->widest_lead, sp_text_width(cell.lead));
     return sp_vector_push(&grid->cells, cell);
 }
 
@@ -30,6 +31,7 @@ static size_t apply_cap(struct sp_grid *grid, size_t cap)
     size_t total = 0;
     SP_FOR_EACH (column, &grid->columns) {
         size_t most = column->principal ? cap * PRINCIPAL_SHARE : SP_MAX(cap, LEAST_CELL);
+        most += column->widest_lead;
         size_t width = column->shorten ? SP_MIN(column->widest, most) : column->widest;
         column->width = SP_MAX(width, sp_text_width(column->heading));
         if (!column->hidden)
@@ -77,16 +79,13 @@ static void shorten_cell(struct sp_buffer *lead, struct sp_buffer *text,
                          const struct sp_grid_column *column, const struct sp_grid_cell *cell,
                          const struct sp_printer *printer)
 {
+    sp_buffer_text(lead, cell->lead);
     if (!printer->width || !column->shorten) {
-        sp_buffer_text(lead, cell->lead);
         sp_buffer_text(text, cell->text);
         return;
     }
-    const char *ellipsis = sp_printer_ellipsis(printer);
-    size_t wanted = sp_text_width(cell->text), lead_width = sp_text_width(cell->lead);
-    size_t lead_room = column->width - SP_MIN(wanted, column->width / 2);
-    sp_shorten_path(lead, cell->lead, lead_room, ellipsis);
-    column->shorten(text, cell->text, column->width - SP_MIN(lead_width, lead_room), ellipsis);
+    size_t room = column->width - SP_MIN(sp_text_width(cell->lead), column->width);
+    column->shorten(text, cell->text, room, sp_printer_ellipsis(printer));
 }
 
 /* A shortened name is often well short of its room, which other columns can then have. */

@@ -20,12 +20,13 @@ struct sp_grid_column {
     bool omit_if_empty, right_aligned;
     bool principal; /* gets the larger share of the room */
 
-    size_t widest, width;
+    size_t widest, widest_lead, width;
     bool hidden;
 };
 
 struct sp_grid_cell {
-    const char *lead, *text;
+    const char *lead; /* never cut, so that the texts after it stay in line */
+    const char *text;
     enum sp_style style;
 };
 

@@ -19,6 +19,14 @@ void sp_print_overview(struct sp_printer *printer, const struct sp_profile *prof
 /* The last line of a report that --limit cut short. */
 void sp_print_left_out(struct sp_printer *printer, size_t count, const char *what);
 
+/* Whether the row of this share is left out because it would read 0.0%. --limit 0 keeps it. */
+static inline bool sp_is_padding(const struct sp_printer *printer, size_t limit, int64_t part,
+                                 int64_t whole)
+{
+    return sp_printer_is_prose(printer) && limit && whole > 0 &&
+           sp_percent((double)part, (double)whole) < 0.05;
+}
+
 /* NULL where unknown. */
 static inline const char *sp_module_name_of(const struct sp_profile *profile, uint32_t function_id)
 {

@@ -9,6 +9,7 @@
 
 enum {
     LEAST_WIDTH = 20,
+    WIDTH_IN_A_FILE = 160,
     MOST_WIDTH = 10000
 };
 
@@ -20,16 +21,17 @@ static const char *setting(const char *name)
     return NULL;
 }
 
-static size_t terminal_width(int fd)
+static void ask_for_width(struct sp_printer *printer)
 {
     const char *columns = setting("COLUMNS");
     unsigned long width = columns ? strtoul(columns, NULL, 10) : 0;
     struct winsize size;
-    if (!width && ioctl(fd, TIOCGWINSZ, &size) == 0)
+    if (!width && ioctl(printer->fd, TIOCGWINSZ, &size) == 0)
         width = size.ws_col ? size.ws_col : 80;
-    if (!width || width > MOST_WIDTH)
-        return 0;
-    return SP_MAX(width, LEAST_WIDTH);
+    if (!width)
+        return;
+    printer->width = width > MOST_WIDTH ? 0 : SP_MAX(width, LEAST_WIDTH);
+    printer->wraps = true;
 }
 
 static bool locale_is_utf8(void)
@@ -38,17 +40,20 @@ static bool locale_is_utf8(void)
     return locale && (strcasestr(locale, "UTF-8") || strcasestr(locale, "utf8"));
 }
 
+struct sp_printer sp_printer_for_file(int fd, const char *name)
+{
+    return (struct sp_printer){.fd = fd, .name = name, .width = WIDTH_IN_A_FILE};
+}
+
 struct sp_printer sp_printer_standard(void)
 {
     const char *terminal = setting("TERM");
-    return (struct sp_printer){
-        .fd = STDOUT_FILENO,
-        .name = "standard output",
-        .width = terminal_width(STDOUT_FILENO),
-        .colour = isatty(STDOUT_FILENO) && !setting("NO_COLOR") &&
-                  !(terminal && strcmp(terminal, "dumb") == 0),
-        .unicode = locale_is_utf8(),
-    };
+    struct sp_printer printer = sp_printer_for_file(STDOUT_FILENO, "standard output");
+    ask_for_width(&printer);
+    printer.colour = isatty(STDOUT_FILENO) && !setting("NO_COLOR") &&
+                     !(terminal && strcmp(terminal, "dumb") == 0);
+    printer.unicode = locale_is_utf8();
+    return printer;
 }
 
 void sp_printer_free(struct sp_printer *printer)
@@ -98,7 +103,7 @@ static size_t line_length(const char *text, size_t room)
 static void append_wrapped(struct sp_printer *printer, enum sp_style style, size_t indent,
                            const char *text)
 {
-    size_t room = printer->width > indent ? printer->width - indent : SIZE_MAX;
+    size_t room = printer->wraps && printer->width > indent ? printer->width - indent : SIZE_MAX;
     while (*text) {
         size_t length = line_length(text, room);
         sp_print_spaces(printer, indent);

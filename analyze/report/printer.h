@@ -28,6 +28,7 @@ struct sp_printer {
     const char *name; /* what an error calls the file */
     enum sp_report_format format;
     size_t width; /* in terminal cells; 0 for no limit */
+    bool wraps;   /* paragraphs too are fitted to `width`, and not only tables */
     bool colour;
     bool unicode; /* bars and lines may be drawn with more than ASCII */
     struct sp_buffer pending;
@@ -35,6 +36,8 @@ struct sp_printer {
 
 /* Standard output as a table, set up from the terminal, COLUMNS, NO_COLOR, TERM and the locale. */
 struct sp_printer sp_printer_standard(void);
+/* A file that is no terminal. */
+struct sp_printer sp_printer_for_file(int fd, const char *name);
 void sp_printer_free(struct sp_printer *printer);
 #define SP_AUTO_PRINTER __attribute__((cleanup(sp_printer_free)))
 

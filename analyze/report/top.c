@@ -222,7 +222,10 @@ static struct sp_error *print_ranking(const struct sp_report *report, const stru
     SP_FOR_EACH (entry, &ranking->entries) {
         if (!entry->cost.total_samples)
             continue;
-        if (limit && cells.table.row_count == limit) {
+        int64_t cost = report->options->sort_by_total ? entry->cost.total : entry->cost.self;
+        bool is_padding = cells.table.row_count > 0 &&
+                          sp_is_padding(report->printer, limit, cost, overview.shown.weight);
+        if (is_padding || (limit && cells.table.row_count == limit)) {
             left_out++;
             continue;
         }

@@ -8,6 +8,8 @@ enum {
     WIDTH_OF_FIGURES_AND_NAME = 64,
     LEAST_WIDTH = 80,
     MOST_INDENTATION = 80, /* where the width has no limit */
+    WIDTH_OF_FIGURES = 36,
+    LEAST_MARGIN = 2,
 };
 
 /* What a row needs to know of its parent's. */
@@ -21,6 +23,8 @@ struct tree_report {
     struct sp_overview overview;
     uint32_t deepest;
     bool indents_only_forks;
+    size_t margin; /* the most that lines may take; past it, a row shows its depth as a number */
+    bool has_numbered_rows, has_cut_rows;
     SP_VECTOR(struct tree_level) levels; /* of the last row and its ancestors, by depth plus 1 */
     struct sp_buffer lines;
     struct sp_cells cells;
@@ -49,6 +53,27 @@ static bool is_too_deep_to_indent(const struct tree_report *tree)
     return needed + WIDTH_OF_FIGURES_AND_NAME > SP_MAX(width, LEAST_WIDTH);
 }
 
+/* Half of what the figures leave goes to the names. */
+static size_t margin_for(size_t width)
+{
+    if (!width)
+        return MOST_INDENTATION;
+    size_t room = width - SP_MIN(width, WIDTH_OF_FIGURES);
+    return SP_MAX(room / 2 / INDENT * INDENT, LEAST_MARGIN);
+}
+
+/* Every row past the margin has one width, greater than any other's, so no child is ever left of
+ * its parent. */
+static const char *keep_within_margin(struct tree_report *tree, const char *lead, uint32_t depth)
+{
+    if (!tree->indents_only_forks || sp_text_width(lead) <= tree->margin)
+        return lead;
+    tree->has_numbered_rows = true;
+    int digits = snprintf(NULL, 0, "%u", tree->deepest + 1);
+    int kept = (int)sp_prefix_within(lead, tree->margin);
+    return sp_cell_text(&tree->cells, "%.*s%*u ", kept, lead, digits, depth + 1).text;
+}
+
 /* Draws what comes before the node's name, and leaves in `lines` what passes its children. */
 static void draw_lines(struct tree_report *tree, const struct sp_call_node *node)
 {
@@ -70,8 +95,21 @@ static void draw_lines(struct tree_report *tree, const struct sp_call_node *node
     }
     tree->lines.size = tree->levels.items[node->depth].lines_size;
     const char *above = sp_buffer_string(&tree->lines) ?: "";
-    tree->cells.lead = sp_cell_text(&tree->cells, "%s%s", above, joint).text;
+    const char *lead = sp_cell_text(&tree->cells, "%s%s", above, joint).text ?: "";
+    tree->cells.lead = keep_within_margin(tree, lead, node->depth);
     sp_buffer_text(&tree->lines, below);
+}
+
+/* A mark by the function whose callers are missing: at a root, or inverted at a branch's end. */
+static struct sp_value mark_if_cut(struct tree_report *tree, const struct sp_call_node *node)
+{
+    double percent = sp_percent((double)node->cut, (double)node->cost.total);
+    if (percent < 1)
+        return sp_text_value(NULL);
+    tree->has_cut_rows = true;
+    if (percent > 99)
+        return sp_text_value("[cut]");
+    return sp_cell_text(&tree->cells, "[%.0f%% cut]", percent);
 }
 
 static void put_cells(struct tree_report *tree, const struct sp_call_node *node, size_t row,
@@ -85,8 +123,11 @@ static void put_cells(struct tree_report *tree, const struct sp_call_node *node,
     sp_put_share(cells, &tree->overview, "Total", sp_integer_value(cost->total), true);
     if (!tree->report->options->inverted)
         sp_put_share(cells, &tree->overview, "Self", sp_nonzero_value(cost->self), false);
+    SP_PUT(cells, mark_if_cut(tree, node), .heading = "", .kind = SP_COLUMN_QUANTITY,
+           .style = SP_STYLE_YELLOW, .omit_if_empty = true);
     sp_put_function(cells, tree->report->profile, cost->function_id);
     sp_put_plain_costs(cells, &tree->overview, cost);
+    SP_PUT(cells, sp_integer_value(node->cut), .key = "cut");
 }
 
 static struct sp_error *print_node(void *context, const struct sp_call_node *node)
@@ -110,6 +151,13 @@ static void print_footnotes(const struct tree_report *tree, bool pruned)
         sp_print_paragraph(printer, SP_STYLE_DIM, 0,
                            "Only forks are indented: a function in line with the one above %s it.",
                            options->inverted ? "calls" : "is called by");
+    if (tree->has_numbered_rows)
+        sp_print_paragraph(printer, SP_STYLE_DIM, 0,
+                           "Past the margin, a number gives the level. --focus shows one branch.");
+    if (tree->has_cut_rows)
+        sp_print_paragraph(
+            printer, SP_STYLE_DIM, 0,
+            "[cut]: the callers of this function are missing; see 'sp-analyze info'.");
     if (pruned)
         sp_print_paragraph(printer, SP_STYLE_DIM, 0, "Left out: branches under --min-percent %g%s.",
                            options->least_percent, options->most_depth ? " or past --depth" : "");
@@ -131,6 +179,7 @@ struct sp_error *sp_report_tree(const struct sp_report *report)
     if (sp_printer_is_prose(report->printer)) {
         SP_TRY(sp_call_tree_walk(calls, least, note_depth, &tree));
         tree.indents_only_forks = is_too_deep_to_indent(&tree);
+        tree.margin = margin_for(report->printer->width);
     }
 
     sp_print_overview(report->printer, report->profile);

@@ -109,13 +109,27 @@ void sp_call_tree_destroy(struct sp_call_tree *tree)
     free(tree);
 }
 
+/* An input that does not say how its stacks ended is believed. */
+static bool lacks_root(const struct sp_call_tree *tree, const struct sampled_stack *stack)
+{
+    if (!sp_profile_lacks_callers(stack->unwind) || stack->unwind == SP_PROFILE_UNWIND_UNKNOWN)
+        return false;
+    const struct sp_profile *profile = tree->profile;
+    for (uint32_t depth = 0; depth + 1 < stack->stack.depth; depth++) {
+        uint32_t function_id = profile->frames.items[stack->stack.frame_ids[depth]].function_id;
+        if (strcmp(profile->functions.items[function_id].name, "[frames missing]") == 0)
+            return false;
+    }
+    return true;
+}
+
 /* Adds the stack to its node at `depth`, if it goes that far, and sets its `child`. */
 static struct sp_error *add_to_child(struct sp_call_tree *tree, struct sampled_stack *stack,
                                      uint32_t depth)
 {
     const struct sp_profile_frame *frame = NULL;
     size_t key = stack->unwind;
-    bool is_leaf = false;
+    bool is_leaf = false, is_outermost = false;
     bool is_cut = tree->options.for_flame_graph && sp_profile_lacks_callers(stack->unwind);
     stack->child = 0;
     if (!is_cut || depth > 0) {
@@ -126,6 +140,7 @@ static struct sp_error *add_to_child(struct sp_call_tree *tree, struct sampled_s
         frame = &tree->profile->frames.items[stack->stack.frame_ids[index]];
         key = key_of(tree, frame);
         is_leaf = index == 0;
+        is_outermost = index == stack->stack.depth - 1;
     }
 
     if (!tree->child_by_key.items[key]) {
@@ -143,6 +158,8 @@ static struct sp_error *add_to_child(struct sp_call_tree *tree, struct sampled_s
     struct call_branch *child = &tree->children.items[stack->child - 1];
     child->count++;
     add_to_total(&child->node, stack);
+    if (is_outermost && lacks_root(tree, stack))
+        child->node.cut += stack->weight;
     if (is_leaf) {
         child->node.cost.self += stack->weight;
         child->node.cost.self_samples += stack->samples;

@@ -24,6 +24,7 @@ struct sp_call_node {
     uint32_t depth;                       /* 0 for the outermost */
     struct sp_total cost;
     int64_t unsampled_rows; /* the part of `cost.total_samples` that is counted time */
+    int64_t cut;            /* the part of `cost.total` whose stacks lack this frame's callers */
     int64_t offset;         /* the weight to its left, in a flame graph */
     bool is_first, is_last; /* among its siblings that are visited */
 };

@@ -1,4 +1,6 @@
 /* One object: `version`, then an array for each view. schema/profile.schema.json describes it. */
+#include "formats/export/json/json.h"
+
 #include "formats/export/exporter.h"
 #include "formats/export/json/views.h"
 
@@ -31,6 +33,33 @@ static const struct {
     {"stacks", sp_json_stacks},
     {"stack_frames", sp_json_stack_frames},
 };
+
+_Static_assert(SP_COUNT_OF(views) <= 64, "a set of views has a bit for each");
+
+static struct sp_error *no_such_view(const char *name)
+{
+    SP_AUTO_BUFFER struct sp_buffer names = {0};
+    for (size_t i = 0; i < SP_COUNT_OF(views); i++)
+        sp_buffer_printf(&names, "%s%s", i ? ", " : "", views[i].name);
+    SP_TRY_ALLOC(sp_buffer_string(&names));
+    return sp_error_usage("--views: there is no view '%s'; the views are %s", name, names.data);
+}
+
+struct sp_error *sp_choose_json_views(const char *names, uint64_t *set)
+{
+    SP_AUTO_FREE char *copy = strdup(names);
+    SP_TRY_ALLOC(copy);
+    for (char *rest = copy; rest;) {
+        const char *name = strsep(&rest, ",");
+        size_t i = 0;
+        while (i < SP_COUNT_OF(views) && strcmp(name, views[i].name) != 0)
+            i++;
+        if (i == SP_COUNT_OF(views))
+            return no_such_view(name);
+        *set |= UINT64_C(1) << i;
+    }
+    return NULL;
+}
 
 struct sp_error *sp_json_next_row(struct sp_json_export *json)
 {
@@ -76,6 +105,12 @@ static bool is_whole(const struct sp_profile *profile)
 
 struct sp_error *sp_export_json(const struct sp_profile *profile, struct sp_output *output)
 {
+    return sp_export_json_views(profile, 0, output);
+}
+
+struct sp_error *sp_export_json_views(const struct sp_profile *profile, uint64_t set,
+                                      struct sp_output *output)
+{
     size_t mark_count = profile->stacks.count + profile->functions.count + profile->modules.count +
                         profile->regions.count;
     SP_AUTO_FREE bool *marks = calloc(mark_count, sizeof *marks);
@@ -92,6 +127,8 @@ struct sp_error *sp_export_json(const struct sp_profile *profile, struct sp_outp
 
     sp_buffer_printf(json.out, "{\"version\":%d", JSON_VERSION);
     for (size_t i = 0; i < SP_COUNT_OF(views); i++) {
+        if (set && !(set & UINT64_C(1) << i))
+            continue;
         sp_buffer_printf(json.out, ",\n\"%s\":[", views[i].name);
         json.has_row = false;
         SP_TRY(views[i].write(&json));

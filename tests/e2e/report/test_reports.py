@@ -60,7 +60,7 @@ def test_top_shows_units_and_says_what_it_chose_and_doubts(app):
     assert words_of(result.stdout)[0] == "cpu: 100.0 ms in 100 samples"
     assert words_of(result.stdout)[4] == "████████ 40.0% 40.0 ms 70.0% 70.0 ms parse app app.c:1"
     assert "3 more rows" in result.stdout
-    assert "showing event cpu" in result.stderr and "install libz-dbg" in result.stderr
+    assert "showing event cpu" in result.stderr and "no_symbols libz.so" in result.stderr
     assert "100.0% 3.00 MiB" in " ".join(app.analyze("top", DB, "--event", "heap").stdout.split())
 
 
@@ -284,7 +284,7 @@ def test_names_are_shortened_to_the_terminal(templated, columns):
         assert "lookup" in text and "\x1b" not in text
 
 
-def test_only_a_terminal_gets_colour_and_short_names(templated):
+def test_only_a_terminal_gets_colour_and_only_a_table_short_names(templated):
     assert "\x1b[31m100.0%\x1b[0m" in on_terminal(templated, "top", DB, columns=80)
     assert "\x1b" not in on_terminal(templated, "top", DB, columns=80, env={"TERM": "dumb"})
     assert on_terminal(templated, "top", DB, columns=80, env={"LC_ALL": "C"}).isascii()
@@ -292,7 +292,8 @@ def test_only_a_terminal_gets_colour_and_short_names(templated):
         text = on_terminal(templated, "top", DB, "--format", format, columns=40)
         assert LONG_NAME in text and "\x1b" not in text
     piped = templated.analyze("top", DB).stdout
-    assert LONG_NAME in piped and "\x1b" not in piped
+    assert max(map(len, piped.splitlines())) <= 160 and "\x1b" not in piped
+    assert LONG_NAME in templated.analyze("top", DB, env={"COLUMNS": "10000"}).stdout
 
 
 @pytest.mark.parametrize("ignored", [False, True])
