@@ -16,7 +16,8 @@ sp_library(sp_ingest FOLDER ingest
            LINKS sp_source sp_unwind sp_symbolize sp_store)
 sp_library(sp_pack FOLDER pack LINKS sp_source sp_module)
 sp_library(sp_query FOLDER query LINKS sp_store sp_export PkgConfig::libpcre2-8)
-sp_library(sp_report FOLDER report LINKS sp_query sp_disassemble PkgConfig::jansson m)
+sp_library(sp_listing FOLDER listing LINKS sp_query sp_source sp_symbolize)
+sp_library(sp_report FOLDER report LINKS sp_listing PkgConfig::jansson m)
 sp_library(sp_diff FOLDER diff LINKS sp_report)
 sp_library(sp_cli FOLDER cli LINKS sp_ingest sp_pack sp_diff)
 

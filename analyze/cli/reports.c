@@ -17,6 +17,7 @@ enum {
     OPTION_MIN_PERCENT,
     OPTION_DEPTH,
     OPTION_CONTEXT,
+    OPTION_ASM,
     OPTION_SOURCE_MAP,
 };
 
@@ -61,8 +62,8 @@ static struct sp_error *parse_amount(const char *option, const char *value, size
 
 static struct sp_error *parse_key(const char *value, enum sp_top_key *key)
 {
-    static const char *const names[] = {"function", "line",    "file",   "module",
-                                        "thread",   "process", "region", NULL};
+    static const char *const names[] = {"function", "line",    "file",    "module", "address",
+                                        "thread",   "process", "program", "region", NULL};
     int index = 0;
     SP_TRY(sp_parse_choice("--by", value, names, &index));
     *key = (enum sp_top_key)index;
@@ -90,7 +91,11 @@ static struct sp_error *take_option(struct report_request *request, int option, 
         return sp_parse_percent("--min-percent", value, 100, &options->least_percent);
     case OPTION_DEPTH:
         return parse_amount("--depth", value, &options->most_depth);
+    case OPTION_ASM:
+        options->shows_instructions = true;
+        return NULL;
     case OPTION_CONTEXT:
+        options->has_context = true;
         return parse_amount("--context", value, &options->context_lines);
     case OPTION_SOURCE_MAP:
         if (!strchr(value, '='))
@@ -113,7 +118,8 @@ static struct sp_error *print_report(const struct command *command, struct repor
     enum sp_scope scope = command->shows_everything ? SP_SCOPE_EVERYTHING : SP_SCOPE_ONE_EVENT;
     SP_TRY(sp_cli_open_profile(&request->profile, path, scope, &opened));
     SP_TRY(command->report(&(struct sp_report){opened.selection, opened.profile, &request->report,
-                                               &request->printer, sp_cli_notice}));
+                                               &request->printer, sp_cli_notice, opened.database,
+                                               &request->profile.analysis.ingest.search}));
     if (command->shows_everything)
         return NULL;
     return sp_cli_mention_warnings(opened.profile, NULL);
@@ -163,8 +169,9 @@ struct sp_error *sp_command_top(int argc, char **argv, enum sp_exit_status *stat
         .report = sp_report_top,
         .help = "Usage: sp-analyze top PROFILE [OPTION]...\n"
                 "Ranks functions by cost. Self is their own code; total adds what they call.\n\n"
-                "  --by WHAT            function (the default), line, file, module, thread,\n"
-                "                       process, or region (calls and their durations)\n"
+                "  --by WHAT            function (the default), line, address, file, module,\n"
+                "                       thread, process, program (processes of one name),\n"
+                "                       or region (calls and their durations)\n"
                 "  --sort COST          self (the default) or total\n"
                 "  -n, --limit N        at most N rows, or 0 for all (default: 25 in a table)\n",
         .long_options =
@@ -218,10 +225,13 @@ struct sp_error *sp_command_annotate(int argc, char **argv, enum sp_exit_status 
         .report = sp_report_annotate,
         .help = "Usage: sp-analyze annotate PROFILE REGEX [OPTION]...\n"
                 "Shows the source lines of each matching function, with their cost.\n" MATCHES_HELP
+                "  --asm                show each instruction, among its source lines\n"
                 "  --source-map OLD=NEW read the sources that were under OLD from under NEW\n"
-                "  --context N          lines to show around each sampled one (default: 3)\n",
+                "  --context N          lines to show around each sampled one (default: 3);\n"
+                "                       with --asm, instructions (default: all)\n",
         .long_options =
             LONG_OPTIONS({"source-map", required_argument, NULL, OPTION_SOURCE_MAP},
+                         {"asm", no_argument, NULL, OPTION_ASM},
                          {"context", required_argument, NULL, OPTION_CONTEXT}, LIMIT_OPTION, ),
         .takes_pattern = true,
         .limit = 5,

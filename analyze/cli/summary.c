@@ -122,8 +122,11 @@ struct sp_error *sp_cli_print_summary(struct sp_database *database, const int64_
     SP_TRY(sp_select(database, &filter, SP_SCOPE_ONE_EVENT, &selection));
     SP_AUTO_PRINTER struct sp_printer printer = sp_printer_standard();
     const struct sp_report_options options = {.limit = HOTTEST_FUNCTIONS, .brief = true};
-    const struct sp_report report = {selection, sp_selection_profile(selection), &options, &printer,
-                                     sp_cli_notice};
+    const struct sp_report report = {.selection = selection,
+                                     .profile = sp_selection_profile(selection),
+                                     .options = &options,
+                                     .printer = &printer,
+                                     .warn = sp_cli_notice};
     bool has_samples = sp_overview_of(report.profile).shown.samples > 0;
     struct sp_error *error = NULL;
     if (has_samples && !warnings_only)

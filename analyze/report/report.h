@@ -10,8 +10,10 @@ enum sp_top_key {
     SP_TOP_LINE,
     SP_TOP_FILE,
     SP_TOP_MODULE,
+    SP_TOP_ADDRESS,
     SP_TOP_THREAD,
     SP_TOP_PROCESS,
+    SP_TOP_PROGRAM,
     SP_TOP_REGION,
 };
 
@@ -26,8 +28,12 @@ struct sp_report_options {
     bool inverted;
     const char *pattern;
     size_t context_lines;
+    bool has_context; /* it was asked for */
+    bool shows_instructions;
     SP_VECTOR(const char *) source_maps; /* each OLD=NEW */
 };
+
+struct sp_module_search;
 
 struct sp_report {
     struct sp_selection *selection;
@@ -35,9 +41,12 @@ struct sp_report {
     const struct sp_report_options *options;
     struct sp_printer *printer;
     SP_PRINTF(1) void (*warn)(const char *format, ...);
+    /* Only for the reports that show instructions, and so read binaries. */
+    const struct sp_database *database;
+    const struct sp_module_search *search;
 };
 
 typedef struct sp_error *sp_report_function(const struct sp_report *report);
 
 SP_MUST_CHECK sp_report_function sp_report_info, sp_report_top, sp_report_regions, sp_report_tree,
-    sp_report_callers, sp_report_annotate;
+    sp_report_callers, sp_report_annotate, sp_report_assembly;

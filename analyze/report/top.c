@@ -1,18 +1,38 @@
+#include "analyze/query/own_code.h"
+#include "analyze/report/address_cells.h"
 #include "analyze/report/overview.h"
 #include "analyze/report/report.h"
+#include "formats/base/map.h"
 
-/* `id` is a function's, file's, module's, named thread's or process's, by what is being ranked. */
+enum {
+    /* Inlined library code leads the table if one of these rows is of it, and has this share. */
+    LEADING_ROWS = 3,
+    LEADING_PERCENT = 5,
+};
+
+/* `id` is a function's, file's, module's, named thread's or process's, by what is being ranked. For
+ * an address it is the number of its row, counted from 1. */
 struct top_entry {
     uint32_t id;
     const char *name;
     struct sp_total cost;
+    int64_t processes; /* of a program */
 };
 
 struct ranking {
     const struct sp_profile *profile;
     enum sp_top_key by;
     SP_VECTOR(struct top_entry) entries;
+    struct sp_lister *lister;
+    struct sp_address_costs addresses;
 };
+
+static void free_ranking(struct ranking *ranking)
+{
+    sp_vector_free(&ranking->entries);
+    sp_address_costs_free(&ranking->addresses);
+    sp_lister_destroy(ranking->lister);
+}
 
 static struct sp_error *rank_by_totals(struct ranking *ranking, struct sp_selection *selection)
 {
@@ -22,7 +42,7 @@ static struct sp_error *rank_by_totals(struct ranking *ranking, struct sp_select
     SP_FOR_EACH (total, &totals.rows) {
         const struct sp_profile_function *function =
             &ranking->profile->functions.items[total->function_id];
-        struct top_entry entry = {total->function_id, function->name, *total};
+        struct top_entry entry = {.id = total->function_id, .name = function->name, .cost = *total};
         if (kind == SP_TOTALS_FUNCTIONS) {
             entry.cost.file_id = function->file_id;
             entry.cost.line = function->line;
@@ -77,7 +97,7 @@ static struct sp_error *charge_task(void *context, const struct sp_profile_sampl
     const struct sp_profile *profile = ranking->profile;
     uint32_t id = sample->named_thread_id;
     const char *name = profile->named_threads.items[id].name;
-    if (ranking->by == SP_TOP_PROCESS) {
+    if (ranking->by != SP_TOP_THREAD) {
         id = profile->threads.items[sample->thread_id].process_id;
         name = profile->processes.items[id].name;
     }
@@ -95,6 +115,43 @@ static struct sp_error *rank_by_samples(struct ranking *ranking)
     SP_TRY(sp_vector_resize(&ranking->entries,
                             by_thread ? profile->named_threads.count : profile->processes.count));
     return profile->for_each_sample(profile, SP_ORDER_STORED, charge_task, ranking);
+}
+
+static struct sp_error *rank_programs(struct ranking *ranking)
+{
+    SP_TRY(rank_by_samples(ranking));
+    SP_AUTO_MAP struct sp_map by_name = {0}; /* equal texts of a profile have one address */
+    SP_FOR_EACH (entry, &ranking->entries) {
+        if (!entry->cost.total_samples)
+            continue;
+        struct top_entry *program = sp_map_pointer(&by_name, (uintptr_t)entry->name);
+        if (program) {
+            charge(program, (struct sp_stack_weight){entry->cost.self, entry->cost.self_samples},
+                   true);
+            *entry = (struct top_entry){0};
+        } else {
+            program = entry;
+            SP_TRY(sp_map_set_pointer(&by_name, (uintptr_t)entry->name, program));
+        }
+        program->processes++;
+    }
+    return NULL;
+}
+
+static struct sp_error *rank_addresses(struct ranking *ranking, const struct sp_report *report)
+{
+    const struct sp_profile *profile = ranking->profile;
+    SP_TRY(sp_selection_load_stacks(report->selection));
+    SP_TRY(sp_lister_create(report->database, profile, report->search, &ranking->lister));
+    SP_TRY(sp_sum_addresses(profile, sp_lister_code(ranking->lister), NULL, &ranking->addresses));
+    SP_FOR_EACH (row, &ranking->addresses.rows) {
+        uint32_t function_id = profile->frames.items[row->frame_id].function_id;
+        const struct top_entry entry = {.id = (uint32_t)ranking->entries.count + 1,
+                                        .name = profile->functions.items[function_id].name,
+                                        .cost = row->cost};
+        SP_TRY(sp_vector_push(&ranking->entries, entry));
+    }
+    return NULL;
 }
 
 static int compare_names(const struct top_entry *a, const struct top_entry *b)
@@ -180,9 +237,9 @@ static void put_task(struct sp_cells *cells, const struct sp_profile *profile,
            .heading = by_thread ? NULL : "Command", .style = SP_STYLE_DIM, .omit_if_empty = true);
 }
 
-static void describe(struct sp_cells *cells, const struct sp_report *report,
-                     const struct sp_overview *overview, const struct top_entry *entry,
-                     const struct top_entry *first)
+static struct sp_error *describe(struct sp_cells *cells, const struct sp_report *report,
+                                 const struct ranking *ranking, const struct sp_overview *overview,
+                                 const struct top_entry *entry, const struct top_entry *first)
 {
     const struct sp_profile *profile = report->profile;
     enum sp_top_key by = report->options->by;
@@ -191,6 +248,15 @@ static void describe(struct sp_cells *cells, const struct sp_report *report,
         put_function(cells, profile, entry, by == SP_TOP_LINE);
     } else if (by == SP_TOP_THREAD || by == SP_TOP_PROCESS) {
         put_task(cells, profile, entry, by == SP_TOP_THREAD);
+    } else if (by == SP_TOP_PROGRAM) {
+        SP_PUT(cells, sp_text_value(entry->name), .key = "program", .heading = "Program");
+        SP_PUT(cells, sp_integer_value(entry->processes), .key = "processes",
+               .heading = "Processes");
+    } else if (by == SP_TOP_ADDRESS) {
+        struct sp_address_cost row = {0};
+        if (entry->id)
+            row = ranking->addresses.rows.items[entry->id - 1];
+        SP_TRY(sp_put_address(cells, profile, ranking->lister, &row));
     } else {
         SP_PUT(cells, sp_text_value(entry->name), .key = by == SP_TOP_FILE ? "file" : "module");
         SP_PUT(cells, sp_text_value(entry->name ?: "[unknown]"), .kind = SP_COLUMN_PATH,
@@ -200,6 +266,7 @@ static void describe(struct sp_cells *cells, const struct sp_report *report,
         SP_PUT(cells, sp_text_value(profile->modules.items[entry->id].path), "path", "Path",
                SP_COLUMN_PATH, .style = SP_STYLE_DIM, .spare = 3, .omit_if_empty = true);
     sp_put_plain_costs(cells, overview, &entry->cost);
+    return NULL;
 }
 
 /* Every wait ends in the scheduler, so its self time says nothing. */
@@ -211,6 +278,43 @@ static void advise_on_waits(const struct sp_report *report, const struct ranking
     if (module && strcmp(module, "[kernel]") == 0)
         sp_print_paragraph(report->printer, SP_STYLE_DIM, 0,
                            "--hide-module '[kernel]' shows which of the program's calls waited.");
+}
+
+/* Whether most of the function's own cost is in code that was inlined. */
+static struct sp_error *is_mostly_inlined(const struct sp_report *report,
+                                          const struct top_entry *entry, bool *is_inlined)
+{
+    SP_AUTO_TOTALS struct sp_totals hosts = {0};
+    SP_TRY(sp_selection_totals(report->selection, 0, SP_TOTALS_OUTER_FUNCTIONS, &hosts));
+    *is_inlined = true;
+    SP_FOR_EACH (host, &hosts.rows) {
+        if (host->function_id == entry->id && host->self * 2 >= entry->cost.self)
+            *is_inlined = false;
+    }
+    return NULL;
+}
+
+static struct sp_error *advise_on_inlined_code(const struct sp_report *report,
+                                               const struct ranking *ranking, int64_t whole)
+{
+    if (ranking->by > SP_TOP_LINE || !sp_printer_is_prose(report->printer))
+        return NULL;
+    for (size_t i = 0; i < SP_MIN(ranking->entries.count, LEADING_ROWS); i++) {
+        const struct top_entry *entry = &ranking->entries.items[i];
+        const char *file = report->profile->files.items[entry->cost.file_id];
+        if (!file || !sp_is_library_source(file) ||
+            sp_percent((double)entry->cost.self, (double)whole) < LEADING_PERCENT)
+            continue;
+        bool is_inlined;
+        SP_TRY(is_mostly_inlined(report, entry, &is_inlined));
+        if (!is_inlined)
+            continue;
+        sp_print_paragraph(report->printer, SP_STYLE_DIM, 0,
+                           "Inlined library code leads: --mine charges it to your own functions, "
+                           "and --no-inlines to those that hold it.");
+        break;
+    }
+    return NULL;
 }
 
 static struct sp_error *print_ranking(const struct sp_report *report, const struct ranking *ranking)
@@ -229,27 +333,32 @@ static struct sp_error *print_ranking(const struct sp_report *report, const stru
             left_out++;
             continue;
         }
-        describe(&cells, report, &overview, entry, ranking->entries.items);
+        SP_TRY(describe(&cells, report, ranking, &overview, entry, ranking->entries.items));
         SP_TRY(sp_cells_end_row(&cells));
     }
     const struct top_entry blank = {0};
-    describe(&cells, report, &overview, &blank, &blank);
+    SP_TRY(describe(&cells, report, ranking, &overview, &blank, &blank));
     SP_TRY(sp_cells_finish(&cells));
     if (!report->options->brief)
         sp_print_left_out(report->printer, left_out, "row");
     advise_on_waits(report, ranking);
+    SP_TRY(advise_on_inlined_code(report, ranking, overview.shown.weight));
     return sp_printer_flush(report->printer);
 }
 
-static struct sp_error *rank(struct ranking *ranking, struct sp_selection *selection)
+static struct sp_error *rank(struct ranking *ranking, const struct sp_report *report)
 {
     switch (ranking->by) {
     case SP_TOP_FUNCTION:
     case SP_TOP_LINE:
-        return rank_by_totals(ranking, selection);
+        return rank_by_totals(ranking, report->selection);
     case SP_TOP_FILE:
     case SP_TOP_MODULE:
-        return rank_by_stacks(ranking, selection);
+        return rank_by_stacks(ranking, report->selection);
+    case SP_TOP_ADDRESS:
+        return rank_addresses(ranking, report);
+    case SP_TOP_PROGRAM:
+        return rank_programs(ranking);
     default:
         return rank_by_samples(ranking);
     }
@@ -260,13 +369,9 @@ struct sp_error *sp_report_top(const struct sp_report *report)
     enum sp_top_key by = report->options->by;
     if (by == SP_TOP_REGION)
         return sp_report_regions(report);
-    struct ranking ranking = {.profile = report->profile, .by = by};
-    struct sp_error *error = rank(&ranking, report->selection);
-    if (!error) {
-        sp_vector_sort(&ranking.entries,
-                       report->options->sort_by_total ? compare_total : compare_self);
-        error = print_ranking(report, &ranking);
-    }
-    sp_vector_free(&ranking.entries);
-    return error;
+    __attribute__((cleanup(free_ranking))) struct ranking ranking = {.profile = report->profile,
+                                                                     .by = by};
+    SP_TRY(rank(&ranking, report));
+    sp_vector_sort(&ranking.entries, report->options->sort_by_total ? compare_total : compare_self);
+    return print_ranking(report, &ranking);
 }

@@ -136,6 +136,8 @@ bool sp_go_table_find(const struct sp_go_table *table, uint64_t address, struct 
         .function = text_at(table->names, word_at(record, RECORD_NAME)),
         .file = text_at(table->file_names, word_at(table->unit_files, file_entry)),
         .line = (uint32_t)line,
+        .start = address - distance,
+        .end = table->text_start + word_at(table->functions, 2 * (index + 1)),
     };
     return place->function;
 }

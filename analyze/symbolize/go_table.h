@@ -15,6 +15,7 @@ struct sp_go_place {
     const char *function;
     const char *file; /* or NULL */
     uint32_t line;
+    uint64_t start, end; /* of the function, with the padding after it */
 };
 
 /* False if it is not a Go binary. One whose table cannot be read gives an empty table. */

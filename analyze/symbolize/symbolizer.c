@@ -318,3 +318,49 @@ struct sp_error *sp_symbolizer_resolve(struct sp_symbolizer *self, uint64_t addr
         SP_TRY(name_from_dwarf(self, &place, &frame));
     return sp_vector_push(frames, frame);
 }
+
+struct sp_error *sp_symbolizer_extent(struct sp_symbolizer *self, uint64_t address,
+                                      struct sp_span *extent)
+{
+    const struct sp_symbol *symbol;
+    struct sp_go_place go;
+    SP_TRY(find_symbol(self, address, &symbol));
+    SP_TRY(find_frame_range(self, address, extent));
+    if (symbol && symbol->has_size) {
+        *extent = (struct sp_span){.start = symbol->address, .end = symbol->end};
+    } else if (sp_go_table_find(&self->go_table, address, &go)) {
+        *extent = (struct sp_span){.start = go.start, .end = go.end};
+    } else if (symbol && !extent->end) {
+        const sp_spans *all = &self->symbols->by_address;
+        size_t next = sp_spans_count_up_to(all, address);
+        *extent = (struct sp_span){.start = symbol->address, .end = symbol->end};
+        if (next < all->count)
+            extent->end = SP_MIN(extent->end, all->items[next].start);
+    }
+    return NULL;
+}
+
+struct sp_error *sp_symbolizer_name_reference(struct sp_symbolizer *self, uint64_t address,
+                                              const char **function)
+{
+    const char *import;
+    uint64_t target;
+    *function = NULL;
+    SP_TRY(sp_plt_slot(&self->plt, self->module, self->symbols, address, &import, &target));
+    if (import) {
+        struct sp_function_name name = {0};
+        SP_TRY(sp_demangle(import, &self->strings, &name));
+        *function = name.function;
+        return NULL;
+    }
+    if (!target)
+        target = address;
+    struct sp_span extent;
+    SP_TRY(sp_symbolizer_extent(self, target, &extent));
+    if (!extent.end || extent.start != target)
+        return NULL;
+    struct sp_named_frame frame = {0};
+    SP_TRY(name_without_dwarf(self, target, &frame));
+    *function = frame.name.function;
+    return NULL;
+}

@@ -2,6 +2,7 @@
  * address does not depend on what was asked before. */
 #pragma once
 
+#include "analyze/dwarf/spans.h"
 #include "analyze/module/module.h"
 #include "formats/base/vector.h"
 
@@ -36,6 +37,15 @@ SP_DEFINE_AUTO(struct sp_symbolizer, sp_symbolizer_destroy)
 /* Appends at least one frame, innermost first. All but the last are inlined. */
 SP_MUST_CHECK struct sp_error *sp_symbolizer_resolve(struct sp_symbolizer *self, uint64_t address,
                                                      sp_named_frames *frames);
+
+/* The piece of code that holds the address, by its symbol, Go's table or its call frame
+ * information. It is empty if none of them knows. */
+SP_MUST_CHECK struct sp_error *sp_symbolizer_extent(struct sp_symbolizer *self, uint64_t address,
+                                                    struct sp_span *extent);
+
+/* The function that starts at the address, or that a slot of the GOT there leads to; else NULL. */
+SP_MUST_CHECK struct sp_error *
+sp_symbolizer_name_reference(struct sp_symbolizer *self, uint64_t address, const char **function);
 
 /* What the names come from, for those who read more of the DWARF. */
 struct sp_code_index *sp_symbolizer_code(struct sp_symbolizer *self);

@@ -36,6 +36,7 @@ ANALYZE = [
     "ingest",
     "pack",
     "query",
+    "listing",
     "report",
     "diff",
     "cli",
