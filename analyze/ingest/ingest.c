@@ -159,6 +159,20 @@ static struct sp_error *take_attachment(struct sp_sink *sink, const struct sp_re
     return take_file(ingest, &record->file);
 }
 
+static struct sp_error *take_from_stream(struct sp_ingest *ingest, const struct sp_record *record)
+{
+    switch (record->type) {
+    case SP_RECORD_FILE:
+        return take_file(ingest, &record->file);
+    case SP_RECORD_KERNEL_SYMBOL:
+        /* That waits for the search, which adds to the same table. */
+        SP_TRY(sp_kernel_name_frames(&ingest->kernel));
+        return sp_kernel_add_symbol(&ingest->kernel, &record->kernel_symbol);
+    default:
+        return sp_run_take(ingest->run, record);
+    }
+}
+
 static struct sp_error *write_run(struct sp_ingest *ingest)
 {
     if (!ingest->run)
@@ -254,8 +268,7 @@ static struct sp_error *take_records(struct sp_ingest *ingest)
             return sp_batch_queue_drain(ingest->context.queue);
         if (source->new_block)
             SP_TRY(begin_block(ingest, SP_TAKE(source->new_block)));
-        struct sp_error *error = record->type == SP_RECORD_FILE ? take_file(ingest, &record->file)
-                                                                : sp_run_take(ingest->run, record);
+        struct sp_error *error = take_from_stream(ingest, record);
         if (error && error->kind == SP_ERROR_BAD_DATA)
             return sp_error_context(error, "%s", source->name);
         SP_TRY(error);

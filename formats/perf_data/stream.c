@@ -211,3 +211,19 @@ enum sp_perf_ending sp_perf_stream_ending(const struct sp_perf_stream *stream)
 {
     return stream->ending;
 }
+
+struct sp_error *
+sp_perf_stream_each(struct sp_bytes data,
+                    struct sp_error *(*visit)(void *context, struct sp_bytes record), void *context)
+{
+    SP_AUTO(sp_perf_stream_destroy) struct sp_perf_stream *stream = NULL;
+    SP_TRY(sp_perf_stream_create(data, &stream));
+    for (;;) {
+        struct sp_perf_raw_record record;
+        SP_TRY(sp_perf_stream_next(stream, &record));
+        if (!record.bytes.data)
+            return NULL;
+        SP_TRY(visit(context, record.bytes));
+        sp_perf_stream_release(stream, &record);
+    }
+}

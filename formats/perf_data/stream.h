@@ -36,5 +36,11 @@ SP_MUST_CHECK struct sp_error *sp_perf_stream_next(struct sp_perf_stream *stream
                                                    struct sp_perf_raw_record *record);
 void sp_perf_stream_release(struct sp_perf_stream *stream, const struct sp_perf_raw_record *record);
 
+/* Reads all of `data` with a stream of its own. Each record is valid only during its visit. */
+SP_MUST_CHECK struct sp_error *
+sp_perf_stream_each(struct sp_bytes data,
+                    struct sp_error *(*visit)(void *context, struct sp_bytes record),
+                    void *context);
+
 uint64_t sp_perf_stream_bytes_read(const struct sp_perf_stream *stream);
 enum sp_perf_ending sp_perf_stream_ending(const struct sp_perf_stream *stream);

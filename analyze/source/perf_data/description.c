@@ -70,6 +70,8 @@ static const char *plain_name_of(const struct sp_perf_event *event)
     struct perf_event_attr attr = event->attr;
     if (sp_perf_counts_cpu_time(&attr))
         return "cpu";
+    if (sp_perf_event_is_off_cpu(event))
+        return "off-cpu";
     if (event->on_one_kind_of_core)
         return NULL;
     if (attr.type == PERF_TYPE_HARDWARE) {
@@ -153,9 +155,10 @@ struct sp_error *sp_perf_send_description(struct sp_perf_source *self)
     SP_FOR_EACH (event, &self->file->events) {
         if (!sp_perf_event_is_counted(event) || !is_first_part(self->file, event))
             continue;
+        bool is_time = sp_perf_counts_cpu_time(&event->attr) || sp_perf_event_is_off_cpu(event);
         struct sp_event_record record = {
             .id = event->layout.event,
-            .unit = sp_perf_counts_cpu_time(&event->attr) ? "nanoseconds" : "count",
+            .unit = is_time ? "nanoseconds" : "count",
             .flags = event->attr.exclude_kernel ? SP_EVENT_USER_ONLY : 0,
         };
         SP_TRY(name_event(self, event, &names, &record.name));

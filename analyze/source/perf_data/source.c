@@ -56,9 +56,9 @@ static struct sp_error *take_throttle(struct sp_perf_source *self, struct sp_byt
     return send_gap(self, SP_GAP_THROTTLED, start_ns, 0);
 }
 
-static void align_chains(struct sp_perf_source *self, struct sp_sample_record *sample)
+void sp_perf_copy_chains(struct sp_perf_source *self, struct sp_sample_record *sample)
 {
-    /* Both came from one record, so they fit. */
+    self->has_copied_chains = true;
     uint64_t *user = self->chains + sample->kernel_chain_length;
     if (sample->kernel_chain)
         sample->kernel_chain = memcpy(self->chains, (const void *)sample->kernel_chain,
@@ -100,6 +100,23 @@ static struct sp_error *send_group(struct sp_perf_source *self, struct sp_perf_c
     return NULL;
 }
 
+static struct sp_error *complete_chains(struct sp_perf_source *self,
+                                        const struct sp_perf_entry *entry)
+{
+    const struct sp_perf_layout *layout = &entry->event->layout;
+    struct sp_sample_record *sample = &self->record.sample;
+    if (!sample->user_chain && layout->sample_type & PERF_SAMPLE_CALLCHAIN &&
+        !entry->event->attr.exclude_callchain_user)
+        SP_TRY(sp_perf_join_deferred_chain(&self->deferred_chains, self->file, layout,
+                                           entry->raw.bytes, &self->record));
+    self->has_copied_chains = false;
+    if (((uintptr_t)sample->kernel_chain | (uintptr_t)sample->user_chain) % sizeof(uint64_t))
+        sp_perf_copy_chains(self, sample);
+    if (self->ksymbol_count)
+        sp_perf_move_to_ksymbols(self, sample);
+    return NULL;
+}
+
 static struct sp_error *take_sample(struct sp_perf_source *self, const struct sp_perf_entry *entry,
                                     const struct sp_record **ready)
 {
@@ -107,13 +124,17 @@ static struct sp_error *take_sample(struct sp_perf_source *self, const struct sp
     struct sp_record *record = &self->record;
     if (!sp_perf_event_is_counted(entry->event))
         return NULL;
+    if (SP_UNLIKELY(sp_perf_event_is_off_cpu(entry->event))) {
+        if (sp_perf_take_wait(self, entry)) {
+            sp_perf_copy_chains(self, &record->sample);
+            *ready = record;
+        }
+        return NULL;
+    }
     record->time_ns = self->latest_sample_ns = self->now_ns;
     SP_TRY(
         sp_map_set(&self->last_sample_ns, ring_key(record->sample.cpu, record->tid), self->now_ns));
-    self->has_copied_chains =
-        ((uintptr_t)record->sample.kernel_chain | (uintptr_t)record->sample.user_chain) % 8 != 0;
-    if (self->has_copied_chains)
-        align_chains(self, &record->sample);
+    SP_TRY(complete_chains(self, entry));
     if (SP_UNLIKELY(layout->sample_type & PERF_SAMPLE_READ)) {
         struct sp_perf_counters counters = sp_perf_sample_counters(layout, entry->raw.bytes);
         if (counters.count > 1)
@@ -133,6 +154,8 @@ static struct sp_error *take_entry(struct sp_perf_source *self, const struct sp_
         return sp_perf_build_ids_add(&self->late_build_ids, entry->raw.bytes);
     if (header.type == PERF_RECORD_THROTTLE || header.type == PERF_RECORD_UNTHROTTLE)
         return take_throttle(self, entry->raw.bytes);
+    if (header.type == PERF_RECORD_KSYMBOL)
+        return sp_perf_take_ksymbol(self, entry->raw.bytes);
     if (!entry->event) {
         self->unknown_samples++;
         return NULL;
@@ -153,6 +176,7 @@ static struct sp_error *take_entry(struct sp_perf_source *self, const struct sp_
         return take_loss(self, entry, header);
     case SP_RECORD_EXIT:
         sp_map_remove(&self->last_sample_ns, self->record.tid);
+        SP_TRY(sp_perf_send_wait_totals(self, self->record.tid));
         return sp_perf_send_task(self, self->record, made_up);
     case SP_RECORD_FORK:
     case SP_RECORD_EXEC:
@@ -168,6 +192,7 @@ static struct sp_error *finish(struct sp_perf_source *self)
     enum sp_perf_ending ending = sp_perf_reader_ending(self->reader);
     self->ended = true;
     self->source.position++;
+    SP_TRY(sp_perf_send_other_wait_totals(self));
     /* Spans are half open, and the last sample lies within the run. */
     self->now_ns++;
     if (self->lost_in_all > self->lost_in_gaps)
@@ -217,11 +242,14 @@ static void destroy(struct sp_source *source)
     struct sp_perf_source *self = self_of(source);
     struct sp_map *maps[] = {&self->live_parents,   &self->live_processes, &self->started_ns,
                              &self->jit_files_sent, &self->counters,       &self->last_sample_ns,
-                             &self->throttled_ns};
+                             &self->throttled_ns,   &self->last_wait_total};
     for (size_t i = 0; i < SP_COUNT_OF(maps); i++)
         sp_map_free(maps[i]);
     sp_perf_clear_outbox(self);
     sp_vector_free(&self->outbox);
+    sp_perf_deferred_chains_free(&self->deferred_chains);
+    sp_vector_free(&self->wait_totals);
+    sp_range_map_free(&self->ksymbols);
     sp_buffer_free(&self->piece);
     sp_perf_build_ids_free(&self->late_build_ids);
     sp_arena_free(&self->text);
@@ -246,7 +274,8 @@ static struct sp_error *start(struct sp_perf_source *self)
     };
     memcpy(recording->id, self->file->id, sizeof recording->id);
     self->now_ns = self->latest_sample_ns = first_ns;
-    return sp_perf_send_description(self);
+    SP_TRY(sp_perf_send_description(self));
+    return sp_perf_read_wait_totals(self);
 }
 
 struct sp_error *sp_perf_data_source_create(const struct sp_source *base, struct sp_source **source)

@@ -4,12 +4,22 @@
 
 #include "analyze/source/perf_data/origin.h"
 #include "analyze/source/source.h"
+#include "formats/base/range_map.h"
+#include "formats/perf_data/deferred.h"
 #include "formats/perf_data/multiplexing.h"
 #include "formats/perf_data/reader.h"
 
 struct sp_perf_outgoing {
     struct sp_record record;
     int fd; /* a FILE record's content, which goes out in pieces; else -1 */
+};
+
+/* All the waits of one thread in one stack. */
+struct sp_perf_wait_total {
+    uint32_t pid, tid, event, depth;
+    const uint64_t *chain;
+    uint64_t weight;
+    uint32_t previous; /* the thread's total before this, counting from 1; else 0 */
 };
 
 struct sp_perf_source {
@@ -39,9 +49,15 @@ struct sp_perf_source {
     struct sp_map throttled_ns;   /* by event ID */
     uint64_t latest_sample_ns, lost_in_gaps, lost_in_all, unknown_samples;
 
-    struct sp_perf_sample_block *block; /* the latest, if samples are deferred */
-    uint64_t chains[SP_MAX_CHAIN_LENGTH];
-    bool has_copied_chains; /* the last sample's are in `chains` */
+    struct sp_perf_deferred_chains deferred_chains;
+    SP_VECTOR(struct sp_perf_wait_total) wait_totals;
+    struct sp_map last_wait_total; /* by tid, until they are sent */
+    struct sp_range_map ksymbols;  /* the offset is the alias; the value is the name, or NULL */
+    uint32_t ksymbol_count;
+
+    struct sp_perf_sample_block *block;       /* the latest, if samples are deferred */
+    uint64_t chains[2 * SP_MAX_CHAIN_LENGTH]; /* the kernel's, then the user's */
+    bool has_copied_chains;                   /* the last sample's are in `chains` */
     struct sp_arena text;
 };
 
@@ -60,6 +76,22 @@ void sp_perf_clear_outbox(struct sp_perf_source *self);
 /* Call it for every record that is yielded. A sample is added to the block. */
 SP_MUST_CHECK struct sp_error *sp_perf_defer(struct sp_perf_source *self,
                                              const struct sp_record *record);
+
+/* Moves the sample's chains to `chains`, where they are aligned and may be changed. */
+void sp_perf_copy_chains(struct sp_perf_source *self, struct sp_sample_record *sample);
+
+/* The event of perf record --off-cpu. */
+bool sp_perf_event_is_off_cpu(const struct sp_perf_event *event);
+/* Makes a wait of its sample in `record`. False for a total, which the functions below send. */
+bool sp_perf_take_wait(struct sp_perf_source *self, const struct sp_perf_entry *entry);
+SP_MUST_CHECK struct sp_error *sp_perf_read_wait_totals(struct sp_perf_source *self);
+SP_MUST_CHECK struct sp_error *sp_perf_send_wait_totals(struct sp_perf_source *self, uint32_t tid);
+SP_MUST_CHECK struct sp_error *sp_perf_send_other_wait_totals(struct sp_perf_source *self);
+
+SP_MUST_CHECK struct sp_error *sp_perf_take_ksymbol(struct sp_perf_source *self,
+                                                    struct sp_bytes bytes);
+/* The sample's chains must be aligned. */
+void sp_perf_move_to_ksymbols(struct sp_perf_source *self, struct sp_sample_record *sample);
 
 /* RUN, the EVENTs, and NOTEs on their multiplexing. */
 SP_MUST_CHECK struct sp_error *sp_perf_send_description(struct sp_perf_source *self);

@@ -3,9 +3,9 @@
 import struct
 
 IP, TID, TIME, READ, CALLCHAIN, CPU, PERIOD = 1, 2, 4, 16, 32, 128, 256
-REGS_USER, STACK_USER, IDENTIFIER = 1 << 12, 1 << 13, 1 << 16
+RAW, REGS_USER, STACK_USER, IDENTIFIER = 1 << 10, 1 << 12, 1 << 13, 1 << 16
 HARDWARE, SOFTWARE = 0, 1
-CPU_CLOCK, TASK_CLOCK, PAGE_FAULTS, DUMMY = 0, 1, 2, 9
+CPU_CLOCK, TASK_CLOCK, PAGE_FAULTS, DUMMY, BPF_OUTPUT = 0, 1, 2, 9, 10
 KERNEL, USER = 1, 2
 EXCLUDE_USER, EXCLUDE_KERNEL = 1 << 4, 1 << 5
 PID = 100
@@ -52,6 +52,18 @@ def comm(time, name, pid=PID, tid=None, exec=False):
 
 def fork(time, pid, parent):
     return side_record(7, struct.pack("<4IQ", pid, parent, pid, parent, time), time)
+
+
+def exit_of(time, pid=PID):
+    return side_record(4, struct.pack("<4IQ", pid, 1, pid, 1, time), time)
+
+
+def ksymbol(time, start, size, name, unregister=False):
+    return side_record(17, struct.pack("<QIHH", start, size, 1, unregister) + padded(name), time)
+
+
+def deferred_chain(time, cookie, *addresses):
+    return side_record(22, words(cookie, len(addresses), *addresses), time, misc=USER)
 
 
 def mmap(time, path, start=0x1000, size=0x1000, offset=0, *, pid=PID, inode=0, build_id=b"", mode=USER):
