@@ -37,6 +37,10 @@ static const struct sp_migration_step steps_to_2[] = {
                    " kind TEXT NOT NULL, subject TEXT NOT NULL, name TEXT, detail TEXT,"
                    " samples INTEGER, weight INTEGER, end_ns INTEGER,"
                    " PRIMARY KEY (mark_id, source, id, kind, subject)) WITHOUT ROWID"},
+    {SP_STEP_ADD_TABLE, "_waits",
+     .definition = "(sample_id INTEGER PRIMARY KEY, length_ns INTEGER, blocked_ns INTEGER,"
+                   " reason INTEGER NOT NULL, object INTEGER, waker_thread_id INTEGER,"
+                   " waker_stack_id INTEGER)"},
     {SP_STEP_ADD_COLUMN, "_gaps", "segment", .definition = "INTEGER", .value = "NULL"},
     /* The kernel's addresses go. Where its symbols start was not stored, so each frame gets what
      * analyze/ingest/kernel_names.h gives a nameless one. */

@@ -96,6 +96,7 @@ DELETE FROM _diagnostics WHERE run_id = ?1 AND ((SELECT is_whole_run FROM scope)
 
 DELETE FROM _samples WHERE sample_id IN retracted_samples;
 DELETE FROM _allocations WHERE sample_id IN retracted_samples;
+DELETE FROM _waits WHERE sample_id IN retracted_samples;
 DELETE FROM _labels WHERE run_id = ?1 AND (SELECT is_whole_run FROM scope);
 DELETE FROM _gaps AS g WHERE run_id = ?1 AND (SELECT CASE WHEN is_marked THEN g.segment = ?2
     ELSE g.segment IS NULL AND g.end_ns >= from_ns AND g.end_ns < to_ns END FROM scope);
@@ -119,6 +120,7 @@ WHERE p.run_id = ?1 AND CASE WHEN is_last_of_run THEN t.thread_id > b.thread_id
     ELSE t.start_ns > previous_end_ns AND t.start_ns < to_ns
         AND (next_start_ns IS NULL OR coalesce(t.end_ns, p.end_ns) <= to_ns)
         AND NOT EXISTS (SELECT 1 FROM _samples s WHERE s.thread_id = t.thread_id)
+        AND t.thread_id NOT IN (SELECT waker_thread_id FROM _waits WHERE waker_thread_id NOT NULL)
         AND t.thread_id NOT IN (SELECT thread_id FROM _regions) END;
 DELETE FROM _threads WHERE thread_id IN its_threads;
 DELETE FROM _former_thread_names WHERE thread_id IN its_threads;

@@ -211,6 +211,17 @@ CREATE TABLE _allocations (
     freed_ns INTEGER
 );
 
+-- What more there is to say of an off-cpu sample, or of a runnable one that stands for several.
+CREATE TABLE _waits (
+    sample_id INTEGER PRIMARY KEY,
+    length_ns INTEGER,  -- only where it is not the sample's weight
+    blocked_ns INTEGER, -- from its start until it was woken
+    reason INTEGER NOT NULL, -- formats/profile/wait_reason.h
+    object INTEGER,
+    waker_thread_id INTEGER,
+    waker_stack_id INTEGER
+);
+
 CREATE TABLE _regions (
     region_id INTEGER PRIMARY KEY,
     parent_region_id INTEGER,

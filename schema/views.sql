@@ -158,6 +158,17 @@ CREATE VIEW allocations AS
 SELECT a.sample_id, s.run_id, s.time_ns, a.process_id, s.stack_id, a.size, s.weight, a.freed_ns
 FROM _allocations a JOIN _samples s USING (sample_id);
 
+CREATE VIEW waits AS
+SELECT sample_id, s.run_id, thread_id, stack_id, time_ns AS start_ns,
+    time_ns + blocked_ns AS woken_ns, time_ns + coalesce(length_ns, s.weight) AS end_ns,
+    CASE reason WHEN 1 THEN 'other' WHEN 2 THEN 'lock' WHEN 3 THEN 'sleep' WHEN 4 THEN 'disk'
+        WHEN 5 THEN 'network' WHEN 6 THEN 'pipe' WHEN 7 THEN 'poll' WHEN 8 THEN 'child'
+        WHEN 9 THEN 'signal' WHEN 10 THEN 'terminal' WHEN 11 THEN 'io' WHEN 12 THEN 'memory'
+        WHEN 13 THEN 'stopped' WHEN 14 THEN 'file_lock' ELSE 'unknown' END AS reason,
+    object, waker_thread_id, waker_stack_id
+FROM _samples s LEFT JOIN _waits w USING (sample_id)
+WHERE event_id IN (SELECT event_id FROM _events WHERE event = 'off-cpu');
+
 CREATE VIEW regions AS
 SELECT region_id, parent_region_id, run_id, thread_id, name, path, depth, start_ns,
     coalesce(end_ns, (SELECT t.end_ns FROM threads t WHERE t.thread_id = r.thread_id)) AS end_ns

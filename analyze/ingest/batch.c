@@ -7,6 +7,8 @@ enum {
     COPY_SLACK = 64,
     /* A copy that was shed is this many times shorter, at least. */
     SHED_FACTOR = 4,
+    /* Of a thread that is found blocked: its stack pointer and PC, and two of its system call. */
+    REGISTERS_IN_PROC = 4,
 };
 
 struct sp_batch_unwinder {
@@ -82,7 +84,9 @@ static struct sp_error *unwind_sample(struct sp_batch *batch, struct sp_batch_un
     sample->in_kernel = record->flags & SP_SAMPLE_IN_KERNEL;
     sample->finding.ending = refine_ending(&batch->policy, record, walk->ending);
     sample->finding.guessed = walk->guessed;
-    sample->finding.has_few_registers = __builtin_popcountll(record->register_mask) <= 2;
+    sample->finding.has_few_registers =
+        __builtin_popcountll(record->register_mask) <= REGISTERS_IN_PROC && !sample->in_kernel;
+    sample->call = sp_call_registers_of(sample->snapshot->arch, record);
     if (walk->guessed || walk->ending != SP_END_COMPLETE)
         advise(unwinder->cache.table, walk, sample);
     SP_TRY(keep_kernel_frames(batch, record, sample));

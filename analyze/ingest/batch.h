@@ -6,6 +6,7 @@
 #pragma once
 
 #include "analyze/ingest/tally.h"
+#include "analyze/ingest/wait_cause.h"
 #include "analyze/process/tasks.h"
 #include "analyze/source/source.h"
 
@@ -20,11 +21,12 @@ struct sp_measurement {
 };
 
 enum sp_batch_item_kind {
-    SP_ITEM_ROW,        /* of any table, as it is */
-    SP_ITEM_SAMPLE,     /* with the stack of the batch's next sample */
-    SP_ITEM_WAIT_STACK, /* no row: the next sample's stack is that of its thread's next wait */
-    SP_ITEM_WAIT,       /* with that stack */
-    SP_ITEM_BLIND_WAIT, /* without one */
+    SP_ITEM_ROW,         /* of any table, as it is */
+    SP_ITEM_SAMPLE,      /* with the stack of the batch's next sample */
+    SP_ITEM_WAIT_STACK,  /* no row: the next sample's stack is that of its thread's next wait */
+    SP_ITEM_WAIT,        /* with that stack */
+    SP_ITEM_BLIND_WAIT,  /* without one */
+    SP_ITEM_WAKER_STACK, /* no row: the next sample's stack is that of its thread's waker */
     SP_ITEM_UNSAMPLED,
 };
 
@@ -33,7 +35,7 @@ struct sp_batch_item {
     union {
         enum sp_store_table table;
         enum sp_unsampled_cause cause;
-        struct sp_process *process; /* of a sample or a wait's stack */
+        struct sp_process *process; /* that the stack is of */
     };
     union {
         const void *row;
@@ -50,6 +52,7 @@ struct sp_batch_sample {
     uint16_t depth, kernel_depth;
     bool is_malformed, in_kernel;
     struct sp_stack_finding finding; /* without its id */
+    struct sp_call_registers call;
 };
 
 /* What is needed to say why a stack ends. */

@@ -43,11 +43,18 @@ struct place {
     size_t sample, site, kernel_address;
 };
 
+struct wait_stack {
+    struct sp_stack_finding finding;
+    struct sp_wait_cause cause;
+};
+
 void sp_committer_free(struct sp_committer *committer)
 {
     SP_MAP_FOR_EACH (entry, &committer->wait_stacks)
         free(entry->pointer);
     sp_map_free(&committer->wait_stacks);
+    sp_map_free(&committer->waker_stacks);
+    sp_map_free(&committer->causes.by_stack);
     sp_flaws_free(&committer->flaws);
 }
 
@@ -96,17 +103,33 @@ static struct sp_error *take_stack(struct sp_committer *committer, struct place 
     return sp_locate_stack(committer->locator, &frames, &finding->stack_id);
 }
 
-static struct sp_error *keep_wait_stack(struct sp_committer *committer,
+/* The cause of the wait whose stack has just been taken. */
+static struct sp_error *find_cause(struct sp_committer *committer, const struct place *place,
+                                   uint32_t stack_id, struct sp_wait_cause *cause)
+{
+    const struct sp_batch *batch = place->batch;
+    const struct sp_batch_sample *sample = &batch->samples.items[place->sample - 1];
+    const uint64_t *addresses = NULL;
+    if (sample->kernel_depth)
+        addresses = &batch->kernel_addresses.items[place->kernel_address - sample->kernel_depth];
+    return sp_wait_cause_find(&committer->causes, committer->locator->kernel, stack_id, addresses,
+                              sample->kernel_depth, &sample->call, cause);
+}
+
+static struct sp_error *keep_wait_stack(struct sp_committer *committer, const struct place *place,
                                         const struct sp_thread *thread,
                                         struct sp_stack_finding finding)
 {
     if (finding.ending == SP_END_BROKEN && finding.has_few_registers)
         finding.ending = SP_END_ATTACH;
+    struct wait_stack kept = {.finding = finding};
+    if (finding.stack_id)
+        SP_TRY(find_cause(committer, place, finding.stack_id, &kept.cause));
     struct sp_map_entry *entry = sp_map_insert(&committer->wait_stacks, (uint64_t)thread->id);
     SP_TRY_ALLOC(entry);
     if (!entry->pointer)
-        SP_TRY_ALLOC(entry->pointer = malloc(sizeof finding));
-    memcpy(entry->pointer, &finding, sizeof finding);
+        SP_TRY_ALLOC(entry->pointer = malloc(sizeof kept));
+    memcpy(entry->pointer, &kept, sizeof kept);
     return NULL;
 }
 
@@ -115,15 +138,21 @@ static struct sp_error *take_wait_stack(struct sp_committer *committer,
                                         struct sp_stack_finding *finding)
 {
     uint64_t thread_id = (uint64_t)item->measurement.thread->id;
-    SP_AUTO_FREE struct sp_stack_finding *kept = NULL;
+    const struct sp_map_entry *waker_stack = sp_map_find(&committer->waker_stacks, thread_id);
+    committer->last_waker_stack_id = waker_stack ? (uint32_t)waker_stack->value : 0;
+    sp_map_remove(&committer->waker_stacks, thread_id);
+
+    SP_AUTO_FREE struct wait_stack *kept = NULL;
     if (item->kind == SP_ITEM_WAIT) {
         kept = sp_map_pointer(&committer->wait_stacks, thread_id);
         sp_map_remove(&committer->wait_stacks, thread_id);
     }
-    if (kept && kept->stack_id) {
-        *finding = *kept;
+    if (kept && kept->finding.stack_id) {
+        *finding = kept->finding;
+        committer->last_cause = kept->cause;
         return NULL;
     }
+    committer->last_cause = (struct sp_wait_cause){SP_WAIT_UNKNOWN, SP_NULL};
     *finding = (struct sp_stack_finding){.ending = SP_END_UNKNOWN};
     return sp_locate_no_stack(committer->locator, &finding->stack_id);
 }
@@ -152,16 +181,33 @@ static struct sp_error *store_sample(struct sp_committer *committer, const struc
     return sp_store_add(committer->store, &row);
 }
 
+/* The row lacks what comes from stacks. Its `waker_stack_id` is 0 if the waker has one. */
+static struct sp_error *store_wait(struct sp_committer *committer, const struct sp_wait_row *draft)
+{
+    struct sp_wait_row row = *draft;
+    row.reason = committer->last_cause.reason;
+    row.object = committer->last_cause.object;
+    if (row.waker_stack_id != SP_NULL)
+        row.waker_stack_id = sp_null_if_zero(committer->last_waker_stack_id);
+    return sp_store_add(committer->store, &row);
+}
+
 static struct sp_error *commit_item(struct sp_committer *committer, struct place *place,
                                     const struct sp_batch_item *item)
 {
     struct sp_stack_finding finding = {0};
     switch (item->kind) {
     case SP_ITEM_ROW:
+        if (item->table == SP_TABLE_WAITS)
+            return store_wait(committer, item->row);
         return sp_store_add_to(committer->store, item->table, item->row);
     case SP_ITEM_WAIT_STACK:
         SP_TRY(take_stack(committer, place, item->process, &finding));
-        return keep_wait_stack(committer, item->measurement.thread, finding);
+        return keep_wait_stack(committer, place, item->measurement.thread, finding);
+    case SP_ITEM_WAKER_STACK:
+        SP_TRY(take_stack(committer, place, item->process, &finding));
+        return sp_map_set(&committer->waker_stacks, (uint64_t)item->measurement.thread->id,
+                          finding.stack_id);
     case SP_ITEM_SAMPLE:
         SP_TRY(take_stack(committer, place, item->process, &finding));
         break;

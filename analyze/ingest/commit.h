@@ -11,7 +11,11 @@ struct sp_committer {
     struct sp_locator *locator;
 
     struct sp_flaws flaws;
-    struct sp_map wait_stacks; /* by thread id */
+    struct sp_wait_causes causes;
+    struct sp_map wait_stacks, waker_stacks; /* by the id of the thread that waits */
+    /* Of the last wait, for its row of _waits, which is the item after it. */
+    struct sp_wait_cause last_cause;
+    uint32_t last_waker_stack_id;
     uint64_t malformed_samples;
 };
 

@@ -158,6 +158,19 @@ static struct sp_error *name_frame(struct sp_kernel_frames *kernel,
     return NULL;
 }
 
+struct sp_error *sp_kernel_symbol_name(struct sp_kernel_frames *kernel, uint64_t address,
+                                       const char **name)
+{
+    *name = NULL;
+    if (kernel->source->operations->find_kernel_symbols)
+        return NULL;
+    const struct sp_kernel_symbol_record *symbol = symbol_at(kernel, address);
+    if (!symbol)
+        return sp_vector_push(&kernel->nameless, address);
+    *name = symbol->name;
+    return NULL;
+}
+
 bool sp_kernel_has_nameless(const struct sp_kernel_frames *kernel,
                             const struct sp_kernel_symbol_record *symbol)
 {

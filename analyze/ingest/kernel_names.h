@@ -53,6 +53,11 @@ SP_MUST_CHECK struct sp_error *sp_kernel_add_symbol(struct sp_kernel_frames *ker
 SP_MUST_CHECK struct sp_error *sp_kernel_locate(struct sp_kernel_frames *kernel, uint64_t address,
                                                 uint32_t *location_id);
 
+/* The name of the symbol that covers the address, or NULL. Only for an input that carries its own
+ * symbols, and until the next is added. */
+SP_MUST_CHECK struct sp_error *sp_kernel_symbol_name(struct sp_kernel_frames *kernel,
+                                                     uint64_t address, const char **name);
+
 /* Whether the symbol would have named a frame that has been left without a name. */
 bool sp_kernel_has_nameless(const struct sp_kernel_frames *kernel,
                             const struct sp_kernel_symbol_record *symbol);

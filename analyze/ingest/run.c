@@ -10,8 +10,8 @@
 #include "formats/base/text.h"
 
 struct declared_event {
-    struct sp_tally *tally; /* NULL for the stacks of waits */
-    bool is_declared, is_cpu;
+    struct sp_tally *tally; /* NULL for the stacks of waits and wakers */
+    bool is_declared, is_cpu, is_of_wakers;
 };
 
 /* The segment that is being read. */
@@ -218,7 +218,10 @@ static struct sp_error *declare_event(struct sp_run *run, const struct sp_event_
         return NULL;
     struct declared_event *event = &run->segment.events[record->id];
     event->is_declared = true;
-    if (record->flags & SP_EVENT_WAIT_STACKS)
+    event->is_of_wakers = record->flags & SP_EVENT_WAKER_STACKS;
+    if (record->flags & SP_EVENT_SOME_WAITS)
+        run->waits.are_sampled = true;
+    if (record->flags & (SP_EVENT_WAIT_STACKS | SP_EVENT_WAKER_STACKS))
         return NULL;
     SP_TRY(sp_tally_of(run->writer.tallies, run->row.run_id, record->name, record->unit, 0,
                        &event->tally));
@@ -242,6 +245,8 @@ static struct sp_error *take_sample(struct sp_run *run, const struct sp_record *
     if (sample->event >= SP_MAX_EVENTS || !run->segment.events[sample->event].is_declared)
         return sp_error_bad_data("a sample is of an event that the input does not describe");
     const struct declared_event *event = &run->segment.events[sample->event];
+    if (event->is_of_wakers && !sp_waits_awaits_waker_stack(&run->waits, record))
+        return sp_batch_queue_add_sample(run->writer.queue, NULL, record->time_ns);
     /* The switch that a wait's stack is for will be left out too. */
     if (!event->tally && !sp_tasks_knows_process(&run->tasks, record->pid))
         return sp_batch_queue_add_sample(run->writer.queue, NULL, record->time_ns);
@@ -251,8 +256,10 @@ static struct sp_error *take_sample(struct sp_run *run, const struct sp_record *
     SP_TRY(sp_tasks_thread(&run->tasks, record, &thread));
     SP_TRY(sp_tasks_snapshot(&run->tasks, thread->process, &snapshot));
     SP_TRY(sp_batch_queue_add_sample(run->writer.queue, snapshot, record->time_ns));
+    if (event->is_of_wakers)
+        return sp_waits_take_waker_stack(&run->waits, thread);
     if (!event->tally)
-        return sp_waits_take_stack(&run->waits, thread);
+        return sp_waits_take_stack(&run->waits, thread, sample->weight);
     if (event->is_cpu)
         sp_unsampled_note_sample(&run->unsampled, sample->weight);
 
@@ -293,6 +300,23 @@ static struct sp_error *take_activity(struct sp_run *run, const struct sp_record
     return sp_regions_take_mark(&run->regions, thread, record);
 }
 
+/* NULL unless the thread is known for sure. */
+static const struct sp_thread *running_thread(const struct sp_run *run, uint32_t pid, uint32_t tid)
+{
+    const struct sp_thread *thread =
+        sp_tasks_last_thread(&run->tasks, &(struct sp_record){.pid = pid, .tid = tid});
+    if (!thread || thread->end_ns != SP_STILL_RUNNING || !sp_tasks_knows_process(&run->tasks, pid))
+        return NULL;
+    return thread;
+}
+
+static struct sp_error *take_wakeup(struct sp_run *run, const struct sp_record *record)
+{
+    const struct sp_wakeup_record *wakeup = &record->wakeup;
+    return sp_waits_take_wakeup(&run->waits, running_thread(run, record->pid, record->tid),
+                                running_thread(run, wakeup->waker_pid, wakeup->waker_tid), record);
+}
+
 static struct sp_error *take_task_record(struct sp_run *run, const struct sp_record *record)
 {
     const struct sp_thread *thread = sp_map_pointer(&run->tasks.thread_by_tid, record->tid);
@@ -325,6 +349,7 @@ static struct sp_error *take_gap(struct sp_run *run, const struct sp_record *rec
         if (is_damage)
             SP_TRY(sp_regions_interrupt(&run->regions, start_ns));
     }
+    sp_waits_note_gap(&run->waits, record->time_ns);
     if (is_damage)
         run->segment.row.damaged = true;
     sp_unsampled_note_gap(&run->unsampled, gap);
@@ -343,6 +368,8 @@ struct sp_error *sp_run_take(struct sp_run *run, const struct sp_record *record)
     case SP_RECORD_REGION_END:
     case SP_RECORD_FREE:
         return take_activity(run, record);
+    case SP_RECORD_WAKEUP:
+        return take_wakeup(run, record);
     case SP_RECORD_RUN:
         return describe(run, &record->run);
     case SP_RECORD_LABEL:
@@ -404,6 +431,7 @@ struct sp_error *sp_run_begin_segment(struct sp_run *run, const struct sp_record
         sp_allocations_free(&run->allocations);
     }
     run->waits.switch_cost_ns = 0;
+    run->waits.are_sampled = false;
     sp_unsampled_free(&run->unsampled);
     run->unsampled = (struct sp_unsampled){.writer = &run->writer,
                                            .tasks = &run->tasks,

@@ -89,7 +89,8 @@ static struct sp_error *read_event(struct sp_checked_row *row, struct sp_profile
     event.name = sp_row_text(row);
     event.unit_name = sp_row_text(row);
     event.unit = unit_named(event.unit_name);
-    event.is_wait = strcmp(event.name, "off-cpu") == 0 || strcmp(event.name, "runnable") == 0;
+    event.is_off_cpu = strcmp(event.name, "off-cpu") == 0;
+    event.is_wait = event.is_off_cpu || strcmp(event.name, "runnable") == 0;
     event.recorded.samples = sp_row_amount(row);
     event.recorded.weight = sp_row_amount(row);
     event.recorded.complete_samples = sp_row_amount(row);
@@ -428,7 +429,8 @@ struct sample_scan {
     const struct sp_loader *loader;
     sp_sample_visitor *visit;
     void *context;
-    bool with_allocations;
+    bool of_wall_time; /* and not of the selected events */
+    bool with_allocations, with_waits;
     size_t stack_count, region_count; /* ids must be below these */
     int64_t weight; /* so far; bounding it bounds every sum that a visitor makes */
 };
@@ -464,8 +466,29 @@ static bool is_connected(const struct sp_loader *loader, const struct sp_profile
     const struct sp_profile *profile = loader->profile;
     if (loader->has_stacks && !profile->stacks.items[sample->stack_id].depth)
         return false;
-    return profile->events.items[sample->event_id].selected &&
+    if (sample->wait.waker_thread_id && !profile->threads.items[sample->wait.waker_thread_id].id)
+        return false;
+    if (loader->has_stacks && sample->wait.waker_stack_id &&
+        !profile->stacks.items[sample->wait.waker_stack_id].depth)
+        return false;
+    return profile->events.items[sample->event_id].id != 0 &&
            profile->threads.items[sample->thread_id].id != 0;
+}
+
+static void read_wait(struct sp_checked_row *row, const struct sample_scan *scan,
+                      struct sp_profile_sample *sample)
+{
+    struct sp_profile_wait *wait = &sample->wait;
+    wait->length_ns = sp_row_amount(row);
+    if (!wait->length_ns || wait->length_ns > sample->weight)
+        wait->length_ns = sample->weight;
+    int64_t blocked_ns = sp_row_integer(row, SP_UNKNOWN);
+    if (blocked_ns >= 0)
+        wait->woken_ns = sample->time_ns + SP_MIN(blocked_ns, wait->length_ns);
+    wait->reason = sp_row_reference(row, SP_WAIT_REASON_COUNT);
+    wait->object = sp_row_integer(row, SP_UNKNOWN);
+    wait->waker_thread_id = sp_row_reference(row, scan->loader->profile->threads.count);
+    wait->waker_stack_id = sp_row_reference(row, scan->stack_count);
 }
 
 static struct sp_error *read_sample(void *context, sqlite3_stmt *statement)
@@ -473,7 +496,9 @@ static struct sp_error *read_sample(void *context, sqlite3_stmt *statement)
     struct sample_scan *scan = context;
     const struct sp_profile *profile = scan->loader->profile;
     struct sp_checked_row row = {.statement = statement};
-    struct sp_profile_sample sample = {.size = SP_UNKNOWN, .freed_ns = SP_UNKNOWN};
+    struct sp_profile_sample sample = {.size = SP_UNKNOWN,
+                                       .freed_ns = SP_UNKNOWN,
+                                       .wait = {.woken_ns = SP_UNKNOWN, .object = SP_UNKNOWN}};
     sample.id = sp_row_amount(&row);
     sample.stored_event_id = sp_row_id(&row, profile->events.count);
     sample.event_id = shown_event_id(&profile->events.items[sample.stored_event_id]);
@@ -491,6 +516,8 @@ static struct sp_error *read_sample(void *context, sqlite3_stmt *statement)
         sample.size = sp_row_integer(&row, SP_UNKNOWN);
         sample.freed_ns = sp_row_integer(&row, SP_UNKNOWN);
     }
+    if (scan->with_waits && profile->events.items[sample.stored_event_id].is_wait)
+        read_wait(&row, scan, &sample);
 
     scan->weight += sample.weight;
     if (row.damaged || scan->weight > SP_LARGEST_QUANTITY || !is_connected(scan->loader, &sample))
@@ -515,39 +542,70 @@ static void append_event_condition(struct sp_buffer *sql, const struct sp_profil
     sp_buffer_byte(sql, ')');
 }
 
-struct sp_error *sp_read_samples(const struct sp_loader *loader, enum sp_sample_order order,
-                                 sp_sample_visitor *visit, void *context)
+static bool is_scanned(const struct sample_scan *scan, const struct sp_profile_event *event)
 {
+    const struct sp_profile *profile = scan->loader->profile;
+    if (!event->id || event->is_wall)
+        return false;
+    if (!scan->of_wall_time)
+        return profile->events.items[shown_event_id(event)].selected;
+    return profile->runs.items[event->run_id].selected && event->unit == SP_PROFILE_NANOSECONDS &&
+           (event->is_wait || strcmp(event->name, "cpu") == 0);
+}
+
+static struct sp_error *scan_samples(struct sample_scan scan, enum sp_sample_order order)
+{
+    const struct sp_loader *loader = scan.loader;
     const struct sp_profile *profile = loader->profile;
-    struct sample_scan scan = {.loader = loader,
-                               .visit = visit,
-                               .context = context,
-                               .stack_count = UINT32_MAX,
-                               .region_count = UINT32_MAX};
-    if (loader->has_stacks)
-        scan.stack_count = profile->stacks.count;
-    if (loader->has_regions)
-        scan.region_count = profile->regions.count;
+    scan.stack_count = loader->has_stacks ? profile->stacks.count : UINT32_MAX;
+    scan.region_count = loader->has_regions ? profile->regions.count : UINT32_MAX;
+    SP_AUTO_BUFFER struct sp_buffer event_ids = {0};
     SP_FOR_EACH (event, &profile->events) {
-        if (event->selected && strcmp(event->name, "heap") == 0)
+        if (!is_scanned(&scan, event))
+            continue;
+        sp_buffer_printf(&event_ids, "%s%u", event_ids.size ? "," : "", event->id);
+        if (strcmp(event->name, "heap") == 0)
             scan.with_allocations = true;
+        if (event->is_wait)
+            scan.with_waits = true;
     }
+    SP_TRY_ALLOC(sp_buffer_string(&event_ids));
 
     SP_AUTO_BUFFER struct sp_buffer sql = {0};
     sp_buffer_text(&sql, "SELECT sample_id, event_id, thread_id, stack_id, region_id, time_ns, "
                          "weight, cpu, outcome");
     if (scan.with_allocations)
+        sp_buffer_text(&sql, ", size, freed_ns");
+    if (scan.with_waits)
         sp_buffer_text(&sql,
-                       ", size, freed_ns FROM _samples LEFT JOIN _allocations USING (sample_id)");
-    else
-        sp_buffer_text(&sql, " FROM _samples");
-    append_event_condition(&sql, profile, 0);
+                       ", length_ns, blocked_ns, reason, object, waker_thread_id, waker_stack_id");
+    sp_buffer_text(&sql, " FROM _samples");
+    if (scan.with_allocations)
+        sp_buffer_text(&sql, " LEFT JOIN _allocations USING (sample_id)");
+    if (scan.with_waits)
+        sp_buffer_text(&sql, " LEFT JOIN _waits USING (sample_id)");
+    sp_buffer_printf(&sql, " WHERE event_id IN (%s)", sp_buffer_string(&event_ids));
     if (order == SP_ORDER_BY_THREAD)
         sp_buffer_text(&sql, " ORDER BY thread_id, time_ns, sample_id");
     else
         sp_buffer_text(&sql, " ORDER BY sample_id");
     SP_TRY_ALLOC(sp_buffer_string(&sql));
     return sp_database_each_row(loader->database, sp_buffer_string(&sql), read_sample, &scan);
+}
+
+struct sp_error *sp_read_samples(const struct sp_loader *loader, enum sp_sample_order order,
+                                 sp_sample_visitor *visit, void *context)
+{
+    return scan_samples((struct sample_scan){.loader = loader, .visit = visit, .context = context},
+                        order);
+}
+
+struct sp_error *sp_read_wall_time(const struct sp_loader *loader, sp_sample_visitor *visit,
+                                   void *context)
+{
+    const struct sample_scan scan = {
+        .loader = loader, .visit = visit, .context = context, .of_wall_time = true};
+    return scan_samples(scan, SP_ORDER_BY_THREAD);
 }
 
 #define SUMS "sum(self), sum(total), sum(self_samples), sum(total_samples)"

@@ -42,6 +42,10 @@ SP_MUST_CHECK struct sp_error *sp_read_samples(const struct sp_loader *loader,
                                                enum sp_sample_order order, sp_sample_visitor *visit,
                                                void *context);
 
+/* Visits the cpu, off-cpu and runnable samples of the selected runs, by thread and time. */
+SP_MUST_CHECK struct sp_error *sp_read_wall_time(const struct sp_loader *loader,
+                                                 sp_sample_visitor *visit, void *context);
+
 /* Fills an empty `totals` from the stored ones of an event, or for 0 of all that are selected. */
 SP_MUST_CHECK struct sp_error *sp_read_stored_totals(const struct sp_loader *loader,
                                                      uint32_t event_id, enum sp_totals_kind kind,

@@ -268,11 +268,16 @@ static bool cut_to_window(const struct sp_predicate *predicate, struct sp_profil
     struct sp_window window = profile->runs.items[event->run_id].window;
     if (!event->is_wait || !sample->weight)
         return sample->time_ns >= window.from_ns && sample->time_ns < window.to_ns;
-    int64_t end_ns = SP_MIN(sample->time_ns + sample->weight, window.to_ns);
+    struct sp_profile_wait *wait = &sample->wait;
+    int64_t multiplier = sample->weight / wait->length_ns;
+    int64_t end_ns = SP_MIN(sample->time_ns + wait->length_ns, window.to_ns);
     sample->time_ns = SP_MAX(sample->time_ns, window.from_ns);
     if (end_ns <= sample->time_ns)
         return false;
-    sample->weight = end_ns - sample->time_ns;
+    wait->length_ns = end_ns - sample->time_ns;
+    sample->weight = wait->length_ns * multiplier;
+    if (wait->woken_ns != SP_UNKNOWN)
+        wait->woken_ns = SP_MIN(SP_MAX(wait->woken_ns, sample->time_ns), end_ns);
     return true;
 }
 

@@ -38,6 +38,16 @@ static struct sp_error *for_each_sample(const struct sp_profile *profile,
     return sp_read_samples(selection->loader, order, visit_if_passed, &filtered);
 }
 
+static struct sp_error *for_each_in_time(const struct sp_profile *profile, bool filtered,
+                                         sp_sample_visitor *visit, void *context)
+{
+    const struct sp_selection *selection = SP_CONTAINER_OF(profile, struct sp_selection, profile);
+    if (!filtered || !sp_filter_drops_samples(selection->filter))
+        return sp_read_wall_time(selection->loader, visit, context);
+    struct filtered_visit passing = {selection->predicate, visit, context};
+    return sp_read_wall_time(selection->loader, visit_if_passed, &passing);
+}
+
 struct sample_count {
     struct sp_selection *selection;
     bool any_sample;
@@ -173,6 +183,7 @@ struct sp_error *sp_select(const struct sp_database *database, const struct sp_f
     SP_TRY_ALLOC(new);
     new->filter = filter;
     new->profile.for_each_sample = for_each_sample;
+    new->profile.for_each_in_time = for_each_in_time;
     new->profile.totals = profile_totals;
 
     SP_TRY(sp_loader_create(database, &new->profile, &new->loader));

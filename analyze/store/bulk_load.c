@@ -32,6 +32,7 @@ struct sp_error *sp_bulk_load_create(struct sp_connection *connection, struct sp
     (*load)->is_open[SP_TABLE_FRAMES] = true;
     (*load)->is_open[SP_TABLE_STACKS] = true;
     (*load)->is_open[SP_TABLE_SAMPLES] = true;
+    (*load)->is_open[SP_TABLE_WAITS] = true;
     return NULL;
 }
 

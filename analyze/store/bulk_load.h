@@ -1,4 +1,4 @@
-/* Fills the three large tables of a new database, and the two indexes of its samples, by writing
+/* Fills the large tables of a new database, and the two indexes of its samples, by writing
  * their pages (btree.h).
  *
  * A table that is being loaded looks empty to SQL. Settling makes its rows visible, and from then
@@ -14,7 +14,7 @@ SP_MUST_CHECK struct sp_error *sp_bulk_load_create(struct sp_connection *connect
                                                    struct sp_bulk_load **load);
 void sp_bulk_load_destroy(struct sp_bulk_load *load);
 
-/* Whether the table is one of the three, and can still be loaded. */
+/* Whether the table is one of those, and can still be loaded. */
 bool sp_bulk_load_takes(const struct sp_bulk_load *load, enum sp_store_table table);
 
 /* Their ids rise. */

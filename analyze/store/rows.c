@@ -167,6 +167,13 @@ static const struct sp_column_definition allocation_columns[] = {
 };
 #undef ROW
 
+#define ROW struct sp_wait_row
+static const struct sp_column_definition wait_columns[] = {
+    COLUMN(sample_id), COLUMN(length_ns), COLUMN(blocked_ns), COLUMN(reason), COLUMN(object),
+    COLUMN(waker_thread_id), COLUMN(waker_stack_id),
+};
+#undef ROW
+
 #define ROW struct sp_region_row
 static const struct sp_column_definition region_columns[] = {
     COLUMN(region_id), COLUMN(parent_region_id), COLUMN(run_id), COLUMN(thread_id), COLUMN(name),
@@ -220,6 +227,7 @@ const struct sp_table_definition sp_table_definitions[SP_TABLE_COUNT] = {
         UPDATE("run_id, kind, subject, event_id") ADD("samples") "," ADD("weight")},
     [SP_TABLE_GAPS] = {TABLE("_gaps", gap), INSERT},
     [SP_TABLE_ALLOCATIONS] = {TABLE("_allocations", allocation), REPLACE},
+    [SP_TABLE_WAITS] = {TABLE("_waits", wait), INSERT},
     [SP_TABLE_REGIONS] = {TABLE("_regions", region), REPLACE},
 };
 /* clang-format on */

@@ -144,6 +144,10 @@ struct sp_allocation_row {
     int64_t sample_id, process_id, address, size, freed_ns;
 };
 
+struct sp_wait_row {
+    int64_t sample_id, length_ns, blocked_ns, reason, object, waker_thread_id, waker_stack_id;
+};
+
 struct sp_region_row {
     int64_t region_id, parent_region_id, run_id, thread_id;
     const char *name, *path;
@@ -175,6 +179,7 @@ enum sp_store_table {
     SP_TABLE_DIAGNOSTIC_EVENTS,
     SP_TABLE_GAPS,
     SP_TABLE_ALLOCATIONS,
+    SP_TABLE_WAITS,
     SP_TABLE_REGIONS,
     SP_TABLE_COUNT,
 };
@@ -205,6 +210,7 @@ enum sp_store_table {
     struct sp_diagnostic_event_row: SP_TABLE_DIAGNOSTIC_EVENTS, \
     struct sp_gap_row: SP_TABLE_GAPS, \
     struct sp_allocation_row: SP_TABLE_ALLOCATIONS, \
+    struct sp_wait_row: SP_TABLE_WAITS, \
     struct sp_region_row: SP_TABLE_REGIONS)
 /* clang-format on */
 

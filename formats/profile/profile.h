@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "formats/base/vector.h"
+#include "formats/profile/wait_reason.h"
 
 /* For a number that is not known, where the field says that it may be. */
 #define SP_UNKNOWN INT64_C(-1)
@@ -60,6 +61,7 @@ struct sp_profile_event {
     bool is_wait; /* a sample lasts from its time for as long as its weight */
     bool is_wall; /* it stands for cpu, off-cpu and runnable; `is_wait` holds of the last two */
     uint32_t whole_id; /* the event `wall` that shows this one's samples; else 0 */
+    bool is_off_cpu;   /* its samples are the rows of the view `waits` */
     enum sp_profile_unit unit;
     const char *name, *unit_name;       /* never NULL */
     struct sp_profile_figures recorded; /* whatever the filters */
@@ -163,6 +165,15 @@ static inline bool sp_profile_lacks_callers(enum sp_profile_unwind unwind)
     return unwind != SP_PROFILE_COMPLETE && unwind != SP_PROFILE_UNSAMPLED;
 }
 
+/* Of a sample that is no wait, the length is 0. Only an off-cpu sample has the rest. */
+struct sp_profile_wait {
+    int64_t length_ns; /* its weight, unless it stands for several waits */
+    int64_t woken_ns;  /* within the wait; may be SP_UNKNOWN */
+    int64_t object;    /* may be SP_UNKNOWN */
+    enum sp_wait_reason reason;
+    uint32_t waker_thread_id, waker_stack_id; /* 0 for none */
+};
+
 struct sp_profile_sample {
     int64_t id, time_ns, weight; /* a wait is cut to --from and --to */
     int64_t cpu;                 /* may be SP_UNKNOWN */
@@ -172,6 +183,7 @@ struct sp_profile_sample {
     enum sp_profile_unwind unwind;
     bool guessed;
     int64_t size, freed_ns; /* of an allocation; else SP_UNKNOWN, as is a free that never came */
+    struct sp_profile_wait wait;
 };
 
 /* What is selected where --run and --event do not say. */
@@ -232,6 +244,10 @@ struct sp_profile {
     struct sp_error *(*for_each_sample)(const struct sp_profile *profile,
                                         enum sp_sample_order order, sp_sample_visitor *visit,
                                         void *context);
+    /* Visits the cpu, off-cpu and runnable samples of the selected runs, by thread and time,
+     * whichever event is selected. The other filters apply if `filtered`. Stacks must be loaded. */
+    struct sp_error *(*for_each_in_time)(const struct sp_profile *profile, bool filtered,
+                                         sp_sample_visitor *visit, void *context);
     /* Fills an empty `totals` for one selected event. */
     struct sp_error *(*totals)(const struct sp_profile *profile, uint32_t event_id,
                                enum sp_totals_kind kind, struct sp_totals *totals);

@@ -15,6 +15,13 @@ static struct sp_error *for_each_sample(const struct sp_profile *profile,
     return original->for_each_sample(original, order, visit, context);
 }
 
+static struct sp_error *for_each_in_time(const struct sp_profile *profile, bool filtered,
+                                         sp_sample_visitor *visit, void *context)
+{
+    const struct sp_profile *original = original_of(profile);
+    return original->for_each_in_time(original, filtered, visit, context);
+}
+
 static struct sp_error *fill_totals(const struct sp_profile *profile, uint32_t event_id,
                                     enum sp_totals_kind kind, struct sp_totals *totals)
 {
@@ -41,6 +48,7 @@ struct sp_error *sp_redact_profile(const struct sp_profile *original,
     struct sp_profile *profile = &redacted->profile;
     struct sp_arena *copies = &redacted->copies;
     profile->for_each_sample = for_each_sample;
+    profile->for_each_in_time = for_each_in_time;
     profile->totals = fill_totals;
 
     size_t size = original->runs.count * sizeof *original->runs.items;

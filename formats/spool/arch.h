@@ -42,6 +42,17 @@ static inline unsigned sp_arch_pc(enum sp_arch arch)
     return arch == SP_ARCH_AARCH64 ? SP_AARCH64_PC : SP_X86_64_PC;
 }
 
+/* The registers in which a system call is given its number, and its first argument. */
+static inline unsigned sp_arch_call_number(enum sp_arch arch)
+{
+    return arch == SP_ARCH_AARCH64 ? 8 : 0;
+}
+
+static inline unsigned sp_arch_call_argument(enum sp_arch arch)
+{
+    return arch == SP_ARCH_AARCH64 ? 0 : 5;
+}
+
 /* As uname spells it; NULL if it is not one of the above. */
 static inline const char *sp_arch_name(enum sp_arch arch)
 {

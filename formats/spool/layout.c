@@ -56,6 +56,8 @@ static const struct sp_record_layout layouts[SP_RECORD_TYPE_COUNT] = {
     [SP_RECORD_EXIT_STATUS] = {"exit_status", true, FIELDS(FIELD(exit_status, status))},
     [SP_RECORD_SWITCH_COST] = {"switch_cost", false, FIELDS(FIELD(switch_cost, cpu_ns))},
     [SP_RECORD_ROTATION] = {"rotation", false, NO_FIELDS},
+    [SP_RECORD_WAKEUP] = {"wakeup", false,
+        FIELDS(FIELD(wakeup, waker_pid), FIELD(wakeup, waker_tid), FIELD(wakeup, flags))},
 };
 /* clang-format on */
 

@@ -59,6 +59,7 @@ enum sp_record_type {
     SP_RECORD_EXIT_STATUS,
     SP_RECORD_SWITCH_COST,
     SP_RECORD_ROTATION, /* before an END: the recording goes on in the next segment */
+    SP_RECORD_WAKEUP,
     SP_RECORD_TYPE_COUNT,
 };
 
@@ -82,6 +83,11 @@ enum sp_event_flag {
     /* Its samples are not counted: each gives the stack of the wait that its thread begins with the
      * next SP_SWITCH_OUT. The waits become the events off-cpu and runnable. */
     SP_EVENT_WAIT_STACKS = 2,
+    /* Its samples are not counted: each gives the stack of the waker of the WAKEUP before it. */
+    SP_EVENT_WAKER_STACKS = 4,
+    /* With SP_EVENT_WAIT_STACKS: only some waits have a sample, whose weight says for how many
+     * waits it stands. */
+    SP_EVENT_SOME_WAITS = 8,
 };
 
 /* Comes before the event's first sample. */
@@ -163,6 +169,19 @@ enum sp_switch_flag {
 
 struct sp_switch_record {
     uint32_t cpu, flags;
+};
+
+enum sp_wakeup_flag {
+    /* The thread's last WAKEUP ends no wait: it came in time for the thread not to block. */
+    SP_WAKEUP_WITHDRAWN = 1,
+};
+
+/* The record's thread is woken. That may come just before the SP_SWITCH_OUT of the wait that it
+ * ends. Wake-ups that no recorded task causes may have no record. */
+struct sp_wakeup_record {
+    uint32_t waker_pid, waker_tid; /* 0 for an interrupt, or a task that is not recorded */
+    uint32_t flags;
+    const struct sp_record *stack; /* only inside sp-rec: the waker's sample, or NULL */
 };
 
 /* From now on, this much of each wait is CPU time, which the samples cover. */
@@ -292,6 +311,7 @@ struct sp_record {
         struct sp_unsampled_record unsampled;
         struct sp_exit_status_record exit_status;
         struct sp_switch_cost_record switch_cost;
+        struct sp_wakeup_record wakeup;
     };
 };
 

@@ -1,5 +1,6 @@
 #include "recorder/capture/scrub.h"
 
+#include <errno.h>
 #include <fcntl.h>
 
 #include "formats/base/file.h"
@@ -18,6 +19,7 @@ enum {
     /* Below 4 GB, addresses look like ordinary numbers, so little more than the copy counts. */
     LOW_STACK_REACH = SP_MAX_STACK_BYTES,
     LONGEST_CALL = 7,
+    MOST_NUMBERED_ARGUMENTS = 1 << 18,
 };
 
 struct call_site {
@@ -28,6 +30,8 @@ struct call_site {
 struct sp_scrubber {
     uint64_t words[MOST_WORDS + 2], chain[SP_MAX_CHAIN_LENGTH];
     struct call_site call_sites[64];
+    struct sp_map argument_serials;
+    uint32_t last_serial;
 };
 
 /* The aligned words of a stack copy, and what stands for them. */
@@ -47,6 +51,8 @@ struct sp_error *sp_scrubber_create(struct sp_scrubber **scrubber)
 
 void sp_scrubber_destroy(struct sp_scrubber *scrubber)
 {
+    if (scrubber)
+        sp_map_free(&scrubber->argument_serials);
     free(scrubber);
 }
 
@@ -240,4 +246,34 @@ void sp_scrub_sample(struct sp_scrubber *scrubber, struct sp_sample_record *samp
     scrub_stack(scrubber, sample, process);
     scrub_registers(scrubber, sample, process);
     scrub_chain(scrubber, sample, process);
+}
+
+struct sp_error *sp_scrub_wait_sample(struct sp_scrubber *scrubber, struct sp_sample_record *sample,
+                                      const struct sp_tracked_process *process)
+{
+    unsigned number_at = sp_arch_call_number(SP_ARCH_HOST);
+    unsigned argument_at = sp_arch_call_argument(SP_ARCH_HOST);
+    uint64_t number = sample->registers[number_at], argument = sample->registers[argument_at];
+    bool has_argument = sample->register_mask >> argument_at & 1;
+    bool is_from_proc = !(sample->flags & SP_SAMPLE_IN_KERNEL);
+    sp_scrub_sample(scrubber, sample, process);
+    /* Only x86-64 shows whether the thread is in a system call. */
+    if (!has_argument ||
+        (SP_ARCH_HOST == SP_ARCH_X86_64 && !is_from_proc && number != (uint64_t)-ENOSYS))
+        return NULL;
+
+    /* A value that is forgotten gets a new serial, so two are never confused. */
+    if (scrubber->argument_serials.count == MOST_NUMBERED_ARGUMENTS)
+        sp_map_free(&scrubber->argument_serials);
+    struct sp_map_entry *serial = sp_map_insert(&scrubber->argument_serials, argument);
+    SP_TRY_ALLOC(serial);
+    if (!serial->value)
+        serial->value = ++scrubber->last_serial;
+    sample->registers[argument_at] = serial->value;
+    sample->register_mask |= UINT64_C(1) << argument_at;
+    if (is_from_proc) {
+        sample->registers[number_at] = number;
+        sample->register_mask |= UINT64_C(1) << number_at;
+    }
+    return NULL;
 }

@@ -20,3 +20,9 @@ void sp_scrub_words(struct sp_scrubber *scrubber, const struct sp_tracked_proces
  * scrubbing erases the auxiliary vector. */
 void sp_scrub_sample(struct sp_scrubber *scrubber, struct sp_sample_record *sample,
                      const struct sp_tracked_process *process);
+
+/* The same for the sample of a wait. The first argument of its system call tells two locks or
+ * descriptors apart, so it is replaced by a serial number: one for each distinct value. */
+SP_MUST_CHECK struct sp_error *sp_scrub_wait_sample(struct sp_scrubber *scrubber,
+                                                    struct sp_sample_record *sample,
+                                                    const struct sp_tracked_process *process);

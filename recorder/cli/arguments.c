@@ -10,6 +10,8 @@ enum {
     DEFAULT_FREQUENCY_WHEN_ATTACHING = 99,
     DEFAULT_HEAP_INTERVAL = 512 << 10,
     SHORTEST_SEGMENT_MS = 100,
+    SHORTEST_WAIT_PERIOD = 7, /* loops with fewer waits than this are common */
+    LONGEST_WAIT_PERIOD = 1000,
 };
 
 enum long_option {
@@ -48,7 +50,7 @@ static const struct option long_options[] = {
     {"label", required_argument, NULL, OPTION_LABEL},
     {"no-cache", no_argument, NULL, OPTION_NO_CACHE},
     {"no-embed", no_argument, NULL, OPTION_NO_EMBED},
-    {"off-cpu", no_argument, NULL, OPTION_OFF_CPU},
+    {"off-cpu", optional_argument, NULL, OPTION_OFF_CPU},
     {"output", required_argument, NULL, 'o'},
     {"paused", no_argument, NULL, OPTION_PAUSED},
     {"period", required_argument, NULL, 'c'},
@@ -160,6 +162,30 @@ static struct sp_error *parse_length(const char *option, const char *text, unsig
     return NULL;
 }
 
+static bool is_prime(uint64_t number)
+{
+    for (uint64_t divisor = 2; divisor < number; divisor++)
+        if (number % divisor == 0)
+            return false;
+    return true;
+}
+
+/* A period that shares a factor with the number of waits in a loop would never meet some of them.
+ */
+static struct sp_error *set_off_cpu(struct sp_rec_options *options, const char *text)
+{
+    uint64_t period = 1;
+    if (text)
+        SP_TRY(sp_parse_count("--off-cpu", text, 1, LONGEST_WAIT_PERIOD, &period));
+    if (period > 1)
+        period = SP_MAX(period, SHORTEST_WAIT_PERIOD);
+    while (!is_prime(period))
+        period++;
+    options->off_cpu = true;
+    options->wait_period = (uint32_t)period;
+    return NULL;
+}
+
 static bool *flag_of(struct sp_rec_options *options, int option)
 {
     switch (option) {
@@ -171,8 +197,6 @@ static bool *flag_of(struct sp_rec_options *options, int option)
         return &options->force;
     case OPTION_NO_CACHE:
         return &options->capture.no_cache;
-    case OPTION_OFF_CPU:
-        return &options->off_cpu;
     case OPTION_PAUSED:
         return &options->paused;
     case OPTION_REGIONS:
@@ -226,6 +250,8 @@ static struct sp_error *take_option(struct argument_parser *parser, int option, 
         return sp_parse_count("--keep", value, 1, UINT32_MAX, &options->keep);
     case OPTION_LABEL:
         return add_label(options, value);
+    case OPTION_OFF_CPU:
+        return set_off_cpu(options, value);
     case OPTION_ROTATE:
         return parse_length("--rotate", value, SHORTEST_SEGMENT_MS, &options->rotate_ns);
     case OPTION_STACK_SIZE:

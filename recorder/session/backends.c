@@ -17,7 +17,8 @@ static struct sp_error *add_perf(struct sp_backends *backends, const struct sp_r
                                    .events = options->events,
                                    .event_count = options->event_count,
                                    .stack_size = options->stack_size,
-                                   .off_cpu = options->off_cpu};
+                                   .off_cpu = options->off_cpu,
+                                   .wait_period = options->wait_period};
     bool refused;
     struct sp_error *error = sp_perf_backend_create(&perf, &backends->all[0], &refused);
     if (!error) {
@@ -55,7 +56,7 @@ struct sp_error *sp_backends_create(struct sp_backends *backends,
     struct sp_agent_options agent = {
         .heap_interval = options->heap_interval,
         .stack_size = options->stack_size ? options->stack_size : SP_LARGEST_STACK_COPY,
-        .heap_event = sp_rec_wait_event(options) + 1,
+        .heap_event = sp_rec_wait_event(options) + 2,
         .regions = options->regions,
         .paused = options->paused,
     };

@@ -24,6 +24,7 @@ struct sp_rec_options {
     uint32_t event_count;
     uint32_t stack_size;    /* a multiple of 8; 0 for the default */
     uint64_t heap_interval; /* 0 without --heap */
+    uint32_t wait_period;   /* one wait in this many gets a stack; 0 without --off-cpu */
     bool off_cpu, regions, paused;
 
     const char *output;
@@ -36,7 +37,8 @@ struct sp_rec_options {
 /* What was asked for that the signal backend cannot do; NULL if there is nothing. */
 const char *sp_rec_needs_perf_for(const struct sp_rec_options *options);
 
-/* The ID of the event that gives the stacks of waits. The chosen events have those before it. */
+/* The ID of the event that gives the stacks of waits. The chosen events have those before it,
+ * and the stacks of wakers the one after it. */
 static inline uint32_t sp_rec_wait_event(const struct sp_rec_options *options)
 {
     return options->event_count;

@@ -10,6 +10,7 @@
 #include "recorder/target/proc.h"
 #include "recorder/target/scanner.h"
 #include "recorder/target/stack_cut.h"
+#include "recorder/target/wakeups.h"
 
 #define LONGEST_SCAN_NS (10 * SP_NS_PER_MS)
 
@@ -28,6 +29,7 @@ struct sp_pipeline {
     struct sp_spool_output *output;
 
     struct sp_tracker tracker;
+    struct sp_wakeups wakeups; /* empty without --off-cpu */
     struct sp_scanner *scanner;
     struct sp_capture *capture;
     struct sp_moved_text moved_text;
@@ -84,11 +86,28 @@ static struct sp_error *take_sample(struct sp_pipeline *pipeline, struct sp_reco
     SP_TRY(sp_segment_keep_sample(&pipeline->writer));
     struct sp_tracked_process *process = sp_tracker_process(&pipeline->tracker, record->pid);
     sp_cut_arguments(sample, process);
-    if (pipeline->scrubber)
+    bool is_wait = sample->event == sp_rec_wait_event(pipeline->options);
+    if (pipeline->scrubber && is_wait)
+        SP_TRY(sp_scrub_wait_sample(pipeline->scrubber, sample, process));
+    else if (pipeline->scrubber)
         sp_scrub_sample(pipeline->scrubber, sample, process);
-    if (pipeline->options->rotate_ns && sample->event == sp_rec_wait_event(pipeline->options))
+    if (pipeline->options->rotate_ns && is_wait)
         SP_TRY(sp_tracker_keep_wait_stack(&pipeline->tracker, record));
     return publish(pipeline, record);
+}
+
+static struct sp_error *take_wakeup(struct sp_pipeline *pipeline, struct sp_record *record)
+{
+    if (!sp_wakeups_admit(&pipeline->wakeups, record))
+        return NULL;
+    SP_TRY(sp_segment_add(&pipeline->writer, record));
+    if (!record->wakeup.stack)
+        return NULL;
+    struct sp_record stack = *record->wakeup.stack;
+    stack.time_ns = record->time_ns;
+    if (!sp_backends_admit(pipeline->backends, &stack))
+        return NULL;
+    return take_sample(pipeline, &stack);
 }
 
 /* The false EXIT of a setuid or unreadable program comes before the program has any mapping. */
@@ -115,6 +134,7 @@ static struct sp_error *take_exit(struct sp_pipeline *pipeline, const struct sp_
     if (pipeline->traits->loses_setuid_programs)
         SP_TRY(note_lost_program(pipeline, exit));
     SP_TRY(publish(pipeline, exit));
+    SP_TRY(sp_wakeups_observe(&pipeline->wakeups, exit));
     return sp_tracker_apply(&pipeline->tracker, exit);
 }
 
@@ -123,6 +143,8 @@ static struct sp_error *track_and_publish(struct sp_pipeline *pipeline,
 {
     SP_TRY(sp_tracker_apply(&pipeline->tracker, record));
     SP_TRY(sp_scanner_observe(pipeline->scanner, record));
+    if (pipeline->options->off_cpu)
+        SP_TRY(sp_wakeups_observe(&pipeline->wakeups, record));
     return publish(pipeline, record);
 }
 
@@ -197,6 +219,8 @@ static struct sp_error *take(struct sp_pipeline *pipeline, struct sp_record *rec
 
     uint64_t segment_start_ns = pipeline->writer.recording.start_ns;
     switch (record->type) {
+    case SP_RECORD_WAKEUP:
+        return take_wakeup(pipeline, record);
     case SP_RECORD_SAMPLE:
         return take_sample(pipeline, record);
     case SP_RECORD_UNSAMPLED:
@@ -403,6 +427,7 @@ struct sp_error *sp_pipeline_begin_segment(struct sp_pipeline *pipeline)
         SP_TRY(write_label(pipeline, *label));
     SP_TRY(sp_backends_describe(pipeline->backends, &writer->announcing_sink));
     SP_TRY(sp_tracker_restate(&pipeline->tracker, writer->time_ns, &pipeline->restated));
+    SP_TRY(sp_wakeups_restate(&pipeline->wakeups, writer->time_ns, &writer->sink));
     return sp_segment_flush(writer);
 }
 
@@ -495,6 +520,7 @@ void sp_pipeline_destroy(struct sp_pipeline *pipeline)
     sp_capture_destroy(pipeline->capture);
     sp_scanner_destroy(pipeline->scanner);
     sp_tracker_free(&pipeline->tracker);
+    sp_wakeups_free(&pipeline->wakeups);
     sp_buffer_free(&pipeline->command);
     free(pipeline);
 }

@@ -225,5 +225,14 @@ bool sp_proc_blocked_sample(uint32_t pid, uint32_t tid, uint8_t *stack, size_t s
     };
     sample->registers[sp_number] = sp;
     sample->registers[pc_number] = pc;
+    /* The number is -1 outside a system call. */
+    if (before[0] != '-') {
+        unsigned number_at = sp_arch_call_number(SP_ARCH_HOST);
+        unsigned argument_at = sp_arch_call_argument(SP_ARCH_HOST);
+        char *arguments;
+        sample->registers[number_at] = strtoull(before, &arguments, 10);
+        sample->registers[argument_at] = strtoull(arguments, NULL, 16);
+        sample->register_mask |= UINT64_C(1) << number_at | UINT64_C(1) << argument_at;
+    }
     return true;
 }

@@ -28,6 +28,7 @@ static const struct {
     {"call_edges", sp_json_call_edges},
     {"regions", sp_json_regions},
     {"allocations", sp_json_allocations},
+    {"waits", sp_json_waits},
     {"samples", sp_json_samples},
     {"cpu_samples", sp_json_cpu_samples},
     {"stacks", sp_json_stacks},
@@ -68,6 +69,22 @@ struct sp_error *sp_json_next_row(struct sp_json_export *json)
     return sp_output_drain(json->output);
 }
 
+static void mark_stack(struct sp_json_export *json, uint32_t stack_id)
+{
+    const struct sp_profile *profile = json->profile;
+    if (json->stacks[stack_id])
+        return;
+    json->stacks[stack_id] = true;
+    for (uint32_t depth = 0; depth < profile->stacks.items[stack_id].depth; depth++) {
+        const struct sp_profile_frame *frame = sp_profile_frame_at(profile, stack_id, depth);
+        json->functions[frame->function_id] = true;
+        json->functions[frame->outer_function_id] = true;
+        json->modules[frame->module_id] = true;
+        json->modules[profile->functions.items[frame->function_id].module_id] = true;
+        json->modules[profile->functions.items[frame->outer_function_id].module_id] = true;
+    }
+}
+
 static struct sp_error *mark_used(void *context, const struct sp_profile_sample *sample)
 {
     struct sp_json_export *json = context;
@@ -75,18 +92,9 @@ static struct sp_error *mark_used(void *context, const struct sp_profile_sample 
     for (uint32_t id = sample->region_id; id && !json->regions[id];
          id = profile->regions.items[id].parent_id)
         json->regions[id] = true;
-    if (json->stacks[sample->stack_id])
-        return NULL;
-    json->stacks[sample->stack_id] = true;
-    for (uint32_t depth = 0; depth < profile->stacks.items[sample->stack_id].depth; depth++) {
-        const struct sp_profile_frame *frame =
-            sp_profile_frame_at(profile, sample->stack_id, depth);
-        json->functions[frame->function_id] = true;
-        json->functions[frame->outer_function_id] = true;
-        json->modules[frame->module_id] = true;
-        json->modules[profile->functions.items[frame->function_id].module_id] = true;
-        json->modules[profile->functions.items[frame->outer_function_id].module_id] = true;
-    }
+    mark_stack(json, sample->stack_id);
+    if (profile->threads.items[sample->wait.waker_thread_id].selected)
+        mark_stack(json, sample->wait.waker_stack_id);
     return NULL;
 }
 

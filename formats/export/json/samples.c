@@ -149,6 +149,48 @@ struct sp_error *sp_json_allocations(struct sp_json_export *json)
     return NULL;
 }
 
+static int64_t known_id(uint32_t id)
+{
+    return id ? (int64_t)id : SP_UNKNOWN;
+}
+
+static struct sp_error *put_wait(void *context, const struct sp_profile_sample *sample)
+{
+    struct sp_json_export *json = context;
+    const struct sp_profile *profile = json->profile;
+    const struct sp_profile_event *event = &profile->events.items[sample->stored_event_id];
+    if (!event->is_off_cpu)
+        return NULL;
+    struct sp_profile_wait wait = sample->wait;
+    /* The export says nothing of a thread that the filters leave out. */
+    if (!profile->threads.items[wait.waker_thread_id].selected) {
+        wait.waker_thread_id = 0;
+        wait.waker_stack_id = 0;
+    }
+    SP_TRY(sp_json_next_row(json));
+    sp_buffer_printf(json->out, "\"reason\":\"%s\"", sp_wait_reason_name(wait.reason));
+    sp_append_member(json->out, "sample_id", sample->id);
+    sp_append_member(json->out, "run_id", event->run_id);
+    sp_append_member(json->out, "thread_id", sample->thread_id);
+    sp_append_member(json->out, "stack_id", sample->stack_id);
+    sp_append_member(json->out, "start_ns", sample->time_ns);
+    sp_append_member_if_known(json->out, "woken_ns", wait.woken_ns);
+    sp_append_member(json->out, "end_ns", sample->time_ns + wait.length_ns);
+    sp_append_member_if_known(json->out, "object", wait.object);
+    sp_append_member_if_known(json->out, "waker_thread_id", known_id(wait.waker_thread_id));
+    sp_append_member_if_known(json->out, "waker_stack_id", known_id(wait.waker_stack_id));
+    return NULL;
+}
+
+struct sp_error *sp_json_waits(struct sp_json_export *json)
+{
+    SP_FOR_EACH (event, &json->profile->events) {
+        if (event->selected && event->is_off_cpu)
+            return json->profile->for_each_sample(json->profile, SP_ORDER_STORED, put_wait, json);
+    }
+    return NULL;
+}
+
 #define AUTO_CACHE __attribute__((cleanup(sp_members_cache_free)))
 
 static struct sp_error *open_stack(struct sp_json_export *json, uint32_t stack_id)

@@ -85,6 +85,37 @@ static void add_event_slot(struct sp_counters *counters, const char *name,
              counters->slot_count - 1);
 }
 
+static struct perf_event_attr tracepoint_attributes(const struct sp_counters *counters,
+                                                    enum sp_tracepoint tracepoint, bool with_stack)
+{
+    const struct sp_event_choice event = {.type = PERF_TYPE_TRACEPOINT,
+                                          .config =
+                                              (uint32_t)counters->host->tracepoints.ids[tracepoint],
+                                          .period = 1};
+    struct perf_event_attr attributes = sample_attributes(counters, &event);
+    if (!with_stack) {
+        attributes.sample_type = SP_RING_SAMPLE_TYPE;
+        attributes.sample_regs_user = 0;
+        attributes.sample_stack_user = 0;
+    }
+    attributes.sample_type |= PERF_SAMPLE_RAW;
+    return attributes;
+}
+
+/* A wake-up that is withdrawn unseen could be taken for the end of the next wait. So sched_wakeup
+ * is opened first, and goes with the switches, where a loss ends every wait. */
+static void add_wakeup_slots(struct sp_counters *counters, bool with_stacks)
+{
+    add_slot(counters, "sched_wakeup", tracepoint_attributes(counters, SP_TRACEPOINT_WAKEUP, false),
+             SP_RING_SIDEBAND, 0);
+    add_slot(counters, "sched_waking",
+             tracepoint_attributes(counters, SP_TRACEPOINT_WAKING, with_stacks), SP_RING_SAMPLES,
+             counters->event_count);
+    if (counters->host->tracepoints.in_pid_namespace)
+        add_slot(counters, "sched_switch",
+                 tracepoint_attributes(counters, SP_TRACEPOINT_SWITCH, false), SP_RING_SIDEBAND, 0);
+}
+
 static void add_optional_slots(struct sp_counters *counters, const struct sp_perf_options *options)
 {
     const struct sp_perf_host *host = counters->host;
@@ -123,10 +154,14 @@ struct sp_error *sp_counters_init(struct sp_counters *counters, const struct sp_
         add_event_slot(counters, event->name, event);
     }
     if (options->off_cpu && host->sees_kernel) {
-        struct sp_event_choice switches = {
-            .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CONTEXT_SWITCHES, .period = 1};
+        struct sp_event_choice switches = {.type = PERF_TYPE_SOFTWARE,
+                                           .config = PERF_COUNT_SW_CONTEXT_SWITCHES,
+                                           .period = options->wait_period};
         add_event_slot(counters, "off-cpu", &switches);
     }
+    counters->event_count = counters->slot_count - 1;
+    if (host->tracepoints.are_usable)
+        add_wakeup_slots(counters, options->wait_period == 1);
     counters->needed_slots = counters->slot_count;
     add_optional_slots(counters, options);
     return NULL;
@@ -157,7 +192,7 @@ void sp_counters_free(struct sp_counters *counters)
 static struct sp_error *explain_failure(const struct sp_counters *counters,
                                         const struct sp_counter_slot *slot, int errnum)
 {
-    bool is_hardware = slot->attributes.type != PERF_TYPE_SOFTWARE;
+    bool is_hardware = slot->attributes.type == PERF_TYPE_HARDWARE;
     if (is_hardware && (errnum == ENOENT || errnum == EOPNOTSUPP || errnum == EINVAL))
         return sp_error_new("this machine has no hardware counter that can sample %s, as most "
                             "virtual machines have none; use -e cpu",
@@ -316,7 +351,7 @@ void sp_counters_update_scales(struct sp_counters *counters, uint64_t now_ns)
     if (now_ns < counters->next_scaling_ns)
         return;
     counters->next_scaling_ns = UINT64_MAX;
-    for (uint32_t number = 1; number < counters->needed_slots; number++) {
+    for (uint32_t number = 1; number <= counters->event_count; number++) {
         struct sp_counter_slot *slot = &counters->slots[number];
         if (slot->attributes.type == PERF_TYPE_SOFTWARE)
             continue;

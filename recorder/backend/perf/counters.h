@@ -1,6 +1,7 @@
 /* The open events: one counter for each target, CPU and slot. Slot 0 is the sideband, and slot N
- * samples the event whose ID is N - 1. After those come slots that a recording can do without: the
- * context switches that measure CPU time, and the event cpu with a short stack copy. */
+ * samples the event whose ID is N - 1. The tracepoints of wake-ups follow. Last come slots that a
+ * recording can do without: the context switches that measure CPU time, and the event cpu with a
+ * short stack copy. */
 #pragma once
 
 #include "formats/base/map.h"
@@ -9,7 +10,7 @@
 #include "recorder/backend/perf/multiplexing.h"
 
 enum {
-    SP_MAX_SLOTS = SP_MAX_CHOSEN_EVENTS + 4
+    SP_MAX_SLOTS = SP_MAX_CHOSEN_EVENTS + 4 + SP_TRACEPOINT_COUNT
 };
 
 struct sp_counter_slot {
@@ -33,6 +34,7 @@ struct sp_counters {
     enum sp_target_kind target_kind;
     struct sp_counter_slot slots[SP_MAX_SLOTS];
     uint32_t slot_count, needed_slots;
+    uint32_t event_count;         /* of the slots that give samples with an event's ID */
     uint32_t cpu_slot, shed_slot; /* 0 where there is none */
     uint64_t next_scaling_ns;
     SP_VECTOR(struct sp_counter) open;

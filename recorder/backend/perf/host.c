@@ -116,6 +116,18 @@ struct sp_error *sp_perf_host_probe(struct sp_perf_host *host)
     return NULL;
 }
 
+void sp_perf_host_probe_tracepoints(struct sp_perf_host *host)
+{
+    if (!host->sees_kernel || !sp_tracepoints_find(&host->tracepoints))
+        return;
+    struct perf_event_attr attributes = sp_perf_base_attributes();
+    attributes.type = PERF_TYPE_TRACEPOINT;
+    attributes.config = host->tracepoints.ids[SP_TRACEPOINT_WAKING];
+    attributes.exclude_kernel = 0;
+    attributes.sample_type |= PERF_SAMPLE_RAW;
+    host->tracepoints.are_usable = !try_event(host, attributes);
+}
+
 static void unmap_rings(struct sp_perf_host *host)
 {
     SP_FOR_EACH (ring, &host->rings) {
@@ -224,7 +236,8 @@ struct sp_error *sp_perf_host_map_rings(struct sp_perf_host *host,
     if (!sp_has_capability(CAP_IPC_LOCK) && sp_kernel_setting("perf_event_paranoid", 0) >= 0)
         request.budget = SP_MIN(request.budget, allowed);
     host->sideband_wakes_at_once = !options->off_cpu;
-    sp_raise_descriptor_limit(sp_plan_descriptors(cpus, 1, options->event_count + 3));
+    sp_raise_descriptor_limit(
+        sp_plan_descriptors(cpus, 1, options->event_count + 3 + SP_TRACEPOINT_COUNT));
 
     while (sp_plan_rings(&request, &host->plan)) {
         struct sp_error *error = map_planned_rings(host);
@@ -245,4 +258,5 @@ void sp_perf_host_free(struct sp_perf_host *host)
     unmap_rings(host);
     sp_vector_free(&host->rings);
     sp_vector_free(&host->cpus);
+    sp_tracepoints_free(&host->tracepoints);
 }

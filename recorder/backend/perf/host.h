@@ -4,6 +4,7 @@
 #include "recorder/backend/perf/perf.h"
 #include "recorder/backend/perf/plan.h"
 #include "recorder/backend/perf/ring.h"
+#include "recorder/backend/perf/tracepoints.h"
 
 /* PERF_FORMAT_LOST, which headers before Linux 6.0 lack. */
 #define SP_PERF_FORMAT_LOST (1U << 4)
@@ -16,6 +17,7 @@ struct sp_perf_host {
     bool sideband_wakes_at_once; /* else its rings wake us only when they fill */
     uint64_t highest_frequency;
     int64_t clock_offset_ns; /* of our time namespace, which the kernel's records ignore */
+    struct sp_tracepoints tracepoints;
     struct sp_ring_plan plan;
     /* By CPU, then by kind. A ring belongs to an idle event on sp-rec itself, so it outlives any
      * target. */
@@ -34,6 +36,8 @@ uint64_t sp_perf_thread_period_ns(const struct sp_perf_options *options);
 
 /* Fills all but the plan and the rings. An error means that perf events are refused, and why. */
 SP_MUST_CHECK struct sp_error *sp_perf_host_probe(struct sp_perf_host *host);
+/* Finds out whether wake-ups can be recorded. */
+void sp_perf_host_probe_tracepoints(struct sp_perf_host *host);
 SP_MUST_CHECK struct sp_error *sp_perf_host_map_rings(struct sp_perf_host *host,
                                                       const struct sp_perf_options *options);
 void sp_perf_host_free(struct sp_perf_host *host);

@@ -79,7 +79,15 @@ static struct sp_error *describe_limits(struct sp_perf_backend *perf, struct sp_
     if (perf->options.off_cpu && !host->sees_kernel)
         SP_TRY(note(sink, SP_SEVERITY_WARNING, "no_wait_stacks",
                     "waits are recorded with their durations only; their stacks need CAP_PERFMON, "
-                    "root, or kernel.perf_event_paranoid at most 1"));
+                    "root, or kernel.perf_event_paranoid at most 1, and their wakers need root"));
+    else if (perf->options.off_cpu && !host->tracepoints.are_usable)
+        SP_TRY(note(sink, SP_SEVERITY_INFO, "no_wakers",
+                    "waits are recorded without who woke them; that needs root, or CAP_PERFMON "
+                    "and a readable /sys/kernel/tracing"));
+    if (perf->options.wait_period > 1 && host->sees_kernel)
+        SP_TRY(note(sink, SP_SEVERITY_INFO, "sampled_waits",
+                    "one short wait in %u is recorded, and counts %u times; wakers have no stacks",
+                    perf->options.wait_period, perf->options.wait_period));
     if (*host->offline_cpus)
         SP_TRY(note(sink, SP_SEVERITY_INFO, "offline_cpus",
                     "CPUs %s are offline, and are not recorded if they come online",
@@ -95,15 +103,23 @@ static struct sp_error *describe_limits(struct sp_perf_backend *perf, struct sp_
 static struct sp_error *describe(struct sp_backend *backend, struct sp_sink *sink)
 {
     struct sp_perf_backend *perf = perf_of(backend);
-    for (uint32_t id = 0; id + 1 < perf->counters.needed_slots; id++) {
+    for (uint32_t id = 0; id < perf->counters.event_count; id++) {
         const struct sp_counter_slot *slot = &perf->counters.slots[id + 1];
         bool is_wait = id == perf->options.event_count;
         bool is_time = is_wait || sp_perf_counts_cpu_time(&slot->attributes);
         uint32_t flags = (is_wait ? SP_EVENT_WAIT_STACKS : 0) |
                          (perf->host.sees_kernel ? 0 : SP_EVENT_USER_ONLY);
+        if (is_wait && perf->options.wait_period > 1)
+            flags |= SP_EVENT_SOME_WAITS;
         struct sp_record record = {
             .type = SP_RECORD_EVENT,
             .event = {id, slot->name, is_time ? "nanoseconds" : "count", flags}};
+        SP_TRY(sink->take(sink, &record));
+    }
+    if (perf->host.tracepoints.are_usable) {
+        struct sp_record record = {
+            .type = SP_RECORD_EVENT,
+            .event = {perf->counters.event_count, "waker", "count", SP_EVENT_WAKER_STACKS}};
         SP_TRY(sink->take(sink, &record));
     }
     return describe_limits(perf, sink);
@@ -268,11 +284,18 @@ static struct sp_error *parse_oldest(struct sp_perf_backend *perf, struct sp_rin
         return sp_error_new("the ring of CPU %u holds a record of no event of ours", ring->cpu);
     const struct sp_counter_slot *slot =
         &perf->counters.slots[perf->counters.open.items[entry->value].slot];
-    SP_TRY(sp_perf_record_parse(&slot->layout, sp_ring_record(ring, perf->scratch), record));
+    struct sp_bytes bytes = sp_ring_record(ring, perf->scratch);
+    SP_TRY(sp_perf_record_parse(&slot->layout, bytes, record));
     record->time_ns = time_ns;
     if (record->type == SP_RECORD_SAMPLE) {
         record->sample.cpu = ring->cpu;
         record->sample.weight = sp_multiplexing_scale(&slot->multiplexing, record->sample.weight);
+        /* These may come through two threads' counters, which says nothing about an attach. */
+        if (slot->attributes.type == PERF_TYPE_TRACEPOINT)
+            return sp_tracepoints_translate(&perf->host.tracepoints, &slot->attributes, bytes,
+                                            record);
+    } else if (record->type == SP_RECORD_EXIT) {
+        sp_tracepoints_forget(&perf->host.tracepoints, record->tid);
     } else if (record->type == SP_RECORD_SWITCH) {
         record->context_switch.cpu = ring->cpu;
     } else if (record->type == SP_RECORD_GAP) {
@@ -497,6 +520,8 @@ static struct sp_error *set_up(struct sp_perf_backend *perf, bool *refused)
     struct sp_error *error = sp_perf_host_probe(&perf->host);
     *refused = error && error->errnum;
     SP_TRY(error);
+    if (perf->options.off_cpu)
+        sp_perf_host_probe_tracepoints(&perf->host);
     SP_TRY(sp_perf_host_map_rings(&perf->host, &perf->options));
     SP_TRY(sp_counters_init(&perf->counters, &perf->host, &perf->options));
     SP_TRY(sp_coverage_init(&perf->coverage, perf->host.cpus.count,

@@ -5,13 +5,15 @@
 #include "recorder/backend/perf/events.h"
 #include "recorder/target/target.h"
 
-/* An event's ID is its place in `events`. The next ID is that of the waits' stacks. */
+/* An event's ID is its place in `events`. The next two are those of the stacks of waits and of
+ * wakers. */
 struct sp_perf_options {
     const struct sp_target *target; /* it must outlive the backend, as must the events */
     const struct sp_event_choice *events;
     uint32_t event_count;
     uint32_t stack_size; /* 0 for the largest that the rings have room for */
     bool off_cpu;
+    uint32_t wait_period; /* one wait in this many gets a stack; wakers get one only with 1 */
 };
 
 /* Maps the rings. `*refused` tells whether an error means that we get no perf events at all. */
