@@ -258,8 +258,9 @@ struct sp_error *sp_scrub_wait_sample(struct sp_scrubber *scrubber, struct sp_sa
     bool is_from_proc = !(sample->flags & SP_SAMPLE_IN_KERNEL);
     sp_scrub_sample(scrubber, sample, process);
     /* Only x86-64 shows whether the thread is in a system call. */
-    if (!has_argument ||
-        (SP_ARCH_HOST == SP_ARCH_X86_64 && !is_from_proc && number != (uint64_t)-ENOSYS))
+    bool may_be_in_call =
+        is_from_proc || SP_ARCH_HOST == SP_ARCH_AARCH64 || number == (uint64_t)-ENOSYS;
+    if (!has_argument || !may_be_in_call)
         return NULL;
 
     /* A value that is forgotten gets a new serial, so two are never confused. */

@@ -1,5 +1,6 @@
 #include "recorder/backend/perf/counters.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/ioctl.h>
 
@@ -88,11 +89,9 @@ static void add_event_slot(struct sp_counters *counters, const char *name,
 static struct perf_event_attr tracepoint_attributes(const struct sp_counters *counters,
                                                     enum sp_tracepoint tracepoint, bool with_stack)
 {
-    const struct sp_event_choice event = {.type = PERF_TYPE_TRACEPOINT,
-                                          .config =
-                                              (uint32_t)counters->host->tracepoints.ids[tracepoint],
-                                          .period = 1};
-    struct perf_event_attr attributes = sample_attributes(counters, &event);
+    static const struct sp_event_choice every_one = {.type = PERF_TYPE_TRACEPOINT, .period = 1};
+    struct perf_event_attr attributes = sample_attributes(counters, &every_one);
+    attributes.config = counters->host->tracepoints.ids[tracepoint];
     if (!with_stack) {
         attributes.sample_type = SP_RING_SAMPLE_TYPE;
         attributes.sample_regs_user = 0;
@@ -154,6 +153,7 @@ struct sp_error *sp_counters_init(struct sp_counters *counters, const struct sp_
         add_event_slot(counters, event->name, event);
     }
     if (options->off_cpu && host->sees_kernel) {
+        assert(options->wait_period > 0);
         struct sp_event_choice switches = {.type = PERF_TYPE_SOFTWARE,
                                            .config = PERF_COUNT_SW_CONTEXT_SWITCHES,
                                            .period = options->wait_period};
