@@ -57,7 +57,8 @@ struct sp_source_operations {
      * frame is met, on another thread while the stream is read. May be NULL. */
     struct sp_error *(*find_kernel_symbols)(struct sp_source *source, struct sp_sink *sink);
     /* The next record, valid until the next call; NULL at the end. An input is whole if it yields
-     * END and no damaged GAP. A FILE may come here too, before the first sample that needs it. */
+     * END and no damaged GAP. An attachment may come here too, before the first sample that needs
+     * it. */
     struct sp_error *(*next)(struct sp_source *source, const struct sp_record **record);
     /* Once the stream has given NULL: takes in what has been added to the file. With `is_last`, it
      * grows no more. NULL for a format that cannot be followed. */

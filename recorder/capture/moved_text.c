@@ -21,6 +21,9 @@ enum {
     MOST_SEGMENTS = 32,
     MOST_UNFILLED = 64,
     MOST_PRECEDENTS = 4096,
+    /* Code is moved as a program starts. A JIT's many later mappings are not worth a look. */
+    MOST_FOLLOWED_MAPPINGS = 4,
+    MOST_FOLLOWED_PROCESSES = 4096,
 };
 
 /* A file that the process has loaded. */
@@ -43,6 +46,7 @@ void sp_moved_text_free(struct sp_moved_text *self)
     sp_vector_free(&self->found);
     sp_vector_free(&self->unfilled);
     sp_map_free(&self->precedents);
+    sp_map_free(&self->followed);
     sp_buffer_free(&self->maps);
     sp_vector_free(&self->regions);
     sp_arena_free(&self->paths);
@@ -242,9 +246,11 @@ static struct sp_error *try_files(struct comparison *comparison)
 }
 
 /* The list is read once a round, as it is then newer than all the round's records. */
-static struct sp_error *list_regions(struct sp_moved_text *self,
-                                     const struct sp_text_suspect *suspect)
+static struct sp_error *list_regions(struct sp_moved_text *self, struct sp_text_suspect *suspect)
 {
+    /* The thread that did the mapping may have ended. */
+    if (!sp_proc_task_status(suspect->pid, suspect->tid, &(struct sp_task_status){0}))
+        suspect->tid = suspect->pid;
     if (self->listed_pid == suspect->pid)
         return NULL;
     self->listed_pid = suspect->pid;
@@ -260,9 +266,6 @@ static struct sp_error *compare(struct comparison *comparison)
 {
     struct sp_moved_text *self = comparison->self;
     struct sp_text_suspect *suspect = &comparison->suspect;
-    /* The thread that did the mapping may have ended. */
-    if (!sp_proc_task_status(suspect->pid, suspect->tid, &(struct sp_task_status){0}))
-        suspect->tid = suspect->pid;
     SP_TRY(list_regions(self, suspect));
     SP_AUTO_CLOSE int memory = self->regions.count ? sp_memory_open(suspect->tid) : -1;
     comparison->memory = memory;
@@ -316,6 +319,38 @@ static struct sp_error *apply_precedent(const struct comparison *comparison,
     return sp_map_set(&self->precedents, key, held_so_far && !comparison->has_other);
 }
 
+/* The kernel does not report mremap. Memory that is no longer where it was mapped, and now lies
+ * over a file's code, got there that way. The file's names stay unless its pages prove to differ.
+ */
+static struct sp_error *follow_mremap(struct comparison *comparison,
+                                      const struct sp_tracked_process *process,
+                                      const struct sp_map_record *map)
+{
+    struct sp_moved_text *self = comparison->self;
+    if (self->followed.count >= MOST_FOLLOWED_PROCESSES)
+        sp_map_free(&self->followed);
+    struct sp_map_entry *count = sp_map_insert(&self->followed, process->start_ns ^ process->pid);
+    SP_TRY_ALLOC(count);
+    if (count->value++ >= MOST_FOLLOWED_MAPPINGS)
+        return NULL;
+    SP_TRY(list_regions(self, &comparison->suspect));
+    if (region_at(self, map->start))
+        return NULL;
+    SP_FOR_EACH (region, &self->regions) {
+        if (region->size != map->size || strcmp(region->path, map->path) != 0 ||
+            !replaced_file(process, region))
+            continue;
+        comparison->suspect.start = region->start;
+        comparison->suspect.end = region->start + region->size;
+        SP_TRY(add_found(self, &comparison->suspect, *region));
+        SP_TRY(compare(comparison));
+        if (!comparison->has_other)
+            self->found.count = 0;
+        break;
+    }
+    return NULL;
+}
+
 static void forget_found(struct sp_moved_text *self)
 {
     self->found.count = 0;
@@ -331,12 +366,13 @@ struct sp_error *sp_moved_text_examine(struct sp_moved_text *self, const struct 
     bool is_plain_file = map->file.size && !(map->flags & SP_MAP_UNVERIFIED);
     if (is_plain_file || sp_starts_with(map->path, "[v"))
         return NULL;
-    const struct sp_range *replaced = replaced_file(sp_tracker_process(tracker, record->pid), map);
-    if (!replaced && !is_listed)
-        return NULL;
+    const struct sp_tracked_process *process = sp_tracker_process(tracker, record->pid);
+    const struct sp_range *replaced = replaced_file(process, map);
     struct comparison comparison = {
         .self = self,
         .suspect = {record->pid, record->tid, map->start, map->start + map->size, record->time_ns}};
+    if (!replaced && !is_listed)
+        return process ? follow_mremap(&comparison, process, map) : NULL;
     SP_TRY(compare(&comparison));
     return replaced ? apply_precedent(&comparison, replaced) : NULL;
 }

@@ -3,9 +3,9 @@
  *   moved_text PART HOW [wait]
  *
  * PART is `hot`, the pages of `outer` and `leaf`; `text`, all the program's code; or `all`, its
- * headers too. HOW is `fixed`, `writable`, `mremap`, `memfd` or `other`. With `wait` it
- * says "moved" and then runs until it is killed. Built with -DMOVER, it is the library that does
- * the moving, since code cannot replace itself. */
+ * headers too. HOW is `fixed`, `writable`, `mremap` or `memfd`, with `,other` to change the code.
+ * With `wait` it says "moved" and then runs until it is killed. Built with -DMOVER, it is the
+ * library that does the moving, since code cannot replace itself. */
 #define _GNU_SOURCE
 #include <stdint.h>
 #include <stdlib.h>
@@ -33,15 +33,20 @@ static char *map(void *address, size_t size, int protection, int flags, int fd)
 void move(char *start, size_t size, const char *how)
 {
     const int writable = PROT_READ | PROT_WRITE, executable = PROT_READ | PROT_EXEC;
-    int fd = strcmp(how, "memfd") == 0 ? memfd_create("text", 0) : -1;
+    int fd = strstr(how, "memfd") ? memfd_create("text", 0) : -1;
     if (fd >= 0 && ftruncate(fd, (off_t)size) != 0)
         _exit(2);
     char *copy = memcpy(map(NULL, size, writable, MAP_SHARED, fd), start, size);
+    if (strstr(how, "other")) {
+        /* The multiplier of SPIN_FOR, or a part of it. */
+        char *constant = memmem(copy, size, "\x2d\x7f\x95\x4c", 4);
+        *(constant ? constant : copy + size - 1) ^= 2;
+    }
     if (fd >= 0) {
         map(start, size, executable, MAP_SHARED, fd);
         close(fd);
-    } else if (strcmp(how, "mremap") == 0) {
-        copy = memcpy(map(NULL, size, writable, MAP_PRIVATE, -1), start, size);
+    } else if (strstr(how, "mremap")) {
+        copy = memcpy(map(NULL, size, writable, MAP_PRIVATE, -1), copy, size);
         mprotect(copy, size, executable);
         if (mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED)
             _exit(2);
@@ -52,11 +57,6 @@ void move(char *start, size_t size, const char *how)
         memcpy(start, copy, size);
     } else {
         memcpy(map(start, size, writable, MAP_PRIVATE, -1), copy, size);
-        if (strcmp(how, "other") == 0) {
-            /* The multiplier of SPIN_FOR, or a part of it. */
-            char *constant = memmem(start, size, "\x2d\x7f\x95\x4c", 4);
-            *(constant ? constant : start + size - 1) ^= 2;
-        }
         mprotect(start, size, executable);
     }
 }
