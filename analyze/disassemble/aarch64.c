@@ -41,6 +41,7 @@ struct sp_instruction sp_aarch64_decode(uint32_t word, uint64_t address)
         return direct(SP_INSTRUCTION_CONDITIONAL_JUMP, address, sp_signed_bit_field(word, 5, 14));
 
     struct sp_instruction instruction = {.length = SP_AARCH64_INSTRUCTION_SIZE};
+    instruction.is_padding = word == 0 || word == 0xd503201f; /* nop */
     int64_t wide_offset = sp_signed_bit_field(word, 5, 19) * 4;
     if ((word & 0xfe000000) == 0xd6000000) {
         instruction.kind = kind_of_register_branch(word);

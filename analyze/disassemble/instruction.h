@@ -26,6 +26,7 @@ enum sp_instruction_kind {
 struct sp_instruction {
     enum sp_instruction_kind kind;
     unsigned length; /* at least 1, so that a listing can go on after invalid bytes */
+    bool is_padding; /* what assemblers and linkers put between functions */
     /* A direct call or jump goes to `target`. */
     bool has_target;
     uint64_t target;

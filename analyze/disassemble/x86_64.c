@@ -42,6 +42,8 @@ struct sp_instruction sp_x86_64_decode(struct sp_bytes code, uint64_t address,
 
     struct sp_instruction instruction = {.kind = kind_of(&details->decoded),
                                          .length = details->decoded.length};
+    instruction.is_padding = details->decoded.mnemonic == ZYDIS_MNEMONIC_NOP ||
+                             details->decoded.mnemonic == ZYDIS_MNEMONIC_INT3;
     uint64_t next = address + instruction.length;
     for (unsigned i = 0; i < details->decoded.operand_count_visible; i++) {
         const ZydisDecodedOperand *operand = &details->operands[i];

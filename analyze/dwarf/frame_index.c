@@ -5,13 +5,20 @@ void sp_frame_index_free(struct sp_frame_index *index)
     sp_vector_free(&index->scanned);
 }
 
-static struct sp_frame_entry search_table(const struct sp_frames *frames,
-                                          const struct sp_frame_table *table, uint64_t address)
+/* The last row that starts at or before the address, or else the first. */
+static size_t search_table(const struct sp_frames *frames, const struct sp_frame_table *table,
+                           uint64_t address)
 {
     size_t number = 0;
     for (size_t count = table->count; count > 1; count -= count / 2)
         if (sp_frames_table_row(frames, table, number + count / 2).start <= address)
             number += count / 2;
+    return number;
+}
+
+static struct sp_frame_entry entry_of_row(const struct sp_frames *frames,
+                                          const struct sp_frame_table *table, size_t number)
+{
     struct sp_cursor cursor = sp_cursor_at(frames->eh_frame.bytes,
                                            sp_frames_table_row(frames, table, number).entry_offset);
     return sp_frames_read_entry(frames, &frames->eh_frame, &cursor, &(struct sp_frame_common){0});
@@ -33,7 +40,8 @@ struct sp_error *sp_frame_index_find(struct sp_frame_index *index, uint64_t addr
 {
     const struct sp_frame_table table = sp_frames_table(&index->frames);
     if (table.count) {
-        struct sp_frame_entry entry = search_table(&index->frames, &table, address);
+        size_t row = search_table(&index->frames, &table, address);
+        struct sp_frame_entry entry = entry_of_row(&index->frames, &table, row);
         *range = (struct sp_span){.start = entry.start, .end = entry.end};
         if (range->start <= address && address < range->end)
             return NULL;
@@ -48,4 +56,19 @@ struct sp_error *sp_frame_index_find(struct sp_frame_index *index, uint64_t addr
     const struct sp_span *found = sp_spans_nearest(&index->scanned, address);
     *range = found ? *found : (struct sp_span){0};
     return NULL;
+}
+
+void sp_frame_index_narrow_to_gap(const struct sp_frame_index *index, uint64_t address,
+                                  struct sp_span *gap)
+{
+    const struct sp_frame_table table = sp_frames_table(&index->frames);
+    size_t first = table.count ? search_table(&index->frames, &table, address) : 0;
+    for (size_t row = first; row < SP_MIN(first + 2, table.count); row++) {
+        struct sp_frame_entry entry = entry_of_row(&index->frames, &table, row);
+        if (entry.start > address)
+            gap->end = SP_MIN(gap->end, entry.start);
+        else if (entry.end <= address)
+            gap->start = SP_MAX(gap->start, entry.end);
+    }
+    sp_spans_narrow_to_gap(&index->scanned, address, gap);
 }

@@ -17,3 +17,7 @@ void sp_frame_index_free(struct sp_frame_index *index);
 /* The range of the entry that holds the address; an empty one if there is none. */
 SP_MUST_CHECK struct sp_error *sp_frame_index_find(struct sp_frame_index *index, uint64_t address,
                                                    struct sp_span *range);
+
+/* Shrinks `gap` to the stretch between entries, around an address that the above did not find. */
+void sp_frame_index_narrow_to_gap(const struct sp_frame_index *index, uint64_t address,
+                                  struct sp_span *gap);

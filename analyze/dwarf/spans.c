@@ -111,3 +111,12 @@ const struct sp_span *sp_spans_highest(const sp_spans *spans, uint64_t address)
 {
     return best_holder(spans, address, 1);
 }
+
+void sp_spans_narrow_to_gap(const sp_spans *spans, uint64_t address, struct sp_span *gap)
+{
+    size_t count = sp_spans_count_up_to(spans, address);
+    if (count)
+        gap->start = SP_MAX(gap->start, spans->items[count - 1].reach);
+    if (count < spans->count)
+        gap->end = SP_MIN(gap->end, spans->items[count].start);
+}

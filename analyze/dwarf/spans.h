@@ -30,3 +30,7 @@ size_t sp_spans_count_up_to(const sp_spans *spans, uint64_t address);
 const struct sp_span *sp_spans_nearest(const sp_spans *spans, uint64_t address);
 const struct sp_span *sp_spans_lowest(const sp_spans *spans, uint64_t address);
 const struct sp_span *sp_spans_highest(const sp_spans *spans, uint64_t address);
+
+/* Shrinks `gap` to the stretch around an address that no span reaches into or starts in. No span
+ * may hold the address. */
+void sp_spans_narrow_to_gap(const sp_spans *spans, uint64_t address, struct sp_span *gap);

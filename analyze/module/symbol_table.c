@@ -40,14 +40,16 @@ bool sp_raw_symbol(const struct sp_raw_symbols *symbols, uint64_t index, Elf64_S
     return true;
 }
 
-/* Assemblers leave labels that name no function: "$x" on aarch64, and ".L3". */
+/* Assemblers leave labels that name no function: "$x" on aarch64, ".L3", and nasm's local ones,
+ * such as "blend.loop". */
 static bool names_code(const Elf64_Sym *entry, const char *name, const struct sp_elf_section *home)
 {
     unsigned type = ELF64_ST_TYPE(entry->st_info);
     if (!entry->st_name || !home || !(home->flags & SHF_EXECINSTR))
         return false;
+    bool is_local_label = ELF64_ST_BIND(entry->st_info) == STB_LOCAL && strchr(name, '.');
     if (type == STT_NOTYPE)
-        return *name && *name != '$' && *name != '.' &&
+        return *name && *name != '$' && *name != '.' && !is_local_label &&
                entry->st_value - home->address < home->size;
     return type == STT_FUNC || type == STT_GNU_IFUNC;
 }

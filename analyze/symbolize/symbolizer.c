@@ -1,16 +1,15 @@
-/* Asks each source of names in turn: the PLT, DWARF, symbols, Go's table, call frame information.
+/* Asks each source of names in turn: the PLT, DWARF, symbols, Go's table, call frame information,
+ * the instructions.
  */
 #include "analyze/symbolize/symbolizer.h"
 
 #include <inttypes.h>
 
-#include "analyze/dwarf/frame_index.h"
 #include "analyze/dwarf/lines.h"
-#include "analyze/module/cfi_view.h"
 #include "analyze/module/module_files.h"
+#include "analyze/module/routine_index.h"
 #include "analyze/symbolize/demangle.h"
 #include "analyze/symbolize/dwarf_names.h"
-#include "analyze/symbolize/go_table.h"
 #include "analyze/symbolize/plt.h"
 #include "formats/base/text.h"
 
@@ -26,12 +25,7 @@ struct sp_symbolizer {
     struct sp_code_index code;
     struct sp_dwarf_names dwarf_names;
     struct sp_plt plt;
-    struct sp_go_table go_table;
-    bool is_go;
-
-    struct sp_frame_index frames;
-    struct sp_section_copies copies;
-    bool has_frames;
+    struct sp_routine_index routines;
 
     /* Frames without a position, so that each name is made once. */
     struct sp_map by_name;  /* by the address of a raw name */
@@ -50,7 +44,7 @@ struct sp_error *sp_symbolizer_create(const struct sp_module *module,
         .module = module, .table = self->symbols, .strings = &self->strings};
     self->dwarf_names =
         (struct sp_dwarf_names){.symbols = &self->symbol_names, .code = &self->code};
-    self->is_go = sp_go_table_open(module->binary, &self->go_table);
+    sp_routine_index_open(&self->routines, module, self->symbols);
     *created = SP_TAKE(self);
     return NULL;
 }
@@ -61,8 +55,7 @@ void sp_symbolizer_destroy(struct sp_symbolizer *self)
         return;
     sp_map_free(&self->by_name);
     sp_map_free(&self->by_start);
-    sp_frame_index_free(&self->frames);
-    sp_section_copies_free(&self->copies);
+    sp_routine_index_free(&self->routines);
     sp_plt_free(&self->plt);
     sp_dwarf_names_free(&self->dwarf_names);
     sp_code_index_free(&self->code);
@@ -90,30 +83,6 @@ const char *sp_symbolizer_problem(const struct sp_symbolizer *self)
     return self->code.info ? sp_debug_info_problem(self->code.info) : NULL;
 }
 
-static struct sp_error *open_frames(struct sp_symbolizer *self)
-{
-    const struct sp_elf_file *binary = self->module->binary;
-    struct sp_frame_index *index = &self->frames;
-    uint64_t code_end;
-    self->has_frames = true;
-    index->frames = sp_eh_frames_of(binary);
-    sp_elf_file_code_extent(binary, &index->code_start, &code_end);
-    const struct sp_elf_file *file = sp_module_file_with(self->module, ".debug_frame");
-    return sp_section_contents(file, sp_elf_file_section(file, ".debug_frame"), &self->copies,
-                               &index->frames.debug_frame.bytes);
-}
-
-static struct sp_error *find_frame_range(struct sp_symbolizer *self, uint64_t address,
-                                         struct sp_span *range)
-{
-    *range = (struct sp_span){0};
-    if (!self->module->binary)
-        return NULL;
-    if (!self->has_frames)
-        SP_TRY(open_frames(self));
-    return sp_frame_index_find(&self->frames, address, range);
-}
-
 /* A symbol without a size might reach over functions whose symbols were stripped. */
 static struct sp_error *find_symbol(struct sp_symbolizer *self, uint64_t address,
                                     const struct sp_symbol **found)
@@ -122,11 +91,16 @@ static struct sp_error *find_symbol(struct sp_symbolizer *self, uint64_t address
     if (!symbol || symbol->has_size || symbol->address == address)
         return NULL;
     struct sp_span here, at_symbol;
-    SP_TRY(find_frame_range(self, address, &here));
-    SP_TRY(find_frame_range(self, symbol->address, &at_symbol));
-    if (here.start != at_symbol.start ||
-        (!here.end && !sp_module_file_with(self->module, ".symtab")))
+    SP_TRY(sp_routine_index_frame(&self->routines, address, &here));
+    SP_TRY(sp_routine_index_frame(&self->routines, symbol->address, &at_symbol));
+    if (here.start != at_symbol.start) {
         *found = NULL;
+    } else if (!here.end && !sp_module_file_with(self->module, ".symtab")) {
+        struct sp_routine routine;
+        SP_TRY(sp_routine_index_find(&self->routines, address, &routine));
+        if (routine.start != symbol->address)
+            *found = NULL;
+    }
     return NULL;
 }
 
@@ -176,7 +150,7 @@ static struct sp_error *name_stub(struct sp_symbolizer *self, const char *target
 static bool is_go_symbol(const struct sp_symbolizer *self, const char *name)
 {
     const char *dot = strchr(name, '.');
-    return self->is_go && dot && !sp_is_mangled(name) && !sp_ends_with(name, ".cold") &&
+    return self->routines.is_go && dot && !sp_is_mangled(name) && !sp_ends_with(name, ".cold") &&
            !strstr(name, ".isra.") && !strstr(name, ".part.") && !strstr(name, ".constprop.");
 }
 
@@ -211,9 +185,9 @@ static struct sp_error *name_from_go_table(struct sp_symbolizer *self, const cha
 static struct sp_error *name_from_start(struct sp_symbolizer *self, uint64_t address,
                                         struct sp_named_frame *frame)
 {
-    struct sp_span range;
-    SP_TRY(find_frame_range(self, address, &range));
-    uint64_t start = range.end ? range.start : address;
+    struct sp_routine routine;
+    SP_TRY(sp_routine_index_find(&self->routines, address, &routine));
+    uint64_t start = routine.end ? routine.start : address;
     struct sp_named_frame *kept = kept_frame(self, &self->by_start, start);
     SP_TRY_ALLOC(kept);
     if (!kept->name.function) {
@@ -236,7 +210,7 @@ static struct sp_error *name_without_dwarf(struct sp_symbolizer *self, uint64_t 
 {
     const struct sp_symbol *symbol;
     struct sp_go_place go;
-    bool in_go = sp_go_table_find(&self->go_table, address, &go);
+    bool in_go = sp_go_table_find(&self->routines.go_table, address, &go);
     if (in_go && !frame->file) {
         frame->file = go.file;
         frame->line = go.line;
@@ -325,10 +299,10 @@ struct sp_error *sp_symbolizer_extent(struct sp_symbolizer *self, uint64_t addre
     const struct sp_symbol *symbol;
     struct sp_go_place go;
     SP_TRY(find_symbol(self, address, &symbol));
-    SP_TRY(find_frame_range(self, address, extent));
+    SP_TRY(sp_routine_index_frame(&self->routines, address, extent));
     if (symbol && symbol->has_size) {
         *extent = (struct sp_span){.start = symbol->address, .end = symbol->end};
-    } else if (sp_go_table_find(&self->go_table, address, &go)) {
+    } else if (sp_go_table_find(&self->routines.go_table, address, &go)) {
         *extent = (struct sp_span){.start = go.start, .end = go.end};
     } else if (symbol && !extent->end) {
         const sp_spans *all = &self->symbols->by_address;
@@ -336,6 +310,10 @@ struct sp_error *sp_symbolizer_extent(struct sp_symbolizer *self, uint64_t addre
         *extent = (struct sp_span){.start = symbol->address, .end = symbol->end};
         if (next < all->count)
             extent->end = SP_MIN(extent->end, all->items[next].start);
+    } else if (!extent->end) {
+        struct sp_routine routine;
+        SP_TRY(sp_routine_index_find(&self->routines, address, &routine));
+        *extent = (struct sp_span){.start = routine.start, .end = routine.end};
     }
     return NULL;
 }

@@ -1,8 +1,9 @@
 #include "analyze/unwind/architecture.h"
 
+#include "analyze/disassemble/symbolic.h"
+
 enum {
     INSTRUCTION_SIZE = 4,
-    FIRST_CALLEE_SAVED = 19,
     USER_ADDRESS_BITS = 48
 };
 
@@ -54,7 +55,7 @@ const struct sp_architecture sp_aarch64 = {
     .pc = SP_AARCH64_PC,
     .return_column = SP_AARCH64_LR,
     .has_link_register = true,
-    .callee_saved = SP_REGISTER_BIT(SP_AARCH64_LR) - SP_REGISTER_BIT(FIRST_CALLEE_SAVED),
+    .callee_saved = SP_AARCH64_CALLEE_SAVED,
     .code_address_mask = (UINT64_C(1) << USER_ADDRESS_BITS) - 1,
     .call_before = call_before,
     .in_signal_return = in_signal_return,

@@ -34,13 +34,9 @@ struct sp_architecture {
     /* Where, from a signal return's stack pointer, the kernel saved a register. */
     uint64_t (*signal_context_offset)(unsigned number);
 
-    /* These judge code without CFI. They are NULL where a link register makes them needless. */
-
-    /* The bytes pushed since the call, at a PLT instruction; -1 if unknown. */
+    /* The bytes pushed since the call, at a PLT instruction; -1 if unknown. NULL where a link
+     * register makes it needless. */
     int (*pushed_in_plt)(struct sp_code code);
-    /* `code.before` reaches back to the function's start, or is 0 if that is unknown. */
-    bool (*stack_is_as_on_entry)(struct sp_code code);
-    bool (*frame_is_set_up)(struct sp_code code);
 };
 
 extern const struct sp_architecture sp_x86_64, sp_aarch64;

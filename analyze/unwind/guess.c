@@ -4,8 +4,6 @@ enum {
     WORD = 8,
     RECORD_SIZE = 2 * WORD,
     CODE_WINDOW = 16,
-    PROLOGUE_REACH = 4096,
-    LARGEST_FUNCTION = 1 << 16, /* assumed, where no symbol tells */
     LARGEST_FRAME = 1 << 20,
     /* Generated code this short can only align the stack and call on, as CPython's stubs do. */
     LARGEST_TRAMPOLINE = 16,
@@ -21,57 +19,15 @@ enum verdict {
     CALLS_THIS,
 };
 
-/* What a file's code says of the frame at one site. */
-struct shape {
-    bool start_known, as_on_entry, frame_set_up;
-    int pushed_in_plt;
-    uint64_t start;
-};
-
 struct guess {
     const struct sp_address_space *space;
     const struct sp_architecture *architecture;
     const struct sp_site *site;
     struct sp_machine *machine;
-    struct shape shape;
-    uint64_t pc, sp;
+    uint64_t routine_start; /* in a file; 0 if it is not known */
+    uint64_t sp;
     bool exact, sp_known, stepped;
 };
-
-static struct sp_error *read_shape(struct guess *guess)
-{
-    const struct sp_site *site = guess->site;
-    const struct sp_architecture *architecture = guess->architecture;
-    struct shape *shape = &guess->shape;
-    uint8_t buffer[PROLOGUE_REACH + CODE_WINDOW];
-    shape->pushed_in_plt = -1;
-    if (site->is_jit)
-        return NULL;
-    if (sp_module_in_plt(site->binary->module, site->address)) {
-        shape->pushed_in_plt = architecture->pushed_in_plt
-                                   ? architecture->pushed_in_plt(sp_site_code(
-                                         site, site->address, CODE_WINDOW, CODE_WINDOW, buffer))
-                                   : 0;
-        return NULL;
-    }
-    const struct sp_symbol *symbol;
-    SP_TRY(sp_site_symbol(guess->space->cache->table, site, &symbol));
-    shape->start_known = symbol;
-    shape->start = symbol ? symbol->address : 0;
-    if (architecture->has_link_register)
-        return NULL;
-    uint64_t distance = shape->start_known ? site->address - shape->start : 0;
-    size_t reach = SP_MIN(distance, PROLOGUE_REACH);
-    struct sp_code code = sp_site_code(site, site->address - distance + reach, reach, 1, buffer);
-    shape->frame_set_up = architecture->frame_is_set_up(code);
-    /* A segment starts with a function, and that is where its first page fault falls. */
-    shape->as_on_entry = shape->start_known ? !distance
-                                            : !sp_module_read(site->binary->module,
-                                                              site->address - 1, &(uint8_t){0}, 1);
-    if (distance == reach)
-        shape->as_on_entry |= architecture->stack_is_as_on_entry(code);
-    return NULL;
-}
 
 static struct sp_error *judge_target(const struct guess *guess, uint64_t target,
                                      enum verdict *verdict)
@@ -86,14 +42,10 @@ static struct sp_error *judge_target(const struct guess *guess, uint64_t target,
         *verdict = MAY_CALL_THIS;
     else if (site->is_jit) /* a runtime's own stubs, which have no CFI, jump to generated code */
         *verdict = callee->rule->kind == SP_RULE_NONE ? MAY_CALL_THIS : CALLS_ANOTHER;
-    else if (callee->binary != site->binary)
-        *verdict = CALLS_ANOTHER;
-    else if (guess->shape.start_known)
-        *verdict = callee->address == guess->shape.start ? CALLS_THIS : CALLS_ANOTHER;
+    else if (callee->binary == site->binary && callee->address == guess->routine_start)
+        *verdict = CALLS_THIS;
     else
-        *verdict = callee->rule->kind == SP_RULE_NONE && guess->pc - target < LARGEST_FUNCTION
-                       ? CALLS_THIS
-                       : CALLS_ANOTHER;
+        *verdict = CALLS_ANOTHER;
     return NULL;
 }
 
@@ -127,11 +79,13 @@ static void take_step(struct guess *guess, uint64_t kept_registers, uint64_t pc,
                       uint64_t sp)
 {
     struct sp_registers *registers = &guess->machine->registers;
-    registers->known &= kept_registers;
-    sp_register_set(registers, guess->architecture->pc,
-                    pc & guess->architecture->code_address_mask);
+    const struct sp_architecture *architecture = guess->architecture;
+    sp_registers_keep(registers, kept_registers);
+    if (kept_registers != architecture->callee_saved)
+        registers->lapsed = 0;
+    sp_register_set(registers, architecture->pc, pc & architecture->code_address_mask);
     if (sp_known)
-        sp_register_set(registers, guess->architecture->sp, sp);
+        sp_register_set(registers, architecture->sp, sp);
     guess->stepped = true;
 }
 
@@ -149,21 +103,85 @@ static struct sp_error *try_top_of_stack(struct guess *guess, uint64_t pushed, e
     return NULL;
 }
 
+static bool evaluate(struct sp_machine *machine, struct sp_term term, uint64_t *value)
+{
+    if (!sp_term_is_known(term) || !sp_machine_base_register(machine, term.base, value))
+        return false;
+    *value += (uint64_t)term.offsets[0];
+    for (unsigned load = 1; load <= term.loads; load++) {
+        if (!sp_machine_read(machine, *value, WORD, value))
+            return false;
+        *value += (uint64_t)term.offsets[load];
+    }
+    return true;
+}
+
+static void restore_callee_saved(struct guess *guess, const struct sp_found_frame *found)
+{
+    struct sp_machine callee = *guess->machine;
+    struct sp_registers *caller = &guess->machine->registers;
+    for (uint64_t mask = guess->architecture->callee_saved; mask; mask &= mask - 1) {
+        unsigned number = (unsigned)__builtin_ctzll(mask);
+        uint64_t value;
+        if (sp_terms_equal(found->registers[number], sp_term_of(number)))
+            continue;
+        if (evaluate(&callee, found->registers[number], &value))
+            sp_register_set(caller, number, value);
+        else
+            caller->known &= ~SP_REGISTER_BIT(number);
+    }
+}
+
+/* Takes the frame that the instructions describe, if it leads up the stack to a return address. */
+static struct sp_error *try_found_frame(struct guess *guess, const struct sp_found_frame *found)
+{
+    const struct sp_architecture *architecture = guess->architecture;
+    uint64_t sp, pc;
+    enum verdict verdict;
+    if (!evaluate(guess->machine, found->registers[architecture->sp], &sp) ||
+        !evaluate(guess->machine, found->registers[architecture->pc], &pc) ||
+        (guess->sp_known && sp < guess->sp))
+        return NULL;
+    SP_TRY(judge(guess, pc, &verdict));
+    if (verdict == NO_RETURN_ADDRESS)
+        return NULL;
+    restore_callee_saved(guess, found);
+    take_step(guess, architecture->callee_saved, pc, true, sp);
+    return NULL;
+}
+
+/* A stub has no frame. The lazy ones of x86-64 push a word or two. */
+static struct sp_error *step_from_plt(struct guess *guess)
+{
+    const struct sp_architecture *architecture = guess->architecture;
+    uint8_t buffer[2 * CODE_WINDOW];
+    uint64_t link;
+    enum verdict verdict;
+    if (!guess->exact)
+        return NULL;
+    if (!architecture->has_link_register) {
+        int pushed = architecture->pushed_in_plt(
+            sp_site_code(guess->site, guess->site->address, CODE_WINDOW, CODE_WINDOW, buffer));
+        return pushed < 0 ? NULL : try_top_of_stack(guess, (uint64_t)pushed, CALLS_ANOTHER);
+    }
+    if (!sp_machine_register(guess->machine, architecture->return_column, &link))
+        return NULL;
+    SP_TRY(judge(guess, link, &verdict));
+    if (verdict != NO_RETURN_ADDRESS)
+        take_step(guess, architecture->callee_saved, link, true, guess->sp);
+    return NULL;
+}
+
 /* The frame may not be built yet, or never, and the frame pointer would then skip the caller. */
 static struct sp_error *try_frameless(struct guess *guess)
 {
-    const struct shape *shape = &guess->shape;
     uint64_t fp, top;
-    if (shape->pushed_in_plt >= 0)
-        return try_top_of_stack(guess, (uint64_t)shape->pushed_in_plt, CALLS_ANOTHER);
-    if (shape->as_on_entry)
-        return try_top_of_stack(guess, 0, CALLS_ANOTHER);
     if (!sp_machine_register(guess->machine, guess->architecture->fp, &fp) ||
         !sp_stack_word(&guess->machine->stack, guess->sp, &top))
         fp = ~(top = 0);
     if (top == fp) /* pushed, and not yet set */
         SP_TRY(try_top_of_stack(guess, WORD, MAY_CALL_THIS));
-    if (shape->frame_set_up || fp == guess->sp)
+    if (fp == guess->sp)
         return NULL;
     if (!guess->site->is_jit)
         return try_top_of_stack(guess, 0, CALLS_THIS);
@@ -187,12 +205,10 @@ static struct sp_error *try_link_register(struct guess *guess)
         return NULL;
     SP_TRY(judge(guess, link, &verdict));
     SP_TRY(sp_site_at(guess->space, link - 1, &caller));
-    bool in_plt = guess->shape.pushed_in_plt >= 0;
     bool from_elsewhere =
         caller && (caller->binary != guess->site->binary || caller->rule->kind != SP_RULE_NONE);
-    if (verdict == CALLS_THIS || (verdict != NO_RETURN_ADDRESS && (in_plt || from_elsewhere)))
-        take_step(guess, in_plt ? architecture->callee_saved : SP_REGISTER_BIT(architecture->fp),
-                  link, in_plt, guess->sp);
+    if (verdict == CALLS_THIS || (verdict != NO_RETURN_ADDRESS && from_elsewhere))
+        take_step(guess, SP_REGISTER_BIT(architecture->fp), link, false, 0);
     return NULL;
 }
 
@@ -243,8 +259,7 @@ static struct sp_error *try_frame_record(struct guess *guess)
      * aarch64's ABI. */
     bool usual = guess->site->is_jit || architecture->has_link_register ||
                  (verdict == IN_NAMED_GENERATED_CODE && !guess->exact);
-    bool trusted =
-        (usual && verdict != CALLS_ANOTHER) || guess->shape.frame_set_up || verdict == CALLS_THIS;
+    bool trusted = (usual && verdict != CALLS_ANOTHER) || verdict == CALLS_THIS;
     if (verdict == NO_RETURN_ADDRESS)
         return NULL;
     if (!trusted)
@@ -266,8 +281,56 @@ static struct sp_error *try_frame_record(struct guess *guess)
     return NULL;
 }
 
+/* For generated code, and for a file's code whose instructions gave no answer. */
+static struct sp_error *step_by_convention(struct guess *guess)
+{
+    const struct sp_architecture *architecture = guess->architecture;
+    const struct sp_generated_name *generated = guess->site->generated;
+    if (guess->exact)
+        SP_TRY(architecture->has_link_register ? try_link_register(guess) : try_frameless(guess));
+    uint64_t fp;
+    if (generated && generated->code_size <= LARGEST_TRAMPOLINE &&
+        !architecture->has_link_register &&
+        (!sp_machine_register(guess->machine, architecture->fp, &fp) || fp != guess->sp))
+        return try_top_of_stack(guess, WORD, CALLS_ANOTHER);
+    return guess->stepped ? NULL : try_frame_record(guess);
+}
+
+/* A read that failed far from the end of the copy was a wrong one, or one of another stack. */
+static bool reaches_past_copy(const struct guess *guess, const struct sp_found_frame *found)
+{
+    const struct sp_machine *machine = guess->machine;
+    uint64_t copy_end = machine->stack.start + machine->stack.bytes.size;
+    return found->finding == SP_FRAME_FOUND && machine->read_failed &&
+           machine->failed_address + WORD - copy_end <= LARGEST_FRAME;
+}
+
+static struct sp_error *step_in_file(struct guess *guess, enum sp_guess_outcome *outcome)
+{
+    const struct sp_site *site = guess->site;
+    if (sp_module_in_plt(site->binary->module, site->address))
+        return step_from_plt(guess);
+    const struct sp_site_frame *frame;
+    SP_TRY(sp_site_read_frame(guess->space->cache->table, site, guess->exact, &frame));
+    guess->routine_start = frame->routine.start;
+    if (frame->found->finding == SP_FRAME_OUTERMOST) {
+        *outcome = SP_GUESS_OUTERMOST;
+        return NULL;
+    }
+    if (frame->found->finding == SP_FRAME_FOUND)
+        SP_TRY(try_found_frame(guess, frame->found));
+    if (guess->stepped)
+        return NULL;
+    if (reaches_past_copy(guess, frame->found)) {
+        *outcome = SP_GUESS_PAST_COPY;
+        return NULL;
+    }
+    return step_by_convention(guess);
+}
+
 struct sp_error *sp_guess_step(const struct sp_address_space *space, const struct sp_site *site,
-                               bool exact, struct sp_machine *machine, bool *stepped)
+                               bool exact, struct sp_machine *machine,
+                               enum sp_guess_outcome *outcome)
 {
     const struct sp_architecture *architecture = sp_architecture_of(space->process->arch);
     struct guess guess = {.space = space,
@@ -275,23 +338,13 @@ struct sp_error *sp_guess_step(const struct sp_address_space *space, const struc
                           .site = site,
                           .machine = machine,
                           .exact = exact};
-    guess.pc = machine->registers.values[architecture->pc];
     guess.sp_known = sp_machine_register(machine, architecture->sp, &guess.sp);
-    SP_TRY(read_shape(&guess));
-
-    uint64_t fp;
-    if (exact)
-        SP_TRY(architecture->has_link_register ? try_link_register(&guess) : try_frameless(&guess));
-    if (site->generated && site->generated->code_size <= LARGEST_TRAMPOLINE &&
-        !architecture->has_link_register) {
-        if (!sp_machine_register(machine, architecture->fp, &fp) || fp != guess.sp) {
-            SP_TRY(try_top_of_stack(&guess, WORD, CALLS_ANOTHER));
-            *stepped = guess.stepped;
-            return NULL;
-        }
-    }
-    if (!guess.stepped && guess.shape.pushed_in_plt < 0)
-        SP_TRY(try_frame_record(&guess));
-    *stepped = guess.stepped;
+    machine->read_failed = false;
+    *outcome = SP_GUESS_NONE;
+    SP_TRY(site->is_jit ? step_by_convention(&guess) : step_in_file(&guess, outcome));
+    if (guess.stepped)
+        *outcome = SP_GUESS_STEPPED;
+    else if (site->is_jit && machine->read_failed)
+        *outcome = SP_GUESS_PAST_COPY;
     return NULL;
 }

@@ -38,6 +38,8 @@ static inline bool sp_slot_is_popped(const struct sp_stack_copy *stack, uint64_t
 /* A saved register is read from the stack only if some later frame needs it. */
 struct sp_registers {
     uint64_t known;
+    /* Scratch registers that a step has passed over. They hold only where the code says so. */
+    uint64_t lapsed;
     uint64_t saved; /* for these, `values` has the address where the value is */
     uint64_t values[SP_MAX_REGISTERS];
 };
@@ -55,6 +57,20 @@ static inline void sp_register_set_saved(struct sp_registers *registers, unsigne
     registers->values[number] = address;
     registers->known |= SP_REGISTER_BIT(number);
     registers->saved |= SP_REGISTER_BIT(number);
+}
+
+/* For a step to the caller, in which only `kept` is sure to survive. */
+static inline void sp_registers_keep(struct sp_registers *registers, uint64_t kept)
+{
+    registers->lapsed = (registers->lapsed | registers->known) & ~kept;
+    registers->known &= kept;
+}
+
+/* Those that a callee may have left alone. Every call changes the link register. */
+static inline uint64_t sp_lapsed_registers(const struct sp_registers *registers)
+{
+    return registers->lapsed & ~registers->known & ~registers->saved &
+           (SP_REGISTER_BIT(SP_AARCH64_LR) - 1);
 }
 
 /* What a rule or an expression works on. */
@@ -98,4 +114,18 @@ static inline bool sp_machine_register(struct sp_machine *machine, uint64_t numb
     *value = registers->values[number];
     return !(registers->saved >> number & 1) ||
            sp_machine_read(machine, *value, sizeof *value, value);
+}
+
+/* For a register that a frame's address is computed from. If that is a scratch register, the code
+ * counts on its callee to leave it alone, as OpenSSL's does with its private helpers. */
+static inline bool sp_machine_base_register(struct sp_machine *machine, uint64_t number,
+                                            uint64_t *value)
+{
+    struct sp_registers *registers = &machine->registers;
+    if (SP_LIKELY(sp_machine_register(machine, number, value)))
+        return true;
+    if (number >= SP_MAX_REGISTERS || !(sp_lapsed_registers(registers) >> number & 1))
+        return false;
+    *value = registers->values[number];
+    return true;
 }

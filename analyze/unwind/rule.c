@@ -11,7 +11,7 @@ static inline bool simple_cfa(const struct sp_rule *rule,
                               const struct sp_architecture *architecture,
                               struct sp_machine *machine, uint64_t *cfa)
 {
-    if (SP_LIKELY(sp_machine_register(machine, rule->cfa_register, cfa))) {
+    if (SP_LIKELY(sp_machine_base_register(machine, rule->cfa_register, cfa))) {
         *cfa += (uint64_t)rule->cfa_offset;
         return true;
     }
@@ -43,7 +43,8 @@ static bool run_simple(const struct sp_rule *rule, const struct sp_architecture 
         registers->values[rule->saved_registers[i]] = slot;
         saved |= SP_REGISTER_BIT(rule->saved_registers[i]);
     }
-    registers->known = (registers->known & architecture->callee_saved) | saved;
+    sp_registers_keep(registers, architecture->callee_saved);
+    registers->known |= saved;
     registers->saved |= saved;
     enter_caller(architecture, registers, cfa, pc);
     return true;
@@ -57,12 +58,25 @@ static bool evaluate_value(struct sp_expression expression, struct sp_machine *m
            (is_value || sp_machine_read(machine, *value, sizeof *value, value));
 }
 
+static bool general_cfa(const struct sp_general_rule *rule, struct sp_machine *machine,
+                        uint64_t *cfa)
+{
+    bool is_value;
+    if (sp_expression_evaluate(rule->cfa, machine, NULL, cfa, &is_value))
+        return true;
+    if (machine->read_failed)
+        return false;
+    struct sp_machine trusting = *machine;
+    trusting.registers.known |= sp_lapsed_registers(&machine->registers);
+    return sp_expression_evaluate(rule->cfa, &trusting, NULL, cfa, &is_value);
+}
+
 static bool run_general(const struct sp_general_rule *rule,
                         const struct sp_architecture *architecture, struct sp_machine *machine)
 {
     uint64_t cfa, sp, pc, result;
     bool is_value;
-    if (!sp_expression_evaluate(rule->cfa, machine, NULL, &cfa, &is_value) ||
+    if (!general_cfa(rule, machine, &cfa) ||
         !evaluate_value(rule->return_address, machine, cfa, &pc))
         return false;
     sp = cfa;
@@ -71,10 +85,11 @@ static bool run_general(const struct sp_general_rule *rule,
         return false;
 
     struct sp_registers caller = machine->registers;
-    caller.known &= architecture->callee_saved;
+    sp_registers_keep(&caller, architecture->callee_saved);
     for (unsigned number = 0; number < architecture->pc; number++) {
         if (!rule->registers[number].count)
             continue;
+        caller.lapsed &= ~SP_REGISTER_BIT(number);
         if (!sp_expression_evaluate(rule->registers[number], machine, &cfa, &result, &is_value))
             caller.known &= ~SP_REGISTER_BIT(number);
         else if (is_value)

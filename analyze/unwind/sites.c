@@ -4,7 +4,9 @@
 #include <pthread.h>
 
 #include "analyze/module/cfi_view.h"
+#include "analyze/module/routine_index.h"
 #include "analyze/unwind/cfi.h"
+#include "analyze/unwind/go.h"
 #include "formats/base/map.h"
 
 /* Stands for a layout in the cache's entries of generated code. No process has it. */
@@ -23,6 +25,7 @@ struct file_sites {
     struct sp_cfi_view eh_frame, debug_frame;
     bool debug_opened;
     struct sp_symbol_table *symbols;
+    struct sp_routine_index routines;
 };
 
 struct sp_site_table {
@@ -34,7 +37,8 @@ struct sp_site_table {
     uint32_t last_number;
     SP_VECTOR(struct file_sites *) files; /* by binary */
     struct sp_map generated;
-    struct sp_interner rules;
+    struct sp_map read_frames; /* by twice the site's number, plus 1 for an exact PC */
+    struct sp_interner rules, frames;
     struct sp_arena storage;
 };
 
@@ -58,6 +62,7 @@ void sp_site_table_destroy(struct sp_site_table *table)
         sp_map_free(&file->by_offset);
         sp_cfi_view_close(&file->eh_frame);
         sp_cfi_view_close(&file->debug_frame);
+        sp_routine_index_free(&file->routines);
         if (file->symbols)
             sp_symbol_table_destroy(file->symbols);
     }
@@ -65,7 +70,9 @@ void sp_site_table_destroy(struct sp_site_table *table)
         free(table->pages[page]);
     sp_vector_free(&table->files);
     sp_map_free(&table->generated);
+    sp_map_free(&table->read_frames);
     sp_interner_free(&table->rules);
+    sp_interner_free(&table->frames);
     sp_arena_free(&table->storage);
     free(table);
 }
@@ -150,52 +157,59 @@ static struct sp_error *open_file(struct sp_site_table *table, struct sp_binary 
     return sp_cfi_view_eh_frame(binary->module, &(*file)->eh_frame);
 }
 
-static struct sp_error *find_symbol(struct file_sites *file, const struct sp_site *site,
-                                    const struct sp_symbol **symbol)
+static struct sp_error *open_symbols(struct file_sites *file, const struct sp_module *module)
 {
-    if (!file->symbols)
-        SP_TRY(sp_symbol_table_create(site->binary->module, &file->symbols));
-    *symbol = sp_symbol_table_find(file->symbols, site->address);
+    if (file->symbols)
+        return NULL;
+    SP_TRY(sp_symbol_table_create(module, &file->symbols));
+    sp_routine_index_open(&file->routines, module, file->symbols);
     return NULL;
 }
 
-struct sp_error *sp_site_symbol(struct sp_site_table *table, const struct sp_site *site,
-                                const struct sp_symbol **symbol)
+static struct sp_error *read_frame(struct sp_site_table *table, const struct sp_site *site,
+                                   bool exact, const struct sp_site_frame **out)
+{
+    uint64_t key = UINT64_C(2) * site->number + exact;
+    *out = sp_map_pointer(&table->read_frames, key);
+    if (*out)
+        return NULL;
+    struct file_sites *file = table->files.items[site->binary->number];
+    struct sp_routine routine;
+    struct sp_text text;
+    struct sp_found_frame found = {0};
+    SP_TRY(open_symbols(file, site->binary->module));
+    SP_TRY(sp_routine_index_find(&file->routines, site->address, &routine));
+    if (sp_module_text(site->binary->module, site->address, &text))
+        SP_TRY(sp_find_frame(&text, routine, site->address + !exact, exact, &found));
+
+    uint32_t number;
+    struct sp_site_frame *frame = sp_arena_allocate(&table->storage, sizeof *frame);
+    SP_TRY_ALLOC(frame);
+    SP_TRY(sp_intern(&table->frames, &found, sizeof found, &number));
+    frame->found = (const struct sp_found_frame *)table->frames.keys.items[number].data;
+    frame->routine = routine;
+    *out = frame;
+    return sp_map_set_pointer(&table->read_frames, key, frame);
+}
+
+struct sp_error *sp_site_read_frame(struct sp_site_table *table, const struct sp_site *site,
+                                    bool exact, const struct sp_site_frame **frame)
 {
     pthread_mutex_lock(&table->lock);
-    struct sp_error *error = find_symbol(table->files.items[site->binary->number], site, symbol);
+    struct sp_error *error = read_frame(table, site, exact, frame);
     pthread_mutex_unlock(&table->lock);
     return error;
 }
 
-/* Go's CFI does not say where its runtime starts a stack, or leaves one for another. */
-static struct sp_error *correct_go_rule(struct file_sites *file, const struct sp_site *site,
+static struct sp_error *correct_go_rule(struct file_sites *file, struct sp_site *site,
                                         struct sp_rule *rule)
 {
-    static const struct {
-        const char *name;
-        enum sp_rule_kind kind;
-    } functions[] = {
-        {"runtime.goexit", SP_RULE_OUTERMOST},
-        {"runtime.mstart", SP_RULE_OUTERMOST},
-        {"runtime.rt0_go", SP_RULE_OUTERMOST},
-        {"runtime.systemstack", SP_RULE_SWITCHES_STACK},
-        {"runtime.morestack", SP_RULE_SWITCHES_STACK},
-        {"runtime.mcall", SP_RULE_SWITCHES_STACK},
-        {"runtime.asmcgocall", SP_RULE_SWITCHES_STACK},
-        {"runtime.cgocallback", SP_RULE_SWITCHES_STACK},
-        {"runtime.nanotime1", SP_RULE_SWITCHES_STACK},
-        {"runtime.walltime", SP_RULE_SWITCHES_STACK},
-        {"time.now", SP_RULE_SWITCHES_STACK},
-    };
-    const struct sp_symbol *symbol;
-    SP_TRY(find_symbol(file, site, &symbol));
-    for (size_t i = 0; symbol && i < SP_COUNT_OF(functions); i++) {
-        size_t length = strlen(functions[i].name);
-        if (strncmp(symbol->name, functions[i].name, length) == 0 &&
-            (!symbol->name[length] || strcmp(symbol->name + length, ".abi0") == 0))
-            *rule = (struct sp_rule){.kind = functions[i].kind};
-    }
+    SP_TRY(open_symbols(file, site->binary->module));
+    const char *function = sp_routine_index_go_name(&file->routines, site->address);
+    site->is_go = function;
+    enum sp_rule_kind kind = function ? sp_go_rule_kind(function) : SP_RULE_NONE;
+    if (kind != SP_RULE_NONE)
+        *rule = (struct sp_rule){.kind = kind};
     return NULL;
 }
 

@@ -6,7 +6,7 @@
  * of its own in front of it, and so seldom takes the table's lock. */
 #pragma once
 
-#include "analyze/module/symbol_table.h"
+#include "analyze/disassemble/frame_search.h"
 #include "analyze/process/snapshot.h"
 #include "analyze/unwind/rule.h"
 
@@ -29,7 +29,7 @@ struct sp_site {
     const struct sp_rule *rule; /* most sites share theirs with many */
     uint32_t number;            /* dense, from 1, in no particular order */
     uint8_t return_kind;        /* of the address after this one */
-    bool in_signal_return : 1, near_entry : 1, is_agent : 1, is_jit : 1;
+    bool in_signal_return : 1, near_entry : 1, is_agent : 1, is_jit : 1, is_go : 1;
     /* For a file, as addr2line takes it. For generated code, the address at run time. */
     uint64_t address;
     const struct sp_binary *binary;
@@ -97,7 +97,14 @@ const struct sp_architecture *sp_architecture_of(enum sp_arch arch);
 struct sp_code sp_site_code(const struct sp_site *site, uint64_t address, size_t before,
                             size_t after, uint8_t *buffer);
 
-/* The symbol that covers a site in a file, or NULL. The first call for a file is slow. */
-SP_MUST_CHECK struct sp_error *sp_site_symbol(struct sp_site_table *table,
-                                              const struct sp_site *site,
-                                              const struct sp_symbol **symbol);
+/* What the instructions say of a site that has no CFI. */
+struct sp_site_frame {
+    const struct sp_found_frame *found;
+    struct sp_routine routine;
+};
+
+/* For a site in a file. `exact` says that it is a PC, and not the inside of a call. The first call
+ * for a file is slow. */
+SP_MUST_CHECK struct sp_error *sp_site_read_frame(struct sp_site_table *table,
+                                                  const struct sp_site *site, bool exact,
+                                                  const struct sp_site_frame **frame);

@@ -1,5 +1,6 @@
 #include "analyze/unwind/unwinder.h"
 
+#include "analyze/unwind/go.h"
 #include "analyze/unwind/guess.h"
 #include "analyze/unwind/short_walk.h"
 
@@ -116,6 +117,8 @@ static size_t place_in_chain(struct unwinder *unwinder)
 
 static bool has_frame_record(const struct unwinder *unwinder, const struct sp_site *site)
 {
+    if (site->is_go && (!unwinder->exact || site->rule->kind == SP_RULE_GO_CALLS_C))
+        return site->rule->kind != SP_RULE_SWITCHES_STACK && site->rule->kind != SP_RULE_OUTERMOST;
     if (site->rule->kind != SP_RULE_NONE)
         return sp_rule_has_frame_record(site->rule, unwinder->architecture);
     return site->is_jit && !unwinder->exact && !unwinder->space->process->may_omit_frame_pointers;
@@ -151,20 +154,38 @@ static struct sp_error *end_outside_copy(struct unwinder *unwinder)
                                                                    : SP_END_UNTOUCHED_PAGE);
 }
 
+static struct sp_error *continue_in_goroutine(struct unwinder *unwinder)
+{
+    size_t index = place_in_chain(unwinder);
+    const struct sp_site *skipped = NULL;
+    bool fits = false;
+    if (index)
+        SP_TRY(sp_go_skipped_caller(unwinder->space, unwinder->sample->user_chain[index], &skipped,
+                                    &fits));
+    if (!fits)
+        return end(unwinder, SP_END_UNKNOWN);
+    unwinder->frame_sp = 0;
+    unwinder->exact = false;
+    if (skipped)
+        SP_TRY(add(unwinder, skipped));
+    return continue_in_chain(unwinder, SP_END_UNKNOWN);
+}
+
 static struct sp_error *step_without_cfi(struct unwinder *unwinder, const struct sp_site *site)
 {
-    const struct sp_machine *machine = &unwinder->machine;
     if (site->near_entry)
         return end(unwinder, SP_END_COMPLETE);
     if (!site->is_jit && sp_site_architecture(site) != unwinder->architecture)
         return end(unwinder, sp_binary_is_readable(site->binary) ? SP_END_UNSUPPORTED
                                                                  : SP_END_MISSING_BINARY);
-    bool stepped;
-    SP_TRY(sp_guess_step(unwinder->space, site, unwinder->exact, &unwinder->machine, &stepped));
-    unwinder->walk->guessed |= stepped;
-    if (stepped)
+    enum sp_guess_outcome outcome;
+    SP_TRY(sp_guess_step(unwinder->space, site, unwinder->exact, &unwinder->machine, &outcome));
+    unwinder->walk->guessed |= outcome == SP_GUESS_STEPPED || outcome == SP_GUESS_OUTERMOST;
+    if (outcome == SP_GUESS_STEPPED)
         return NULL;
-    if (site->is_jit && machine->read_failed && !(unwinder->sample->flags & SP_SAMPLE_COPY_AT_TOP))
+    if (outcome == SP_GUESS_OUTERMOST)
+        return end(unwinder, SP_END_COMPLETE);
+    if (outcome == SP_GUESS_PAST_COPY && !(unwinder->sample->flags & SP_SAMPLE_COPY_AT_TOP))
         return end_outside_copy(unwinder);
     return end(unwinder, SP_END_NO_UNWIND_INFO);
 }
@@ -200,6 +221,8 @@ static struct sp_error *step(struct unwinder *unwinder)
         return end(unwinder, SP_END_COMPLETE);
     } else if (site->rule->kind == SP_RULE_SWITCHES_STACK) {
         return end(unwinder, SP_END_UNKNOWN);
+    } else if (site->rule->kind == SP_RULE_GO_CALLS_C) {
+        return continue_in_goroutine(unwinder);
     } else {
         SP_TRY(step_without_cfi(unwinder, site));
         if (unwinder->ended)

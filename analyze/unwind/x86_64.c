@@ -1,5 +1,7 @@
 #include "analyze/unwind/architecture.h"
 
+#include "analyze/disassemble/symbolic.h"
+
 enum {
     RAX,
     RDX,
@@ -10,24 +12,16 @@ enum {
     RBP,
     RSP,
     R8,
-    R12 = 12,
-    R13,
-    R14,
-    R15,
-    RIP
+    RIP = SP_X86_64_PC
 };
 
 enum {
     CALL_RELATIVE = 0xe8,
     JUMP_RELATIVE = 0xe9,
     PUSH_IMMEDIATE = 0x68,
-    PUSH_RBP = 0x55,
-    RETURN = 0xc3,
     BOUND_PREFIX = 0xf2,
     GROUP_5 = 0xff, /* an indirect call, jump or push, by the next byte */
     LONGEST_CALL = 7,
-    /* Compilers put other instructions between `push %rbp` and `mov %rsp,%rbp`. */
-    PROLOGUE_SLACK = 48,
 };
 
 #define STARTS_WITH(code, offset, bytes) matches(code, offset, bytes, sizeof(bytes) - 1)
@@ -108,52 +102,17 @@ static int pushed_in_plt(struct sp_code code)
     return code.at[at] == PUSH_IMMEDIATE ? 0 : code.at[at] == JUMP_RELATIVE ? 8 : -1;
 }
 
-/* Without decoding, any byte that might start a push or `sub $n,%rsp` counts as one. */
-static bool stack_is_as_on_entry(struct sp_code code)
-{
-    if (code.after && code.at[0] == RETURN)
-        return true;
-    for (ptrdiff_t at = -(ptrdiff_t)code.before; at < 0; at++)
-        if ((code.at[at] & 0xf8) == 0x50 || STARTS_WITH(code, at, "\x48\x83\xec") ||
-            STARTS_WITH(code, at, "\x48\x81\xec"))
-            return false;
-    return code.before != 0;
-}
-
-static bool frame_is_set_up(struct sp_code code)
-{
-    ptrdiff_t pushed_at = -(ptrdiff_t)code.before - PROLOGUE_SLACK - 1;
-    for (ptrdiff_t at = -(ptrdiff_t)code.before; at <= -3; at++) {
-        if (code.at[at] == PUSH_RBP)
-            pushed_at = at;
-        if (at - pushed_at <= PROLOGUE_SLACK &&
-            (STARTS_WITH(code, at, "\x48\x89\xe5") || STARTS_WITH(code, at, "\x48\x8b\xec")))
-            return true;
-        /* Go before 1.21: mov %rbp,n(%rsp); lea n(%rsp),%rbp */
-        if ((STARTS_WITH(code, at, "\x48\x89\x2c\x24\x48\x8d\x2c\x24") && at + 8 <= 0) ||
-            (STARTS_WITH(code, at, "\x48\x89\x6c\x24") &&
-             STARTS_WITH(code, at + 5, "\x48\x8d\x6c\x24") && at + 10 <= 0) ||
-            (STARTS_WITH(code, at, "\x48\x89\xac\x24") &&
-             STARTS_WITH(code, at + 8, "\x48\x8d\xac\x24") && at + 16 <= 0))
-            return true;
-    }
-    return false;
-}
-
 const struct sp_architecture sp_x86_64 = {
     .arch = SP_ARCH_X86_64,
     .sp = RSP,
     .fp = RBP,
     .pc = RIP,
     .return_column = RIP,
-    .callee_saved = SP_REGISTER_BIT(RBX) | SP_REGISTER_BIT(RBP) | SP_REGISTER_BIT(R12) |
-                    SP_REGISTER_BIT(R13) | SP_REGISTER_BIT(R14) | SP_REGISTER_BIT(R15),
+    .callee_saved = SP_X86_64_CALLEE_SAVED,
     .code_address_mask = UINT64_MAX,
     .call_before = call_before,
     .in_signal_return = in_signal_return,
     .ends_coroutine = ends_coroutine,
     .signal_context_offset = signal_context_offset,
     .pushed_in_plt = pushed_in_plt,
-    .stack_is_as_on_entry = stack_is_as_on_entry,
-    .frame_is_set_up = frame_is_set_up,
 };

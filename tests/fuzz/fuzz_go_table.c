@@ -1,6 +1,6 @@
 /* The input is a .gopclntab section. Addresses all over its code are looked up and named. */
+#include "analyze/module/go_table.h"
 #include "analyze/symbolize/demangle.h"
-#include "analyze/symbolize/go_table.h"
 #include "tests/fuzz/sections.h"
 #include "tests/fuzz/support.h"
 

@@ -11,7 +11,7 @@ from harness import PROGRAMS, need
 
 CASES = tomllib.loads(Path(__file__).with_name("stack_cases.toml").read_text())
 SOURCES = PROGRAMS / "stacks"
-SLOW_TO_BUILD = {"go", "go-stripped", "goroutines", "rust-v0"}
+SLOW_TO_BUILD = {"c-called-from-go", "go", "go-stripped", "goroutines", "rust-v0"}
 
 
 def check_stacks(database, expected):

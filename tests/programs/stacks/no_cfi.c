@@ -16,9 +16,16 @@ FUNCTION(framed, "push %rbp\nmov %rsp,%rbp\nsub $32,%rsp\n" LOOP "leave\nret\n")
 FUNCTION(frameless, LOOP "ret\n");
 /* The frame pointer is still its caller's, and the return address is not on top. */
 FUNCTION(half_framed, "push %rbx\nsub $16,%rsp\n" LOOP "add $16,%rsp\npop %rbx\nret\n");
+/* Only the running code knows the size of its frame. */
+FUNCTION(opaque, "mov %edi,%edx\nand $0xff0,%edx\nsub %rdx,%rsp\n" LOOP "add %rdx,%rsp\nret\n");
+/* As x264 and dav1d do: the old stack pointer is saved in the realigned frame. */
+FUNCTION(realigned, "push %rbp\nmov %rsp,%rax\nand $-64,%rsp\nsub $128,%rsp\nmov %rax,120(%rsp)\n"
+                    "xor %eax,%eax\nxor %ebp,%ebp\ncall 2f\nmov 120(%rsp),%rsp\npop %rbp\nret\n"
+                    "2:\n" LOOP "ret\n");
 /* The frame pointer leads to a record that points at itself. */
-FUNCTION(circular, "push %rbp\nlea 1f+1(%rip),%rax\npush %rax\nlea -8(%rsp),%rbp\npush %rbp\n" LOOP
-                   "add $16,%rsp\npop %rbp\nret\n");
+FUNCTION(circular, "mov %edi,%edx\nand $0xff0,%edx\npush %rbp\nsub %rdx,%rsp\n"
+                   "lea 1f+1(%rip),%rax\npush %rax\nlea -8(%rsp),%rbp\npush %rbp\nadd %rdx,%rbp\n"
+                   "sub %rdx,%rbp\n" LOOP "lea 16(%rsp,%rdx),%rsp\npop %rbp\nret\n");
 
 #ifndef CALLEE
 #define CALLEE framed

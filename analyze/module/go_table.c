@@ -1,4 +1,4 @@
-#include "analyze/symbolize/go_table.h"
+#include "analyze/module/go_table.h"
 
 #include "analyze/dwarf/form.h"
 
