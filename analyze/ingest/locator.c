@@ -2,6 +2,7 @@
 
 #include "analyze/module/generated_memory.h"
 #include "formats/base/text.h"
+#include "formats/jit/names.h"
 
 #define JIT_MODULE "[jit]"
 #define KERNEL_MODULE "[kernel]"
@@ -113,13 +114,38 @@ static struct sp_error *locate_named(struct sp_locator *locator, struct sp_locat
         return NULL;
     SP_TRY(keep_text(locator, &names.function));
     SP_TRY(keep_text(locator, &names.file));
-    names.function_file = names.file;
-    if (names.symbol)
-        names.symbol = names.function;
+    SP_TRY(keep_text(locator, &names.function_file));
+    SP_TRY(keep_text(locator, &names.symbol));
     struct sp_given_name *name;
     SP_TRY(sp_namer_reserve(locator->namer, *id, &name));
     *name = (struct sp_given_name){names, location};
     return NULL;
+}
+
+/* The function is the same in every tier, whether or not that has lines. The symbol tells which. */
+static struct sp_error *locate_reported(struct sp_locator *locator, const struct sp_site *site,
+                                        uint32_t *id)
+{
+    const struct sp_generated_name *name = site->generated;
+    struct sp_jit_script script = sp_jit_script_in(name->function);
+    SP_AUTO_BUFFER struct sp_buffer function = {0};
+    SP_AUTO_BUFFER struct sp_buffer path = {0};
+    sp_jit_append_function(&function, name->function);
+    sp_buffer_append(&path, script.path.data, script.path.size);
+    SP_TRY_ALLOC(sp_buffer_string(&function) && sp_buffer_string(&path));
+    const struct sp_frame_names names = {.function = sp_buffer_string(&function),
+                                         .function_file =
+                                             path.size ? sp_buffer_string(&path) : NULL,
+                                         .function_line = script.line,
+                                         .symbol = name->function,
+                                         .file = name->file,
+                                         .line = name->line};
+    uint64_t variant = sp_hash(names.symbol, strlen(names.symbol)) + names.line;
+    if (names.file)
+        variant += sp_hash(names.file, strlen(names.file));
+    const struct sp_location location = {locator->jit_module_id, SP_FRAME_JIT, site->address,
+                                         variant & INT64_MAX};
+    return locate_named(locator, location, names, id);
 }
 
 static struct sp_error *locate_generated(struct sp_locator *locator, const struct sp_site *site,
@@ -132,22 +158,16 @@ static struct sp_error *locate_generated(struct sp_locator *locator, const struc
                                           .mtime_ns = SP_NULL};
         SP_TRY(add_module(locator, row, NULL, SP_FRAME_JIT, &locator->jit_module_id));
     }
+    if (site->generated)
+        return locate_reported(locator, site, id);
     struct sp_frame_names names = {.function = "[unnamed generated code]", .unnamed = true};
-    const struct sp_generated_name *name = site->generated;
     const char *path = site->binary->mapping.path;
     SP_AUTO_BUFFER struct sp_buffer text = {0};
-    if (!name && sp_is_pe_library(path)) {
+    if (sp_is_pe_library(path)) {
         sp_buffer_printf(&text, "[unnamed code of %s]", sp_base_name(path));
         SP_TRY_ALLOC(names.function = sp_buffer_string(&text));
     }
-    if (name)
-        names = (struct sp_frame_names){.function = name->function,
-                                        .symbol = name->function,
-                                        .file = name->file,
-                                        .line = name->line};
-    uint64_t variant = sp_hash(names.function, strlen(names.function)) + names.line;
-    if (names.file)
-        variant += sp_hash(names.file, strlen(names.file));
+    uint64_t variant = sp_hash(names.function, strlen(names.function));
     const struct sp_location location = {locator->jit_module_id, SP_FRAME_JIT, site->address,
                                          variant & INT64_MAX};
     return locate_named(locator, location, names, id);

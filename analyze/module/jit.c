@@ -6,6 +6,7 @@
 #include "formats/base/arena.h"
 #include "formats/base/file.h"
 #include "formats/jit/layout.h"
+#include "formats/jit/names.h"
 #include "formats/jit/symbols.h"
 
 /* Sorted by start, these form a search tree: the middle of each span is its root. */
@@ -76,7 +77,7 @@ static struct sp_error *index_symbols(struct sp_jit *jit, size_t first_from_jitd
     SP_TRY_ALLOC(jit->nodes = calloc(jit->symbols.count, sizeof *jit->nodes));
     for (size_t i = 0; i < jit->symbols.count; i++) {
         const struct sp_jit_symbol *symbol = &jit->symbols.items[i];
-        struct sp_bytes script = sp_jit_symbol_script(symbol);
+        struct sp_bytes script = sp_jit_script_in(symbol->name).path;
         if (symbol->lines.size && script.size)
             SP_TRY_ALLOC(jit->nodes[i].script =
                              sp_arena_copy(&jit->scripts, script.data, script.size));

@@ -65,9 +65,27 @@ static const char *const system_binaries[] = {
 
 /* How the names of standard libraries' functions start. C reserves those with an underscore. */
 static const char *const library_namespaces[] = {
-    "_",       "std::",      "core::", "alloc::",      "hashbrown::",     "boost::", "absl::",
-    "java.",   "javax.",     "jdk.",   "sun.",         "com.sun.",        "kotlin.", "scala.",
-    "System.", "Microsoft.", "RegExp", "operator new", "operator delete",
+    "_",
+    "std::",
+    "core::",
+    "alloc::",
+    "hashbrown::",
+    "boost::",
+    "absl::",
+    "java.",
+    "javax.",
+    "jdk.",
+    "sun.",
+    "com.sun.",
+    "kotlin.",
+    "scala.",
+    "System.",
+    "Microsoft.",
+    "Internal.",
+    "Interop",
+    "dynamicClass::",
+    "operator new",
+    "operator delete",
 };
 
 static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
@@ -124,11 +142,25 @@ static bool has_library_name(const char *name)
     return !trait || is_in_library_namespace(trait + strlen(" as "));
 }
 
+/* The JVM and .NET write "TYPE a.b.Method(PARAMETERS)", where .NET's types may hold anything. */
+static const char *without_return_type(const char *name)
+{
+    const char *start = strstr(name, "::") ?: strchr(name, '(');
+    if (!start)
+        return name;
+    while (start > name && start[-1] != ' ')
+        start--;
+    return start;
+}
+
 /* A runtime's own stubs have plain names, such as "Interpreter" or "Builtin:ArrayPush". */
 static bool is_own_generated_code(const char *name)
 {
-    bool is_qualified = strchr(name, '.') || strstr(name, "::");
-    return is_qualified && name[0] != '[' && !has_library_name(name);
+    if (name[0] == '[' || sp_starts_with(name, "RegExp"))
+        return false;
+    const char *method = without_return_type(name);
+    bool is_qualified = memchr(method, '.', strcspn(method, "( ")) || strstr(method, "::");
+    return is_qualified && !is_in_library_namespace(method);
 }
 
 /* Each without a final slash, so the root is "". */

@@ -1,9 +1,8 @@
 /* The line entries of a jitdump. The V8 of Node 20 writes each script's name after it has freed it:
  * the length is right, but the allocator has overwritten the start, partly with NULs. */
-#include <ctype.h>
-
 #include "formats/base/cursor.h"
 #include "formats/base/text.h"
+#include "formats/jit/names.h"
 #include "formats/jit/symbols.h"
 
 enum {
@@ -40,24 +39,6 @@ static bool next_line(const struct sp_jit_symbol *symbol, struct sp_cursor *curs
     return true;
 }
 
-struct sp_bytes sp_jit_symbol_script(const struct sp_jit_symbol *symbol)
-{
-    const char *name = symbol->name, *end = name + strlen(name);
-    for (int number = 0; number < 2; number++) {
-        const char *digits = end;
-        while (digits > name && isdigit((unsigned char)digits[-1]))
-            digits--;
-        if (digits > name && digits < end && digits[-1] == ':')
-            end = digits - 1;
-        else if (!number) /* Node 18 gives the line, and no column */
-            return (struct sp_bytes){0};
-    }
-    const char *space = memmem(name, (size_t)(end - name), " /", 2);
-    space = space ? space : memrchr(name, ' ', (size_t)(end - name));
-    return space ? (struct sp_bytes){(const uint8_t *)space + 1, (size_t)(end - space - 1)}
-                 : (struct sp_bytes){0};
-}
-
 static bool is_intact(struct sp_bytes file)
 {
     for (size_t i = 0; i < file.size; i++) {
@@ -87,7 +68,7 @@ void sp_jit_symbol_line(const struct sp_jit_symbol *symbol, uint64_t address, co
     }
     bool intact = is_intact(best.file);
     bool known = best.line && best.line <= INT32_MAX &&
-                 (intact || is_remnant_of(best.file, sp_jit_symbol_script(symbol)));
+                 (intact || is_remnant_of(best.file, sp_jit_script_in(symbol->name).path));
     *file = known && intact ? (const char *)best.file.data : NULL;
     *line = known ? best.line : 0;
 }

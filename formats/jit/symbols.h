@@ -26,9 +26,6 @@ SP_MUST_CHECK struct sp_error *sp_perf_map_parse(char *text, size_t size, sp_jit
  * place. The machine code itself may be missing from the records, as it is in a spool. */
 SP_MUST_CHECK struct sp_error *sp_jitdump_parse(struct sp_bytes dump, sp_jit_symbols *symbols);
 
-/* The script in a name like "JS:*leaf /app/main.js:1:14"; empty for any other name. */
-struct sp_bytes sp_jit_symbol_script(const struct sp_jit_symbol *symbol);
-
 /* NULL and 0 where unknown. A line without a file is in the symbol's own script. */
 void sp_jit_symbol_line(const struct sp_jit_symbol *symbol, uint64_t address, const char **file,
                         uint32_t *line);

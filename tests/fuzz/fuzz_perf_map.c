@@ -1,3 +1,4 @@
+#include "formats/jit/names.h"
 #include "formats/jit/symbols.h"
 #include "recorder/capture/jit_filter.h"
 #include "tests/fuzz/support.h"
@@ -17,7 +18,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     sp_fuzz_must(sp_perf_map_parse(text, size, &symbols));
     SP_FOR_EACH (symbol, &symbols) {
         sp_fuzz_require(sp_jit_symbol_is_sound(symbol), "a symbol is sound");
+        SP_AUTO_BUFFER struct sp_buffer function = {0};
+        struct sp_bytes script = sp_jit_script_in(symbol->name).path;
         sp_fuzz_touch_string(symbol->name);
+        sp_fuzz_touch(script.data, script.size);
+        sp_jit_append_function(&function, symbol->name);
     }
     return 0;
 }

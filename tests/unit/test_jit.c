@@ -8,6 +8,7 @@
 #include "analyze/module/cfi_view.h"
 #include "analyze/module/jit.h"
 #include "formats/jit/layout.h"
+#include "formats/jit/names.h"
 #include "formats/jit/symbols.h"
 #include "recorder/capture/jit_filter.h"
 
@@ -246,10 +247,42 @@ static void only_entries_are_copied_from_a_perf_map(void **state)
     assert_int_equal(sp_jit_filter_apply(filter, 0, text_bytes(text), &kept), SIZE_MAX);
 }
 
+static void the_tiers_of_a_function_have_one_name(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *reported, *function, *script;
+        uint32_t line;
+    } cases[] = {
+        {"JS:~get size /my app/a.js:12:3", "JS:get size /my app/a.js:12:3", "/my app/a.js", 12},
+        {"JS:^f node:fs:7:1", "JS:f node:fs:7:1", "node:fs", 7},
+        {"JS:+'f file:///a.mjs:1:2", "JS:f file:///a.mjs:1:2", "/a.mjs", 1},
+        {"LazyCompile:*f /a.js:9", "JS:f /a.js:9", "/a.js", 9},
+        {"Eval:~ /a.js:1:1", "JS: /a.js:1:1", "/a.js", 1},
+        {"JS:sum-3-liftoff", "JS:sum-3", "", 0},
+        {"JS:", "JS:", "", 0},
+        {"void [a] A::B(int32[])[OptimizedTier1OSR]", "void [a] A::B(int32[])", "", 0},
+        {"int[] a.A.b(int[])", "int[] a.A.b(int[])", "", 0},
+        {"py::A.f:/srv/a.py", "py::A.f:/srv/a.py", "/srv/a.py", 0},
+        {"RegExp:* a:1:2", "RegExp:* a:1:2", "", 0},
+    };
+    for (size_t i = 0; i < SP_COUNT_OF(cases); i++) {
+        SP_AUTO_BUFFER struct sp_buffer function = {0};
+        SP_AUTO_BUFFER struct sp_buffer path = {0};
+        struct sp_jit_script script = sp_jit_script_in(cases[i].reported);
+        sp_jit_append_function(&function, cases[i].reported);
+        sp_buffer_append(&path, script.path.data, script.path.size);
+        assert_string_equal(sp_buffer_string(&function), cases[i].function);
+        assert_string_equal(sp_buffer_string(&path), cases[i].script);
+        assert_int_equal(script.line, cases[i].line);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_perf_maps_of_each_runtime),
+        cmocka_unit_test(the_tiers_of_a_function_have_one_name),
         cmocka_unit_test(tells_reused_addresses_apart_by_time),
         cmocka_unit_test(finds_the_last_of_many_overlapping_entries),
         cmocka_unit_test(reads_loads_moves_and_lines),

@@ -53,9 +53,11 @@ def test_node_with_a_jitdump_has_lines(space):
     database = profile(space, "--scrub", tool("node"), "--perf-prof", *HOT_JS)
     assert len(matching(database, r"node::Start;.*outer[^;]*;[^;]*leaf[^;]*$")) > 50
     hottest = """SELECT f.file, f.line FROM samples JOIN stack_frames f USING (stack_id)
-                 WHERE f.function LIKE ? GROUP BY 1, 2 ORDER BY count(*) DESC LIMIT 1"""
+                 WHERE f.symbol LIKE ? GROUP BY 1, 2 ORDER BY count(*) DESC LIMIT 1"""
     assert database.rows(hottest, "%leaf %") == [(str(SOURCES / "hot.js"), 2)]
     assert database.rows(hottest, "%^outer %") == [(None, None)], "V8's lines for baseline code are wrong"
+    leaves = database.rows("SELECT function, file, line FROM functions WHERE function LIKE '%leaf %'")
+    assert leaves == [(f"JS:leaf {SOURCES}/hot.js:1:14", str(SOURCES / "hot.js"), 1)]
 
 
 @pytest.mark.parametrize("option", ["perf", "perf_jit"])
