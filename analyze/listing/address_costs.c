@@ -68,6 +68,7 @@ static struct sp_error *collect_frames(struct address_sums *sums, const bool *mo
 
 /* Goes through a module's code by rising address, and decodes each function once. */
 struct code_walk {
+    uint32_t module_id;
     const struct sp_module_code *code;
     struct sp_span span;
     uint64_t start, end; /* of the instruction that was reached */
@@ -96,12 +97,12 @@ static struct sp_error *make_rows(struct address_sums *sums, struct sp_recorded_
     struct code_walk walk = {0};
     SP_TRY(sp_vector_resize(&sums->rows_by_frame, sums->profile->frames.count));
     SP_FOR_EACH (frame, &sums->frames) {
-        const struct sp_module_code *code;
-        SP_TRY(sp_recorded_code_of(recorded, frame->key.module_id, &code));
-        if (code != walk.code)
-            walk = (struct code_walk){.code = code};
+        if (!walk.code || walk.module_id != frame->key.module_id) {
+            walk = (struct code_walk){.module_id = frame->key.module_id};
+            SP_TRY(sp_recorded_code_of(recorded, walk.module_id, &walk.code));
+        }
         struct sp_address_cost row = {0};
-        if (!code->problem)
+        if (!walk.code->problem)
             SP_TRY(walk_to(&walk, frame->key.address, &row.is_instruction));
         if (row.is_instruction)
             frame->key.address = walk.start;

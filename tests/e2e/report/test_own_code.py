@@ -56,7 +56,11 @@ def test_mine_goes_by_source_then_by_namespace(space):
     libc = Frame("malloc", module="libc.so.6", file="malloc/malloc.c")
     bare = ["_start", "std::rt::lang_start", "tool::main", "<tool::Key as core::cmp::Ord>::cmp"]
     bare += ["<&T as core::fmt::Debug>::fmt", "<u32 as tool::Hash>::mix", "memcpy@plt"]
-    java = ["java.lang.Thread.run", "Interpreter", "shop.Cart.total", "java.util.HashMap.get"]
+    java = ["void java.lang.Thread.run()", "Interpreter", "java.lang.String shop.Cart.name(int)"]
+    java += [
+        "int32 [System.Linq] System.Linq.Enumerable::Count(class [shop] Order)",
+        "void [shop] Shop::Serve()",
+    ]
     write(
         space,
         ["_start", main, sort, Frame("less", file="/home/me/app/main.cpp", inlined=True)],
@@ -70,7 +74,7 @@ def test_mine_goes_by_source_then_by_namespace(space):
         "main;less": 1,
         "main;helper": 1,
         "tool::main;<tool::Key as core::cmp::Ord>::cmp;<u32 as tool::Hash>::mix": 1,
-        "shop.Cart.total": 1,
+        "java.lang.String shop.Cart.name(int);void [shop] Shop::Serve()": 1,
         "[unsampled: kernel]": 1,
         "[hidden]": 1,
     }
@@ -139,3 +143,21 @@ def test_process_matches_command_lines(space):
     }.items():
         assert folded_ms(space, "--process", pattern) == {"main": ms}, pattern
     space.analyze("top", "prof.sqlite", "--process", "work", status=1)
+
+
+def test_processes_of_one_name_are_one_program(space):
+    write_scripts(space)
+    rows = json_of(space, "top", "prof.sqlite", "--by", "program")
+    assert pick(rows, "program", "processes", "self_samples") == [
+        ("a-rather-long-p", 1, 8),
+        ("time", 1, 4),
+        ("python3", 2, 3),
+    ]
+
+
+@pytest.mark.parametrize("inlined", [True, False])
+def test_a_table_that_inlined_library_code_leads_names_the_option(space, inlined):
+    less = Frame("<u64 as core::cmp::PartialOrd>::lt", file="/rustc/1/library/core/cmp.rs", inlined=inlined)
+    write(space, [Frame("tool::rank", file="/src/main.rs"), less])
+    assert ("--mine" in space.analyze("top", "prof.sqlite").stdout) == inlined
+    assert "leads" not in space.analyze("top", "prof.sqlite", "--mine").stdout
