@@ -47,7 +47,7 @@ SELECT frame_id, function_id,
     line, inlined, module_id,
     (SELECT module FROM _modules n WHERE n.module_id = f.module_id) AS module,
     address,
-    CASE kind WHEN 0 THEN 'user' WHEN 1 THEN 'kernel' ELSE 'jit' END AS kind
+    CASE kind WHEN 0 THEN 'user' WHEN 1 THEN 'kernel' WHEN 2 THEN 'jit' ELSE 'python' END AS kind
 FROM _frames f;
 
 CREATE VIEW _leaves AS

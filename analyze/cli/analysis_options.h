@@ -10,6 +10,7 @@ enum {
     SP_OPTION_DEBUG_DIR,
     SP_OPTION_SYSROOT,
     SP_OPTION_DEBUGINFOD,
+    SP_OPTION_INTERPRETER_FRAMES,
 };
 
 /* clang-format off */
@@ -17,6 +18,7 @@ enum {
     {"jobs", required_argument, NULL, SP_OPTION_JOBS},                                             \
     {"debug-dir", required_argument, NULL, SP_OPTION_DEBUG_DIR},                                   \
     {"sysroot", required_argument, NULL, SP_OPTION_SYSROOT},                                       \
+    {"interpreter-frames", no_argument, NULL, SP_OPTION_INTERPRETER_FRAMES},                       \
     {"debuginfod", no_argument, NULL, SP_OPTION_DEBUGINFOD}
 /* clang-format on */
 
@@ -24,6 +26,7 @@ enum {
     "  --debug-dir DIR      look here for binaries and debug files, by build ID or name\n"         \
     "  --sysroot DIR        the recorded machine's root directory\n"                               \
     "  --debuginfod         fetch what is missing from the servers in DEBUGINFOD_URLS\n"           \
+    "  --interpreter-frames keep CPython's own frames among the Python frames\n"                   \
     "  --jobs N             threads to use (default: the CPUs available)\n"
 
 /* Zeroed, it holds the defaults. */

@@ -90,6 +90,12 @@ static struct sp_error *unwind_sample(struct sp_batch *batch, struct sp_batch_un
     if (walk->guessed || walk->ending != SP_END_COMPLETE)
         advise(unwinder->cache.table, walk, sample);
     SP_TRY(keep_kernel_frames(batch, record, sample));
+    if (record->flags & SP_SAMPLE_HAS_PYTHON_FRAMES) {
+        walk->ending = sample->finding.ending;
+        SP_TRY(sp_python_merge(unwinder->cache.table, record->python_frames,
+                               batch->policy.keeps_interpreter, walk, &batch->python_frames));
+        sample->finding.ending = walk->ending;
+    }
 
     sample->depth = (uint16_t)walk->depth;
     SP_TRY(sp_vector_reserve(&batch->sites, walk->depth));
@@ -127,6 +133,7 @@ void sp_batch_clear(struct sp_batch *batch)
     batch->samples.count = 0;
     batch->sites.count = 0;
     batch->kernel_addresses.count = 0;
+    batch->python_frames.count = 0;
     batch->unwound = 0;
     batch->released = 0;
     batch->is_done = false;
@@ -141,4 +148,5 @@ void sp_batch_free(struct sp_batch *batch)
     sp_vector_free(&batch->samples);
     sp_vector_free(&batch->sites);
     sp_vector_free(&batch->kernel_addresses);
+    sp_vector_free(&batch->python_frames);
 }

@@ -9,6 +9,7 @@
 #include "analyze/ingest/wait_cause.h"
 #include "analyze/process/tasks.h"
 #include "analyze/source/source.h"
+#include "analyze/unwind/python_merge.h"
 
 /* What a row of the view `samples` says, but for its stack. */
 struct sp_measurement {
@@ -55,10 +56,11 @@ struct sp_batch_sample {
     struct sp_call_registers call;
 };
 
-/* What is needed to say why a stack ends. */
+/* What is needed to say why a stack ends, and which frames it keeps. */
 struct sp_copy_policy {
     int64_t stack_size; /* SP_NULL for an input without stack copies */
     bool may_shed, is_perf_data;
+    bool keeps_interpreter; /* among Python frames */
 };
 
 /* Zeroed, it is empty. */
@@ -72,6 +74,7 @@ struct sp_batch {
     size_t unwound, released; /* how many samples have been, and their snapshots */
     SP_VECTOR(uint32_t) sites;
     SP_VECTOR(uint64_t) kernel_addresses;
+    sp_python_frame_list python_frames;
 
     /* The unwinding pool's. */
     bool is_done;

@@ -35,6 +35,10 @@ static const uint8_t unwind_by_ending[SP_ENDING_COUNT] = {
     [SP_END_SHED] = TRUNCATED,
     [SP_END_ATTACH] = TRUNCATED,
     [SP_END_UNSAMPLED] = UNSAMPLED,
+    [SP_END_PYTHON_TORN] = BROKEN,
+    [SP_END_PYTHON_MISSED] = TRUNCATED,
+    [SP_END_PYTHON_DEPTH] = TRUNCATED,
+    [SP_END_PYTHON_UNPLACED] = TRUNCATED,
 };
 
 /* How far the batch's samples and frames have been read. */
@@ -85,6 +89,7 @@ static struct sp_error *take_stack(struct sp_committer *committer, struct place 
     }
     struct sp_unwound_frames frames = {.kernel_depth = sample->kernel_depth,
                                        .depth = sample->depth};
+    frames.python = batch->python_frames.items;
     if (frames.kernel_depth)
         frames.kernel_addresses = &batch->kernel_addresses.items[place->kernel_address];
     if (frames.depth)

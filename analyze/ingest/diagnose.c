@@ -91,6 +91,9 @@ static struct sp_note_record trouble_with(const struct sp_locator *locator,
 
 static const char *advice_on_symbols(const struct sp_module_origin *origin, bool asks_debuginfod)
 {
+    if (origin->kind == SP_FRAME_PYTHON)
+        return "The names of these Python functions were lost, or lie past the recorder's limit of "
+               "64 MiB for them.";
     if (origin->kind == SP_FRAME_KERNEL)
         return "These addresses are not among the kernel's symbols, or the recorder could not read "
                "those. Reading them needs CAP_SYSLOG, and kernel.kptr_restrict below 2.";

@@ -35,6 +35,20 @@ static const struct sp_note_record ending_notes[SP_ENDING_COUNT] = {
                             0},
     [SP_END_DEPTH_LIMIT] = {INFO, "truncated_stacks", "depth limit",
                             "The stack has more than the limit of 8,192 frames.", 0},
+    [SP_END_PYTHON_TORN] = {INFO, "broken_stacks", "Python frames",
+                            "The thread was halfway through a call or a return, so its Python "
+                            "frames did not add up, and are left out.",
+                            0},
+    [SP_END_PYTHON_MISSED] = {INFO, "truncated_stacks", "Python frames",
+                              "These threads had moved on before their Python frames could be "
+                              "read, as after a short wait, or reading them was not permitted.",
+                              0},
+    [SP_END_PYTHON_DEPTH] = {INFO, "truncated_stacks", "Python depth limit",
+                             "The stack has more Python frames than the limit of about 2,000.", 0},
+    [SP_END_PYTHON_UNPLACED] = {INFO, "truncated_stacks", "native frames among Python's",
+                                "All Python frames are there. The outer native ones are left out, "
+                                "as their places among those are not known.",
+                                0},
     [SP_END_NO_UNWIND_INFO] =
         {INFO, "no_unwind_info", NULL,
          "Stacks end here, in code with neither usable CFI nor a frame pointer to trust. Build it "

@@ -100,6 +100,8 @@ struct sp_error *sp_ingest_create(const struct sp_ingest_options *options, struc
     new->committer = (struct sp_committer){.store = store, .locator = &new->locator};
     new->context = (struct sp_run_context){
         .store = store, .tallies = &new->tallies, .tasks.binaries = &new->binaries};
+    new->context.python_codes = &new->locator.python_codes;
+    new->context.keeps_interpreter = options->keeps_interpreter;
     SP_TRY(sp_batch_queue_create(new->is_threaded ? jobs : 0, new->sites, &new->committer,
                                  &new->context.queue));
     SP_TRY(read_last_ids(new));
@@ -293,6 +295,7 @@ struct sp_error *sp_ingest_end_input(struct sp_ingest *ingest)
     SP_TRY(sp_run_end_segment(ingest->run, source->position, ingest->committer.malformed_samples));
     SP_TRY(sp_batch_queue_drain(ingest->context.queue));
     SP_TRY(sp_kernel_end_input(&ingest->kernel));
+    sp_python_code_table_free(&ingest->locator.python_codes);
     ingest->bytes_done += source->size;
     ingest->source = NULL;
     ingest->has_unstored_rows = true;

@@ -18,6 +18,7 @@ struct sp_progress {
 struct sp_ingest_options {
     struct sp_module_search search; /* without attachments, which come from the inputs */
     unsigned jobs;                  /* 0 for the CPUs available */
+    bool keeps_interpreter;         /* CPython's own frames, in stacks that have Python frames */
     struct sp_progress *progress;   /* may be NULL */
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyze/ingest/kernel_names.h"
+#include "analyze/ingest/python_code_table.h"
 #include "analyze/unwind/unwinder.h"
 
 /* What the diagnostics need to know of a module that this analysis met. */
@@ -21,7 +22,8 @@ struct sp_locator {
     SP_VECTOR(uint32_t) location_by_site;
     SP_VECTOR(uint32_t) module_ids;             /* by binary */
     SP_VECTOR(struct sp_module_origin) origins; /* by module id */
-    uint32_t jit_module_id;
+    uint32_t jit_module_id, python_module_id;
+    struct sp_python_code_table python_codes;
     uint32_t location_ids[SP_MAX_CHAIN_LENGTH + SP_MAX_DEPTH];
 };
 
@@ -31,6 +33,7 @@ void sp_locator_free(struct sp_locator *locator);
 struct sp_unwound_frames {
     const uint64_t *kernel_addresses;
     const uint32_t *sites;
+    const struct sp_python_frame *python; /* the list that SP_PYTHON_SITE refers to */
     size_t kernel_depth, depth;
 };
 

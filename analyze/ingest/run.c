@@ -25,6 +25,7 @@ struct open_segment {
 };
 
 struct sp_run {
+    const struct sp_run_context *context;
     struct sp_run_writer writer;
     struct sp_run_row row;
     struct sp_arena texts;
@@ -165,6 +166,7 @@ struct sp_error *sp_run_create(struct sp_run_context *context, const struct sp_r
                                          .queue = context->queue,
                                          .tallies = context->tallies,
                                          .last_ids = &context->last_ids};
+    new->context = context;
     new->last_segment = -1;
     new->tasks = (struct sp_tasks){.context = &context->tasks, .arch = recording->arch};
     new->regions.writer = &new->writer;
@@ -195,7 +197,8 @@ static void set_copy_policy(const struct sp_run *run)
     const char *backend = run->row.backend ? run->row.backend : "";
     const struct sp_copy_policy policy = {.stack_size = run->row.stack_size,
                                           .may_shed = strcmp(backend, "perf") == 0,
-                                          .is_perf_data = strcmp(backend, "perf.data") == 0};
+                                          .is_perf_data = strcmp(backend, "perf.data") == 0,
+                                          .keeps_interpreter = run->context->keeps_interpreter};
     sp_batch_queue_set_policy(run->writer.queue, policy);
 }
 
@@ -391,6 +394,8 @@ struct sp_error *sp_run_take(struct sp_run *run, const struct sp_record *record)
     case SP_RECORD_EXIT_STATUS:
         run->row.exit_status = record->exit_status.status;
         return NULL;
+    case SP_RECORD_PYTHON_CODE:
+        return sp_python_code_table_add(run->context->python_codes, &record->python_code);
     case SP_RECORD_ROTATION:
         segment->goes_on = true;
         return NULL;

@@ -2,6 +2,7 @@
  * here looks at a stack, so it is quick, and runs ahead of the threads that unwind. */
 #pragma once
 
+#include "analyze/ingest/python_code_table.h"
 #include "analyze/ingest/writer.h"
 
 struct sp_run;
@@ -13,6 +14,8 @@ struct sp_run_context {
     struct sp_tallies *tallies;
     struct sp_task_context tasks;
     struct sp_last_ids last_ids;
+    struct sp_python_code_table *python_codes;
+    bool keeps_interpreter;
 };
 
 /* Starts a run, or takes up the one of this recording that the database has. */

@@ -347,7 +347,7 @@ static struct sp_error *read_frame(struct sp_checked_row *row, struct sp_profile
     frame.module_id = sp_row_reference(row, profile->modules.count);
     frame.file_id = sp_row_reference(row, profile->files.count);
     frame.line = (uint32_t)sp_row_integer(row, 0);
-    frame.kind = sp_row_reference(row, SP_PROFILE_JIT + 1);
+    frame.kind = sp_row_reference(row, SP_PROFILE_PYTHON + 1);
     frame.inlined = sp_row_flag(row);
     frame.symbol = sp_row_optional_text(row);
     frame.has_address = !sp_row_next_is_null(row);

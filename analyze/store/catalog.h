@@ -17,7 +17,8 @@
 enum sp_frame_kind {
     SP_FRAME_USER,
     SP_FRAME_KERNEL,
-    SP_FRAME_JIT
+    SP_FRAME_JIT,
+    SP_FRAME_PYTHON
 };
 
 struct sp_location {

@@ -27,9 +27,13 @@ enum sp_ending {
     SP_END_NO_REGISTERS, /* a flat or frame-pointer recording, or a task with no user side */
     SP_END_UNKNOWN,
     /* The unwinder itself gives none of these. */
-    SP_END_SHED,      /* the copy was shortened, as the recorder could not keep up */
-    SP_END_ATTACH,    /* a wait that began before the attach, so most registers are unknown */
-    SP_END_UNSAMPLED, /* there was no sample */
+    SP_END_SHED,        /* the copy was shortened, as the recorder could not keep up */
+    SP_END_ATTACH,      /* a wait that began before the attach, so most registers are unknown */
+    SP_END_UNSAMPLED,   /* there was no sample */
+    SP_END_PYTHON_TORN, /* these two have no Python frames */
+    SP_END_PYTHON_MISSED,
+    SP_END_PYTHON_DEPTH,    /* it lacks the outermost ones */
+    SP_END_PYTHON_UNPLACED, /* it has all, and lacks native frames among them */
     SP_ENDING_COUNT,
 };
 

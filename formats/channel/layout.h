@@ -59,7 +59,7 @@ struct sp_channel_settings {
     uint32_t signal_frame_size; /* AT_MINSIGSTKSZ; 0 if unknown */
     int wide_segment_id;
     uint32_t pid_namespace; /* the inode of sp-rec's; 0 if unknown */
-    bool regions, pausing;
+    bool regions, pausing, python;
 };
 
 /* sp-rec trusts none of this: every recorded program can write here. */
@@ -100,7 +100,8 @@ enum sp_message_kind {
     SP_MESSAGE_REGION_END,
     SP_MESSAGE_PAUSE,
     SP_MESSAGE_RESUME,
-    SP_MESSAGE_OBSTACLE, /* sp_value_message: an sp_obstacle; the program's name */
+    SP_MESSAGE_PYTHON_CODE, /* sp_python_code_message */
+    SP_MESSAGE_OBSTACLE,    /* sp_value_message: an sp_obstacle; the program's name */
     SP_MESSAGE_VFORK,    /* sp_child_message: a child that shared the process's memory leaves it */
     SP_MESSAGE_REAPED,   /* sp_child_message, whose time includes the children that it reaped */
     SP_MESSAGE_NO_TIMER, /* sp_value_message: the thread has none */
@@ -130,6 +131,8 @@ enum sp_obstacle {
     SP_OBSTACLE_SANDBOXED_TIMER, /* it leaves the agent no timers */
     SP_OBSTACLE_HIDDEN_CHILD,
     SP_OBSTACLE_NO_MEMORY,
+    SP_OBSTACLE_PYTHON_VERSION,
+    SP_OBSTACLE_PYTHON_UNREADABLE, /* process_vm_readv is forbidden */
 };
 
 struct sp_message {
@@ -194,11 +197,22 @@ struct sp_sample_message {
     uint64_t agent_address; /* in its code, which tells this program's mappings from the next's */
     uint32_t cpu;
     uint16_t flags, chain_length;
+    uint32_t python_size; /* of the Python frames, which end the message */
     char thread_name[SP_THREAD_NAME_SIZE];
     uint64_t register_mask;
     uint64_t registers[SP_MAX_REGISTERS];
     uint32_t red_zone[SP_RED_ZONE_WORDS]; /* as in struct sp_sample_record */
     uint64_t words[];                     /* the chain of return addresses, and then the stack */
+};
+
+/* As struct sp_python_code_record. */
+struct sp_python_code_message {
+    struct sp_message header;
+    uint64_t id;
+    uint32_t first_line;
+    uint16_t name_size, file_size;
+    uint8_t name_width, file_width;
+    _Alignas(8) uint8_t texts[]; /* the name, the file and the line table */
 };
 
 struct sp_channel_pool {

@@ -20,6 +20,8 @@ static size_t least_size(uint32_t kind)
     case SP_MESSAGE_CPU_SAMPLE:
     case SP_MESSAGE_HEAP_SAMPLE:
         return sizeof(struct sp_sample_message);
+    case SP_MESSAGE_PYTHON_CODE:
+        return sizeof(struct sp_python_code_message);
     default:
         return sizeof(struct sp_value_message);
     }

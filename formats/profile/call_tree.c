@@ -6,7 +6,7 @@
 #include "formats/base/map.h"
 
 enum {
-    KIND_COUNT = SP_PROFILE_JIT + 1,
+    KIND_COUNT = SP_PROFILE_PYTHON + 1,
     UNWIND_COUNT = SP_PROFILE_UNSAMPLED + 1,
 };
 

@@ -81,7 +81,7 @@ const char *sp_profile_unwind_name(enum sp_profile_unwind unwind)
 
 const char *sp_profile_kind_name(enum sp_profile_frame_kind kind)
 {
-    static const char *const names[] = {"user", "kernel", "jit"};
+    static const char *const names[] = {"user", "kernel", "jit", "python"};
     return names[kind];
 }
 

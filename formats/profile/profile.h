@@ -124,6 +124,7 @@ enum sp_profile_frame_kind {
     SP_PROFILE_USER,
     SP_PROFILE_KERNEL,
     SP_PROFILE_JIT,
+    SP_PROFILE_PYTHON,
 };
 
 struct sp_profile_frame {

@@ -58,6 +58,10 @@ static const struct sp_record_layout layouts[SP_RECORD_TYPE_COUNT] = {
     [SP_RECORD_ROTATION] = {"rotation", false, NO_FIELDS},
     [SP_RECORD_WAKEUP] = {"wakeup", false,
         FIELDS(FIELD(wakeup, waker_pid), FIELD(wakeup, waker_tid), FIELD(wakeup, flags))},
+    [SP_RECORD_PYTHON_CODE] = {"python_code", true,
+        FIELDS(FIELD(python_code, id), FIELD(python_code, first_line),
+               FIELD(python_code, name_width), FIELD(python_code, file_width),
+               FIELD(python_code, name), FIELD(python_code, file), FIELD(python_code, line_table))},
 };
 /* clang-format on */
 

@@ -60,6 +60,7 @@ enum sp_record_type {
     SP_RECORD_SWITCH_COST,
     SP_RECORD_ROTATION, /* before an END: the recording goes on in the next segment */
     SP_RECORD_WAKEUP,
+    SP_RECORD_PYTHON_CODE,
     SP_RECORD_TYPE_COUNT,
 };
 
@@ -136,6 +137,7 @@ enum sp_sample_flag {
     SP_SAMPLE_COPY_AT_TOP = 8, /* it ends at the stack's top, or at the arguments there */
     SP_SAMPLE_HAS_RED_ZONE = 16,
     SP_SAMPLE_HAS_FAR_STACK = 32,
+    SP_SAMPLE_HAS_PYTHON_FRAMES = 64,
 };
 
 /* The stack past the copy, which the recorder read after the sample, while the thread ran on. */
@@ -160,6 +162,15 @@ struct sp_sample_record {
      * below the stack pointer: how far above the stack pointer it points, or 0. */
     const uint32_t *red_zone;
     struct sp_far_stack far_stack;
+    struct sp_bytes python_frames; /* set only with its flag; see formats/spool/python_frames.h */
+};
+
+/* A code object of CPython's. It comes before the segment's first sample that names it. */
+struct sp_python_code_record {
+    uint64_t id;
+    uint32_t first_line;
+    uint32_t name_width, file_width; /* the bytes of a character: 1, 2 or 4 */
+    struct sp_bytes name, file, line_table;
 };
 
 enum sp_switch_flag {
@@ -311,6 +322,7 @@ struct sp_record {
         struct sp_unsampled_record unsampled;
         struct sp_exit_status_record exit_status;
         struct sp_switch_cost_record switch_cost;
+        struct sp_python_code_record python_code;
         struct sp_wakeup_record wakeup;
     };
 };

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "formats/base/map.h"
+#include "formats/spool/python_frames.h"
 #include "formats/spool/words.h"
 
 enum {
@@ -179,6 +180,11 @@ struct sp_error *sp_sample_encode(struct sp_sample_codec *codec, uint32_t tid,
         encode_red_zone(sample->red_zone, body);
     if (sample->flags & SP_SAMPLE_HAS_FAR_STACK)
         encode_far_stack(slot, &sample->far_stack, body);
+    if (sample->flags & SP_SAMPLE_HAS_PYTHON_FRAMES) {
+        assert(sample->python_frames.size <= SP_MAX_PYTHON_FRAME_BYTES);
+        sp_buffer_varint(body, sample->python_frames.size);
+        sp_buffer_append(body, sample->python_frames.data, sample->python_frames.size);
+    }
     return NULL;
 }
 
@@ -231,7 +237,8 @@ static void take_head(struct sp_cursor *body, struct sp_sample_record *sample)
 void sp_sample_decode_head(struct sp_cursor *body, struct sp_sample_record *sample)
 {
     take_head(body, sample);
-    sample->flags &= ~(uint32_t)(SP_SAMPLE_HAS_RED_ZONE | SP_SAMPLE_HAS_FAR_STACK);
+    sample->flags &=
+        ~(uint32_t)(SP_SAMPLE_HAS_RED_ZONE | SP_SAMPLE_HAS_FAR_STACK | SP_SAMPLE_HAS_PYTHON_FRAMES);
     sample->register_mask = 0;
     sample->ip = 0;
     sample->kernel_chain = NULL;
@@ -278,5 +285,10 @@ struct sp_error *sp_sample_decode(struct sp_sample_codec *codec, struct sp_curso
     }
     if (sample->flags & SP_SAMPLE_HAS_FAR_STACK)
         decode_far_stack(slot, body, &sample->far_stack);
+    if (sample->flags & SP_SAMPLE_HAS_PYTHON_FRAMES) {
+        struct sp_cursor frames =
+            sp_cursor_slice(body, take_up_to(body, SP_MAX_PYTHON_FRAME_BYTES));
+        sample->python_frames = (struct sp_bytes){frames.data, frames.size};
+    }
     return NULL;
 }

@@ -9,6 +9,7 @@
 #include "recorder/agent/heap.h"
 #include "recorder/agent/lines.h"
 #include "recorder/agent/program.h"
+#include "recorder/agent/python.h"
 #include "recorder/agent/spare_stack.h"
 
 struct sp_agent sp_agent;
@@ -143,6 +144,7 @@ static void follow_fork(void)
     sp_spare_stacks_follow_fork();
     bool knows_namespace = learn_identity();
     sp_samplers_follow_fork();
+    sp_python_follow_fork();
     if (!knows_namespace && sp_agent.pid == 1) {
         /* A sandbox has given it a pid namespace and taken /proc, so it cannot say who it is. */
         sp_agent.pid = parent_pid;
@@ -216,6 +218,7 @@ static void start(char **environment)
     sp_send_task(SP_MESSAGE_PROGRAM, sp_syscall(getppid), 0);
     if (sp_agent.settings.heap_interval && sp_find_symbol("malloc", SP_BEFORE_AGENT))
         sp_send_obstacle(SP_OBSTACLE_OWN_MALLOC);
+    sp_python_start();
     if (sp_agent.settings.heap_interval)
         sp_heap_start();
     if (sp_agent.settings.timer_period_ns) {

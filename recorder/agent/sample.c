@@ -3,7 +3,9 @@
 #include <sys/prctl.h>
 #include <sys/uio.h>
 
+#include "formats/spool/record.h"
 #include "recorder/agent/agent.h"
+#include "recorder/agent/python.h"
 
 enum {
     SMALLEST_PAGE = 4096,
@@ -81,19 +83,20 @@ static void describe_thread(struct sp_sample_message *sample)
         sp_syscall(prctl, PR_GET_NAME, sample->thread_name);
 }
 
-struct sp_sample_message *sp_begin_sample(struct sp_slot *slot, enum sp_message_kind kind,
-                                          const struct sp_saved_registers *registers,
-                                          const stack_t *signal_stack, enum sp_when_full when_full)
+static struct sp_sample_message *copy_sample(struct sp_slot *slot, enum sp_message_kind kind,
+                                             const struct sp_saved_registers *registers,
+                                             const stack_t *signal_stack, struct sp_bytes python,
+                                             enum sp_when_full when_full)
 {
     uintptr_t pointer = registers->values[sp_arch_sp(SP_ARCH_HOST)];
     uintptr_t top = find_top(pointer, signal_stack);
     /* A copy from below the thread's stack must not run on into the environment. */
     uintptr_t end = top ? top : sp_thread.stack_top;
-    size_t limit = sp_agent.settings.stack_size;
+    size_t limit = SP_MIN(sp_agent.settings.stack_size, SP_MAX_STACK_BYTES - python.size);
     size_t size = end > pointer ? SP_MIN(limit, end - pointer) : limit;
     size_t chain_room = top > pointer + size ? SP_CHANNEL_LONGEST_CHAIN * sizeof(uint64_t) : 0;
-    struct sp_sample_message *sample =
-        sp_begin_message(slot, kind, sizeof *sample + chain_room + size, when_full);
+    size_t head_size = sizeof(struct sp_sample_message) + chain_room + python.size;
+    struct sp_sample_message *sample = sp_begin_message(slot, kind, head_size + size, when_full);
     if (!sample)
         return NULL;
     describe_thread(sample);
@@ -112,10 +115,24 @@ struct sp_sample_message *sp_begin_sample(struct sp_slot *slot, enum sp_message_
     else
         size = copy_carefully(copy, pointer, size);
     sample->chain_length = chain_length;
-    sample->header.size = copy + size - (char *)sample;
+    memcpy(copy + size, python.data, python.size);
+    sample->python_size = python.size;
+    sample->header.size = copy + size + python.size - (char *)sample;
     if (pointer + size == end)
         sample->flags |= SP_STACK_AT_TOP;
     else if (size == limit)
         sample->flags |= SP_STACK_FULL;
+    return sample;
+}
+
+struct sp_sample_message *sp_begin_sample(struct sp_slot *slot, enum sp_message_kind kind,
+                                          const struct sp_saved_registers *registers,
+                                          const stack_t *signal_stack, enum sp_when_full when_full)
+{
+    struct sp_bytes python =
+        sp_python_take_frames(registers->values[sp_arch_sp(SP_ARCH_HOST)], when_full);
+    struct sp_sample_message *sample =
+        copy_sample(slot, kind, registers, signal_stack, python, when_full);
+    sp_python_release_frames(python);
     return sample;
 }

@@ -1,6 +1,7 @@
 /* A CPU-time timer for each thread, its signal's handler, and the calls that could disturb them. */
 #include "formats/base/clock.h"
 #include "recorder/agent/agent.h"
+#include "recorder/agent/python.h"
 
 static bool owns_signal, are_timers_stopped;
 static __typeof__(sigaction) *libc_sigaction;
@@ -246,6 +247,10 @@ static const sigset_t *without_timer_signal(int how, const sigset_t *set, sigset
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
 SP_EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
+    /* An interpreter that came by dlopen asks about SIGINT as it starts. */
+    if (number == SIGINT && !action && sp_agent.settings.python && !sp_agent.has_had_threads &&
+        sp_agent_is_recording())
+        sp_python_start();
     if (stand_in(number, action, old))
         return 0;
     if (!action)

@@ -27,6 +27,7 @@ enum long_option {
     OPTION_NO_EMBED,
     OPTION_OFF_CPU,
     OPTION_PAUSED,
+    OPTION_PYTHON,
     OPTION_REGIONS,
     OPTION_ROTATE,
     OPTION_SCRUB,
@@ -55,6 +56,7 @@ static const struct option long_options[] = {
     {"paused", no_argument, NULL, OPTION_PAUSED},
     {"period", required_argument, NULL, 'c'},
     {"pid", required_argument, NULL, 'p'},
+    {"python", no_argument, NULL, OPTION_PYTHON},
     {"quiet", no_argument, NULL, 'q'},
     {"regions", no_argument, NULL, OPTION_REGIONS},
     {"rotate", required_argument, NULL, OPTION_ROTATE},
@@ -199,6 +201,8 @@ static bool *flag_of(struct sp_rec_options *options, int option)
         return &options->capture.no_cache;
     case OPTION_PAUSED:
         return &options->paused;
+    case OPTION_PYTHON:
+        return &options->python;
     case OPTION_REGIONS:
         return &options->regions;
     case OPTION_SCRUB:
@@ -297,6 +301,8 @@ static struct sp_error *check_combination(const struct sp_rec_options *options)
     if (sp_rec_needs_agent(options) && options->target.kind != SP_TARGET_COMMAND)
         return sp_error_usage("--heap, --regions and --paused load a library into a command as it "
                               "starts, so they do not work with -p, --cgroup or -a");
+    if (options->python && sp_rec_needs_perf_for(options))
+        return sp_error_usage("--python does not support %s", sp_rec_needs_perf_for(options));
     if (options->backend == SP_BACKEND_SIGNAL && sp_rec_needs_perf_for(options))
         return sp_error_usage("--backend signal does not support %s",
                               sp_rec_needs_perf_for(options));

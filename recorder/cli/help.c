@@ -21,6 +21,7 @@ const char sp_rec_help[] =
     "      --off-cpu[=N]       also record time spent blocked or waiting for a CPU, and\n"
     "                          who ends each wait; cheaper with N: one wait in N\n"
     "      --heap[=BYTES]      also sample an allocation every BYTES (default 512K)\n"
+    "      --python            also record the functions and lines of CPython 3.11 to 3.14\n"
     "      --regions           record the regions that the program marks\n"
     "      --paused            sample nothing until the program asks for it\n"
     "      --backend NAME      perf, signal, or auto (default): perf if it is allowed\n"

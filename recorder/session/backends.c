@@ -59,8 +59,10 @@ struct sp_error *sp_backends_create(struct sp_backends *backends,
         .heap_event = sp_rec_wait_event(options) + 2,
         .regions = options->regions,
         .paused = options->paused,
+        .python = options->python,
     };
-    if (options->backend != SP_BACKEND_SIGNAL)
+    /* Only a thread itself can read its Python frames at the moment of its sample. */
+    if (options->backend != SP_BACKEND_SIGNAL && !options->python)
         SP_TRY(add_perf(backends, options, &agent));
     if (backends->count == 0 || sp_rec_needs_agent(options))
         SP_TRY(add_agent(backends, options, agent));

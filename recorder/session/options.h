@@ -25,7 +25,7 @@ struct sp_rec_options {
     uint32_t stack_size;    /* a multiple of 8; 0 for the default */
     uint64_t heap_interval; /* 0 without --heap */
     uint32_t wait_period;   /* one wait in this many gets a stack; 0 without --off-cpu */
-    bool off_cpu, regions, paused;
+    bool off_cpu, regions, paused, python;
 
     const char *output;
     bool force;

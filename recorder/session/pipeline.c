@@ -6,6 +6,7 @@
 #include "formats/base/clock.h"
 #include "formats/base/command_line.h"
 #include "recorder/capture/moved_text.h"
+#include "recorder/capture/python_codes.h"
 #include "recorder/capture/scrub.h"
 #include "recorder/target/proc.h"
 #include "recorder/target/scanner.h"
@@ -33,6 +34,7 @@ struct sp_pipeline {
     struct sp_scanner *scanner;
     struct sp_capture *capture;
     struct sp_moved_text moved_text;
+    struct sp_python_codes python_codes;
     struct sp_scrubber *scrubber; /* NULL without --scrub */
     struct sp_segment_writer writer;
 
@@ -53,6 +55,9 @@ static struct sp_error *publish(struct sp_pipeline *pipeline, const struct sp_re
 {
     const struct sp_tracked_process *process = sp_tracker_process(&pipeline->tracker, record->pid);
     SP_TRY(sp_capture_observe(pipeline->capture, record, process));
+    if (record->type == SP_RECORD_SAMPLE && record->sample.flags & SP_SAMPLE_HAS_PYTHON_FRAMES)
+        SP_TRY(sp_python_codes_state(&pipeline->python_codes, record->sample.python_frames,
+                                     &pipeline->writer.sink));
     return sp_segment_add(&pipeline->writer, record);
 }
 
@@ -85,6 +90,8 @@ static struct sp_error *take_sample(struct sp_pipeline *pipeline, struct sp_reco
     }
     SP_TRY(sp_segment_keep_sample(&pipeline->writer));
     struct sp_tracked_process *process = sp_tracker_process(&pipeline->tracker, record->pid);
+    if (sample->flags & SP_SAMPLE_HAS_PYTHON_FRAMES)
+        SP_TRY(sp_python_codes_number(&pipeline->python_codes, record));
     sp_cut_arguments(sample, process);
     bool is_wait = sample->event == sp_rec_wait_event(pipeline->options);
     if (pipeline->scrubber && is_wait)
@@ -135,7 +142,10 @@ static struct sp_error *take_exit(struct sp_pipeline *pipeline, const struct sp_
         SP_TRY(note_lost_program(pipeline, exit));
     SP_TRY(publish(pipeline, exit));
     SP_TRY(sp_wakeups_observe(&pipeline->wakeups, exit));
-    return sp_tracker_apply(&pipeline->tracker, exit);
+    SP_TRY(sp_tracker_apply(&pipeline->tracker, exit));
+    if (!sp_pipeline_has_process(pipeline, exit->pid))
+        sp_python_codes_forget_process(&pipeline->python_codes, exit->pid);
+    return NULL;
 }
 
 static struct sp_error *track_and_publish(struct sp_pipeline *pipeline,
@@ -232,6 +242,8 @@ static struct sp_error *take(struct sp_pipeline *pipeline, struct sp_record *rec
         return take_fork(pipeline, record);
     case SP_RECORD_EXIT:
         return take_exit(pipeline, record);
+    case SP_RECORD_PYTHON_CODE:
+        return sp_python_codes_add(&pipeline->python_codes, record->pid, &record->python_code);
     case SP_RECORD_COMMAND:
         return take_command(pipeline, *record);
     case SP_RECORD_MAP:
@@ -422,6 +434,7 @@ struct sp_error *sp_pipeline_begin_segment(struct sp_pipeline *pipeline)
 {
     struct sp_segment_writer *writer = &pipeline->writer;
     SP_TRY(sp_segment_begin(writer));
+    sp_python_codes_begin_segment(&pipeline->python_codes);
     SP_TRY(write_run(pipeline));
     SP_FOR_EACH (label, &pipeline->options->labels)
         SP_TRY(write_label(pipeline, *label));
@@ -517,6 +530,7 @@ void sp_pipeline_destroy(struct sp_pipeline *pipeline)
     if (pipeline->scrubber)
         sp_scrubber_destroy(pipeline->scrubber);
     sp_moved_text_free(&pipeline->moved_text);
+    sp_python_codes_free(&pipeline->python_codes);
     sp_capture_destroy(pipeline->capture);
     sp_scanner_destroy(pipeline->scanner);
     sp_tracker_free(&pipeline->tracker);

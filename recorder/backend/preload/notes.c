@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "formats/base/interner.h"
+#include "recorder/agent/python_layout.h"
 #include "recorder/backend/preload/translator.h"
 
 enum {
@@ -65,7 +66,10 @@ struct sp_error *sp_report_obstacle(struct sp_translator *translator,
                                     struct sp_seen_process *process, uint64_t obstacle,
                                     const char *program)
 {
-    if (process && obstacle != SP_OBSTACLE_OWN_MALLOC)
+    bool is_sampled = obstacle == SP_OBSTACLE_OWN_MALLOC ||
+                      obstacle == SP_OBSTACLE_PYTHON_VERSION ||
+                      obstacle == SP_OBSTACLE_PYTHON_UNREADABLE;
+    if (process && !is_sampled)
         process->is_explained = true;
     if (process && obstacle == SP_OBSTACLE_SANDBOX)
         process->is_unseen = process->has_no_timers = true;
@@ -103,6 +107,11 @@ struct sp_error *sp_report_obstacle(struct sp_translator *translator,
     case SP_OBSTACLE_HIDDEN_CHILD:
         return report_blind_spot(translator, "sandboxed", program,
                                  "it has a child with a new pid namespace and no /proc");
+    case SP_OBSTACLE_PYTHON_VERSION:
+        return sp_warn(translator, "no_python_frames", program, SP_UNKNOWN_PYTHON_ADVICE);
+    case SP_OBSTACLE_PYTHON_UNREADABLE:
+        return sp_warn(translator, "no_python_frames", program,
+                       "it has only native frames; allow process_vm_readv in its seccomp profile");
     case SP_OBSTACLE_OWN_MALLOC:
         return sp_warn(translator, "own_allocator", program,
                        "it has a malloc of its own, whose allocations are not recorded; link the "

@@ -268,6 +268,7 @@ struct sp_error *sp_agent_backend_create(const struct sp_agent_options *options,
         .stack_size = SP_MIN(options->stack_size, SP_MAX_STACK_BYTES),
         .regions = options->regions,
         .pausing = options->paused,
+        .python = options->python,
     };
     struct sp_error *error = sp_agent_library_install(options->heap_interval, &agent->library);
     if (!error)

@@ -11,7 +11,7 @@ struct sp_agent_options {
     uint64_t heap_interval; /* mean bytes between heap samples; 0 for none */
     uint32_t stack_size;
     uint32_t cpu_event, heap_event; /* the IDs that its EVENT records get */
-    bool regions, paused;
+    bool regions, paused, python;
     /* Where perf events were refused, what would permit them. Else "". */
     char perf_remedy[240];
 };

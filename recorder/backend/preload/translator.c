@@ -1,6 +1,7 @@
 #include "recorder/backend/preload/translator.h"
 
 #include "formats/base/clock.h"
+#include "formats/spool/python_frames.h"
 
 struct sp_record *sp_translator_add(struct sp_translator *translator, enum sp_record_type type,
                                     uint32_t pid, uint32_t tid)
@@ -96,6 +97,11 @@ static struct sp_error *add_sample(struct sp_translator *translator,
     memcpy(sample->registers, message->registers, (pc + 1) * sizeof(uint64_t));
     sample->ip = sample->registers[pc];
     size_t size = message->header.size - sizeof *message, word = sizeof *message->words;
+    size_t python_size = SP_MIN(message->python_size, SP_MIN(size, SP_MAX_PYTHON_FRAME_BYTES));
+    size -= python_size;
+    sample->python_frames = (struct sp_bytes){(const uint8_t *)message->words + size, python_size};
+    if (python_size)
+        sample->flags |= SP_SAMPLE_HAS_PYTHON_FRAMES;
     sample->user_chain = message->words;
     sample->user_chain_length =
         SP_MIN(message->chain_length, SP_MIN(size / word, SP_CHANNEL_LONGEST_CHAIN));
@@ -144,6 +150,29 @@ static struct sp_error *translate_sample(struct sp_translator *translator,
     SP_TRY(sp_weigh_sample(translator, process, thread, sample, &weight));
     if (weight)
         return add_sample(translator, process, sample, weight);
+    return NULL;
+}
+
+static struct sp_error *translate_python_code(struct sp_translator *translator,
+                                              const struct sp_python_code_message *message)
+{
+    const struct sp_message *header = &message->header;
+    size_t size = header->size - sizeof *message, names = message->name_size + message->file_size;
+    if (names > size || size - names > SP_MAX_STRING_LENGTH) {
+        translator->inbox.malformed++;
+        return NULL;
+    }
+    struct sp_record *record =
+        sp_translator_add(translator, SP_RECORD_PYTHON_CODE, header->pid, header->tid);
+    SP_TRY_ALLOC(record);
+    record->python_code = (struct sp_python_code_record){
+        .id = message->id,
+        .first_line = message->first_line,
+        .name_width = message->name_width,
+        .file_width = message->file_width,
+        .name = {message->texts, message->name_size},
+        .file = {message->texts + message->name_size, message->file_size},
+        .line_table = {message->texts + names, size - names}};
     return NULL;
 }
 
@@ -197,6 +226,8 @@ static struct sp_error *translate(struct sp_translator *translator, struct sp_me
     case SP_MESSAGE_RESIZED:
     case SP_MESSAGE_KEPT:
         return translate_release(translator, process, value);
+    case SP_MESSAGE_PYTHON_CODE:
+        return translate_python_code(translator, (void *)message);
     case SP_MESSAGE_OBSTACLE:
         return sp_report_obstacle(translator, process, value->value, value->text);
     case SP_MESSAGE_VFORK:
