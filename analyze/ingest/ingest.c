@@ -167,8 +167,6 @@ static struct sp_error *take_from_stream(struct sp_ingest *ingest, const struct 
     case SP_RECORD_FILE:
         return take_file(ingest, &record->file);
     case SP_RECORD_KERNEL_SYMBOL:
-        /* That waits for the search, which adds to the same table. */
-        SP_TRY(sp_kernel_name_frames(&ingest->kernel));
         return sp_kernel_add_symbol(&ingest->kernel, &record->kernel_symbol);
     default:
         return sp_run_take(ingest->run, record);

@@ -25,8 +25,8 @@ void sp_kernel_frames_free(struct sp_kernel_frames *kernel)
     *kernel = (struct sp_kernel_frames){0};
 }
 
-struct sp_error *sp_kernel_add_symbol(struct sp_kernel_frames *kernel,
-                                      const struct sp_kernel_symbol_record *symbol)
+static struct sp_error *keep_symbol(struct sp_kernel_frames *kernel,
+                                    const struct sp_kernel_symbol_record *symbol)
 {
     struct sp_kernel_symbol_record copy = *symbol;
     SP_TRY_ALLOC(copy.name = sp_arena_string(&kernel->symbol_names, symbol->name));
@@ -34,10 +34,18 @@ struct sp_error *sp_kernel_add_symbol(struct sp_kernel_frames *kernel,
     return sp_vector_push(&kernel->symbols, copy);
 }
 
+struct sp_error *sp_kernel_add_symbol(struct sp_kernel_frames *kernel,
+                                      const struct sp_kernel_symbol_record *symbol)
+{
+    /* The search adds to the same table. */
+    SP_TRY(await_search(kernel));
+    return keep_symbol(kernel, symbol);
+}
+
 static struct sp_error *take_symbol(struct sp_sink *sink, const struct sp_record *record)
 {
-    return sp_kernel_add_symbol(SP_CONTAINER_OF(sink, struct sp_kernel_frames, sink),
-                                &record->kernel_symbol);
+    return keep_symbol(SP_CONTAINER_OF(sink, struct sp_kernel_frames, sink),
+                       &record->kernel_symbol);
 }
 
 static void *search(void *argument)
