@@ -179,14 +179,17 @@ static struct sp_error *try_frameless(struct guess *guess)
     if (!sp_machine_register(guess->machine, guess->architecture->fp, &fp) ||
         !sp_stack_word(&guess->machine->stack, guess->sp, &top))
         fp = ~(top = 0);
+    /* .NET keeps to the C ABI, so the stack shows as much where its own code is the caller. */
+    bool is_dotnet = guess->site->is_jit && guess->space->process->runtime == SP_RUNTIME_DOTNET;
+    enum verdict least = is_dotnet ? UNREADABLE : MAY_CALL_THIS;
     if (top == fp) /* pushed, and not yet set */
-        SP_TRY(try_top_of_stack(guess, WORD, MAY_CALL_THIS));
+        SP_TRY(try_top_of_stack(guess, WORD, least));
     if (fp == guess->sp)
         return NULL;
     if (!guess->site->is_jit)
         return try_top_of_stack(guess, 0, CALLS_THIS);
     /* A call from compiled code leaves the stack pointer 8 past a multiple of 16. */
-    return guess->sp % RECORD_SIZE == WORD ? try_top_of_stack(guess, 0, MAY_CALL_THIS) : NULL;
+    return guess->sp % RECORD_SIZE == WORD ? try_top_of_stack(guess, 0, least) : NULL;
 }
 
 /* Until a function calls, the link register holds its return address; afterwards, its own. */

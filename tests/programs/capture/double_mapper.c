@@ -12,9 +12,8 @@
 #ifdef __x86_64__
 /* push %rbp; mov %rsp,%rbp; call *%rsi; pop %rbp; ret */
 static const unsigned char call_on[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd6, 0x5d, 0xc3};
-/* push %rbp; mov %rsp,%rbp; 1: dec %rdi; jnz 1b; pop %rbp; ret */
-static const unsigned char count_down[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0xff,
-                                           0xcf, 0x75, 0xfb, 0x5d, 0xc3};
+/* 1: dec %rdi; jnz 1b; ret */
+static const unsigned char count_down[] = {0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3};
 #else
 static const unsigned call_on[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0020, 0xa8c17bfd, 0xd65f03c0};
 static const unsigned count_down[] = {0xa9bf7bfd, 0x910003fd, 0xf1000400,
