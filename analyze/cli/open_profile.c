@@ -1,12 +1,8 @@
-#include <sys/random.h>
-
 #include "analyze/cli/commands.h"
 #include "analyze/cli/profile_options.h"
 #include "analyze/store/connection.h"
 #include "analyze/store/sqlite_file.h"
-#include "formats/base/clock.h"
-#include "formats/base/file.h"
-#include "formats/base/staged_file.h"
+#include "analyze/store/temporary.h"
 
 /* The database is a staged file that is never published: a signal removes it, and so does leaving
  * this function, after which only the open connection holds it. */
@@ -14,18 +10,8 @@ struct sp_error *sp_cli_open_recordings(const struct sp_analysis_options *option
                                         const char *const *inputs, size_t input_count,
                                         const char *name, struct sp_database **database)
 {
-    uint64_t unguessable;
-    if (getrandom(&unguessable, sizeof unguessable, GRND_NONBLOCK) != sizeof unguessable)
-        unguessable = sp_clock_ns(CLOCK_REALTIME);
-    SP_AUTO_BUFFER struct sp_buffer path = {0};
-    sp_buffer_printf(&path, "%s/profile-%016llx", sp_temporary_directory(),
-                     (unsigned long long)unguessable);
-    SP_TRY_ALLOC(sp_buffer_string(&path));
     SP_AUTO(sp_staged_file_destroy) struct sp_staged_file *file = NULL;
-    SP_TRY(sp_error_remedy(sp_staged_file_create(sp_buffer_string(&path), 0600, &file),
-                           "set TMPDIR to a directory that you can write"));
-    if (!file->staging_path)
-        return sp_error_new("%s is in the way of a temporary file", file->path);
+    SP_TRY(sp_create_temporary_database(&file));
     SP_AUTO_CONNECTION struct sp_connection connection = {0};
     SP_TRY(sp_connection_open_staged(&connection, file->staging_path));
     SP_TRY(sp_cli_ingest(options, inputs, input_count, &connection, NULL));

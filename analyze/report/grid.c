@@ -137,6 +137,8 @@ static struct sp_error *write_line(const struct sp_grid *grid, const struct sp_g
 {
     SP_AUTO_BUFFER struct sp_buffer lead_buffer = {0}, text_buffer = {0};
     size_t owed = 0; /* spaces, written only if something follows them */
+    if (cells && printer->is_screen)
+        sp_buffer_byte(&printer->pending, SP_ROW_MARK);
     SP_FOR_EACH (column, &grid->columns) {
         const struct sp_grid_cell heading = {"", column->heading, SP_STYLE_BOLD};
         const struct sp_grid_cell *cell = cells ? cells++ : &heading;

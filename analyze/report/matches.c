@@ -56,6 +56,10 @@ static struct sp_error *collect(const struct sp_report *report, const regex_t *r
                                 const struct sp_totals *all, struct sp_totals *matches)
 {
     SP_FOR_EACH (total, &all->rows) {
+        const char *module = sp_module_name_of(report->profile, total->function_id) ?: "";
+        if (report->options->module &&
+            (!is_exact(report, total) || strcmp(module, report->options->module) != 0))
+            continue;
         int status = regex ? regexec(regex, name_of(report, total), 0, NULL, 0) : REG_NOMATCH;
         SP_TRY_ALLOC(status != REG_ESPACE);
         if (status == 0 || is_exact(report, total))
@@ -68,6 +72,7 @@ struct sp_error *sp_find_matches(const struct sp_report *report, struct sp_total
                                  size_t *left_out)
 {
     SP_AUTO_TOTALS struct sp_totals all = {0};
+    *left_out = 0;
     SP_TRY(sp_selection_totals(report->selection, 0, SP_TOTALS_FUNCTIONS, &all));
     regex_t regex;
     int status = regcomp(&regex, report->options->pattern, REG_EXTENDED | REG_NOSUB);
@@ -76,6 +81,8 @@ struct sp_error *sp_find_matches(const struct sp_report *report, struct sp_total
     if (!status)
         regfree(&regex);
     SP_TRY(error);
+    if (report->options->module && !matches->rows.count)
+        return NULL;
     if (status && !matches->rows.count) {
         char cause[128];
         regerror(status, &regex, cause, sizeof cause);

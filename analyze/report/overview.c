@@ -59,7 +59,8 @@ void sp_print_overview(struct sp_printer *printer, const struct sp_profile *prof
                        runs);
     if (profile->event->is_wall)
         print_parts_of_wall(printer, profile, weight);
-    if (profile->narrowed)
+    /* The live view has only the last seconds, and its title names the filters. */
+    if (profile->narrowed && !printer->is_screen)
         sp_print_paragraph(printer, SP_STYLE_DIM, 0, "%.1f%% of all, with %s",
                            sp_percent(weight, (double)overview.recorded.weight), profile->filters);
     sp_print_blank_line(printer);
@@ -67,7 +68,7 @@ void sp_print_overview(struct sp_printer *printer, const struct sp_profile *prof
 
 void sp_print_left_out(struct sp_printer *printer, size_t count, const char *what)
 {
-    if (count)
+    if (count && !printer->is_screen)
         sp_print_paragraph(printer, SP_STYLE_DIM, 0, "%s more %s%s; --limit 0 shows all.",
                            sp_quantity(SP_MEASURE_COUNT, (double)count).text, what,
                            sp_plural((double)count));

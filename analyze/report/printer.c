@@ -59,6 +59,8 @@ struct sp_printer sp_printer_standard(void)
 void sp_printer_free(struct sp_printer *printer)
 {
     sp_buffer_free(&printer->pending);
+    sp_vector_free(&printer->rows);
+    sp_arena_free(&printer->row_texts);
 }
 
 static bool is_styled(const struct sp_printer *printer, enum sp_style style)
@@ -167,6 +169,8 @@ void sp_print_blank_line(struct sp_printer *printer)
 struct sp_error *sp_printer_flush(struct sp_printer *printer)
 {
     SP_TRY(sp_buffer_check(&printer->pending));
+    if (printer->is_screen)
+        return NULL;
     size_t size = printer->pending.size;
     printer->pending.size = 0;
     return sp_write_all(printer->fd, printer->pending.data, size, printer->name);

@@ -4,7 +4,9 @@
 
 #include <stdio.h>
 
+#include "formats/base/arena.h"
 #include "formats/base/buffer.h"
+#include "formats/base/vector.h"
 
 enum sp_report_format {
     SP_FORMAT_TABLE,
@@ -23,6 +25,14 @@ enum sp_style {
     SP_STYLE_CYAN,
 };
 
+/* What a table's row is about. */
+struct sp_row_subject {
+    const char *function, *module; /* NULL where it has none */
+    int64_t pid, tid;              /* or SP_UNKNOWN */
+};
+
+#define SP_ROW_MARK '\x1e'
+
 struct sp_printer {
     int fd;
     const char *name; /* what an error calls the file */
@@ -32,6 +42,12 @@ struct sp_printer {
     bool colour;
     bool unicode; /* bars and lines may be drawn with more than ASCII */
     struct sp_buffer pending;
+
+    /* For the live view, nothing is written: all stays in `pending`. There, the line of each of
+     * `rows` starts with SP_ROW_MARK. */
+    bool is_screen;
+    SP_VECTOR(struct sp_row_subject) rows;
+    struct sp_arena row_texts;
 };
 
 /* Standard output as a table, set up from the terminal, COLUMNS, NO_COLOR, TERM and the locale. */

@@ -27,6 +27,8 @@ struct sp_report_options {
     size_t most_depth; /* 0 for none */
     bool inverted;
     const char *pattern;
+    const char *module; /* if set, `pattern` is the exact name of a function there; "" for none */
+    int64_t step_ns;    /* of a timeline; 0 to choose one */
     size_t context_lines;
     bool has_context; /* it was asked for */
     bool shows_instructions;
@@ -41,7 +43,7 @@ struct sp_report {
     const struct sp_report_options *options;
     struct sp_printer *printer;
     SP_PRINTF(1) void (*warn)(const char *format, ...);
-    /* Only for the reports that show instructions, and so read binaries. */
+    /* Only for the timeline, and for the reports that show instructions and so read binaries. */
     const struct sp_database *database;
     const struct sp_module_search *search;
 };
@@ -49,4 +51,4 @@ struct sp_report {
 typedef struct sp_error *sp_report_function(const struct sp_report *report);
 
 SP_MUST_CHECK sp_report_function sp_report_info, sp_report_top, sp_report_regions, sp_report_tree,
-    sp_report_callers, sp_report_annotate, sp_report_assembly;
+    sp_report_timeline, sp_report_callers, sp_report_annotate, sp_report_assembly;

@@ -181,6 +181,36 @@ static struct sp_error *add_readable_row(struct sp_table *table, struct sp_row r
     return NULL;
 }
 
+static bool has_key(const struct sp_column *column, const char *key)
+{
+    return column->key && strcmp(column->key, key) == 0;
+}
+
+static struct sp_error *note_subject(const struct sp_table *table, const struct sp_value *values)
+{
+    struct sp_printer *printer = table->printer;
+    struct sp_row_subject subject = {.pid = SP_UNKNOWN, .tid = SP_UNKNOWN};
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct sp_column *column = &table->columns[i];
+        const char **text = NULL;
+        if (!column->heading || values[i].type == SP_VALUE_NULL)
+            continue;
+        if (has_key(column, "pid"))
+            subject.pid = values[i].integer;
+        else if (has_key(column, "tid"))
+            subject.tid = values[i].integer;
+        else if (has_key(column, "function") || has_key(column, "other_function"))
+            text = &subject.function;
+        else if (has_key(column, "module") || has_key(column, "other_module"))
+            text = &subject.module;
+        if (text) {
+            *text = sp_arena_string(&printer->row_texts, values[i].text);
+            SP_TRY_ALLOC(*text);
+        }
+    }
+    return sp_vector_push(&printer->rows, subject);
+}
+
 /* NULL for a column that is never cut. */
 static sp_shortener *shortener_of(enum sp_column_kind kind)
 {
@@ -235,6 +265,8 @@ struct sp_error *sp_table_add(struct sp_table *table, struct sp_row row)
         add_csv_row(table, row.values);
     else
         SP_TRY(add_readable_row(table, row));
+    if (printer->is_screen)
+        SP_TRY(note_subject(table, row.values));
     table->row_count++;
     if (sp_printer_is_prose(printer) && table->row_count % ROWS_ALIGNED_TOGETHER == 0)
         return sp_grid_write(&table->grid, printer);

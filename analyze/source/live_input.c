@@ -27,6 +27,7 @@ struct sp_live_input {
     char *path;
     void (*notice)(const char *format, ...);
     int stop_fd;
+    struct sp_live_idler *idler; /* or NULL; it replaces the two above */
     unsigned stop_requests;
     struct sp_pipe_copier *pipe; /* NULL unless the current file is the copy of one */
 
@@ -46,6 +47,14 @@ struct sp_error *sp_live_input_create(const char *path, int stop_fd,
     SP_TRY_ALLOC(*input = malloc(sizeof **input));
     **input = (struct sp_live_input){.notice = notice, .stop_fd = stop_fd, .fd = -1};
     SP_TRY_ALLOC((*input)->path = strdup(path));
+    return NULL;
+}
+
+struct sp_error *sp_live_input_create_idling(const char *path, struct sp_live_idler *idler,
+                                             struct sp_live_input **input)
+{
+    SP_TRY(sp_live_input_create(path, -1, NULL, input));
+    (*input)->idler = idler;
     return NULL;
 }
 
@@ -69,6 +78,11 @@ static bool must_stop(const struct sp_live_input *input)
 
 static void sleep_a_little(struct sp_live_input *input)
 {
+    if (input->idler) {
+        if (!input->idler->idle(input->idler, POLLING_INTERVAL_MS))
+            input->stop_requests += 2;
+        return;
+    }
     struct pollfd stop = {.fd = input->stop_fd, .events = POLLIN};
     struct signalfd_siginfo signal;
     if (poll(&stop, 1, POLLING_INTERVAL_MS) == 1 &&
@@ -199,19 +213,30 @@ static struct sp_error *open_file(struct sp_live_input *input, const char *path,
     return NULL;
 }
 
+static struct sp_error *open_segment(struct sp_live_input *input, const char *series,
+                                     uint32_t number, bool *found)
+{
+    SP_AUTO_BUFFER struct sp_buffer path = {0};
+    sp_buffer_printf(&path, "%s.%0*u", series, SEGMENT_DIGITS, number);
+    SP_TRY_ALLOC(sp_buffer_string(&path));
+    SP_TRY(open_file(input, sp_buffer_string(&path), found));
+    if (*found)
+        input->segment = number;
+    return NULL;
+}
+
 static struct sp_error *open_next_segment(struct sp_live_input *input, const char *series,
                                           bool *found)
 {
+    /* Listing the directory for each of thousands of files would take long. */
+    SP_TRY(open_segment(input, series, input->segment + 1, found));
+    if (*found)
+        return NULL;
     uint32_t next;
-    *found = false;
     SP_TRY(find_next_segment(input, series, &next));
     if (!next)
         return NULL;
-    SP_AUTO_BUFFER struct sp_buffer path = {0};
-    sp_buffer_printf(&path, "%s.%0*u", series, SEGMENT_DIGITS, next);
-    SP_TRY_ALLOC(sp_buffer_string(&path));
-    input->segment = next;
-    return open_file(input, sp_buffer_string(&path), found);
+    return open_segment(input, series, next, found);
 }
 
 static struct sp_error *open_first(struct sp_live_input *input, bool *found)
@@ -230,7 +255,7 @@ static struct sp_error *open_first(struct sp_live_input *input, bool *found)
 static struct sp_error *await_first(struct sp_live_input *input, bool *found)
 {
     SP_TRY(open_first(input, found));
-    if (!*found)
+    if (!*found && !input->idler)
         input->notice("waiting for %s, or for its rotated files; press Ctrl-C to stop",
                       input->path);
     while (!*found && !must_stop(input)) {
@@ -270,6 +295,11 @@ struct sp_error *sp_live_input_source(struct sp_live_input *input, bool threads,
     const struct sp_source_options options = {
         .threads = threads, .defers_samples = true, .is_growing = true};
     return sp_source_over(input->fd, input->name, options, source);
+}
+
+struct sp_live_file sp_live_input_file(const struct sp_live_input *input)
+{
+    return (struct sp_live_file){input->fd, input->name, input->pipe != NULL};
 }
 
 bool sp_live_input_is_one_file(const struct sp_live_input *input)

@@ -12,6 +12,16 @@ struct sp_live_input;
 SP_MUST_CHECK struct sp_error *sp_live_input_create(const char *path, int stop_fd,
                                                     void (*notice)(const char *format, ...),
                                                     struct sp_live_input **input);
+
+/* For a caller that has something to do while the input is waited for. */
+struct sp_live_idler {
+    /* Takes up to about this long. False asks to stop. */
+    bool (*idle)(struct sp_live_idler *idler, int timeout_ms);
+};
+
+SP_MUST_CHECK struct sp_error *sp_live_input_create_idling(const char *path,
+                                                           struct sp_live_idler *idler,
+                                                           struct sp_live_input **input);
 void sp_live_input_destroy(struct sp_live_input *input);
 SP_DEFINE_AUTO(struct sp_live_input, sp_live_input_destroy)
 
@@ -23,6 +33,15 @@ SP_MUST_CHECK struct sp_error *sp_live_input_next_file(struct sp_live_input *inp
 /* A new source over all that the current file has by now. */
 SP_MUST_CHECK struct sp_error *sp_live_input_source(struct sp_live_input *input, bool threads,
                                                     struct sp_source **source);
+
+struct sp_live_file {
+    int fd;
+    const char *name;
+    bool is_copy; /* of a pipe, in a temporary file */
+};
+
+/* The current file, valid until the next. */
+struct sp_live_file sp_live_input_file(const struct sp_live_input *input);
 /* False for a pipe or a series. */
 bool sp_live_input_is_one_file(const struct sp_live_input *input);
 

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "formats/spool/chunk_index.h"
 #include "formats/spool/record.h"
 #include "formats/spool/sample_codec.h"
 
@@ -30,7 +31,8 @@ struct sp_sample_block {
 struct sp_source_options {
     bool threads; /* it may read ahead */
     bool defers_samples;
-    bool is_growing; /* for a spool: its end is not yet that of the stream */
+    bool is_growing;               /* for a spool: its end is not yet that of the stream */
+    struct sp_chunk_places passed; /* for a spool: as in sp_spool_reading */
 };
 
 struct sp_source {

@@ -106,7 +106,8 @@ struct sp_error *sp_spool_source_create(const struct sp_source *base, struct sp_
         .attachments = attachments, .next = next, .grow = grow, .destroy = destroy};
     const struct sp_spool_reading reading = {.reads_ahead = base->options.threads,
                                              .skips_stacks = base->options.defers_samples,
-                                             .is_growing = base->options.is_growing};
+                                             .is_growing = base->options.is_growing,
+                                             .passed = base->options.passed};
     SP_AUTO(sp_spool_reader_destroy) struct sp_spool_reader *reader = NULL;
     SP_TRY(sp_spool_reader_create(base->fd, base->name, reading, &reader));
     bool has_end;

@@ -10,6 +10,12 @@ struct sp_chunk_place {
     uint64_t payload_offset;
 };
 
+/* Places that someone else owns. */
+struct sp_chunk_places {
+    const struct sp_chunk_place *items;
+    size_t count;
+};
+
 struct sp_chunk_index {
     int fd;
     const char *name;
@@ -18,7 +24,8 @@ struct sp_chunk_index {
     uint64_t trailing_size;                  /* bytes after the last of them */
 };
 
-/* The caller has set `fd` and `name`, and frees `places`. */
+/* The caller has set `fd` and `name`, and frees `places`. If it has put any there, only what
+ * follows the last of them is indexed. */
 SP_MUST_CHECK struct sp_error *sp_chunk_index_build(struct sp_chunk_index *index);
 /* Adds the chunks that the file has gained. */
 SP_MUST_CHECK struct sp_error *sp_chunk_index_extend(struct sp_chunk_index *index);

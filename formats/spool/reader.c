@@ -41,10 +41,15 @@ struct sp_error *sp_spool_reader_create(int fd, const char *name, struct sp_spoo
     SP_TRY_ALLOC(new);
     new->reading = reading;
     new->index = (struct sp_chunk_index){.fd = fd, .name = name};
+    SP_FOR_EACH (place, &reading.passed) {
+        SP_TRY(sp_vector_push(&new->index.places, *place));
+        new->next_place++;
+        new->next_number = place->header.number + 1;
+    }
     SP_TRY(sp_chunk_index_build(&new->index));
     if (!reading.skips_stacks)
         SP_TRY(sp_sample_codec_create(new->index.recording.arch, &new->samples));
-    SP_TRY(sp_read_ahead_create(&new->index, 0, reading.reads_ahead, &new->ahead));
+    SP_TRY(sp_read_ahead_create(&new->index, new->next_place, reading.reads_ahead, &new->ahead));
     new->latest_ns = new->index.recording.start_ns;
     *reader = SP_TAKE(new);
     return NULL;
@@ -64,6 +69,11 @@ void sp_spool_reader_destroy(struct sp_spool_reader *reader)
 const struct sp_recording *sp_spool_reader_recording(const struct sp_spool_reader *reader)
 {
     return &reader->index.recording;
+}
+
+struct sp_chunk_places sp_spool_reader_chunks(const struct sp_spool_reader *reader)
+{
+    return (struct sp_chunk_places){reader->index.places.items, reader->index.places.count};
 }
 
 const struct sp_chunk_place *sp_spool_reader_position(const struct sp_spool_reader *reader)

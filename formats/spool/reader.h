@@ -9,6 +9,9 @@ struct sp_spool_reading {
     bool reads_ahead;  /* a thread expands chunks before they are needed */
     bool skips_stacks; /* samples come as from sp_sample_decode_head */
     bool is_growing;   /* what only the end of the file can show is held back */
+    /* The timeline starts after the last of these chunks, which an earlier reader found. The
+     * attachments among them are read too. */
+    struct sp_chunk_places passed;
 };
 
 /* Indexes the chunks that the file has now. `fd` must allow pread; it and `name` stay the
@@ -20,6 +23,9 @@ void sp_spool_reader_destroy(struct sp_spool_reader *reader);
 SP_DEFINE_AUTO(struct sp_spool_reader, sp_spool_reader_destroy)
 
 const struct sp_recording *sp_spool_reader_recording(const struct sp_spool_reader *reader);
+
+/* Valid until the reader grows. */
+struct sp_chunk_places sp_spool_reader_chunks(const struct sp_spool_reader *reader);
 
 /* Whether the last timeline chunk has an END record. */
 SP_MUST_CHECK struct sp_error *sp_spool_reader_find_end(const struct sp_spool_reader *reader,

@@ -39,6 +39,7 @@ ANALYZE = [
     "listing",
     "report",
     "diff",
+    "live",
     "cli",
 ]
 RECORDER = [
