@@ -17,3 +17,7 @@ SP_MUST_CHECK struct sp_error *sp_find_own_frames(const struct sp_profile *profi
 
 /* Whether the source file belongs to a toolchain or to an installed package. */
 bool sp_is_library_source(const char *path);
+
+/* Whether the function is a library's that was compiled into one of the user's binaries, as
+ * templates and generics are. No module tells it from the user's own. */
+bool sp_is_built_in_library_code(const struct sp_profile *profile, uint32_t function_id);

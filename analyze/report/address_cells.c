@@ -29,7 +29,11 @@ struct sp_error *sp_put_address(struct sp_cells *cells, const struct sp_profile 
         address = sp_cell_text(cells, "0x%" PRIx64, row->address);
     if (frame->id)
         outer = sp_text_value(profile->functions.items[frame->outer_function_id].name);
-    SP_PUT(cells, address, .key = "address", .heading = "Address");
+    SP_PUT(cells, address, .key = "address");
+    /* The kernel's addresses count from each symbol. */
+    if (address.text && frame->kind == SP_PROFILE_KERNEL)
+        address = sp_cell_text(cells, "+%s", address.text);
+    SP_PUT(cells, address, .heading = "Address");
     SP_TRY(put_instruction(cells, lister, frame->module_id, row));
     sp_put_function(cells, profile, frame->function_id);
     SP_PUT(cells, outer, .key = "outer_function");

@@ -5,7 +5,7 @@
 #include "formats/base/map.h"
 
 enum {
-    /* Inlined library code leads the table if one of these rows is of it, and has this share. */
+    /* Library code leads the table if one of these rows is of it, and has this share. */
     LEADING_ROWS = 3,
     LEADING_PERCENT = 5,
 };
@@ -294,24 +294,23 @@ static struct sp_error *is_mostly_inlined(const struct sp_report *report,
     return NULL;
 }
 
-static struct sp_error *advise_on_inlined_code(const struct sp_report *report,
+static struct sp_error *advise_on_library_code(const struct sp_report *report,
                                                const struct ranking *ranking, int64_t whole)
 {
     if (ranking->by > SP_TOP_LINE || !sp_printer_is_prose(report->printer))
         return NULL;
     for (size_t i = 0; i < SP_MIN(ranking->entries.count, LEADING_ROWS); i++) {
         const struct top_entry *entry = &ranking->entries.items[i];
-        const char *file = report->profile->files.items[entry->cost.file_id];
-        if (!file || !sp_is_library_source(file) ||
+        if (!sp_is_built_in_library_code(report->profile, entry->id) ||
             sp_percent((double)entry->cost.self, (double)whole) < LEADING_PERCENT)
             continue;
         bool is_inlined;
         SP_TRY(is_mostly_inlined(report, entry, &is_inlined));
-        if (!is_inlined)
-            continue;
-        sp_print_paragraph(report->printer, SP_STYLE_DIM, 0,
-                           "Inlined library code leads: --mine charges it to your own functions, "
-                           "and --no-inlines to those that hold it.");
+        const char *advice = "Library code leads: --mine charges it to your own functions.";
+        if (is_inlined)
+            advice = "Inlined library code leads: --mine charges it to your own functions, and "
+                     "--no-inlines to those that hold it.";
+        sp_print_paragraph(report->printer, SP_STYLE_DIM, 0, "%s", advice);
         break;
     }
     return NULL;
@@ -342,7 +341,7 @@ static struct sp_error *print_ranking(const struct sp_report *report, const stru
     if (!report->options->brief)
         sp_print_left_out(report->printer, left_out, "row");
     advise_on_waits(report, ranking);
-    SP_TRY(advise_on_inlined_code(report, ranking, overview.shown.weight));
+    SP_TRY(advise_on_library_code(report, ranking, overview.shown.weight));
     return sp_printer_flush(report->printer);
 }
 

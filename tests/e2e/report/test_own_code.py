@@ -87,6 +87,19 @@ def test_mine_goes_by_source_then_by_namespace(space):
     assert folded_ms(space, "--mine=app") == {"main": 1, **rest}
 
 
+def test_mine_is_the_program_where_all_is_installed(space):
+    write(space, [Frame("ExecScan", module="postgres"), Frame("deflate", module="libz.so.1")])
+    alter(space, "UPDATE _modules SET path = '/usr/lib/' || module")
+    assert folded_ms(space, "--mine") == {"ExecScan": 1}
+
+
+def test_mine_finds_the_sources_of_go_by_its_runtime(space):
+    names = {"runtime.goexit": "/opt/go/src/runtime/asm.s", "main.f": "/opt/gopher/f.go"}
+    names["sort.Ints"] = "/opt/go/src/sort/sort.go"
+    write(space, [Frame(name, file=file) for name, file in names.items()])
+    assert folded_ms(space, "--mine") == {"main.f": 1}
+
+
 def test_code_inlined_into_a_hidden_function_is_not_said_to_be_inlined_into_its_caller(space):
     write(space, ["main", "sort", Frame("less", inlined=True), Frame("key", inlined=True)])
     text = space.analyze("export", "prof.sqlite", "--format", "jsonl", "--hide", "sort").stdout
@@ -159,5 +172,6 @@ def test_processes_of_one_name_are_one_program(space):
 def test_a_table_that_inlined_library_code_leads_names_the_option(space, inlined):
     less = Frame("<u64 as core::cmp::PartialOrd>::lt", file="/rustc/1/library/core/cmp.rs", inlined=inlined)
     write(space, [Frame("tool::rank", file="/src/main.rs"), less])
-    assert ("--mine" in space.analyze("top", "prof.sqlite").stdout) == inlined
+    table = space.analyze("top", "prof.sqlite").stdout
+    assert "--mine" in table and ("--no-inlines" in table) == inlined
     assert "leads" not in space.analyze("top", "prof.sqlite", "--mine").stdout
