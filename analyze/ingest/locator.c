@@ -1,11 +1,13 @@
 #include "analyze/ingest/locator.h"
 
 #include "analyze/module/generated_memory.h"
+#include "analyze/unwind/python_merge.h"
 #include "formats/base/text.h"
 #include "formats/jit/names.h"
 
 #define JIT_MODULE "[jit]"
 #define KERNEL_MODULE "[kernel]"
+#define PYTHON_MODULE "[python]"
 
 /* In place of a location's id, for a frame that is left out. */
 #define LEFT_OUT UINT32_MAX
@@ -14,7 +16,8 @@
 enum placeholder {
     NO_STACK,
     UNKNOWN_CODE,
-    FIRST_UNSAMPLED /* one for each cause */
+    FIRST_UNSAMPLED, /* one for each cause */
+    PYTHON_MISSING = 512,
 };
 
 /* schema/assessment.sql has the advice for each. */
@@ -35,6 +38,7 @@ void sp_locator_free(struct sp_locator *locator)
     sp_vector_free(&locator->location_by_site);
     sp_vector_free(&locator->module_ids);
     sp_vector_free(&locator->origins);
+    sp_python_code_table_free(&locator->python_codes);
 }
 
 static struct sp_error *add_module(struct sp_locator *locator, struct sp_module_row row,
@@ -184,6 +188,47 @@ static struct sp_error *locate_placeholder(struct sp_locator *locator, uint32_t 
     return locate_named(locator, (struct sp_location){.variant = placeholder}, names, id);
 }
 
+static struct sp_error *locate_python_line(struct sp_locator *locator, struct sp_frame_names names,
+                                           uint32_t *id)
+{
+    if (!locator->python_module_id) {
+        const struct sp_module_row row = {.module = PYTHON_MODULE,
+                                          .symbols_from = "python",
+                                          .identity = PYTHON_MODULE,
+                                          .mtime_ns = SP_NULL};
+        SP_TRY(add_module(locator, row, NULL, SP_FRAME_PYTHON, &locator->python_module_id));
+    }
+    const uint64_t parts[] = {sp_hash(names.function, strlen(names.function)),
+                              names.file ? sp_hash(names.file, strlen(names.file)) : 0,
+                              names.function_line, names.line};
+    const struct sp_location location = {locator->python_module_id, SP_FRAME_PYTHON, 0,
+                                         sp_hash(parts, sizeof parts) & INT64_MAX};
+    return locate_named(locator, location, names, id);
+}
+
+static struct sp_error *locate_python(struct sp_locator *locator, struct sp_python_frame frame,
+                                      uint32_t *id)
+{
+    if (frame.code == SP_PYTHON_ENTRY) {
+        const struct sp_frame_names names = {.function = "[Python frames missing]"};
+        return locate_named(locator, (struct sp_location){.variant = PYTHON_MISSING}, names, id);
+    }
+    uint64_t *known_id;
+    SP_TRY(sp_python_location_slot(&locator->python_codes, frame, &known_id));
+    if (!known_id) {
+        const struct sp_frame_names names = {.function = SP_UNKNOWN_PYTHON_FUNCTION,
+                                             .unnamed = true};
+        return locate_python_line(locator, names, id);
+    }
+    if (!*known_id) {
+        SP_TRY(
+            locate_python_line(locator, sp_python_frame_names(&locator->python_codes, frame), id));
+        *known_id = *id;
+    }
+    *id = (uint32_t)*known_id;
+    return NULL;
+}
+
 static struct sp_error *add_kernel_module(struct sp_locator *locator)
 {
     const char *release = locator->kernel->run->kernel;
@@ -227,6 +272,8 @@ struct sp_error *sp_locate_stack(struct sp_locator *locator, const struct sp_unw
         uint32_t number = frames->sites[i], id = 0;
         if (SP_LIKELY(number < locator->location_by_site.count))
             id = locator->location_by_site.items[number];
+        else if (number & SP_PYTHON_SITE)
+            SP_TRY(locate_python(locator, frames->python[number - SP_PYTHON_SITE], &id));
         if (SP_UNLIKELY(!id))
             SP_TRY(locate_new_site(locator, number, &id));
         if (id != LEFT_OUT)

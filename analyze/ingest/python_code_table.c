@@ -72,6 +72,7 @@ struct sp_frame_names sp_python_frame_names(const struct sp_python_code_table *t
     return (struct sp_frame_names){
         .function = code->name ? code->name : SP_UNKNOWN_PYTHON_FUNCTION,
         .file = code->file,
+        .function_file = code->file,
         .function_line = code->first_line,
         .line = sp_python_line(code->line_table, code->first_line, frame.place),
         .unnamed = !code->name};
