@@ -10,6 +10,7 @@ if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
   target_compile_options(sp_recorder PRIVATE -Os -fno-asynchronous-unwind-tables -fno-unwind-tables
                                              -fno-omit-frame-pointer)
   set_source_files_properties(backend/perf/ring.c backend/perf/perf.c capture/scrub.c
+                              capture/stack_mirror.c
                               capture/unsaved_code.c session/pipeline.c target/stack_cut.c
                               PROPERTIES COMPILE_OPTIONS -O2)
 endif()

@@ -10,4 +10,5 @@ foreach(source ${unit_tests})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+add_subdirectory(bench)
 add_subdirectory(fuzz)

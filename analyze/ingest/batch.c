@@ -15,6 +15,7 @@ struct sp_batch_unwinder {
     struct sp_unwind_cache cache;
     struct sp_walk walk;
     struct sp_sample_decoder decoder;
+    struct sp_recovery *recovery;
 };
 
 struct sp_error *sp_batch_unwinder_create(struct sp_site_table *sites,
@@ -22,13 +23,18 @@ struct sp_error *sp_batch_unwinder_create(struct sp_site_table *sites,
 {
     SP_TRY_ALLOC(*unwinder = calloc(1, sizeof **unwinder));
     (*unwinder)->cache.table = sites;
-    return NULL;
+    struct sp_error *error = sp_recovery_create(&(*unwinder)->recovery);
+    if (error)
+        free(SP_TAKE(*unwinder));
+    return error;
 }
 
 void sp_batch_unwinder_destroy(struct sp_batch_unwinder *unwinder)
 {
-    if (unwinder)
-        sp_sample_decoder_free(&unwinder->decoder);
+    if (!unwinder)
+        return;
+    sp_sample_decoder_free(&unwinder->decoder);
+    sp_recovery_destroy(unwinder->recovery);
     free(unwinder);
 }
 
@@ -80,6 +86,9 @@ static struct sp_error *unwind_sample(struct sp_batch *batch, struct sp_batch_un
     const struct sp_address_space space = {sample->snapshot, sample->time_ns, &unwinder->cache};
     struct sp_walk *walk = &unwinder->walk;
     SP_TRY(sp_unwind(&space, record, NULL, walk));
+    if (!(record->flags & SP_SAMPLE_HAS_PYTHON_FRAMES))
+        SP_TRY(
+            sp_recovery_add(unwinder->recovery, &space, sample->tid, record, walk, batch->unwound));
 
     sample->in_kernel = record->flags & SP_SAMPLE_IN_KERNEL;
     sample->finding.ending = refine_ending(&batch->policy, record, walk->ending);
@@ -114,7 +123,7 @@ struct sp_error *sp_batch_unwind(struct sp_batch *batch, struct sp_batch_unwinde
         if (record && sample->is_wanted)
             SP_TRY(unwind_sample(batch, unwinder, record, sample));
     }
-    return NULL;
+    return batch->is_full ? sp_recovery_solve(unwinder->recovery, &batch->recovered) : NULL;
 }
 
 void sp_batch_release_snapshots(struct sp_batch *batch)
@@ -134,6 +143,9 @@ void sp_batch_clear(struct sp_batch *batch)
     batch->sites.count = 0;
     batch->kernel_addresses.count = 0;
     batch->python_frames.count = 0;
+    batch->recovered.stacks.count = 0;
+    batch->recovered.sites.count = 0;
+    batch->is_full = false;
     batch->unwound = 0;
     batch->released = 0;
     batch->is_done = false;
@@ -147,6 +159,8 @@ void sp_batch_free(struct sp_batch *batch)
     sp_vector_free(&batch->items);
     sp_vector_free(&batch->samples);
     sp_vector_free(&batch->sites);
+    sp_vector_free(&batch->recovered.stacks);
+    sp_vector_free(&batch->recovered.sites);
     sp_vector_free(&batch->kernel_addresses);
     sp_vector_free(&batch->python_frames);
 }

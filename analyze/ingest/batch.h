@@ -10,6 +10,7 @@
 #include "analyze/process/tasks.h"
 #include "analyze/source/source.h"
 #include "analyze/unwind/python_merge.h"
+#include "analyze/unwind/recovery.h"
 
 /* What a row of the view `samples` says, but for its stack. */
 struct sp_measurement {
@@ -48,6 +49,7 @@ struct sp_batch_sample {
     bool is_wanted; /* an item asks for its stack */
     struct sp_process_snapshot *snapshot;
     uint64_t time_ns;
+    uint32_t tid;
 
     /* Found by unwinding. The frames follow those of the sample before, in the batch's vectors. */
     uint16_t depth, kernel_depth;
@@ -74,6 +76,8 @@ struct sp_batch {
     size_t unwound, released; /* how many samples have been, and their snapshots */
     SP_VECTOR(uint32_t) sites;
     SP_VECTOR(uint64_t) kernel_addresses;
+    bool is_full; /* no more samples will come, so their outer frames can be recovered */
+    struct sp_recovered_stacks recovered;
     sp_python_frame_list python_frames;
 
     /* The unwinding pool's. */

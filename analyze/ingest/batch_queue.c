@@ -158,6 +158,7 @@ static struct sp_error *end_batch(struct sp_batch_queue *queue)
         return NULL;
     }
     batch->policy = queue->policy;
+    batch->is_full = true;
     queue->mappings = 0;
     bool all_are_busy = queue->filled - queue->committed >= queue->worker_count;
     if (batch->samples.count && all_are_busy && queue->worker_count < queue->most_workers)
@@ -198,14 +199,16 @@ void sp_batch_queue_set_policy(struct sp_batch_queue *queue, struct sp_copy_poli
 }
 
 struct sp_error *sp_batch_queue_add_sample(struct sp_batch_queue *queue,
-                                           struct sp_process_snapshot *snapshot, uint64_t time_ns)
+                                           struct sp_process_snapshot *snapshot,
+                                           const struct sp_record *sample)
 {
     struct sp_batch *batch = current_batch(queue);
     assert(batch->block);
     struct sp_error *error =
         sp_vector_push(&batch->samples, (struct sp_batch_sample){.is_wanted = snapshot != NULL,
                                                                  .snapshot = snapshot,
-                                                                 .time_ns = time_ns});
+                                                                 .time_ns = sample->time_ns,
+                                                                 .tid = sample->tid});
     if (error) {
         sp_process_snapshot_release(snapshot);
         return error;

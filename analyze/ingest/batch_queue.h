@@ -23,7 +23,7 @@ void sp_batch_queue_set_policy(struct sp_batch_queue *queue, struct sp_copy_poli
  * that no item will ask for. */
 SP_MUST_CHECK struct sp_error *sp_batch_queue_add_sample(struct sp_batch_queue *queue,
                                                          struct sp_process_snapshot *snapshot,
-                                                         uint64_t time_ns);
+                                                         const struct sp_record *sample);
 SP_MUST_CHECK struct sp_error *sp_batch_queue_add(struct sp_batch_queue *queue,
                                                   const struct sp_batch_item *item);
 /* The row and its text are copied. */

@@ -44,7 +44,7 @@ static const uint8_t unwind_by_ending[SP_ENDING_COUNT] = {
 /* How far the batch's samples and frames have been read. */
 struct place {
     const struct sp_batch *batch;
-    size_t sample, site, kernel_address;
+    size_t sample, site, kernel_address, recovered;
 };
 
 struct wait_stack {
@@ -59,6 +59,7 @@ void sp_committer_free(struct sp_committer *committer)
     sp_map_free(&committer->wait_stacks);
     sp_map_free(&committer->waker_stacks);
     sp_map_free(&committer->causes.by_stack);
+    sp_vector_free(&committer->joined_sites);
     sp_flaws_free(&committer->flaws);
 }
 
@@ -72,6 +73,32 @@ static bool is_inside_exec(struct sp_process *process, const struct sp_batch_sam
         sample->depth >= CONVINCING_DEPTH || sample->time_ns - process->start_ns > LONGEST_EXEC_NS)
         process->inside_exec = false;
     return process->inside_exec;
+}
+
+/* Appends the outer frames that were recovered for the sample that has just been taken, if any. */
+static struct sp_error *add_recovered(struct sp_committer *committer, struct place *place,
+                                      struct sp_unwound_frames *frames,
+                                      struct sp_stack_finding *finding)
+{
+    const struct sp_recovered_stacks *all = &place->batch->recovered;
+    if (place->recovered == all->stacks.count ||
+        all->stacks.items[place->recovered].sample != place->sample - 1)
+        return NULL;
+    const struct sp_recovered *recovered = &all->stacks.items[place->recovered++];
+    size_t depth = frames->depth + recovered->site_count;
+    if (depth > SP_MAX_DEPTH)
+        return NULL;
+    SP_TRY(sp_vector_resize(&committer->joined_sites, depth));
+    uint32_t *sites = committer->joined_sites.items;
+    memcpy(sites, frames->sites, frames->depth * sizeof *sites);
+    memcpy(sites + frames->depth, &all->sites.items[recovered->first_site],
+           recovered->site_count * sizeof *sites);
+    frames->sites = sites;
+    frames->depth = depth;
+    finding->guessed = true;
+    if (recovered->is_whole)
+        finding->ending = SP_END_COMPLETE;
+    return NULL;
 }
 
 /* `finding->stack_id` is 0 for a sample that could not be decoded. */
@@ -96,6 +123,7 @@ static struct sp_error *take_stack(struct sp_committer *committer, struct place 
         frames.sites = &batch->sites.items[place->site];
     place->kernel_address += sample->kernel_depth;
     place->site += sample->depth;
+    SP_TRY(add_recovered(committer, place, &frames, finding));
 
     if (is_inside_exec(process, sample)) {
         frames.depth = 0;

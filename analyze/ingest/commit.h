@@ -16,6 +16,7 @@ struct sp_committer {
     /* Of the last wait, for its row of _waits, which is the item after it. */
     struct sp_wait_cause last_cause;
     uint32_t last_waker_stack_id;
+    SP_VECTOR(uint32_t) joined_sites; /* of one stack with recovered frames */
     uint64_t malformed_samples;
 };
 

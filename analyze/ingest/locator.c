@@ -2,6 +2,7 @@
 
 #include "analyze/module/generated_memory.h"
 #include "analyze/unwind/python_merge.h"
+#include "analyze/unwind/recovery.h"
 #include "formats/base/text.h"
 #include "formats/jit/names.h"
 
@@ -18,6 +19,7 @@ enum placeholder {
     UNKNOWN_CODE,
     FIRST_UNSAMPLED, /* one for each cause */
     PYTHON_MISSING = 512,
+    MISSING_FRAMES,
 };
 
 /* schema/assessment.sql has the advice for each. */
@@ -183,6 +185,8 @@ static struct sp_error *locate_placeholder(struct sp_locator *locator, uint32_t 
     struct sp_frame_names names = {.function = "[no stack]", .unnamed = true};
     if (placeholder == UNKNOWN_CODE)
         names.function = "[unknown]";
+    else if (placeholder == MISSING_FRAMES)
+        names = (struct sp_frame_names){.function = "[frames missing]"};
     else if (placeholder >= FIRST_UNSAMPLED)
         names = (struct sp_frame_names){.function = unsampled_names[placeholder - FIRST_UNSAMPLED]};
     return locate_named(locator, (struct sp_location){.variant = placeholder}, names, id);
@@ -246,6 +250,8 @@ static struct sp_error *locate_new_site(struct sp_locator *locator, uint32_t num
 {
     if (!number)
         return locate_placeholder(locator, UNKNOWN_CODE, id);
+    if (number == SP_MISSING_FRAMES)
+        return locate_placeholder(locator, MISSING_FRAMES, id);
     const struct sp_site *site = sp_site_numbered(locator->sites, number);
     if (site->is_agent)
         *id = LEFT_OUT;

@@ -249,16 +249,16 @@ static struct sp_error *take_sample(struct sp_run *run, const struct sp_record *
         return sp_error_bad_data("a sample is of an event that the input does not describe");
     const struct declared_event *event = &run->segment.events[sample->event];
     if (event->is_of_wakers && !sp_waits_awaits_waker_stack(&run->waits, record))
-        return sp_batch_queue_add_sample(run->writer.queue, NULL, record->time_ns);
+        return sp_batch_queue_add_sample(run->writer.queue, NULL, record);
     /* The switch that a wait's stack is for will be left out too. */
     if (!event->tally && !sp_tasks_knows_process(&run->tasks, record->pid))
-        return sp_batch_queue_add_sample(run->writer.queue, NULL, record->time_ns);
+        return sp_batch_queue_add_sample(run->writer.queue, NULL, record);
 
     struct sp_thread *thread;
     struct sp_process_snapshot *snapshot;
     SP_TRY(sp_tasks_thread(&run->tasks, record, &thread));
     SP_TRY(sp_tasks_snapshot(&run->tasks, thread->process, &snapshot));
-    SP_TRY(sp_batch_queue_add_sample(run->writer.queue, snapshot, record->time_ns));
+    SP_TRY(sp_batch_queue_add_sample(run->writer.queue, snapshot, record));
     if (event->is_of_wakers)
         return sp_waits_take_waker_stack(&run->waits, thread);
     if (!event->tally)

@@ -25,16 +25,16 @@ static inline bool sp_far_words_next(struct sp_far_words *list)
     return !list->cursor.failed;
 }
 
-/* `words` are the `count` that lie just below `top`. Those that are 0 are left out. */
+/* `words` are the `count` that lie just below `top`, highest first. Zeros are left out. */
 static inline void sp_far_words_write(struct sp_buffer *list, uint64_t top, const uint64_t *words,
                                       size_t count)
 {
     sp_buffer_varint(list, top);
-    for (size_t index = count, last = count; index--;) {
-        if (!words[index])
+    for (size_t index = 0, listed = 0; index < count; index++) {
+        if (SP_LIKELY(!words[index]))
             continue;
-        sp_buffer_varint(list, last - index);
+        sp_buffer_varint(list, index + 1 - listed);
         sp_buffer_varint(list, words[index]);
-        last = index;
+        listed = index + 1;
     }
 }

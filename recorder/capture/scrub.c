@@ -18,7 +18,6 @@ enum {
     STACK_REACH = 8 << 20,
     /* Below 4 GB, addresses look like ordinary numbers, so little more than the copy counts. */
     LOW_STACK_REACH = SP_MAX_STACK_BYTES,
-    LONGEST_CALL = 7,
     MOST_NUMBERED_ARGUMENTS = 1 << 18,
 };
 
@@ -93,18 +92,6 @@ static bool looks_like_text(uint64_t word)
     return true;
 }
 
-static bool ends_with_call(const uint8_t code[LONGEST_CALL])
-{
-    const uint8_t *end = code + LONGEST_CALL;
-    if (SP_ARCH_HOST == SP_ARCH_AARCH64)
-        return (end[-1] & 0xfc) == 0x94 || (end[-1] & 0xfe) == 0xd6;
-    for (int length = 2; length <= LONGEST_CALL; length++) {
-        if (end[-length] == 0xff && (end[1 - length] & 0x38) == 0x10)
-            return true;
-    }
-    return end[-5] == 0xe8;
-}
-
 /* True where the file cannot tell. */
 static bool follows_call(struct sp_scrubber *scrubber, const struct sp_range *mapping,
                          uint64_t address)
@@ -114,13 +101,13 @@ static bool follows_call(struct sp_scrubber *scrubber, const struct sp_range *ma
         return true;
     struct call_site *site = &scrubber->call_sites[address % SP_COUNT_OF(scrubber->call_sites)];
     if (site->address != address || site->file != file->identity.mtime_ns) {
-        uint8_t code[LONGEST_CALL];
+        uint8_t code[SP_LONGEST_CALL];
         uint64_t offset = mapping->offset + (address - mapping->start) - sizeof code;
         SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, file->path, NULL);
         bool known = fd >= 0 && sp_file_is_unchanged(fd, &file->identity) &&
                      pread(fd, code, sizeof code, (off_t)offset) == sizeof code;
         *site =
-            (struct call_site){address, file->identity.mtime_ns, !known || ends_with_call(code)};
+            (struct call_site){address, file->identity.mtime_ns, !known || sp_ends_with_call(code)};
     }
     return site->follows_call;
 }
@@ -174,13 +161,6 @@ static void scrub_words(struct sp_scrubber *scrubber, const struct stack *stack)
             stack->kept[i] = as_code_pointer(scrubber, stack->process, word);
         keep_signal_frame(stack, i);
     }
-}
-
-void sp_scrub_words(struct sp_scrubber *scrubber, const struct sp_tracked_process *process,
-                    uint64_t address, const uint64_t *words, size_t count, uint64_t *kept)
-{
-    memset(kept, 0, count * sizeof *kept);
-    scrub_words(scrubber, &(struct stack){process, address, (const uint8_t *)words, kept, count});
 }
 
 static void scrub_stack(struct sp_scrubber *scrubber, struct sp_sample_record *sample,

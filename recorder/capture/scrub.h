@@ -10,10 +10,6 @@ SP_MUST_CHECK struct sp_error *sp_scrubber_create(struct sp_scrubber **scrubber)
 void sp_scrubber_destroy(struct sp_scrubber *scrubber);
 SP_DEFINE_AUTO(struct sp_scrubber, sp_scrubber_destroy)
 
-/* Puts into `kept` what stays of `count` aligned words of a stack, which lay at `address`. */
-void sp_scrub_words(struct sp_scrubber *scrubber, const struct sp_tracked_process *process,
-                    uint64_t address, const uint64_t *words, size_t count, uint64_t *kept);
-
 /* Changes the sample's registers, and points its stack and user chain at scrubbed copies that stay
  * valid until the next call. `process` must hold every mapping made before the sample; with NULL,
  * only the stack pointer and the PC are kept. The cut at the argument block comes first, because

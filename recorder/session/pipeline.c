@@ -5,6 +5,8 @@
 
 #include "formats/base/clock.h"
 #include "formats/base/command_line.h"
+#include "recorder/backend/perf/plan.h"
+#include "recorder/capture/far_stack.h"
 #include "recorder/capture/moved_text.h"
 #include "recorder/capture/python_codes.h"
 #include "recorder/capture/scrub.h"
@@ -35,6 +37,7 @@ struct sp_pipeline {
     struct sp_capture *capture;
     struct sp_moved_text moved_text;
     struct sp_python_codes python_codes;
+    struct sp_far_reader far_reader;
     struct sp_scrubber *scrubber; /* NULL without --scrub */
     struct sp_segment_writer writer;
 
@@ -93,6 +96,7 @@ static struct sp_error *take_sample(struct sp_pipeline *pipeline, struct sp_reco
     if (sample->flags & SP_SAMPLE_HAS_PYTHON_FRAMES)
         SP_TRY(sp_python_codes_number(&pipeline->python_codes, record));
     sp_cut_arguments(sample, process);
+    SP_TRY(sp_read_far_stack(&pipeline->far_reader, record, process));
     bool is_wait = sample->event == sp_rec_wait_event(pipeline->options);
     if (pipeline->scrubber && is_wait)
         SP_TRY(sp_scrub_wait_sample(pipeline->scrubber, sample, process));
@@ -307,6 +311,7 @@ static struct sp_error *read_round(struct sp_pipeline *pipeline, uint64_t before
     SP_TRY(publish_moved_text(pipeline));
     SP_TRY(
         sp_backends_read_round(pipeline->backends, before_ns, last, take_from_backend, pipeline));
+    sp_far_reader_end_round(&pipeline->far_reader, before_ns);
     SP_TRY(sp_scanner_end_round(pipeline->scanner, before_ns));
     sp_segment_advance(&pipeline->writer, before_ns);
     SP_TRY(sp_capture_end_round(pipeline->capture));
@@ -496,6 +501,22 @@ struct sp_error *sp_pipeline_end_segment(struct sp_pipeline *pipeline, bool last
 
 /* The object. */
 
+/* Whoever asks for short copies wants a cheap recording, and not the rest of each stack. */
+static struct sp_far_reader plan_far_reads(const struct sp_pipeline *pipeline)
+{
+    const struct sp_rec_options *options = pipeline->options;
+    const struct sp_event_choice *event = &options->events[0];
+    uint64_t period_ns = SP_NS_PER_MS;
+    if (event->frequency)
+        period_ns = SP_NS_PER_SECOND / event->frequency;
+    else if (sp_event_is_cpu(event))
+        period_ns = event->period;
+    uint32_t stack_size = pipeline->traits->stack_size;
+    bool is_shortened = options->stack_size && options->stack_size < SP_LARGEST_STACK_COPY;
+    return (struct sp_far_reader){.period_ns = period_ns,
+                                  .shortest_full_copy = is_shortened ? SIZE_MAX : stack_size / 2};
+}
+
 struct sp_error *sp_pipeline_create(const struct sp_rec_options *options,
                                     struct sp_backends *backends, struct sp_spool_output *output,
                                     struct sp_pipeline **created)
@@ -508,6 +529,7 @@ struct sp_error *sp_pipeline_create(const struct sp_rec_options *options,
                                      .output = output,
                                      .scanned.take = take_scanned,
                                      .restated.take = take_restated};
+    pipeline->far_reader = plan_far_reads(pipeline);
     sp_segment_writer_init(&pipeline->writer, output, options->quiet);
     struct sp_scanner_options scanning = {.waits = options->off_cpu,
                                           .wait_event = sp_rec_wait_event(options)};
@@ -529,6 +551,7 @@ void sp_pipeline_destroy(struct sp_pipeline *pipeline)
     sp_segment_writer_free(&pipeline->writer);
     if (pipeline->scrubber)
         sp_scrubber_destroy(pipeline->scrubber);
+    sp_far_reader_free(&pipeline->far_reader);
     sp_moved_text_free(&pipeline->moved_text);
     sp_python_codes_free(&pipeline->python_codes);
     sp_capture_destroy(pipeline->capture);
@@ -541,7 +564,8 @@ void sp_pipeline_destroy(struct sp_pipeline *pipeline)
 
 uint64_t sp_pipeline_due_ns(const struct sp_pipeline *pipeline, uint64_t now_ns)
 {
-    return sp_capture_due_ns(pipeline->capture, now_ns);
+    return SP_MIN(sp_capture_due_ns(pipeline->capture, now_ns),
+                  sp_far_reader_due_ns(&pipeline->far_reader, now_ns));
 }
 
 bool sp_pipeline_has_process(const struct sp_pipeline *pipeline, uint32_t pid)

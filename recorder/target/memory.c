@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 
 #include "formats/base/cleanup.h"
 
@@ -55,6 +56,17 @@ int sp_memory_open(uint32_t task)
     if (fd < 0 && (errno == EACCES || errno == EPERM))
         return borrow(task);
     return fd;
+}
+
+/* The system call is several times as fast as the file, but cannot be lent. */
+bool sp_memory_read_whole(uint32_t task, uint64_t address, void *buffer, size_t size)
+{
+    const struct iovec local = {buffer, size}, remote = {(void *)address, size};
+    ssize_t copied = process_vm_readv((pid_t)task, &local, 1, &remote, 1, 0);
+    if (copied >= 0 || errno != EPERM)
+        return copied == (ssize_t)size;
+    SP_AUTO_CLOSE int fd = sp_memory_open(task);
+    return fd >= 0 && pread(fd, buffer, size, (off_t)address) == (ssize_t)size;
 }
 
 void sp_memory_borrow_from(int link_fd)

@@ -1,0 +1,12 @@
+/* Walks a sample's stack on past its copy, through the words that the recorder read later. What it
+ * finds there are only candidates: see recovery.h. */
+#pragma once
+
+#include "analyze/unwind/unwinder.h"
+
+/* `walk` is the sample's own, and `memory` is scratch space. Afterwards `far_walk` starts with the
+ * frames of `walk` and has more, or else its depth is 0. */
+SP_MUST_CHECK struct sp_error *sp_walk_far(const struct sp_address_space *space,
+                                           const struct sp_sample_record *sample,
+                                           const struct sp_walk *walk, struct sp_buffer *memory,
+                                           struct sp_walk *far_walk);

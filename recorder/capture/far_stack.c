@@ -1,0 +1,234 @@
+#include "recorder/capture/far_stack.h"
+
+#include "formats/base/clock.h"
+#include "formats/base/text.h"
+#include "recorder/target/proc.h"
+
+#define LARGEST_BUDGET_NS (20 * SP_NS_PER_MS)
+#define MIRROR_LIFETIME_NS SP_NS_PER_SECOND
+#define FIRST_INTERVAL_NS (4 * SP_NS_PER_MS)
+#define EARLY_NS (32 * SP_NS_PER_MS)
+#define LISTING_LIFETIME_NS (10 * SP_NS_PER_SECOND)
+
+enum {
+    WORD = 8,
+    /* Listing a process's mappings may take one part in this many of the time, and so may reading.
+     */
+    LISTING_SHARE = 500,
+    READING_SHARE = 5,
+    /* Each sample that needs a far stack makes this many rounds prompt. */
+    PROMPT_ROUNDS_A_FULL_COPY = 32,
+    PROMPT_ROUNDS_A_SHORT_COPY = 4,
+    MOST_PROMPT_ROUNDS = 512,
+    SHORTEST_PROMPT_INTERVAL_NS = 900000,
+    SAMPLE_WRITING_NS = 30000, /* from a sample's time until it is in the ring */
+    MOST_MIRRORS = 32,
+};
+
+static void forget_mirror(struct sp_far_reader *reader, size_t index)
+{
+    sp_stack_mirror_free(&reader->mirrors.items[index]);
+    reader->mirrors.items[index] = reader->mirrors.items[--reader->mirrors.count];
+}
+
+void sp_far_reader_end_round(struct sp_far_reader *reader, uint64_t now_ns)
+{
+    for (size_t index = reader->mirrors.count; index--;) {
+        if (reader->mirrors.items[index].time_ns + MIRROR_LIFETIME_NS < now_ns)
+            forget_mirror(reader, index);
+    }
+    if (!reader->first_round_ns)
+        reader->first_round_ns = now_ns;
+    if (reader->prompt_rounds)
+        reader->prompt_rounds--;
+}
+
+void sp_far_reader_free(struct sp_far_reader *reader)
+{
+    while (reader->mirrors.count)
+        forget_mirror(reader, 0);
+    sp_vector_free(&reader->mirrors);
+    if (reader->tools)
+        sp_vector_free(&reader->tools->fresh);
+    free(reader->tools);
+}
+
+uint64_t sp_far_reader_due_ns(const struct sp_far_reader *reader, uint64_t now_ns)
+{
+    /* A program that is deep from its start should not wait long for the first read. */
+    uint64_t age_ns = reader->first_round_ns ? now_ns - reader->first_round_ns : 0;
+    if (!reader->prompt_rounds)
+        return age_ns < EARLY_NS ? now_ns + SP_MAX(age_ns, FIRST_INTERVAL_NS) : UINT64_MAX;
+    /* A thread that keeps running has its next sample a whole number of periods after its last. */
+    uint64_t interval_ns =
+        (SHORTEST_PROMPT_INTERVAL_NS / reader->period_ns + 1) * reader->period_ns;
+    uint64_t first_ns = reader->last_sample_ns + interval_ns + SAMPLE_WRITING_NS;
+    if (first_ns > now_ns)
+        return first_ns;
+    return now_ns + interval_ns - (now_ns - first_ns) % interval_ns;
+}
+
+static bool has_time_left(struct sp_time_budget *budget, uint64_t now_ns, unsigned share)
+{
+    budget->left_ns += (int64_t)((now_ns - budget->updated_ns) / share);
+    budget->left_ns = SP_MIN(budget->left_ns, (int64_t)LARGEST_BUDGET_NS);
+    budget->updated_ns = now_ns;
+    return budget->left_ns > 0;
+}
+
+static int64_t cpu_time_ns(void)
+{
+    return (int64_t)sp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+/* Where the stacks are. */
+
+/* A stack is the main one, or anonymous memory above a guard. Each writable mapping gets a range,
+ * whose value is the stack's top, or NULL if it is no stack. */
+static struct sp_error *list_stacks(struct sp_tracked_process *process, uint32_t tid)
+{
+    SP_AUTO_BUFFER struct sp_buffer buffer = {0};
+    char *text = sp_proc_read(process->pid, tid, "maps", &buffer);
+    sp_range_map_free(&process->stacks);
+    uint64_t guard_end = 0;
+    for (char *line = strsep(&text, "\n"); line && *line; line = strsep(&text, "\n")) {
+        const char *permissions = strchr(line, ' ');
+        bool is_guard = permissions && sp_starts_with(permissions, " ---p");
+        bool is_writable = permissions && sp_starts_with(permissions, " rw");
+        struct sp_map_record map;
+        if (!sp_proc_next_region(&line, &map))
+            continue;
+        struct sp_range range = {.start = map.start, .end = map.start + map.size};
+        bool is_main = strcmp(map.path, "[stack]") == 0;
+        if (is_main) /* it grows */
+            range.start = SP_MIN(range.start, range.end - SP_MAX_FAR_STACK_REACH);
+        if (is_main || (map.start == guard_end && strcmp(map.path, "//anon") == 0))
+            range.value = (void *)range.end;
+        if (is_guard)
+            guard_end = range.end;
+        if (is_writable)
+            SP_TRY(sp_range_map_put(&process->stacks, range));
+    }
+    return NULL;
+}
+
+static bool listing_is_stale(const struct sp_tracked_process *process,
+                             const struct sp_record *record, const struct sp_range *stack)
+{
+    if (process->stacks_listed_ns >= record->time_ns)
+        return false;
+    if (!stack || record->time_ns - process->stacks_listed_ns > LISTING_LIFETIME_NS)
+        return true;
+    const struct sp_tracked_thread *thread = sp_map_pointer(&process->threads, record->tid);
+    return !stack->value && thread && thread->start_ns > process->stacks_listed_ns;
+}
+
+/* `*stack` is NULL if the stack pointer is in no known mapping. */
+static struct sp_error *find_stack(struct sp_far_reader *reader, struct sp_tracked_process *process,
+                                   const struct sp_record *record, uint64_t sp,
+                                   const struct sp_range **stack)
+{
+    *stack = sp_range_map_find(&process->stacks, sp);
+    if (!listing_is_stale(process, record, *stack))
+        return NULL;
+    uint64_t now_ns = sp_clock_ns(CLOCK_MONOTONIC);
+    if (!has_time_left(&reader->for_listing, now_ns, LISTING_SHARE))
+        return NULL;
+    int64_t start_ns = cpu_time_ns();
+    process->stacks_listed_ns = now_ns;
+    SP_TRY(list_stacks(process, record->tid));
+    reader->for_listing.left_ns -= cpu_time_ns() - start_ns;
+    *stack = sp_range_map_find(&process->stacks, sp);
+    return NULL;
+}
+
+/* Reading. */
+
+static struct sp_error *find_mirror(struct sp_far_reader *reader, uint32_t pid, uint64_t top,
+                                    struct sp_stack_mirror **found)
+{
+    size_t oldest = 0;
+    for (size_t index = 0; index < reader->mirrors.count; index++) {
+        *found = &reader->mirrors.items[index];
+        if ((*found)->pid == pid && (*found)->top == top)
+            return NULL;
+        if ((*found)->time_ns < reader->mirrors.items[oldest].time_ns)
+            oldest = index;
+    }
+    if (reader->mirrors.count == MOST_MIRRORS)
+        forget_mirror(reader, oldest);
+    if (!reader->tools)
+        SP_TRY_ALLOC(reader->tools = calloc(1, sizeof *reader->tools));
+    SP_TRY(sp_vector_push(&reader->mirrors, (struct sp_stack_mirror){.pid = pid, .top = top}));
+    *found = &reader->mirrors.items[reader->mirrors.count - 1];
+    return NULL;
+}
+
+static struct sp_error *set_top(struct sp_tracked_process *process, struct sp_range stack,
+                                uint64_t top)
+{
+    stack.value = (void *)top;
+    return sp_range_map_put(&process->stacks, stack);
+}
+
+static struct sp_error *attach(struct sp_far_reader *reader, struct sp_record *record,
+                               struct sp_tracked_process *process, struct sp_range stack,
+                               uint64_t sp)
+{
+    struct sp_sample_record *sample = &record->sample;
+    uint64_t top = (uint64_t)stack.value;
+    struct sp_stack_mirror *mirror;
+    SP_TRY(find_mirror(reader, record->pid, top, &mirror));
+    /* One read serves all the earlier samples that it covers. */
+    if (!mirror->start || mirror->start > sp || mirror->time_ns <= record->time_ns)
+        SP_TRY(sp_stack_mirror_read(mirror, reader->tools, process, record->tid, sp));
+    if (!mirror->start)
+        return NULL;
+    if (top == stack.end) {
+        top = sp_stack_mirror_true_top(mirror, reader->tools, process, record->tid);
+        SP_TRY(set_top(process, stack, top));
+        if (top <= sp + sample->stack.size)
+            return NULL;
+    }
+    SP_TRY(sp_stack_mirror_beyond(mirror, process, sp, sample->stack, &sample->far_stack));
+    if (sample->far_stack.words.size > SP_MAX_FAR_STACK_BYTES)
+        return set_top(process, stack, 0);
+
+    sample->far_stack.delay_ns = mirror->time_ns - SP_MIN(record->time_ns, mirror->time_ns);
+    sample->flags |= SP_SAMPLE_HAS_FAR_STACK;
+    reader->last_sample_ns = record->time_ns;
+    bool is_deep = sample->flags & SP_SAMPLE_COPY_FULL;
+    reader->prompt_rounds += is_deep ? PROMPT_ROUNDS_A_FULL_COPY : PROMPT_ROUNDS_A_SHORT_COPY;
+    reader->prompt_rounds = SP_MIN(reader->prompt_rounds, MOST_PROMPT_ROUNDS);
+    return NULL;
+}
+
+struct sp_error *sp_read_far_stack(struct sp_far_reader *reader, struct sp_record *record,
+                                   struct sp_tracked_process *process)
+{
+    const struct sp_sample_record *sample = &record->sample;
+    unsigned sp_number = sp_arch_sp(SP_ARCH_HOST);
+    if (!process || sample->flags & (SP_SAMPLE_COPY_AT_TOP | SP_SAMPLE_32_BIT) ||
+        !(sample->register_mask >> sp_number & 1) ||
+        (sample->flags & SP_SAMPLE_COPY_FULL && sample->stack.size < reader->shortest_full_copy))
+        return NULL;
+    /* Recovered frames have no known places among Python's. */
+    if (sample->flags & SP_SAMPLE_COPY_FULL && sample->flags & SP_SAMPLE_HAS_PYTHON_FRAMES)
+        return NULL;
+    /* Inside execve, the stack pointer is the old program's. */
+    uint64_t sp = sample->registers[sp_number];
+    if (sp % WORD ||
+        !sp_range_map_find(&process->mappings, sample->registers[sp_arch_pc(SP_ARCH_HOST)]))
+        return NULL;
+
+    const struct sp_range *stack;
+    SP_TRY(find_stack(reader, process, record, sp, &stack));
+    uint64_t top = stack ? (uint64_t)stack->value : 0;
+    if (top <= sp + sample->stack.size || top - sp > SP_MAX_FAR_STACK_REACH ||
+        !has_time_left(&reader->for_reading, sp_clock_ns(CLOCK_MONOTONIC), READING_SHARE))
+        return NULL;
+    int64_t start_ns = cpu_time_ns();
+    SP_TRY(attach(reader, record, process, *stack, sp));
+    reader->for_reading.left_ns -= cpu_time_ns() - start_ns;
+    return NULL;
+}
