@@ -2,6 +2,7 @@
 
 #include "analyze/cli/commands.h"
 #include "analyze/cli/output_file.h"
+#include "analyze/cli/page_code.h"
 #include "analyze/cli/profile_options.h"
 #include "analyze/cli/report_options.h"
 #include "formats/base/staged_file.h"
@@ -13,14 +14,22 @@ enum {
     OPTION_COMMAND_LINES,
     OPTION_FORCE,
     OPTION_VIEWS,
+    OPTION_SOURCE,
+    OPTION_SOURCE_MAP,
 };
 
 struct export_request {
     const char *input, *output;
     const struct sp_exporter *exporter;
-    uint64_t views; /* of the JSON; 0 for all */
-    bool command_lines, force, help;
+    uint64_t views;                /* of the JSON; 0 for all */
+    struct sp_report_options code; /* its source maps */
+    bool command_lines, source, force, help;
 };
+
+static void free_export_request(struct export_request *request)
+{
+    sp_vector_free(&request->code.source_maps);
+}
 
 static void print_help(void)
 {
@@ -35,6 +44,8 @@ static void print_help(void)
         printf("      %-11s %-18s %s\n", exporter->name, exporter->file_names[0],
                exporter->summary);
     fputs("  --command-lines      include programs' arguments, as json and jsonl always do\n"
+          "  --source             put the sampled functions' source and instructions in the html\n"
+          "  --source-map OLD=NEW read the sources that were under OLD from under NEW\n"
           "  --views VIEW[,VIEW]  only these arrays of the json, such as function_totals\n"
           "  --force              replace a FILE that is not an earlier export of this format\n"
           "  -h, --help           show this\n\n" SP_PROFILE_OPTIONS_HELP,
@@ -58,6 +69,8 @@ static struct sp_error *parse(int argc, char **argv, struct sp_profile_options *
         {"output", required_argument, NULL, 'o'},
         {"command-lines", no_argument, NULL, OPTION_COMMAND_LINES},
         {"views", required_argument, NULL, OPTION_VIEWS},
+        {"source", no_argument, NULL, OPTION_SOURCE},
+        {"source-map", required_argument, NULL, OPTION_SOURCE_MAP},
         {"force", no_argument, NULL, OPTION_FORCE},
         {"help", no_argument, NULL, 'h'},
         SP_PROFILE_LONG_OPTIONS,
@@ -67,6 +80,12 @@ static struct sp_error *parse(int argc, char **argv, struct sp_profile_options *
         request->help = option == 'h';
         if (option == OPTION_COMMAND_LINES)
             request->command_lines = true;
+        if (option == OPTION_SOURCE)
+            request->source = true;
+        if (option == OPTION_SOURCE_MAP) {
+            SP_TRY(sp_check_source_map(optarg));
+            SP_TRY(sp_vector_push(&request->code.source_maps, optarg));
+        }
         if (option == OPTION_FORCE)
             request->force = true;
         if (option == OPTION_VIEWS)
@@ -94,23 +113,28 @@ static struct sp_error *check_output(const struct export_request *request)
     return sp_check_output_kind(request->output, request->exporter->name);
 }
 
-/* An export without command lines is made to be passed around. */
+/* An export without command lines or source is made to be passed around. */
 static mode_t mode_of_output(const struct export_request *request)
 {
-    if (request->command_lines || request->exporter->scope == SP_SCOPE_EVERYTHING)
+    if (request->command_lines || request->source ||
+        request->exporter->scope == SP_SCOPE_EVERYTHING)
         return sp_mode_for_inputs(&request->input, 1);
     return 0666;
 }
 
+/* `code` is where the page's source and instructions come from, or NULL for none. */
 static struct sp_error *write_export(struct sp_selection *selection,
-                                     const struct export_request *request, int fd, const char *name)
+                                     const struct export_request *request,
+                                     const struct sp_report *code, int fd, const char *name)
 {
     SP_TRY(sp_selection_load_stacks(selection));
     SP_TRY(sp_selection_load_regions(selection));
     struct sp_output output = {.fd = fd, .name = name};
     const struct sp_profile *profile = sp_selection_profile(selection);
     struct sp_error *error;
-    if (request->views)
+    if (code)
+        error = sp_cli_write_page_with_code(code, request->command_lines, &output);
+    else if (request->views)
         error = sp_export_json_views(profile, request->views, &output);
     else
         error = sp_export(request->exporter, profile, request->command_lines, &output);
@@ -124,7 +148,7 @@ struct sp_error *sp_command_export(int argc, char **argv, enum sp_exit_status *s
 {
     (void)status;
     SP_AUTO_PROFILE_OPTIONS struct sp_profile_options options = {0};
-    struct export_request request = {.output = "-"};
+    __attribute__((cleanup(free_export_request))) struct export_request request = {.output = "-"};
     SP_TRY(parse(argc, argv, &options, &request));
     if (request.help) {
         print_help();
@@ -142,6 +166,10 @@ struct sp_error *sp_command_export(int argc, char **argv, enum sp_exit_status *s
         return sp_error_usage("--views is for the format json, not %s", request.exporter->name);
     if (!request.exporter)
         return unknown_format("cannot tell the format from the output's name", request.output);
+    if (request.source && request.exporter != sp_exporter_named("html"))
+        return sp_error_usage("--source is for the format html, not %s", request.exporter->name);
+    if (request.code.source_maps.count && !request.source)
+        return sp_error_usage("--source-map needs --source");
     SP_TRY(check_output(&request));
     SP_AUTO(sp_staged_file_destroy) struct sp_staged_file *file = NULL;
     mode_t mode = mode_of_output(&request);
@@ -149,7 +177,12 @@ struct sp_error *sp_command_export(int argc, char **argv, enum sp_exit_status *s
     SP_AUTO_OPEN_PROFILE struct sp_open_profile opened = {0};
     SP_TRY(sp_cli_open_profile(&options, request.input, request.exporter->scope, &opened));
     const char *name = strcmp(request.output, "-") == 0 ? "standard output" : request.output;
-    SP_TRY(write_export(opened.selection, &request, file->fd, name));
+    const struct sp_report code = {.profile = opened.profile,
+                                   .database = opened.database,
+                                   .search = &options.analysis.ingest.search,
+                                   .options = &request.code,
+                                   .warn = sp_cli_notice};
+    SP_TRY(write_export(opened.selection, &request, request.source ? &code : NULL, file->fd, name));
     SP_TRY(sp_staged_file_publish(file, false));
     sp_notice_if_exposed(request.output, mode);
     return NULL;
@@ -162,5 +195,5 @@ struct sp_error *sp_cli_write_json(struct sp_database *database, uint64_t views,
     SP_AUTO(sp_selection_destroy) struct sp_selection *selection = NULL;
     SP_TRY(sp_select(database, &everything, SP_SCOPE_EVERYTHING, &selection));
     const struct export_request request = {.exporter = sp_exporter_named("json"), .views = views};
-    return write_export(selection, &request, fd, output_name);
+    return write_export(selection, &request, NULL, fd, output_name);
 }

@@ -72,3 +72,10 @@ struct sp_error *sp_check_output_name(const char *output, const char *profile)
         return sp_error_usage("-o %s would replace the profile itself", output);
     return NULL;
 }
+
+struct sp_error *sp_check_source_map(const char *value)
+{
+    if (!strchr(value, '='))
+        return sp_error_usage("--source-map takes OLD=NEW, not '%s'", value);
+    return NULL;
+}

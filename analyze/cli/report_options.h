@@ -14,6 +14,8 @@ SP_MUST_CHECK struct sp_error *sp_parse_sort(const char *value, bool *by_total);
 /* A number from 0 to `most`, with or without a percent sign. */
 SP_MUST_CHECK struct sp_error *sp_parse_percent(const char *option, const char *value, double most,
                                                 double *percent);
+/* OLD=NEW */
+SP_MUST_CHECK struct sp_error *sp_check_source_map(const char *value);
 /* Takes exactly the words that `names` lists, such as "PROFILE", from after the options. */
 SP_MUST_CHECK struct sp_error *sp_expect_operands(int argc, char **argv, const char *const *names);
 /* Refuses an -o that is empty, or is the profile. Either may be "-". */

@@ -98,8 +98,7 @@ static struct sp_error *take_option(struct report_request *request, int option, 
         options->has_context = true;
         return parse_amount("--context", value, &options->context_lines);
     case OPTION_SOURCE_MAP:
-        if (!strchr(value, '='))
-            return sp_error_usage("--source-map takes OLD=NEW, not '%s'", value);
+        SP_TRY(sp_check_source_map(value));
         return sp_vector_push(&options->source_maps, value);
     default:
         return sp_profile_option(&request->profile, option, value);

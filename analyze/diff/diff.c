@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analyze/query/recorded_time.h"
 #include "analyze/report/overview.h"
 #include "formats/export/html/html.h"
 
@@ -356,11 +357,26 @@ struct sp_error *sp_print_diff(struct sp_printer *printer, const struct sp_compa
     return sp_printer_flush(printer);
 }
 
-static struct sp_html_side page_side(const struct sp_comparison *comparison, int side)
+/* The caller frees `*run_seconds`, which the page's side refers to. */
+static struct sp_error *describe_page_side(const struct sp_comparison *comparison, int index,
+                                           struct sp_html_side *page_side, double **run_seconds)
 {
-    return (struct sp_html_side){comparison->sides[side].profile, comparison->pairing.numbers[side],
-                                 comparison->sides[side].name,
-                                 1 / sp_side_divisor(comparison, side)};
+    const struct sp_side *side = &comparison->sides[index];
+    *page_side = (struct sp_html_side){.profile = side->profile,
+                                       .matches = comparison->pairing.numbers[index],
+                                       .label = side->name};
+    if (!comparison->options.per_second)
+        return NULL;
+    *run_seconds = calloc(side->profile->runs.count, sizeof **run_seconds);
+    SP_TRY_ALLOC(*run_seconds);
+    page_side->run_seconds = *run_seconds;
+    SP_FOR_EACH (run, &side->profile->runs) {
+        int64_t ns = 0;
+        if (run->selected)
+            SP_TRY(sp_recorded_time(side->database, run->id, run->window, &ns));
+        (*run_seconds)[run->id] = (double)ns / 1e9;
+    }
+    return NULL;
 }
 
 struct sp_error *sp_write_diff_page(struct sp_output *output,
@@ -374,9 +390,11 @@ struct sp_error *sp_write_diff_page(struct sp_output *output,
         if (notes.size > size)
             sp_buffer_byte(&notes, '\n');
     }
-    struct sp_html_comparison page = {page_side(comparison, SP_BEFORE),
-                                      page_side(comparison, SP_AFTER),
-                                      comparison->options.per_second, sp_buffer_string(&notes)};
+    struct sp_html_comparison page = {.by_total = comparison->options.by_total,
+                                      .notes = sp_buffer_string(&notes)};
     SP_TRY_ALLOC(page.notes);
+    SP_AUTO_FREE double *seconds_before = NULL, *seconds_after = NULL;
+    SP_TRY(describe_page_side(comparison, SP_BEFORE, &page.before, &seconds_before));
+    SP_TRY(describe_page_side(comparison, SP_AFTER, &page.after, &seconds_after));
     return sp_export_html_comparison(&page, output);
 }

@@ -8,6 +8,7 @@ struct sp_source_file {
     struct sp_buffer text;
     SP_VECTOR(const char *) lines; /* without their ends; line 1 is the first */
     int64_t mtime_ns;
+    const char *doubt; /* set by sources.h: why these may not be the lines that were compiled */
 };
 
 /* `file` starts zeroed, and needs freeing after a failure too. */

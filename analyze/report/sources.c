@@ -53,6 +53,9 @@ static struct sp_error *check_source(const struct sp_report *report, struct sp_r
     if (source->is_warned_of || (!is_newer && line <= source->file.lines.count))
         return NULL;
     source->is_warned_of = true;
+    source->file.doubt = "the binary was built from another version of this file";
+    if (is_newer)
+        source->file.doubt = "this file is newer than the binary, so its lines may have moved";
     SP_AUTO_BUFFER struct sp_buffer name = {0};
     sp_append_printable(&name, (const char *)source->file.path.data);
     SP_TRY_ALLOC(sp_buffer_string(&name));

@@ -10,9 +10,9 @@
 /* A box's style is an sp_profile_frame_kind or SP_FLAME_CUT, plus SP_FLAME_INLINED. The page has
  * the same numbers in page/profile.js. */
 enum {
-    SP_FLAME_CUT = 3,
-    SP_FLAME_KIND_MASK = 3,
-    SP_FLAME_INLINED = 4,
+    SP_FLAME_CUT = 4,
+    SP_FLAME_KIND_MASK = 7,
+    SP_FLAME_INLINED = 8,
 };
 
 static inline uint32_t sp_flame_style(const struct sp_profile_frame *frame)

@@ -35,7 +35,7 @@ static const char style_sheet[] =
     "patternTransform=\"rotate(45)\"><path d=\"M0 0h5v5H0z\" fill=\"#e4e2de\"/>"
     "<path d=\"M0 0h1.5v5H0z\" fill=\"#bbb7b0\"/></pattern></defs>\n";
 
-static const char *const kind_names[] = {"user", "kernel", "JIT", "callers missing"};
+static const char *const kind_names[] = {"user", "kernel", "JIT", "Python", "callers missing"};
 
 struct svg_box {
     const char *name;
@@ -116,6 +116,7 @@ static void append_fill(struct sp_buffer *svg, uint32_t style, const char *name)
         [SP_PROFILE_USER] = {{246, 143, 111}, {246, 219, 111}},
         [SP_PROFILE_KERNEL] = {{111, 201, 246}, {125, 162, 246}},
         [SP_PROFILE_JIT] = {{125, 226, 138}, {111, 226, 190}},
+        {{220, 137, 195}, {220, 137, 162}}, /* Python */
     };
     uint32_t kind = style & SP_FLAME_KIND_MASK;
     if (kind == SP_FLAME_CUT) {
@@ -192,7 +193,8 @@ static void append_box(struct sp_buffer *svg, const struct sp_profile *profile,
 
 static void append_legend(struct sp_buffer *svg, const struct svg_picture *picture)
 {
-    static const uint32_t from_the_right[] = {SP_FLAME_CUT, SP_PROFILE_JIT, SP_PROFILE_KERNEL,
+    static const uint32_t from_the_right[] = {SP_FLAME_CUT,     SP_PROFILE_JIT + 1,
+                                              SP_PROFILE_JIT,   SP_PROFILE_KERNEL,
                                               SP_FLAME_INLINED, SP_PROFILE_USER};
     double x = WIDTH - MARGIN + 10;
     for (size_t i = 0; i < SP_COUNT_OF(from_the_right); i++) {

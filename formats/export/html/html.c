@@ -2,8 +2,6 @@
  * are plain JSON, so that anyone can see what a page would give away; numbers are compressed. */
 #include "formats/export/html/html.h"
 
-#include <math.h>
-
 #include "formats/base/embed.h"
 #include "formats/export/flame.h"
 #include "formats/export/html/numbers.h"
@@ -16,16 +14,18 @@ SP_EMBED(sp_page_html, SP_BINARY_DIR "/page.html");
 struct html_page {
     const struct sp_html_side *sides[2];
     size_t side_count;
-    bool per_second;
+    bool by_total;
     const char *notes;
+    struct sp_html_code *code; /* NULL for a page without listings */
 
     struct sp_html_tables *tables;
+    const struct sp_profile *profile; /* of the side being written */
     struct sp_html_numbers samples;
     size_t sample_count;
     int64_t last_microsecond;
     SP_VECTOR(const struct sp_profile_event *) events; /* one of each name, the main one first */
     SP_VECTOR(uint32_t) event_numbers;                 /* by id, for the side being written */
-    json_t *runs;
+    json_t *runs, *listings;
 };
 
 static void page_free(struct html_page *page)
@@ -35,6 +35,7 @@ static void page_free(struct html_page *page)
     sp_vector_free(&page->events);
     sp_vector_free(&page->event_numbers);
     json_decref(page->runs);
+    json_decref(page->listings);
 }
 
 static struct sp_error *number_event(struct html_page *page, const struct sp_profile_event *event)
@@ -49,12 +50,29 @@ static struct sp_error *number_event(struct html_page *page, const struct sp_pro
     return NULL;
 }
 
+/* A comparison needs an allocation's size to tell noise, and shows no wakers. */
+static struct sp_error *find_detail(struct html_page *page, const struct sp_profile_sample *sample,
+                                    uint64_t *detail)
+{
+    if (page->side_count > 1) {
+        *detail = SP_MAX(sample->size, 0);
+    } else if (page->profile->events.items[sample->stored_event_id].is_off_cpu) {
+        uint32_t waker = 0;
+        SP_TRY(sp_html_number_waker(page->tables, sample, &waker));
+        *detail = waker + 1;
+    }
+    return NULL;
+}
+
 static struct sp_error *write_sample(void *context, const struct sp_profile_sample *sample)
 {
     struct html_page *page = context;
     uint32_t thread = 0, stack = 0;
-    SP_TRY(sp_html_number_thread(page->tables, sample, &thread));
-    SP_TRY(sp_html_number_stack(page->tables, sample, &stack));
+    uint32_t run_id = page->profile->events.items[sample->event_id].run_id;
+    SP_TRY(sp_html_number_thread(page->tables, run_id, sample->named_thread_id, &thread));
+    SP_TRY(sp_html_number_stack(page->tables, sample->stack_id, sample->unwind, &stack));
+    uint64_t detail = 0;
+    SP_TRY(find_detail(page, sample, &detail));
     int64_t microsecond = SP_MAX(sample->time_ns, 0) / 1000;
     int64_t step = microsecond - page->last_microsecond;
     page->last_microsecond = microsecond;
@@ -63,10 +81,14 @@ static struct sp_error *write_sample(void *context, const struct sp_profile_samp
     struct sp_buffer *numbers = &page->samples.waiting;
     /* Zigzag: the lowest bit is the sign. */
     sp_buffer_varint(numbers, step < 0 ? -2 * step - 1 : 2 * step);
-    sp_buffer_varint(numbers, page->event_numbers.items[sample->event_id]);
+    sp_buffer_varint(numbers, page->event_numbers.items[sample->stored_event_id]);
     sp_buffer_varint(numbers, thread);
     sp_buffer_varint(numbers, stack);
     sp_buffer_varint(numbers, sample->weight);
+    /* Most waits last as long as they weigh, which takes no room this way. */
+    bool stands_for_several = sample->wait.length_ns != sample->weight;
+    sp_buffer_varint(numbers, stands_for_several ? sample->wait.length_ns : 0);
+    sp_buffer_varint(numbers, detail);
     return sp_html_numbers_drain(&page->samples);
 }
 
@@ -75,16 +97,24 @@ static struct sp_error *write_side(struct html_page *page, size_t side)
     const struct sp_profile *profile = page->sides[side]->profile;
     SP_TRY(sp_html_tables_begin(page->tables, profile, page->sides[side]->matches,
                                 json_array_size(page->runs)));
+    page->profile = profile;
+    if (page->code)
+        SP_TRY(sp_html_list_code(profile, page->code, page->tables, &page->listings));
+    const double *run_seconds = page->sides[side]->run_seconds;
     SP_FOR_EACH (run, &profile->runs) {
-        if (run->selected)
-            sp_json_push(&page->runs, sp_html_describe_run(profile, run, side));
+        if (!run->selected)
+            continue;
+        double scale = run_seconds ? 1 / run_seconds[run->id] : 1;
+        sp_json_push(&page->runs, sp_html_describe_run(profile, run, side, scale));
     }
     SP_TRY_ALLOC(page->runs);
     SP_TRY(sp_vector_resize(&page->event_numbers, profile->events.count));
-    if (profile->event->id)
+    if (profile->event->id && !profile->event->is_wall)
         SP_TRY(number_event(page, profile->event));
     SP_FOR_EACH (event, &profile->events) {
-        if (event->selected)
+        /* The page puts wall time together itself. */
+        bool is_part_of_wall = profile->events.items[event->whole_id].selected;
+        if (is_part_of_wall || (event->selected && !event->is_wall))
             SP_TRY(number_event(page, event));
     }
     return profile->for_each_sample(profile, SP_ORDER_STORED, write_sample, page);
@@ -109,10 +139,8 @@ static json_t *list_sides(const struct html_page *page)
     json_t *sides = json_array();
     for (size_t i = 0; i < page->side_count; i++) {
         const struct sp_html_side *side = page->sides[i];
-        double scale = isfinite(side->scale) ? side->scale : 0;
-        sp_json_push(&sides,
-                     json_pack("{sf so so}", "scale", scale, "label", sp_html_text(side->label),
-                               "filters", sp_html_text(side->profile->filters)));
+        sp_json_push(&sides, json_pack("{so so}", "label", sp_html_text(side->label), "filters",
+                                       sp_html_text(side->profile->filters)));
     }
     return sides;
 }
@@ -137,10 +165,12 @@ static json_t *list_events(const struct html_page *page)
 static json_t *describe_page(const struct html_page *page)
 {
     const char *title = sp_flame_title(page->sides[page->side_count - 1]->profile->run);
-    return json_pack("{so ss so so so sO sI}", "title", sp_html_text(title), "per",
-                     page->per_second ? "/s" : "", "notes", list_notes(page->notes), "sides",
-                     list_sides(page), "events", list_events(page), "runs", page->runs,
-                     "sampleCount", (json_int_t)page->sample_count);
+    return json_pack("{so ss sb so so so so sO sI}", "title", sp_html_text(title), "per",
+                     page->sides[0]->run_seconds ? "/s" : "", "byTotal", page->by_total,
+                     "mainEvent", sp_html_text(page->profile->event->name), "notes",
+                     list_notes(page->notes), "sides", list_sides(page), "events",
+                     list_events(page), "runs", page->runs, "sampleCount",
+                     (json_int_t)page->sample_count);
 }
 
 /* An array gets a line for each item, so that grep shows one name, and not all. */
@@ -197,17 +227,26 @@ static struct sp_error *write_page(struct html_page *page, struct sp_output *out
 
     json_auto_t *description = describe_page(page);
     SP_TRY_ALLOC(description);
+    if (page->listings && json_object_set(description, "listings", page->listings) != 0)
+        return sp_error_no_memory();
     SP_TRY(sp_html_tables_finish(page->tables, description, output));
     SP_TRY(write_description(description, output));
     sp_buffer_text(&output->buffer, "</body>\n</html>\n");
     return sp_output_drain(output);
 }
 
+struct sp_error *sp_export_html_with_code(const struct sp_profile *profile,
+                                          struct sp_html_code *code, struct sp_output *output)
+{
+    const struct sp_html_side only = {.profile = profile};
+    __attribute__((cleanup(page_free))) struct html_page page = {
+        .sides = {&only}, .side_count = 1, .code = code};
+    return write_page(&page, output);
+}
+
 struct sp_error *sp_export_html(const struct sp_profile *profile, struct sp_output *output)
 {
-    const struct sp_html_side only = {.profile = profile, .scale = 1};
-    __attribute__((cleanup(page_free))) struct html_page page = {.sides = {&only}, .side_count = 1};
-    return write_page(&page, output);
+    return sp_export_html_with_code(profile, NULL, output);
 }
 
 struct sp_error *sp_export_html_comparison(const struct sp_html_comparison *comparison,
@@ -222,7 +261,7 @@ struct sp_error *sp_export_html_comparison(const struct sp_html_comparison *comp
     __attribute__((cleanup(page_free))) struct html_page page = {
         .sides = {&before, &after},
         .side_count = 2,
-        .per_second = comparison->per_second,
+        .by_total = comparison->by_total,
         .notes = comparison->notes,
     };
     return write_page(&page, output);

@@ -104,9 +104,12 @@ static json_t *list_diagnostics(const struct sp_profile *profile, uint32_t run_i
 }
 
 json_t *sp_html_describe_run(const struct sp_profile *profile, const struct sp_profile_run *run,
-                             size_t side)
+                             size_t side, double scale)
 {
-    return json_pack("{sI sI so so so so so}", "side", (json_int_t)side, "durationNs",
+    int64_t start_ns = SP_MAX(run->window.from_ns, 0);
+    int64_t end_ns = SP_MAX(SP_MIN(run->window.to_ns, run->duration_ns), start_ns);
+    return json_pack("{sI sf sI sI sI so so so so so}", "side", (json_int_t)side, "scale", scale,
+                     "startNs", (json_int_t)start_ns, "endNs", (json_int_t)end_ns, "durationNs",
                      (json_int_t)run->duration_ns, "command", sp_html_text(sp_flame_title(run)),
                      "facts", list_facts(profile, run), "events", list_events(profile, run->id),
                      "gaps", list_gaps(profile, run->id), "diagnostics",

@@ -8,4 +8,4 @@
 
 /* A `Run` of page/profile.js; NULL without memory. */
 json_t *sp_html_describe_run(const struct sp_profile *profile, const struct sp_profile_run *run,
-                             size_t side);
+                             size_t side, double scale);

@@ -10,15 +10,22 @@
 
 #define UNNUMBERED UINT32_MAX
 
-/* The page has no use for addresses, so the frames of one line become one. */
+/* The page has no use for addresses, so without listings the frames of one line become one. */
 struct page_frame {
     uint32_t function, style, file, line;
+    uint32_t instruction; /* its place in its function's listing, from 1; else 0 */
+};
+
+/* How a wait ended. The thread and the stack count from 1, and are 0 if there is none. */
+struct page_waker {
+    uint32_t reason, thread, stack;
 };
 
 struct sp_html_tables {
     json_t *threads, *functions;
     struct sp_interner strings, function_keys;
     struct sp_interner frames; /* each key is a page_frame */
+    struct sp_interner wakers; /* each key is a page_waker */
     SP_VECTOR(struct sp_path) stacks;
     struct sp_arena storage;
 
@@ -27,6 +34,7 @@ struct sp_html_tables {
     const uint32_t *matches;
     struct sp_map thread_numbers, stack_numbers;
     uint32_t *frame_numbers; /* in `storage`, as `stacks` refers to those of each profile */
+    uint32_t *instructions;  /* by frame_id, in `storage` */
     size_t first_run;
 };
 
@@ -66,6 +74,7 @@ void sp_html_tables_destroy(struct sp_html_tables *tables)
     sp_interner_free(&tables->strings);
     sp_interner_free(&tables->function_keys);
     sp_interner_free(&tables->frames);
+    sp_interner_free(&tables->wakers);
     sp_vector_free(&tables->stacks);
     sp_arena_free(&tables->storage);
     sp_map_free(&tables->thread_numbers);
@@ -85,8 +94,13 @@ struct sp_error *sp_html_tables_begin(struct sp_html_tables *tables,
     tables->frame_numbers =
         sp_arena_allocate(&tables->storage, profile->frames.count * sizeof(uint32_t));
     SP_TRY_ALLOC(tables->frame_numbers);
-    for (size_t id = 0; id < profile->frames.count; id++)
+    tables->instructions =
+        sp_arena_allocate(&tables->storage, profile->frames.count * sizeof(uint32_t));
+    SP_TRY_ALLOC(tables->instructions);
+    for (size_t id = 0; id < profile->frames.count; id++) {
         tables->frame_numbers[id] = UNNUMBERED;
+        tables->instructions[id] = 0;
+    }
     return NULL;
 }
 
@@ -98,17 +112,23 @@ static bool find_number(const struct sp_map *numbers, uint64_t id, uint32_t *num
     return entry != NULL;
 }
 
-struct sp_error *sp_html_number_thread(struct sp_html_tables *tables,
-                                       const struct sp_profile_sample *sample, uint32_t *number)
+void sp_html_set_instruction(struct sp_html_tables *tables, uint32_t frame_id, uint32_t row)
 {
-    if (find_number(&tables->thread_numbers, sample->named_thread_id, number))
+    assert(tables->frame_numbers[frame_id] == UNNUMBERED);
+    tables->instructions[frame_id] = row;
+}
+
+struct sp_error *sp_html_number_thread(struct sp_html_tables *tables, uint32_t run_id,
+                                       uint32_t named_thread_id, uint32_t *number)
+{
+    if (find_number(&tables->thread_numbers, named_thread_id, number))
         return NULL;
     const struct sp_profile *profile = tables->profile;
-    const struct sp_profile_thread *thread = &profile->threads.items[sample->thread_id];
-    const struct sp_profile_process *process = sp_profile_process_of(profile, sample->thread_id);
-    const char *name = profile->named_threads.items[sample->named_thread_id].name;
+    const struct sp_profile_named_thread *named = &profile->named_threads.items[named_thread_id];
+    const struct sp_profile_thread *thread = &profile->threads.items[named->thread_id];
+    const struct sp_profile_process *process = sp_profile_process_of(profile, named->thread_id);
     size_t run = tables->first_run;
-    for (uint32_t id = 1; id < profile->events.items[sample->event_id].run_id; id++) {
+    for (uint32_t id = 1; id < run_id; id++) {
         if (profile->runs.items[id].selected)
             run++;
     }
@@ -116,9 +136,9 @@ struct sp_error *sp_html_number_thread(struct sp_html_tables *tables,
     sp_json_push(&tables->threads,
                  json_pack("{sI sI so so}", "run", (json_int_t)run, "tid", (json_int_t)thread->tid,
                            "process", sp_html_text(process->name ?: "[unknown]"), "name",
-                           sp_html_text(name ?: "[unknown]")));
+                           sp_html_text(named->name ?: "[unknown]")));
     SP_TRY_ALLOC(tables->threads);
-    return sp_map_set(&tables->thread_numbers, sample->named_thread_id, *number);
+    return sp_map_set(&tables->thread_numbers, named_thread_id, *number);
 }
 
 /* Adds to a function's row its name without template arguments, if it has any. */
@@ -157,11 +177,20 @@ static struct sp_error *number_function(struct sp_html_tables *tables,
     return NULL;
 }
 
+struct sp_error *sp_html_number_function(struct sp_html_tables *tables,
+                                         const struct sp_profile_function *function,
+                                         uint32_t *number)
+{
+    return number_function(tables, function, SP_PROFILE_COMPLETE, number);
+}
+
 static struct sp_error *number_frame(struct sp_html_tables *tables, uint32_t id)
 {
     const struct sp_profile *profile = tables->profile;
     const struct sp_profile_frame *frame = &profile->frames.items[id];
-    struct page_frame key = {.style = sp_flame_style(frame), .line = frame->line};
+    struct page_frame key = {.style = sp_flame_style(frame),
+                             .line = frame->line,
+                             .instruction = tables->instructions[id]};
     SP_TRY(number_function(tables, &profile->functions.items[frame->function_id],
                            SP_PROFILE_COMPLETE, &key.function));
     SP_TRY(number_string(tables, profile->files.items[frame->file_id], &key.file));
@@ -177,21 +206,21 @@ static struct sp_error *number_missing_callers(struct sp_html_tables *tables,
     return sp_intern(&tables->frames, &key, sizeof key, number);
 }
 
-struct sp_error *sp_html_number_stack(struct sp_html_tables *tables,
-                                      const struct sp_profile_sample *sample, uint32_t *number)
+struct sp_error *sp_html_number_stack(struct sp_html_tables *tables, uint32_t stack_id,
+                                      enum sp_profile_unwind unwind, uint32_t *number)
 {
-    uint64_t id = (uint64_t)sample->unwind << 32 | sample->stack_id;
+    uint64_t id = (uint64_t)unwind << 32 | stack_id;
     if (find_number(&tables->stack_numbers, id, number))
         return NULL;
     *number = (uint32_t)tables->stacks.count;
     struct sp_path path = {
-        .stack = tables->profile->stacks.items[sample->stack_id],
+        .stack = tables->profile->stacks.items[stack_id],
         .labels = tables->frame_numbers,
-        .has_root = sp_profile_lacks_callers(sample->unwind),
+        .has_root = sp_profile_lacks_callers(unwind),
         .number = *number,
     };
     if (path.has_root)
-        SP_TRY(number_missing_callers(tables, sample->unwind, &path.root_label));
+        SP_TRY(number_missing_callers(tables, unwind, &path.root_label));
     for (uint32_t depth = path.stack.depth; depth-- > 0;) {
         if (tables->frame_numbers[path.stack.frame_ids[depth]] == UNNUMBERED)
             SP_TRY(number_frame(tables, path.stack.frame_ids[depth]));
@@ -200,16 +229,34 @@ struct sp_error *sp_html_number_stack(struct sp_html_tables *tables,
     return sp_map_set(&tables->stack_numbers, id, *number);
 }
 
-static struct sp_error *write_frames(const struct sp_html_tables *tables, struct sp_output *output)
+struct sp_error *sp_html_number_waker(struct sp_html_tables *tables,
+                                      const struct sp_profile_sample *sample, uint32_t *number)
+{
+    const struct sp_profile_wait *wait = &sample->wait;
+    struct page_waker key = {0};
+    SP_TRY(number_string(tables, sp_wait_reason_name(wait->reason), &key.reason));
+    if (wait->waker_thread_id) {
+        uint32_t run_id = tables->profile->events.items[sample->event_id].run_id;
+        SP_TRY(sp_html_number_thread(tables, run_id, wait->waker_thread_id, &key.thread));
+        key.thread++;
+    }
+    if (wait->waker_stack_id && tables->profile->stacks.items[wait->waker_stack_id].depth) {
+        SP_TRY(sp_html_number_stack(tables, wait->waker_stack_id, SP_PROFILE_COMPLETE, &key.stack));
+        key.stack++;
+    }
+    return sp_intern(&tables->wakers, &key, sizeof key, number);
+}
+
+/* Each key of `rows` is a struct of nothing but uint32_t. */
+static struct sp_error *write_rows(const struct sp_interner *rows, const char *id,
+                                   struct sp_output *output)
 {
     SP_AUTO_HTML_NUMBERS struct sp_html_numbers numbers = {0};
-    SP_TRY(sp_html_numbers_begin(&numbers, "frames", output));
-    SP_FOR_EACH (key, &tables->frames.keys) {
-        const struct page_frame *frame = (const void *)key->data;
-        sp_buffer_varint(&numbers.waiting, frame->function);
-        sp_buffer_varint(&numbers.waiting, frame->style);
-        sp_buffer_varint(&numbers.waiting, frame->file);
-        sp_buffer_varint(&numbers.waiting, frame->line);
+    SP_TRY(sp_html_numbers_begin(&numbers, id, output));
+    SP_FOR_EACH (key, &rows->keys) {
+        const uint32_t *fields = (const void *)key->data;
+        for (size_t i = 0; i < key->size / sizeof *fields; i++)
+            sp_buffer_varint(&numbers.waiting, fields[i]);
         SP_TRY(sp_html_numbers_drain(&numbers));
     }
     return sp_html_numbers_end(&numbers);
@@ -242,16 +289,18 @@ struct sp_error *sp_html_tables_finish(struct sp_html_tables *tables, json_t *de
                                        struct sp_output *output)
 {
     json_int_t points = 0;
-    SP_TRY(write_frames(tables, output));
+    SP_TRY(write_rows(&tables->frames, "frames", output));
+    SP_TRY(write_rows(&tables->wakers, "wakers", output));
     SP_TRY(write_stacks(tables, output, &points));
 
     json_t *strings = json_array();
     for (uint32_t i = 0; i < tables->strings.keys.count; i++)
         sp_json_push(&strings, sp_html_text(sp_interned_string(&tables->strings, i)));
-    json_auto_t *members = json_pack("{sO sO so s{sI sI sI}}", "threads", tables->threads,
-                                     "functions", tables->functions, "strings", strings, "counts",
-                                     "frames", (json_int_t)tables->frames.keys.count, "stacks",
-                                     (json_int_t)tables->stacks.count, "points", points);
+    json_auto_t *members =
+        json_pack("{sO sO so s{sI sI sI sI}}", "threads", tables->threads, "functions",
+                  tables->functions, "strings", strings, "counts", "frames",
+                  (json_int_t)tables->frames.keys.count, "stacks", (json_int_t)tables->stacks.count,
+                  "points", points, "wakers", (json_int_t)tables->wakers.keys.count);
     if (json_object_update(description, members) != 0)
         return sp_error_no_memory();
     return NULL;

@@ -17,15 +17,25 @@ SP_DEFINE_AUTO(struct sp_html_tables, sp_html_tables_destroy)
 SP_MUST_CHECK struct sp_error *sp_html_tables_begin(struct sp_html_tables *tables,
                                                     const struct sp_profile *profile,
                                                     const uint32_t *matches, size_t first_run);
-SP_MUST_CHECK struct sp_error *sp_html_number_thread(struct sp_html_tables *tables,
-                                                     const struct sp_profile_sample *sample,
-                                                     uint32_t *number);
+SP_MUST_CHECK struct sp_error *sp_html_number_thread(struct sp_html_tables *tables, uint32_t run_id,
+                                                     uint32_t named_thread_id, uint32_t *number);
 SP_MUST_CHECK struct sp_error *sp_html_number_stack(struct sp_html_tables *tables,
+                                                    uint32_t stack_id,
+                                                    enum sp_profile_unwind unwind,
+                                                    uint32_t *number);
+SP_MUST_CHECK struct sp_error *sp_html_number_function(struct sp_html_tables *tables,
+                                                       const struct sp_profile_function *function,
+                                                       uint32_t *number);
+/* The reason for an off-cpu sample's wait, with the thread and the stack that ended it. */
+SP_MUST_CHECK struct sp_error *sp_html_number_waker(struct sp_html_tables *tables,
                                                     const struct sp_profile_sample *sample,
                                                     uint32_t *number);
 
-/* After the last sample: writes the elements "frames" and "stacks", and adds to `description` the
- * members `threads`, `functions`, `strings` and `counts`. */
+/* Before any stack with the frame is numbered: its row in its function's listing, from 1. */
+void sp_html_set_instruction(struct sp_html_tables *tables, uint32_t frame_id, uint32_t row);
+
+/* After the last sample: writes the elements "frames", "wakers" and "stacks", and adds to
+ * `description` the members `threads`, `functions`, `strings` and `counts`. */
 SP_MUST_CHECK struct sp_error *sp_html_tables_finish(struct sp_html_tables *tables,
                                                      json_t *description, struct sp_output *output);
 

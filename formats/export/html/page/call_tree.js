@@ -45,11 +45,11 @@ export class CallTree {
    * @param {PartVisitor} visit
    */
   forEachStep(node, visit) {
-    const { parent, end, firstStack, leaf } = this.profile.stacks;
+    const { parent, end, firstStack, endStack, leaf } = this.profile.stacks;
     if (!this.inverted) {
       forEachPart(node, (point) => {
         for (let child = point + 1; child < end[point]; child = end[child])
-          visit(child, firstStack[child], firstStack[end[child]]);
+          visit(child, firstStack[child], endStack[child]);
       });
     } else if (node.parent) {
       forEachPart(node, (point, from, to) => parent[point] && visit(parent[point], from, to));

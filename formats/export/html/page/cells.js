@@ -1,9 +1,9 @@
 // Table cells, shared by the function table and the lists of callers and callees.
 
-import { beyondNoise, changeOf } from "./cost.js";
+import { changeOf } from "./cost.js";
 import { KIND_NAMES } from "./details.js";
 import { element } from "./dom.js";
-import { formatChange, formatGrowth, formatShare, formatWeight, shortName } from "./format.js";
+import { formatChange, formatGrowth, formatShare, formatWeight, shortName, splitScopes } from "./format.js";
 import { Style } from "./profile.js";
 
 /**
@@ -16,9 +16,9 @@ import { Style } from "./profile.js";
  * @param {Selection} selection
  * @param {import("./cost.js").Cost} cost
  */
-export function costCell({ profile, unit, total }, cost) {
-  if (profile.differential) {
-    const direction = !beyondNoise(cost) ? "faint" : changeOf(cost) > 0 ? "grown" : "shrunk";
+export function costCell({ judge, unit, total }, cost) {
+  if (judge) {
+    const direction = !judge.hasChanged(cost) ? "faint" : changeOf(cost) > 0 ? "grown" : "shrunk";
     const growth = element("span", "share", formatGrowth(cost));
     return element("td", `number ${direction}`, formatChange(changeOf(cost), unit), growth);
   }
@@ -40,13 +40,17 @@ export function textCell(className, text, whole = text) {
 }
 
 /**
+ * Where a name does not fit, its scopes are cut, and the function's own name stays.
  * @param {Selection} selection
  * @param {FunctionTotal} row
  */
 export function nameCell({ profile }, { id, style }) {
-  const [name] = profile.functions[id];
-  const cell = textCell(style === Style.CUT ? "name faint" : "name", shortName(profile.functions[id]), name);
-  if (style === Style.KERNEL || style === Style.JIT) cell.dataset.kind = KIND_NAMES[style];
+  const name = shortName(profile.functions[id]);
+  const [scopes, own] = splitScopes(name);
+  const parts = element("span", "qualified", element("span", "scopes", scopes), element("span", "own", own));
+  const cell = element("td", style === Style.CUT ? "name faint" : "name", parts);
+  cell.title = profile.functions[id][0];
+  if (style !== Style.USER && style !== Style.CUT) parts.dataset.kind = KIND_NAMES[style];
   return cell;
 }
 
@@ -71,7 +75,7 @@ export function makeRowsChoosable(body, update) {
     event.target instanceof Element ? event.target.closest("tr") : null;
   const choose = (/** @type {HTMLElement | null} */ row) => {
     if (row?.dataset.function) update({ chosen: Number(row.dataset.function) });
-    if (row && !row.isConnected) body.focus();
+    if (row && !row.isConnected && body.offsetParent) body.focus();
   };
   body.tabIndex = 0;
   body.addEventListener("click", (event) => choose(rowOf(event)));

@@ -1,23 +1,41 @@
 // The toolbar's buttons and fields, and the keys that work anywhere.
 
 import { byId, byIdAs } from "./dom.js";
+import { hideFrames } from "./hiding_controls.js";
+import { functionOfKey } from "./profile.js";
 
-/** @typedef {import("./app.js").App} App */
+/**
+ * @typedef {import("./app.js").App} App
+ * @typedef {import("./view.js").View} View
+ */
 
-/** @type {Partial<import("./view.js").View>} */
-const NOTHING_CHOSEN = { threads: "", span: null, search: "", zoom: [], chosen: -1 };
+/** @type {Partial<View>} */
+const NOTHING_CHOSEN = {
+  threads: "",
+  span: null,
+  search: "",
+  zoom: [],
+  chosen: -1,
+  hiddenNames: [],
+  hiddenModules: [],
+};
+
+/** @type {Record<string, string>} the button that a key stands for */
+const BUTTON_KEYS = {
+  "?": "help",
+  i: "invert",
+  c: "chart",
+  m: "show-heat-map",
+  t: "show-table",
+  d: "theme",
+  r: "reset",
+};
 
 /** @param {App} app */
 function toggleTheme(app) {
   const { dataset } = document.documentElement;
   dataset.theme = dataset.theme === "dark" ? "light" : "dark";
   app.recolour();
-}
-
-function toggleTable() {
-  const panel = byId("tables");
-  panel.hidden = !panel.hidden;
-  byId("show-table").setAttribute("aria-pressed", `${!panel.hidden}`);
 }
 
 /**
@@ -33,6 +51,13 @@ function stepBack(app) {
 
 /**
  * @param {App} app
+ * @returns {number} the function of the box that is pointed at, or else the chosen one
+ */
+const functionAtHand = ({ flame, view }) =>
+  flame.cursor && !flame.marker.hidden ? functionOfKey(flame.cursor.key) : view.chosen;
+
+/**
+ * @param {App} app
  * @param {KeyboardEvent} event
  */
 function onPageKey(app, event) {
@@ -42,16 +67,16 @@ function onPageKey(app, event) {
   /** @type {Record<string, () => void>} */
   const actions = {
     "/": () => byIdAs("search", HTMLInputElement).select(),
-    "?": () => byId("help").click(),
-    i: () => byId("invert").click(),
-    t: toggleTable,
-    d: () => toggleTheme(app),
-    r: () => app.update(NOTHING_CHOSEN),
+    n: () => app.goToMatch(1),
+    N: () => app.goToMatch(-1),
+    h: () => hideFrames(app, functionAtHand(app), "function"),
+    H: () => hideFrames(app, functionAtHand(app), "module"),
     Escape: () => {
       if (typing) byId("flame").focus();
       stepBack(app);
     },
   };
+  for (const [key, id] of Object.entries(BUTTON_KEYS)) actions[key] = () => byId(id).click();
   if (event.target === document.body && event.key.startsWith("Arrow")) {
     byId("flame").focus();
     app.flame.onKey(event);
@@ -63,17 +88,26 @@ function onPageKey(app, event) {
 
 /** @param {App} app */
 export function setUpControls(app) {
+  const { profile, update } = app;
   const events = byIdAs("event", HTMLSelectElement);
   const search = byIdAs("search", HTMLInputElement);
-  events.append(...app.profile.events.map(({ name }, index) => new Option(name, `${index}`)));
-  events.addEventListener("change", () => app.update({ event: Number(events.value), zoom: [] }));
-  search.addEventListener("input", () => app.update({ search: search.value }));
-  search.addEventListener("keydown", (event) => event.key === "Enter" && byId("flame").focus());
+  events.append(...profile.choices.map(({ name }) => new Option(name)));
+  events.addEventListener("change", () => update({ event: profile.choices[events.selectedIndex], zoom: [] }));
+  search.addEventListener("input", () => update({ search: search.value }, "searching"));
+  search.addEventListener("keydown", (event) => event.key === "Enter" && app.goToMatch(0));
+  // The sides of a comparison have no thread in common.
+  byIdAs("chart", HTMLButtonElement).disabled = byId("chart").hidden = profile.differential;
+
+  const toggleShape = (/** @type {View["shape"]} */ shape) =>
+    update({ shape: app.view.shape === shape ? "graph" : shape, zoom: [] });
   const clicks = {
-    invert: () => app.update({ inverted: !app.view.inverted, zoom: [] }),
-    reset: () => app.update(NOTHING_CHOSEN),
-    "close-neighbours": () => app.update({ chosen: -1 }),
-    "show-table": toggleTable,
+    invert: () => toggleShape("inverted"),
+    chart: () => toggleShape("chart"),
+    "show-heat-map": () => update({ heatMap: !app.view.heatMap }),
+    "show-table": () => update({ table: !app.view.table }),
+    reset: () => update(NOTHING_CHOSEN),
+    "hide-function": () => hideFrames(app, app.view.chosen, "function"),
+    "hide-module": () => hideFrames(app, app.view.chosen, "module"),
     theme: () => toggleTheme(app),
     trust: () => byIdAs("trust-dialog", HTMLDialogElement).showModal(),
     help: () => byIdAs("help-dialog", HTMLDialogElement).showModal(),
@@ -84,12 +118,27 @@ export function setUpControls(app) {
   document.addEventListener("keydown", (event) => onPageKey(app, event));
 }
 
-/** @param {import("./view.js").View} view */
-export function showControls(view) {
+/**
+ * @param {import("./profile.js").Profile} profile
+ * @param {View} view
+ */
+export function showControls(profile, view) {
   const search = byIdAs("search", HTMLInputElement);
   if (search.value !== view.search) search.value = view.search;
-  byIdAs("event", HTMLSelectElement).value = `${view.event}`;
-  byId("invert").setAttribute("aria-pressed", `${view.inverted}`);
-  const anyChoice = view.threads || view.span || view.search || view.zoom.length || view.chosen >= 0;
+  byIdAs("event", HTMLSelectElement).selectedIndex = profile.choices.indexOf(view.event);
+  const pressed = {
+    invert: view.shape === "inverted",
+    chart: view.shape === "chart",
+    "show-heat-map": view.heatMap,
+    "show-table": view.table,
+  };
+  for (const [id, isPressed] of Object.entries(pressed))
+    byId(id).setAttribute("aria-pressed", `${isPressed}`);
+  byId("tables").hidden = !view.table;
+  byId("timeline").hidden = view.heatMap;
+  byId("heat-map").hidden = !view.heatMap;
+  const lists = [view.zoom, view.hiddenNames, view.hiddenModules];
+  const anyChoice =
+    view.threads || view.span || view.search || view.chosen >= 0 || lists.some(({ length }) => length);
   byIdAs("reset", HTMLButtonElement).disabled = !anyChoice;
 }

@@ -1,36 +1,61 @@
 // What a set of samples costs. Outside a comparison all of it is `after`.
 
-/** @typedef {{before: number, after: number, variance: number, samples: number}} Cost */
+/**
+ * @typedef {object} Cost
+ * @property {number} before
+ * @property {number} after
+ * @property {number} samples
+ * @property {number} waiting the part of `before` and `after` that is waits
+ * @property {number} marked the samples of functions that `diff` marks as changed
+ * @property {number[]} evidence in a comparison: each side's variance, then each run's weight
+ *
+ * Running sums over the stacks: a row of `width` fields for each stack, and one for the end.
+ * @typedef {{values: Float64Array, width: number}} Sums
+ */
 
-/** Running sums over the stacks keep the fields of a cost side by side, in this order. */
-export const Field = { BEFORE: 0, AFTER: 1, VARIANCE: 2, SAMPLES: 3 };
-export const SUM_FIELDS = 4;
+/** The fields of a row. Only a comparison has those from BEFORE on. */
+export const Field = { AFTER: 0, SAMPLES: 1, WAITING: 2, BEFORE: 3, MARKED: 4, VARIANCES: 5, RUNS: 7 };
+
+/** @type {number[]} */
+const NO_EVIDENCE = [];
 
 /** @returns {Cost} */
-export const noCost = () => ({ before: 0, after: 0, variance: 0, samples: 0 });
+export const noCost = () => ({
+  before: 0,
+  after: 0,
+  samples: 0,
+  waiting: 0,
+  marked: 0,
+  evidence: NO_EVIDENCE,
+});
 
-/**
- * @param {Float64Array} sums
- * @param {number} from a range of stacks
- * @param {number} to
- * @param {number} field
- */
-const sumOver = (sums, from, to, field) => sums[to * SUM_FIELDS + field] - sums[from * SUM_FIELDS + field];
+/** @type {(rows: number, width: number) => Sums} */
+export const zeroSums = (rows, width) => ({ values: new Float64Array(rows * width), width });
 
-/** @type {(sums: Float64Array, from: number, to: number) => boolean} */
+/** @type {(sums: Sums, from: number, to: number, field: number) => number} over a range of stacks */
+export const sumOver = ({ values, width }, from, to, field) =>
+  values[to * width + field] - values[from * width + field];
+
+/** @type {(sums: Sums, from: number, to: number) => boolean} */
 export const hasSamples = (sums, from, to) => sumOver(sums, from, to, Field.SAMPLES) > 0;
 
-/** @type {(cost: Cost, sums: Float64Array, from: number, to: number) => void} */
+/** @type {(cost: Cost, sums: Sums, from: number, to: number) => void} */
 export const addCost = (cost, sums, from, to) => {
-  cost.before += sumOver(sums, from, to, Field.BEFORE);
   cost.after += sumOver(sums, from, to, Field.AFTER);
-  cost.variance += sumOver(sums, from, to, Field.VARIANCE);
   cost.samples += sumOver(sums, from, to, Field.SAMPLES);
+  cost.waiting += sumOver(sums, from, to, Field.WAITING);
+  if (sums.width === Field.BEFORE) return;
+  cost.before += sumOver(sums, from, to, Field.BEFORE);
+  cost.marked += sumOver(sums, from, to, Field.MARKED);
+  if (cost.evidence === NO_EVIDENCE) cost.evidence = new Array(sums.width - Field.VARIANCES).fill(0);
+  for (let field = Field.VARIANCES; field < sums.width; field++)
+    cost.evidence[field - Field.VARIANCES] += sumOver(sums, from, to, field);
 };
 
-/** @type {(sums: Float64Array, from: number, to: number) => number} */
+/** @type {(sums: Sums, from: number, to: number) => number} */
 export const sizeOver = (sums, from, to) =>
-  sumOver(sums, from, to, Field.BEFORE) + sumOver(sums, from, to, Field.AFTER);
+  sumOver(sums, from, to, Field.AFTER) +
+  (sums.width > Field.BEFORE ? sumOver(sums, from, to, Field.BEFORE) : 0);
 
 /**
  * Both sides count, so that code which only one of them ran is still seen.
@@ -44,12 +69,3 @@ export const sizeOf = (cost) => cost.before + cost.after;
  */
 export const changeOf = ({ before, after }) =>
   Math.abs(after - before) < before * 1e-9 ? 0 : after - before;
-
-/**
- * Half the 95% interval of the change, if samples arrive as a Poisson process.
- * @param {Cost} cost
- */
-export const noiseOf = (cost) => 1.96 * Math.sqrt(cost.variance);
-
-/** @param {Cost} cost */
-export const beyondNoise = (cost) => Math.abs(changeOf(cost)) > noiseOf(cost);

@@ -29,6 +29,17 @@ export function element(tag, className, ...children) {
 }
 
 /**
+ * @param {string} className
+ * @param {string} label
+ * @param {() => void} action
+ */
+export function button(className, label, action) {
+  const made = element("button", className, label);
+  made.addEventListener("click", action);
+  return made;
+}
+
+/**
  * Sizes a canvas for the screen's density, and clears it. The context counts in CSS pixels.
  * @param {HTMLCanvasElement} canvas
  * @param {number} width

@@ -1,19 +1,36 @@
 // Where the boxes go: a row for each depth, left to right.
 
+import { pathTo } from "./call_tree.js";
 import { sizeOf } from "./cost.js";
+import { describeNode } from "./details.js";
+import { functionOfKey } from "./profile.js";
 
 /**
  * @typedef {import("./call_tree.js").TreeNode} TreeNode
+ * @typedef {Partial<import("./view.js").View>} Change
  * @typedef {{node: TreeNode, x: number, width: number}} Box
  * @typedef {{nodes: TreeNode[], x: number, width: number}} Dust siblings too narrow to draw singly
- * @typedef {{boxes: Box[], dust: Dust[]}} Row
+ * @typedef {{key: number, x: number, width: number}} Sliver a sample from calls too short to draw singly
+ * @typedef {{boxes: Box[], dust: Dust[], slivers: Sliver[]}} Row
+ *
+ * What the graph and the chart have in common. Rows are laid out as the reader scrolls to them.
+ * @typedef {object} Layout
+ * @property {Row[]} rows
+ * @property {number} deepest the last row; too high until the reader has scrolled that far
+ * @property {TreeNode} zoomed
+ * @property {import("./view.js").Span} [ruler] if left to right is time
+ * @property {(depth: number) => void} reach
+ * @property {(node: TreeNode) => Node[]} describe
+ * @property {(node: TreeNode) => Change} zoomTo
+ * @property {(x: number, depth: number) => Change} zoomNear for a click on dust or on a sliver
+ * @property {() => Change} zoomOut
  */
 
 export const ROW_HEIGHT = 19;
 export const BOX_HEIGHT = ROW_HEIGHT - 1;
 const NARROWEST_BOX = 0.75;
 
-/** Rows are laid out as the reader scrolls to them. */
+/** @implements {Layout} */
 export class FlameLayout {
   /**
    * @param {import("./call_tree.js").CallTree} tree
@@ -22,13 +39,13 @@ export class FlameLayout {
    */
   constructor(tree, zoomed, width) {
     this.tree = tree;
+    this.zoomed = zoomed;
     this.scale = width / (sizeOf(zoomed.cost) || 1);
     /** @type {Row[]} */
     this.rows = [];
     for (let node = /** @type {TreeNode | null} */ (zoomed); node; node = node.parent)
-      this.rows.push({ boxes: [{ node, x: 0, width }], dust: [] });
+      this.rows.push({ boxes: [{ node, x: 0, width }], dust: [], slivers: [] });
     this.rows.reverse();
-    /** The last row; too high until the reader has scrolled that far. */
     this.deepest = tree.profile.stacks.depth;
   }
 
@@ -36,12 +53,34 @@ export class FlameLayout {
   reach(depth) {
     while (this.rows.length <= Math.min(depth, this.deepest)) {
       /** @type {Row} */
-      const row = { boxes: [], dust: [] };
+      const row = { boxes: [], dust: [], slivers: [] };
       for (const box of this.rows[this.rows.length - 1].boxes)
         placeChildren(this.tree.childrenOf(box.node), box.x, this.scale, row);
       if (!row.boxes.length) this.deepest = this.rows.length;
       this.rows.push(row);
     }
+  }
+
+  /** @param {TreeNode} node */
+  describe(node) {
+    return describeNode(this.tree, node);
+  }
+
+  /** @param {TreeNode} node */
+  zoomTo(node) {
+    return { zoom: pathTo(node), chosen: functionOfKey(node.key) };
+  }
+
+  /**
+   * @param {number} x
+   * @param {number} depth
+   */
+  zoomNear(x, depth) {
+    return this.zoomTo(itemAt(this.rows[depth].dust, x)?.nodes[0] ?? this.zoomed);
+  }
+
+  zoomOut() {
+    return this.zoomTo(this.zoomed.parent ?? this.zoomed);
   }
 }
 

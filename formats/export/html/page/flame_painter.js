@@ -1,16 +1,15 @@
 // Draws the rows that are in sight.
 
-import { forEachPart } from "./call_tree.js";
 import { sizeOf } from "./cost.js";
 import { themeValue } from "./dom.js";
 import { BOX_HEIGHT } from "./flame_layout.js";
 import { withoutTemplates } from "./format.js";
 import { Style, functionOfKey, styleOfKey } from "./profile.js";
+import { matchedSize } from "./search.js";
 
 /**
  * @typedef {object} PaintState
- * @property {import("./call_tree.js").CallTree} tree
- * @property {import("./call_tree.js").TreeNode} zoomed
+ * @property {import("./selection.js").Selection} selection
  * @property {import("./search.js").Matches | null} matches
  * @property {import("./palette.js").Palette} palette
  * @property {number} chosen a function to outline, or -1
@@ -25,8 +24,10 @@ export class FlamePainter {
   /**
    * @param {CanvasRenderingContext2D} context
    * @param {PaintState} paintState
+   * @param {import("./flame_layout.js").Layout} layout
    */
-  constructor(context, paintState) {
+  constructor(context, paintState, layout) {
+    this.layout = layout;
     this.context = context;
     this.paintState = paintState;
     this.font = `11.5px ${themeValue("--font")}`;
@@ -43,7 +44,32 @@ export class FlamePainter {
       this.context.fillRect(dust.x, y, dust.width, BOX_HEIGHT);
       this.hiddenMatches(dust, y);
     }
+    for (const sliver of row.slivers) this.sliver(sliver, y);
     for (const box of row.boxes) this.box(box, y);
+  }
+
+  /**
+   * @param {import("./flame_layout.js").Sliver} sliver
+   * @param {number} y
+   */
+  sliver({ key, x, width }, y) {
+    const { matches, palette } = this.paintState;
+    const matched = matches?.functions[functionOfKey(key)];
+    this.context.globalAlpha = matches && !matched ? 0.25 : 0.6;
+    this.context.fillStyle = matched ? palette.match : palette.ofFunction(key);
+    this.context.fillRect(x, y, width, BOX_HEIGHT);
+    this.context.globalAlpha = 1;
+  }
+
+  /**
+   * @param {import("./call_tree.js").TreeNode} node
+   * @param {boolean} matched
+   */
+  colourOf({ key, cost }, matched) {
+    const { selection, palette } = this.paintState;
+    if (key < 0) return palette.neutral;
+    if (selection.judge) return selection.judge.hasChanged(cost) ? palette.ofChange(cost) : palette.neutral;
+    return matched ? palette.match : palette.ofFunction(key);
   }
 
   /**
@@ -57,7 +83,7 @@ export class FlamePainter {
     let [matched, all] = [0, 0];
     for (const node of dust.nodes) {
       all += sizeOf(node.cost);
-      forEachPart(node, (_, from, to) => (matched += matches.sizes[to] - matches.sizes[from]));
+      matched += matchedSize(matches, node);
     }
     this.context.fillStyle = palette.match;
     this.context.fillRect(dust.x, y + BOX_HEIGHT - 4, (dust.width * matched) / all, 4);
@@ -69,35 +95,34 @@ export class FlamePainter {
    */
   box({ node, x, width: fullWidth }, y) {
     const { context } = this;
-    const { tree, zoomed, matches, palette, chosen } = this.paintState;
+    const { selection, matches, palette, chosen } = this.paintState;
     const width = fullWidth - Math.min(1, fullWidth / 5);
     const isRoot = node.key < 0;
     const style = isRoot ? Style.USER : styleOfKey(node.key);
     const kind = style & Style.KIND;
-    const matched = !isRoot && matches?.functions[functionOfKey(node.key)];
-    const { differential } = tree.profile;
+    const matched = Boolean(matches?.functions[functionOfKey(node.key)]);
+    const { differential, functions } = selection.profile;
+    const waitingShare =
+      isRoot || matched || selection.event.waits ? 0 : node.cost.waiting / (node.cost.after || 1);
 
-    context.globalAlpha = !matched && (matches || node.depth < zoomed.depth) ? 0.4 : 1;
-    if (differential) context.fillStyle = palette.ofChange(node.cost);
-    else
-      context.fillStyle = matched ? palette.match : isRoot ? palette.neutral : palette.ofFunction(node.key);
-    context.fillRect(x, y, width, BOX_HEIGHT);
+    context.globalAlpha = !matched && (matches || node.depth < this.layout.zoomed.depth) ? 0.4 : 1;
+    context.fillStyle = this.colourOf(node, matched);
+    context.fillRect(x, y, width * (1 - waitingShare), BOX_HEIGHT);
+    if (waitingShare) {
+      context.fillStyle = palette.waiting;
+      context.fillRect(x + width * (1 - waitingShare), y, width * waitingShare, BOX_HEIGHT);
+    }
     if (kind === Style.CUT) this.hatch(x, y, width);
-    else if (kind !== Style.USER && (differential || matched)) {
+    else if (kind !== Style.USER && (differential || matched || waitingShare)) {
       context.fillStyle = palette.ofStyle(kind);
       context.fillRect(x, y + BOX_HEIGHT - 3, width, 3);
     }
     if (matched && differential) this.outline(x, y, width, palette.match);
     if (!isRoot && functionOfKey(node.key) === chosen) this.outline(x, y, width, palette.text);
     if (context.globalAlpha < 1) context.globalAlpha = 0.7;
-    if (width >= NARROWEST_LABELLED)
-      this.label(
-        isRoot ? ["all", 0, 0, 0] : tree.profile.functions[functionOfKey(node.key)],
-        style,
-        x,
-        y,
-        width,
-      );
+    if (width >= NARROWEST_LABELLED && !isRoot)
+      this.label(functions[functionOfKey(node.key)], style, x, y, width);
+    if (isRoot && !this.layout.ruler) this.label(["all", 0, 0, 0], style, x, y, width);
     context.globalAlpha = 1;
   }
 

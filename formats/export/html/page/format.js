@@ -85,3 +85,18 @@ export const withoutTemplates = ([name, , , , bareName = name]) => bareName;
 
 /** @param {import("./profile.js").FunctionRow} row */
 export const shortName = (row) => (row[0].length > LONGEST_WHOLE_NAME ? withoutTemplates(row) : row[0]);
+
+/**
+ * @param {string} name
+ * @returns {[string, string]} its scopes, and the rest from the last `::` outside any brackets
+ */
+export function splitScopes(name) {
+  let [split, depth] = [0, 0];
+  for (const { 0: mark, index = 0 } of name.matchAll(/::|[<>()]|\boperator\b/g)) {
+    if (mark === "operator" && !depth) break;
+    if (mark === "::" && !depth) split = index;
+    if ("<(".includes(mark)) depth++;
+    if (">)".includes(mark)) depth--;
+  }
+  return [name.slice(0, split), name.slice(split)];
+}

@@ -2,7 +2,7 @@
 
 import { costCell, functionRow, makeRowsChoosable, nameCell, textCell } from "./cells.js";
 import { changeOf } from "./cost.js";
-import { byId, element } from "./dom.js";
+import { button, byId, element } from "./dom.js";
 import { baseName, formatPlace, formatWeight } from "./format.js";
 
 /**
@@ -57,6 +57,9 @@ function columnsFor({ differential, functions, strings }) {
   ];
 }
 
+/** @param {Column} column */
+const nameOfColumn = ({ title }) => title.split(" ")[0].toLowerCase();
+
 export class FunctionTable {
   /**
    * @param {import("./profile.js").Profile} profile
@@ -66,17 +69,16 @@ export class FunctionTable {
     this.scroller = byId("functions");
     this.body = byId("function-rows");
     this.columns = columnsFor(profile);
-    this.sortedBy = this.columns[0];
-    this.descending = true;
+    this.sort = "";
     this.chosen = -1;
     /** @type {Selection | null} */
     this.selection = null;
     /** @type {FunctionTotal[]} */
     this.rows = [];
     this.headings = this.columns.map((column) => {
-      const button = element("button", "", column.title);
-      button.addEventListener("click", () => this.sortBy(column));
-      return element("th", column.className, button);
+      const sort = () =>
+        update({ sort: this.sort === nameOfColumn(column) ? `-${this.sort}` : nameOfColumn(column) });
+      return element("th", column.className, button("", column.title, sort));
     });
     byId("function-headings").append(...this.headings);
     makeRowsChoosable(this.body, update);
@@ -89,31 +91,25 @@ export class FunctionTable {
   /**
    * @param {Selection} selection
    * @param {FunctionTotal[]} rows
+   * @param {string} sort as in the view
    */
-  show(selection, rows) {
+  show(selection, rows, sort) {
     this.selection = selection;
-    this.rows = rows;
-    this.refill();
-  }
-
-  /** @param {Column} column */
-  sortBy(column) {
-    this.descending = column === this.sortedBy ? !this.descending : column.className.startsWith("number");
-    this.sortedBy = column;
-    this.refill();
-  }
-
-  refill() {
-    const sign = this.descending ? -1 : 1;
-    this.rows = this.rows
-      .map((row) => ({ row, order: this.sortedBy.order(row) }))
+    this.sort = sort || nameOfColumn(this.columns[0]);
+    const sortedBy =
+      this.columns.find((column) => this.sort.endsWith(nameOfColumn(column))) ?? this.columns[0];
+    // Costs start with the largest, and names with A.
+    const descending = sortedBy.className.startsWith("number") !== sort.startsWith("-");
+    const sign = descending ? -1 : 1;
+    this.rows = rows
+      .map((row) => ({ row, order: sortedBy.order(row) }))
       .sort((a, b) =>
         a.order === b.order ? b.row.total.after - a.row.total.after : a.order < b.order ? -sign : sign,
       )
       .map(({ row }) => row);
     this.headings.forEach((heading, index) => {
-      const direction = this.descending ? "descending" : "ascending";
-      heading.setAttribute("aria-sort", this.columns[index] === this.sortedBy ? direction : "none");
+      const direction = descending ? "descending" : "ascending";
+      heading.setAttribute("aria-sort", this.columns[index] === sortedBy ? direction : "none");
     });
     this.body.replaceChildren();
     this.scroller.scrollTop = 0;

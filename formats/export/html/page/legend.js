@@ -1,5 +1,6 @@
 import { KIND_NAMES } from "./details.js";
 import { byId, element } from "./dom.js";
+import { WALL } from "./events.js";
 import { Style, styleOfKey } from "./profile.js";
 
 /**
@@ -16,8 +17,9 @@ function legendEntry(className, colour, label) {
 /**
  * Explains the colours and patterns that this profile uses.
  * @param {import("./palette.js").Palette} palette
+ * @param {import("./events.js").EventChoice} event
  */
-export function showLegend(palette) {
+export function showLegend(palette, event) {
   const { frames, differential } = palette.profile;
   const styles = [...new Set(frames.key.map(styleOfKey))];
   const has = (/** @type {number} */ kind) => styles.some((style) => (style & Style.KIND) === kind);
@@ -32,8 +34,9 @@ export function showLegend(palette) {
     entries.push(
       legendEntry("inlined", differential ? palette.neutral : palette.ofStyle(Style.INLINED), "inlined"),
     );
-  for (const kind of [Style.KERNEL, Style.JIT].filter(has))
+  for (const kind of [Style.KERNEL, Style.JIT, Style.PYTHON].filter(has))
     entries.push(legendEntry(differential ? "underlined" : "", palette.ofStyle(kind), KIND_NAMES[kind]));
   if (has(Style.CUT)) entries.push(legendEntry("hatched", palette.neutral, KIND_NAMES[Style.CUT]));
+  if (event.name === WALL && !differential) entries.push(legendEntry("", palette.waiting, "waiting"));
   byId("legend").replaceChildren(...entries);
 }

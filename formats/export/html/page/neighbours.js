@@ -1,58 +1,51 @@
-// The callers and callees of the chosen function.
+// The callers and callees of the chosen function, each with the line of the call.
 
-import { costCell, functionRow, makeRowsChoosable, nameCell } from "./cells.js";
+import { costCell, functionRow, nameCell, textCell } from "./cells.js";
 import { sizeOf } from "./cost.js";
-import { describeCost } from "./details.js";
+import { linesOfFrames } from "./details.js";
 import { byId, element } from "./dom.js";
-import { countOf, formatPlace, shortName } from "./format.js";
+import { baseName, countOf } from "./format.js";
 import { neighbourTotals } from "./totals.js";
 
-/**
- * @typedef {import("./selection.js").Selection} Selection
- * @typedef {import("./totals.js").FunctionTotal} FunctionTotal
- */
+/** @typedef {import("./selection.js").Selection} Selection */
 
 const NEIGHBOURS_SHOWN = 100;
-
-/** @param {import("./view.js").Update} update */
-export function setUpNeighbours(update) {
-  for (const id of ["callers", "callees"]) makeRowsChoosable(byId(id), update);
-}
+const NO_NEIGHBOURS = {
+  callers: "It is the outermost function of its samples.",
+  callees: "No sample fell in a function that it calls.",
+};
 
 /**
- * @param {HTMLElement} body
  * @param {Selection} selection
- * @param {FunctionTotal[]} rows
+ * @param {import("./totals.js").Neighbour} row
  */
-function listNeighbours(body, selection, rows) {
-  const shown = rows.sort((a, b) => sizeOf(b.total) - sizeOf(a.total)).slice(0, NEIGHBOURS_SHOWN);
-  body.replaceChildren(
-    ...shown.map((row) => functionRow(row, [costCell(selection, row.total), nameCell(selection, row)])),
-  );
-  if (rows.length && rows.length === shown.length) return;
-  const rest = rows.length ? `and ${countOf(rows.length - shown.length, "smaller one")}` : "none";
-  body.append(element("tr", "", element("td", "number faint", rest), element("td", "")));
+function callingLineCell({ profile }, { calls }) {
+  const places = linesOfFrames(profile, calls).map(([place]) => place);
+  const more = places.length > 1 ? ` +${places.length - 1}` : "";
+  return textCell("place faint", baseName(places[0] ?? "") + more, places.join("\n"));
 }
 
 /**
  * @param {Selection} selection
- * @param {number} id a function, or -1
- * @param {FunctionTotal | undefined} totals its row, if it has selected samples
+ * @param {number} id a function
  */
-export function showNeighbours(selection, id, totals) {
-  const { functions, strings } = selection.profile;
-  byId("neighbours").hidden = id < 0;
-  if (id < 0) return;
-  const [name, module, file, line] = functions[id];
-  const { callers, callees } = neighbourTotals(selection, id);
-  byId("chosen-name").textContent = shortName(functions[id]);
-  byId("chosen-name").title = name;
-  byId("chosen-place").textContent = [strings[module], formatPlace(strings[file], line)]
-    .filter(Boolean)
-    .join(" · ");
-  byId("chosen-cost").textContent = totals
-    ? `Total ${describeCost(selection, totals.total)} · self ${describeCost(selection, totals.self)}`
-    : "";
-  listNeighbours(byId("callers"), selection, callers);
-  listNeighbours(byId("callees"), selection, callees);
+export function showNeighbours(selection, id) {
+  for (const which of /** @type {const} */ (["callers", "callees"])) {
+    const rows = neighbourTotals(selection, id, which).sort((a, b) => sizeOf(b.total) - sizeOf(a.total));
+    const shown = rows
+      .slice(0, NEIGHBOURS_SHOWN)
+      .map((row) =>
+        functionRow(row, [
+          costCell(selection, row.total),
+          nameCell(selection, row),
+          callingLineCell(selection, row),
+        ]),
+      );
+    byId(which).replaceChildren(...shown);
+    if (rows.length && rows.length === shown.length) continue;
+    const rest = rows.length
+      ? `and ${countOf(rows.length - shown.length, "smaller one")}`
+      : NO_NEIGHBOURS[which];
+    byId(which).append(element("tr", "", element("td", "faint", rest)));
+  }
 }

@@ -1,14 +1,15 @@
 // The colours of boxes. Hue tells the kind of code or, in a comparison, the direction of a change.
 
-import { beyondNoise, changeOf } from "./cost.js";
+import { changeOf } from "./cost.js";
 import { themeValue } from "./dom.js";
 import { Style, functionOfKey, styleOfKey } from "./profile.js";
 
-/** For user, kernel and JIT code: the first hue, the range of hues, and how vivid they are. */
+/** For user, kernel, JIT and Python code: the first hue, the range of hues, and how vivid they are. */
 const KIND_HUES = [
   [10, 36, 1],
   [200, 22, 0.85],
   [128, 30, 0.52],
+  [318, 24, 0.62],
 ];
 const [GROWN_HUE, SHRUNK_HUE] = [6, 212];
 
@@ -31,6 +32,7 @@ export class Palette {
     this.neutral = themeValue("--neutral");
     this.dust = themeValue("--dust");
     this.match = themeValue("--match");
+    this.waiting = themeValue("--waiting");
     this.saturation = Number(themeValue("--box-saturation"));
     this.lightness = Number(themeValue("--box-lightness"));
     this.paleLightness = Number(themeValue("--pale-lightness"));
@@ -84,7 +86,6 @@ export class Palette {
 
   /** @param {import("./cost.js").Cost} cost */
   ofChange(cost) {
-    if (!beyondNoise(cost)) return this.neutral;
     const share = changeOf(cost) / Math.max(cost.before, cost.after);
     return this.ofDirection(share > 0, 0.15 + Math.sqrt(Math.abs(share)));
   }

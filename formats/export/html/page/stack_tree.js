@@ -10,11 +10,21 @@
  * @property {Int32Array} frame
  * @property {Int32Array} key that of the frame
  * @property {Int32Array} end the point after its last descendant
- * @property {Int32Array} firstStack the stacks through `p` are `firstStack[p]` up to `firstStack[end[p]]`
+ * @property {Int32Array} firstStack of those through it
+ * @property {Int32Array} endStack the one after the last of those
  * @property {number} stackCount
  * @property {Int32Array} leaf the point at which each stack ends
  * @property {number} depth of the deepest stack
  */
+
+/** @param {number} count */
+export function emptyPoints(count) {
+  const [parent, frame, key, end, firstStack, endStack] = Array.from(
+    { length: 6 },
+    () => new Int32Array(count),
+  );
+  return { parent, frame, key, end, firstStack, endStack };
+}
 
 /**
  * The file has the stacks sorted, each without the outer frames that it shares with the one before,
@@ -22,19 +32,23 @@
  * @param {() => number} next gives the file's next number
  * @param {{stacks: number, points: number}} counts
  * @param {Int32Array} keys of the frames
- * @param {Int32Array} sampled each sample's stack, whose number in the file is replaced by that in the tree
+ * @param {Int32Array[]} users lists of stacks, whose numbers in the file are replaced by those in the tree
  * @returns {StackTree}
  */
-export function readStackTree(next, counts, keys, sampled) {
+export function readStackTree(next, counts, keys, users) {
   const pointCount = counts.points + 1;
-  const [parent, frame, key, end] = [0, 1, 2, 3].map(() => new Int32Array(pointCount));
-  const firstStack = new Int32Array(pointCount + 1);
+  const points = emptyPoints(pointCount);
+  const { parent, frame, key, end, firstStack, endStack } = points;
   const [leaf, renumbered] = [0, 1].map(() => new Int32Array(counts.stacks));
   const path = [0];
   let [point, stackCount, depth] = [1, 0, 0];
+  const leave = (/** @type {number} */ left) => {
+    end[left] = point;
+    endStack[left] = stackCount;
+  };
   for (let i = 0; i < counts.stacks; i++) {
     const [number, shared, added] = [next(), next(), next()];
-    for (const left of path.splice(shared + 1)) end[left] = point;
+    path.splice(shared + 1).forEach(leave);
     for (const past = point + added; point < past; point++) {
       parent[point] = path[path.length - 1];
       frame[point] = next();
@@ -47,18 +61,7 @@ export function readStackTree(next, counts, keys, sampled) {
     renumbered[number] = stackCount - 1;
     depth = Math.max(depth, shared + added);
   }
-  for (const open of path) end[open] = pointCount;
-  firstStack[pointCount] = stackCount;
-  for (let i = 0; i < sampled.length; i++) sampled[i] = renumbered[sampled[i]];
-  return {
-    pointCount,
-    parent,
-    frame,
-    key,
-    end,
-    firstStack,
-    stackCount,
-    leaf: leaf.subarray(0, stackCount),
-    depth,
-  };
+  path.forEach(leave);
+  for (const stacks of users) for (let i = 0; i < stacks.length; i++) stacks[i] = renumbered[stacks[i]] ?? -1;
+  return { ...points, pointCount, stackCount, leaf: leaf.subarray(0, stackCount), depth };
 }

@@ -9,6 +9,9 @@ import { countOf, formatShare } from "./format.js";
  * @typedef {{value: string, label: string, threads: number[], weight: number}} Choice
  */
 
+/** @param {string} value */
+const isOneThread = (value) => value.startsWith("t");
+
 export class ThreadPicker {
   /**
    * @param {Profile} profile
@@ -71,27 +74,50 @@ export class ThreadPicker {
     return options;
   }
 
-  /** @param {number} event */
+  /** @param {import("./events.js").EventChoice} event */
   list(event) {
     const { samples, threads } = this.profile;
+    const sampled = new Uint8Array(threads.length);
     this.weights.fill(0);
-    for (let i = 0; i < samples.count; i++)
-      if (samples.event[i] === event) this.weights[samples.thread[i]] += samples.weight[i];
+    for (let i = 0; i < samples.count; i++) {
+      sampled[samples.thread[i]] = 1;
+      if (event.counts[samples.event[i]]) this.weights[samples.thread[i]] += samples.weight[i];
+    }
     this.total = this.weights.reduce((sum, weight) => sum + weight, 0);
     this.select.replaceChildren(new Option("All threads", ""));
-    for (const program of this.group([...threads.keys()], "p", (thread) => thread.process))
+    const listed = [...threads.keys()].filter((thread) => sampled[thread]);
+    for (const program of this.group(listed, "p", (thread) => thread.process))
       this.select.append(this.optionGroup(program));
   }
 
   /**
    * @param {string} value
+   * @returns {string} that of the costliest thread among those that the value stands for
+   */
+  costliestOf(value) {
+    const threads = this.threadsOfValue.get(value) ?? [...this.weights.keys()];
+    const among = new Set(threads);
+    let [best, most] = ["", -1];
+    for (const [other, members] of this.threadsOfValue) {
+      if (!isOneThread(other) || !among.has(members[0])) continue;
+      const weight = members.reduce((sum, thread) => sum + this.weights[thread], 0);
+      if (weight > most) [best, most] = [other, weight];
+    }
+    return best;
+  }
+
+  /**
+   * @param {string} value
+   * @param {boolean} onlyOne
    * @returns {Uint8Array} 1 for each thread that the value stands for
    */
-  pick(value) {
-    const threads = this.threadsOfValue.get(value);
+  pick(value, onlyOne) {
+    const shown = onlyOne ? this.costliestOf(value) : value;
+    const threads = this.threadsOfValue.get(shown);
     const picked = new Uint8Array(this.profile.threads.length).fill(threads ? 0 : 1);
     for (const thread of threads ?? []) picked[thread] = 1;
-    this.select.value = threads ? value : "";
+    for (const option of this.select.options) option.disabled = onlyOne && !isOneThread(option.value);
+    this.select.value = threads ? shown : "";
     return picked;
   }
 }

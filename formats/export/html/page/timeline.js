@@ -1,4 +1,4 @@
-// The timeline, and the choice of a span on it: by dragging, by keys, or typed.
+// The timeline, and the choice of a span on it: by dragging or by keys.
 
 import { blankCanvas, byId, clamp, byIdAs } from "./dom.js";
 import { paintTimeline } from "./timeline_painter.js";
@@ -14,14 +14,15 @@ export class Timeline {
   /**
    * @param {import("./profile.js").Profile} profile
    * @param {import("./tooltip.js").Tooltip} tooltip
+   * @param {import("./span_fields.js").SpanFields} fields
    * @param {import("./view.js").Update} update
    */
-  constructor(profile, tooltip, update) {
+  constructor(profile, tooltip, fields, update) {
+    this.fields = fields;
     this.profile = profile;
     this.tooltip = tooltip;
     this.update = update;
     this.strip = byId("timeline");
-    this.fields = [byIdAs("from", HTMLInputElement), byIdAs("to", HTMLInputElement)];
     /** @type {import("./selection.js").Activity | null} */
     this.activity = null;
     /** @type {[number, number] | null} */
@@ -36,11 +37,10 @@ export class Timeline {
     this.strip.addEventListener("pointerup", (event) => this.endDrag(event));
     this.strip.addEventListener("pointercancel", () => {
       this.anchorX = null;
-      update({});
+      this.shade(this.span);
     });
     this.strip.addEventListener("pointerleave", () => tooltip.hide());
     this.strip.addEventListener("keydown", (event) => this.onKey(event));
-    for (const field of this.fields) field.addEventListener("change", () => this.onTyped());
     new ResizeObserver(() => this.paint()).observe(this.strip);
   }
 
@@ -59,17 +59,19 @@ export class Timeline {
 
   /** @param {[number, number] | null} span */
   showSpan(span) {
+    this.span = span;
+    this.shade(span);
+  }
+
+  /** @param {[number, number] | null} span */
+  shade(span) {
     const { startNs, endNs } = this.profile;
     const percent = (/** @type {number} */ time) =>
       clamp(((time - startNs) / (endNs - startNs)) * 100, 0, 100);
     const shade = byId("timeline-span");
-    this.span = span;
     shade.hidden = !span;
     if (span) shade.style.cssText = `left:${percent(span[0])}%; right:${100 - percent(span[1])}%`;
-    this.fields.forEach((field, end) => {
-      field.value = span ? `${span[end] / 1e9}` : "";
-      field.placeholder = `${this.rounded(end ? endNs : startNs) / 1e9}`;
-    });
+    this.fields.show(span);
   }
 
   /** @param {number} time */
@@ -89,9 +91,10 @@ export class Timeline {
   /**
    * @param {number} from
    * @param {number} to
+   * @param {string} [gesture]
    */
-  choose(from, to) {
-    this.update({ span: spanBetween(from, to) });
+  choose(from, to, gesture) {
+    this.update({ span: spanBetween(from, to) }, gesture);
   }
 
   /** @param {PointerEvent} event */
@@ -108,7 +111,7 @@ export class Timeline {
     if (this.anchorX === null)
       return this.tooltip.show(time, () => [this.describe(time)], event.clientX, event.clientY);
     // Selecting walks every stack, which is too slow to follow the pointer. It waits for the release.
-    this.showSpan(spanBetween(this.timeAt(this.anchorX), time));
+    this.shade(spanBetween(this.timeAt(this.anchorX), time));
   }
 
   /** @param {PointerEvent} event */
@@ -117,6 +120,7 @@ export class Timeline {
     const dragged = Math.abs(event.clientX - this.anchorX) >= SHORTEST_DRAG;
     this.choose(this.timeAt(dragged ? this.anchorX : event.clientX), this.timeAt(event.clientX));
     this.anchorX = null;
+    this.shade(this.span);
   }
 
   /** @param {number} time */
@@ -136,19 +140,13 @@ export class Timeline {
     event.preventDefault();
     const { startNs, endNs } = this.profile;
     const step = Math.max(this.rounded((endNs - startNs) / KEY_STEPS), this.grainNs);
-    if (!this.span) return this.choose(startNs, startNs + 5 * step);
+    if (!this.span) return this.choose(startNs, startNs + 5 * step, "moving a span");
     const [from, to] = this.span;
     const shift = clamp(
       direction * step,
       event.shiftKey ? from + this.grainNs - to : startNs - from,
       endNs - to,
     );
-    this.choose(event.shiftKey ? from : from + shift, to + shift);
-  }
-
-  onTyped() {
-    const [from, to] = this.fields.map((field) => Math.round(field.valueAsNumber * 1e9));
-    if (Number.isNaN(from) && Number.isNaN(to)) return this.update({ span: null });
-    this.choose(Number.isNaN(from) ? this.profile.startNs : from, Number.isNaN(to) ? this.profile.endNs : to);
+    this.choose(event.shiftKey ? from : from + shift, to + shift, "moving a span");
   }
 }

@@ -25,6 +25,15 @@ export class Tooltip {
     tip.style.translate = `${clamp(x + POINTER_GAP, 0, innerWidth - tip.offsetWidth - 8)}px ${top}px`;
   }
 
+  /**
+   * @param {Node[]} content
+   * @param {number} y in the window
+   */
+  showAbove(content, y) {
+    this.show(content, () => content, 0, y);
+    this.element.style.translate = `8px ${Math.max(0, y - this.element.offsetHeight - 4)}px`;
+  }
+
   hide() {
     this.subject = null;
     this.element.hidden = true;

@@ -1,12 +1,15 @@
 // Costs by function. A sample counts once, however often a function recurs in its stack.
 
-import { SUM_FIELDS, addCost, noCost } from "./cost.js";
+import { addCost, noCost, sizeOver, zeroSums } from "./cost.js";
 import { Style, functionOfKey, styleOfKey } from "./profile.js";
 
 /**
  * @typedef {import("./selection.js").Selection} Selection
  * @typedef {import("./cost.js").Cost} Cost
  * @typedef {{id: number, style: number, self: Cost, total: Cost}} FunctionTotal
+ *
+ * A caller or a callee. `calls` has the size of the calls by the calling frame.
+ * @typedef {FunctionTotal & {calls: Map<number, number>}} Neighbour
  */
 
 class Tally {
@@ -14,8 +17,8 @@ class Tally {
   constructor({ profile, sums }) {
     this.stacks = profile.stacks;
     this.sums = sums;
-    /** For each function, a cost in the layout of `sums`, after one of zeros. */
-    this.totals = new Float64Array(profile.functions.length * 2 * SUM_FIELDS);
+    /** For each function, a row of zeros and then one with its cost. */
+    this.totals = zeroSums(profile.functions.length * 2, sums.width);
     this.countedUpTo = new Int32Array(profile.functions.length);
     this.keys = new Int32Array(profile.functions.length);
   }
@@ -28,13 +31,12 @@ class Tally {
   count(key, point) {
     const id = functionOfKey(key);
     if (point < this.countedUpTo[id]) return;
-    const { sums, totals } = this;
-    const { firstStack, end } = this.stacks;
-    const from = firstStack[point] * SUM_FIELDS;
-    const to = firstStack[end[point]] * SUM_FIELDS;
-    for (let field = 0; field < SUM_FIELDS; field++)
-      totals[(2 * id + 1) * SUM_FIELDS + field] += sums[to + field] - sums[from + field];
-    this.countedUpTo[id] = end[point];
+    const { values, width } = this.sums;
+    const from = this.stacks.firstStack[point] * width;
+    const to = this.stacks.endStack[point] * width;
+    for (let field = 0; field < width; field++)
+      this.totals.values[(2 * id + 1) * width + field] += values[to + field] - values[from + field];
+    this.countedUpTo[id] = this.stacks.end[point];
     this.keys[id] = key;
   }
 
@@ -68,14 +70,37 @@ export function functionTotals(selection) {
 /**
  * @param {Selection} selection
  * @param {number} id a function
+ * @param {"callers" | "callees"} which
+ * @returns {Neighbour[]}
  */
-export function neighbourTotals(selection, id) {
-  const { pointCount, key, parent } = selection.profile.stacks;
-  const [callers, callees] = [new Tally(selection), new Tally(selection)];
+export function neighbourTotals(selection, id, which) {
+  const { pointCount, key, parent, frame, firstStack, endStack } = selection.profile.stacks;
+  const tally = new Tally(selection);
+  /** @type {Map<number, Map<number, number>>} */
+  const callsOf = new Map();
   for (let point = 1; point < pointCount; point++) {
-    if (!parent[point]) continue;
-    if (functionOfKey(key[point]) === id) callers.count(key[parent[point]], point);
-    if (functionOfKey(key[parent[point]]) === id) callees.count(key[point], point);
+    const caller = parent[point];
+    if (!caller || functionOfKey(key[which === "callers" ? point : caller]) !== id) continue;
+    const neighbour = key[which === "callers" ? caller : point];
+    tally.count(neighbour, point);
+    const calls = callsOf.get(functionOfKey(neighbour)) ?? new Map();
+    const size = sizeOver(selection.sums, firstStack[point], endStack[point]);
+    callsOf.set(functionOfKey(neighbour), calls.set(frame[caller], (calls.get(frame[caller]) ?? 0) + size));
   }
-  return { callers: callers.rows(), callees: callees.rows() };
+  return tally.rows().map((row) => ({ ...row, calls: callsOf.get(row.id) ?? new Map() }));
+}
+
+/**
+ * @param {import("./stack_tree.js").StackTree} stacks
+ * @param {Uint8Array} functions 1 for each to look for
+ * @returns {Uint8Array} 1 for each stack that holds one of them
+ */
+export function stacksHolding({ pointCount, stackCount, key, end, firstStack, endStack }, functions) {
+  const holding = new Uint8Array(stackCount);
+  for (let point = 1; point < pointCount; point++) {
+    if (!functions[functionOfKey(key[point])]) continue;
+    holding.fill(1, firstStack[point], endStack[point]);
+    point = end[point] - 1;
+  }
+  return holding;
 }

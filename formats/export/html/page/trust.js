@@ -2,6 +2,7 @@
 
 import { termList } from "./details.js";
 import { byId, element } from "./dom.js";
+import { WALL } from "./events.js";
 import { countOf, formatCount, formatShare, formatWeight } from "./format.js";
 
 /**
@@ -79,10 +80,13 @@ export function showSummary(profile) {
 
 /**
  * @param {Profile} profile
- * @param {number} event
+ * @param {import("./events.js").EventChoice} event
  */
 export function showTrustBadge({ runs, events }, event) {
-  const counts = runs.flatMap((run) => run.events).filter((row) => row.event === events[event]?.name);
+  const rows = runs.flatMap((run) => run.events);
+  const names = events.filter((_, index) => event.counts[index]).map(({ name }) => name);
+  // An export of wall time has figures only for the whole.
+  const counts = rows.filter((row) => names.includes(row.event) || row.event === WALL);
   const sum = (/** @type {"samples" | "complete"} */ field) =>
     counts.reduce((all, row) => all + row[field], 0);
   const warnings = runs.flatMap((run) => run.diagnostics).filter(isWarning).length;
