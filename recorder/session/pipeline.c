@@ -10,6 +10,7 @@
 #include "recorder/capture/moved_text.h"
 #include "recorder/capture/python_codes.h"
 #include "recorder/capture/scrub.h"
+#include "recorder/session/jvm_notice.h"
 #include "recorder/target/proc.h"
 #include "recorder/target/scanner.h"
 #include "recorder/target/stack_cut.h"
@@ -36,6 +37,7 @@ struct sp_pipeline {
     struct sp_scanner *scanner;
     struct sp_capture *capture;
     struct sp_moved_text moved_text;
+    struct sp_jvm_notices jvm_notices;
     struct sp_python_codes python_codes;
     struct sp_far_reader far_reader;
     struct sp_scrubber *scrubber; /* NULL without --scrub */
@@ -57,6 +59,8 @@ struct sp_pipeline {
 static struct sp_error *publish(struct sp_pipeline *pipeline, const struct sp_record *record)
 {
     const struct sp_tracked_process *process = sp_tracker_process(&pipeline->tracker, record->pid);
+    if (record->type == SP_RECORD_MAP && process)
+        sp_notice_jvm(&pipeline->jvm_notices, pipeline->options, process, &record->map);
     SP_TRY(sp_capture_observe(pipeline->capture, record, process));
     if (record->type == SP_RECORD_SAMPLE && record->sample.flags & SP_SAMPLE_HAS_PYTHON_FRAMES)
         SP_TRY(sp_python_codes_state(&pipeline->python_codes, record->sample.python_frames,

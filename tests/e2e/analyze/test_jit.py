@@ -92,6 +92,31 @@ def test_a_jvm_without_frame_pointers_skips_no_caller(space):
     assert "-XX:+PreserveFramePointer" in database.value(query)
 
 
+@pytest.mark.plain_build
+def test_a_running_jvm_gets_its_names_from_the_command_that_sp_rec_gives(space):
+    need("java", "javac", "jcmd")
+    need_perf_events()
+    space.build("javac -J-XX:TieredStopAtLevel=1 -d . $SRC/capture/Service.java")
+    with space.start("java", "-XX:-Inline", "-Xbatch", "Service", stdout=subprocess.PIPE) as java:
+        try:
+            java.stdout.readline()
+            attach = [space.sp_rec, "-F", "999", "-p", str(java.pid)]
+            with space.start(*attach, stderr=subprocess.PIPE, text=True) as recorder:
+                try:
+                    advice = next(line for line in recorder.stderr if "jcmd" in line)
+                    space.run(*advice.split("`")[1].split())
+                finally:
+                    recorder.terminate()
+                    recorder.communicate()
+        finally:
+            java.terminate()
+            Path(f"/tmp/perf-{java.pid}.map").unlink(missing_ok=True)
+    space.analyze("raw.bin")
+    assert (
+        len(space.open().column("SELECT function FROM functions WHERE function LIKE '%Service.step%'")) == 1
+    )
+
+
 def test_nameless_generated_code_is_called_that_and_the_advice_fits_the_runtime(space):
     need("node")
     database = profile(space, "node", "--no-turbo-inlining", SOURCES / "hot.js")
