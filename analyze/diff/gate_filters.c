@@ -147,8 +147,8 @@ static struct sp_error *check_partly_gone_focus(struct sp_comparison *comparison
     return NULL;
 }
 
-/* --focus misses a function in a stack that is cut or unnamed, which matters if the sides differ.
- */
+/* --focus and --ignore miss a function in a stack that is cut or unnamed, which matters if the
+ * sides differ. */
 static void check_stacks(struct sp_comparison *comparison)
 {
     double whole[SP_SIDES], named[SP_SIDES];
@@ -163,9 +163,10 @@ static void check_stacks(struct sp_comparison *comparison)
     const double *shares = cut ? whole : named;
     if (cut || unnamed)
         sp_buffer_printf(&comparison->undecided_reason,
-                         "%.0f%% of the samples have %s before and %.0f%% after, so --focus does "
+                         "%.0f%% of the samples have %s before and %.0f%% after, so %s does "
                          "not see the sides alike",
-                         shares[SP_BEFORE], cut ? "a whole stack" : "a name", shares[SP_AFTER]);
+                         shares[SP_BEFORE], cut ? "a whole stack" : "a name", shares[SP_AFTER],
+                         has_focus(comparison) ? "--focus" : "--ignore");
 }
 
 /* Of one side, in the comparison's unit. */
@@ -278,8 +279,9 @@ static struct sp_error *check_unsampled_time(struct sp_comparison *comparison)
 struct sp_error *sp_check_filters(struct sp_comparison *comparison)
 {
     const struct sp_buffer *reason = &comparison->undecided_reason;
-    if (has_focus(comparison)) {
+    if (has_focus(comparison) || comparison->options.filter->ignored.words.count)
         check_stacks(comparison);
+    if (has_focus(comparison)) {
         if (!reason->size && !comparison->samples[SP_AFTER])
             SP_TRY(check_gone_focus(comparison));
         if (!reason->size && comparison->verdict == SP_VERDICT_PASS)

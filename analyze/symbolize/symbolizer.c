@@ -217,9 +217,19 @@ static struct sp_error *name_without_dwarf(struct sp_symbolizer *self, uint64_t 
     }
     SP_TRY(find_symbol(self, address, &symbol));
     if (symbol)
-        return name_from_symbol(self, symbol, frame);
-    return in_go ? name_from_go_table(self, go.function, frame)
-                 : name_from_start(self, address, frame);
+        SP_TRY(name_from_symbol(self, symbol, frame));
+    else if (in_go)
+        SP_TRY(name_from_go_table(self, go.function, frame));
+    else
+        SP_TRY(name_from_start(self, address, frame));
+    /* Any later line may be that of inlined code. */
+    struct sp_go_place entry;
+    if (in_go && !frame->name.file &&
+        sp_go_table_find(&self->routines.go_table, go.start, &entry)) {
+        frame->name.file = entry.file;
+        frame->name.line = entry.line;
+    }
+    return NULL;
 }
 
 /* Replaces what the symbols said, where DWARF knows better. */

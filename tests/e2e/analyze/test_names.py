@@ -278,6 +278,9 @@ def test_go_names_and_lines_survive_stripping(space):
         assert whole == bare
         assert {name for name, _, _ in whole} == {function}
         assert all(line for _, _, line in whole)
+    database = space.profile("./prog")
+    files = database.column("SELECT file FROM functions WHERE function = 'main.leaf'")
+    assert files == [str(PROGRAMS / "stacks/chain.go")]
 
 
 @pytest.mark.parametrize("compiler", ["libc", "g++", "clang++"])

@@ -48,6 +48,17 @@ def test_hide_charges_the_caller_and_ignore_drops_the_sample(space):
     assert "--hide '(' is not" in space.analyze("top", "prof.sqlite", "--hide", "(", status=2).stderr
 
 
+def test_the_gate_is_undecided_where_ignore_sees_only_one_side(space):
+    for side, stack, unwind in [("before", "spin", "truncated"), ("after", "idle;spin", "complete")]:
+        profile = Synthetic()
+        run = profile.run()
+        run.add(stack, count=900, unwind=unwind)
+        run.add("work", count=100 if side == "before" else 900)
+        profile.write(space / side)
+    result = space.analyze("diff", "before", "after", "--ignore", "idle", "--fail-over", "50", status=4)
+    assert "--ignore does not see" in " ".join((result.stdout + result.stderr).split())
+
+
 def test_mine_goes_by_source_then_by_namespace(space):
     main = Frame("main", file="/home/me/app/main.cpp")
     sort = Frame("std::sort", file="/usr/include/c++/12/bits/stl_algo.h")
