@@ -11,9 +11,9 @@ sp_library(sp_source FOLDER source source/perf_data LINKS sp_spool sp_perf_data 
 sp_library(sp_process FOLDER process LINKS sp_module)
 sp_library(sp_unwind FOLDER unwind LINKS sp_process)
 sp_library(sp_symbolize FOLDER symbolize LINKS sp_module ${SP_LIBIBERTY})
+sp_library(sp_values FOLDER values LINKS sp_unwind sp_symbolize)
 sp_library(sp_store FOLDER store LINKS sp_schema sp_profile sp_spool PkgConfig::sqlite3)
-sp_library(sp_ingest FOLDER ingest
-           LINKS sp_source sp_unwind sp_symbolize sp_store)
+sp_library(sp_ingest FOLDER ingest LINKS sp_source sp_values sp_store)
 sp_library(sp_pack FOLDER pack LINKS sp_source sp_module)
 sp_library(sp_query FOLDER query LINKS sp_store sp_export PkgConfig::libpcre2-8)
 sp_library(sp_listing FOLDER listing LINKS sp_query sp_source sp_symbolize)

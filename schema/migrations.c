@@ -37,6 +37,13 @@ static const struct sp_migration_step steps_to_2[] = {
                    " kind TEXT NOT NULL, subject TEXT NOT NULL, name TEXT, detail TEXT,"
                    " samples INTEGER, weight INTEGER, end_ns INTEGER,"
                    " PRIMARY KEY (mark_id, source, id, kind, subject)) WITHOUT ROWID"},
+    {SP_STEP_ADD_TABLE, "_parameters",
+     .definition = "(parameter_id INTEGER PRIMARY KEY, name TEXT NOT NULL, type TEXT NOT NULL,"
+                   " kind INTEGER NOT NULL, is_signed INTEGER NOT NULL)"},
+    {SP_STEP_ADD_TABLE, "_arguments",
+     .definition = "(sample_id INTEGER NOT NULL, depth INTEGER NOT NULL, position INTEGER NOT"
+                   " NULL, parameter_id INTEGER NOT NULL, moment INTEGER NOT NULL, bits INTEGER,"
+                   " enumerator TEXT, PRIMARY KEY (sample_id, depth, position)) WITHOUT ROWID"},
     {SP_STEP_ADD_TABLE, "_waits",
      .definition = "(sample_id INTEGER PRIMARY KEY, length_ns INTEGER, blocked_ns INTEGER,"
                    " reason INTEGER NOT NULL, object INTEGER, waker_thread_id INTEGER,"

@@ -96,6 +96,8 @@ DELETE FROM _diagnostics WHERE run_id = ?1 AND ((SELECT is_whole_run FROM scope)
 
 DELETE FROM _samples WHERE sample_id IN retracted_samples;
 DELETE FROM _allocations WHERE sample_id IN retracted_samples;
+DELETE FROM _arguments WHERE sample_id IN retracted_samples;
+DELETE FROM _parameters WHERE parameter_id NOT IN (SELECT parameter_id FROM _arguments);
 DELETE FROM _waits WHERE sample_id IN retracted_samples;
 DELETE FROM _labels WHERE run_id = ?1 AND (SELECT is_whole_run FROM scope);
 DELETE FROM _gaps AS g WHERE run_id = ?1 AND (SELECT CASE WHEN is_marked THEN g.segment = ?2

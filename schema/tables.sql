@@ -222,6 +222,25 @@ CREATE TABLE _waits (
     waker_stack_id INTEGER
 );
 
+CREATE TABLE _parameters (
+    parameter_id INTEGER PRIMARY KEY, -- a hash of the rest
+    name TEXT NOT NULL,
+    type TEXT NOT NULL,
+    kind INTEGER NOT NULL,
+    is_signed INTEGER NOT NULL
+);
+
+CREATE TABLE _arguments (
+    sample_id INTEGER NOT NULL,
+    depth INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    parameter_id INTEGER NOT NULL,
+    moment INTEGER NOT NULL, -- 0 if the value is not known
+    bits INTEGER, -- NULL stands for the least integer
+    enumerator TEXT,
+    PRIMARY KEY (sample_id, depth, position)
+) WITHOUT ROWID;
+
 CREATE TABLE _regions (
     region_id INTEGER PRIMARY KEY,
     parent_region_id INTEGER,

@@ -39,6 +39,9 @@ struct sp_error *sp_analysis_option(struct sp_analysis_options *options, int opt
     case SP_OPTION_SYSROOT:
         search->sysroot = value;
         return check_directory("--sysroot", value);
+    case SP_OPTION_VALUES:
+        options->ingest.values = value;
+        return NULL;
     case SP_OPTION_INTERPRETER_FRAMES:
         options->ingest.keeps_interpreter = true;
         return NULL;

@@ -11,6 +11,7 @@ enum {
     SP_OPTION_SYSROOT,
     SP_OPTION_DEBUGINFOD,
     SP_OPTION_INTERPRETER_FRAMES,
+    SP_OPTION_VALUES,
 };
 
 /* clang-format off */
@@ -18,6 +19,7 @@ enum {
     {"jobs", required_argument, NULL, SP_OPTION_JOBS},                                             \
     {"debug-dir", required_argument, NULL, SP_OPTION_DEBUG_DIR},                                   \
     {"sysroot", required_argument, NULL, SP_OPTION_SYSROOT},                                       \
+    {"values", required_argument, NULL, SP_OPTION_VALUES},                                         \
     {"interpreter-frames", no_argument, NULL, SP_OPTION_INTERPRETER_FRAMES},                       \
     {"debuginfod", no_argument, NULL, SP_OPTION_DEBUGINFOD}
 /* clang-format on */
@@ -26,6 +28,7 @@ enum {
     "  --debug-dir DIR      look here for binaries and debug files, by build ID or name\n"         \
     "  --sysroot DIR        the recorded machine's root directory\n"                               \
     "  --debuginfod         fetch what is missing from the servers in DEBUGINFOD_URLS\n"           \
+    "  --values REGEX       read the arguments of the matching functions from each sample\n"       \
     "  --interpreter-frames keep CPython's own frames among the Python frames\n"                   \
     "  --jobs N             threads to use (default: the CPUs available)\n"
 

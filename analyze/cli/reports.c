@@ -62,8 +62,9 @@ static struct sp_error *parse_amount(const char *option, const char *value, size
 
 static struct sp_error *parse_key(const char *value, enum sp_top_key *key)
 {
-    static const char *const names[] = {"function", "line",    "file",    "module", "address",
-                                        "thread",   "process", "program", "region", NULL};
+    static const char *const names[] = {"function", "line",   "file",    "module",
+                                        "address",  "thread", "process", "program",
+                                        "region",   "value",  NULL};
     int index = 0;
     SP_TRY(sp_parse_choice("--by", value, names, &index));
     *key = (enum sp_top_key)index;
@@ -170,7 +171,8 @@ struct sp_error *sp_command_top(int argc, char **argv, enum sp_exit_status *stat
                 "Ranks functions by cost. Self is their own code; total adds what they call.\n\n"
                 "  --by WHAT            function (the default), line, address, file, module,\n"
                 "                       thread, process, program (processes of one name),\n"
-                "                       or region (calls and their durations)\n"
+                "                       region (calls and their durations), or value (of the\n"
+                "                       arguments that --values read)\n"
                 "  --sort COST          self (the default) or total\n"
                 "  -n, --limit N        at most N rows, or 0 for all (default: 25 in a table)\n",
         .long_options =

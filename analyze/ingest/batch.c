@@ -16,16 +16,19 @@ struct sp_batch_unwinder {
     struct sp_walk walk;
     struct sp_sample_decoder decoder;
     struct sp_recovery *recovery;
+    struct sp_argument_reader *argument_reader; /* or NULL */
 };
 
-struct sp_error *sp_batch_unwinder_create(struct sp_site_table *sites,
+struct sp_error *sp_batch_unwinder_create(struct sp_site_table *sites, struct sp_planner *planner,
                                           struct sp_batch_unwinder **unwinder)
 {
     SP_TRY_ALLOC(*unwinder = calloc(1, sizeof **unwinder));
     (*unwinder)->cache.table = sites;
     struct sp_error *error = sp_recovery_create(&(*unwinder)->recovery);
+    if (!error && planner)
+        error = sp_argument_reader_create(planner, &(*unwinder)->argument_reader);
     if (error)
-        free(SP_TAKE(*unwinder));
+        sp_batch_unwinder_destroy(SP_TAKE(*unwinder));
     return error;
 }
 
@@ -35,6 +38,7 @@ void sp_batch_unwinder_destroy(struct sp_batch_unwinder *unwinder)
         return;
     sp_sample_decoder_free(&unwinder->decoder);
     sp_recovery_destroy(unwinder->recovery);
+    sp_argument_reader_destroy(unwinder->argument_reader);
     free(unwinder);
 }
 
@@ -85,7 +89,10 @@ static struct sp_error *unwind_sample(struct sp_batch *batch, struct sp_batch_un
 {
     const struct sp_address_space space = {sample->snapshot, sample->time_ns, &unwinder->cache};
     struct sp_walk *walk = &unwinder->walk;
-    SP_TRY(sp_unwind(&space, record, NULL, walk));
+    struct sp_frame_visitor *visitor = NULL;
+    if (unwinder->argument_reader)
+        visitor = sp_argument_reader_begin(unwinder->argument_reader, &space, walk);
+    SP_TRY(sp_unwind(&space, record, visitor, walk));
     if (!(record->flags & SP_SAMPLE_HAS_PYTHON_FRAMES))
         SP_TRY(
             sp_recovery_add(unwinder->recovery, &space, sample->tid, record, walk, batch->unwound));
@@ -104,6 +111,12 @@ static struct sp_error *unwind_sample(struct sp_batch *batch, struct sp_batch_un
         SP_TRY(sp_python_merge(unwinder->cache.table, record->python_frames,
                                batch->policy.keeps_interpreter, walk, &batch->python_frames));
         sample->finding.ending = walk->ending;
+    }
+    if (visitor) {
+        size_t first = batch->arguments.count;
+        SP_TRY(sp_argument_reader_end(unwinder->argument_reader, sample->kernel_depth,
+                                      &batch->arguments));
+        sample->argument_count = (uint32_t)(batch->arguments.count - first);
     }
 
     sample->depth = (uint16_t)walk->depth;
@@ -143,6 +156,7 @@ void sp_batch_clear(struct sp_batch *batch)
     batch->sites.count = 0;
     batch->kernel_addresses.count = 0;
     batch->python_frames.count = 0;
+    batch->arguments.count = 0;
     batch->recovered.stacks.count = 0;
     batch->recovered.sites.count = 0;
     batch->is_full = false;
@@ -163,4 +177,5 @@ void sp_batch_free(struct sp_batch *batch)
     sp_vector_free(&batch->recovered.sites);
     sp_vector_free(&batch->kernel_addresses);
     sp_vector_free(&batch->python_frames);
+    sp_vector_free(&batch->arguments);
 }

@@ -11,6 +11,7 @@
 #include "analyze/source/source.h"
 #include "analyze/unwind/python_merge.h"
 #include "analyze/unwind/recovery.h"
+#include "analyze/values/reader.h"
 
 /* What a row of the view `samples` says, but for its stack. */
 struct sp_measurement {
@@ -53,6 +54,7 @@ struct sp_batch_sample {
 
     /* Found by unwinding. The frames follow those of the sample before, in the batch's vectors. */
     uint16_t depth, kernel_depth;
+    uint32_t argument_count;
     bool is_malformed, in_kernel;
     struct sp_stack_finding finding; /* without its id */
     struct sp_call_registers call;
@@ -79,6 +81,7 @@ struct sp_batch {
     bool is_full; /* no more samples will come, so their outer frames can be recovered */
     struct sp_recovered_stacks recovered;
     sp_python_frame_list python_frames;
+    sp_arguments arguments;
 
     /* The unwinding pool's. */
     bool is_done;
@@ -88,7 +91,9 @@ struct sp_batch {
 /* What a thread needs for unwinding. */
 struct sp_batch_unwinder;
 
+/* `planner` is NULL unless arguments are to be read. */
 SP_MUST_CHECK struct sp_error *sp_batch_unwinder_create(struct sp_site_table *sites,
+                                                        struct sp_planner *planner,
                                                         struct sp_batch_unwinder **unwinder);
 void sp_batch_unwinder_destroy(struct sp_batch_unwinder *unwinder);
 

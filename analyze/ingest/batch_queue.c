@@ -22,6 +22,7 @@ struct worker {
 
 struct sp_batch_queue {
     struct sp_site_table *sites;
+    struct sp_planner *planner;
     struct sp_committer *committer;
     struct sp_copy_policy policy;
     struct sp_batch_unwinder *own_unwinder;
@@ -73,12 +74,13 @@ static void *work(void *argument)
 }
 
 struct sp_error *sp_batch_queue_create(unsigned threads, struct sp_site_table *sites,
-                                       struct sp_committer *committer,
+                                       struct sp_planner *planner, struct sp_committer *committer,
                                        struct sp_batch_queue **queue)
 {
     SP_TRY_ALLOC(*queue = malloc(sizeof **queue));
     size_t most_workers = SP_MIN(threads, MOST_THREADS);
     **queue = (struct sp_batch_queue){.sites = sites,
+                                      .planner = planner,
                                       .committer = committer,
                                       .most_workers = most_workers,
                                       .ring_size = most_workers + SPARE_BATCHES,
@@ -111,7 +113,7 @@ static struct sp_error *add_worker(struct sp_batch_queue *queue)
 {
     struct worker *worker = &queue->workers[queue->worker_count];
     worker->queue = queue;
-    SP_TRY(sp_batch_unwinder_create(queue->sites, &worker->unwinder));
+    SP_TRY(sp_batch_unwinder_create(queue->sites, queue->planner, &worker->unwinder));
     if (pthread_create(&worker->thread, NULL, work, worker) == 0) {
         queue->worker_count++;
     } else {
@@ -124,7 +126,7 @@ static struct sp_error *add_worker(struct sp_batch_queue *queue)
 static struct sp_error *unwind_here(struct sp_batch_queue *queue, struct sp_batch *batch)
 {
     if (!queue->own_unwinder)
-        SP_TRY(sp_batch_unwinder_create(queue->sites, &queue->own_unwinder));
+        SP_TRY(sp_batch_unwinder_create(queue->sites, queue->planner, &queue->own_unwinder));
     batch->policy = queue->policy;
     SP_TRY(sp_batch_unwind(batch, queue->own_unwinder));
     sp_batch_release_snapshots(batch);

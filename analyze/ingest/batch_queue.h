@@ -7,8 +7,10 @@
 
 struct sp_batch_queue;
 
-/* With no threads, each batch is unwound and committed as soon as it is full. */
+/* With no threads, each batch is unwound and committed as soon as it is full. `planner` may be
+ * NULL. */
 SP_MUST_CHECK struct sp_error *sp_batch_queue_create(unsigned threads, struct sp_site_table *sites,
+                                                     struct sp_planner *planner,
                                                      struct sp_committer *committer,
                                                      struct sp_batch_queue **queue);
 /* Drops what is not committed. Call it before the source of that is destroyed. */

@@ -44,12 +44,15 @@ static const uint8_t unwind_by_ending[SP_ENDING_COUNT] = {
 /* How far the batch's samples and frames have been read. */
 struct place {
     const struct sp_batch *batch;
-    size_t sample, site, kernel_address, recovered;
+    size_t sample, site, kernel_address, recovered, argument;
+    struct sp_argument_span arguments; /* of the sample that has just been taken */
 };
 
 struct wait_stack {
     struct sp_stack_finding finding;
     struct sp_wait_cause cause;
+    size_t argument_count;
+    struct sp_argument arguments[];
 };
 
 void sp_committer_free(struct sp_committer *committer)
@@ -60,6 +63,7 @@ void sp_committer_free(struct sp_committer *committer)
     sp_map_free(&committer->waker_stacks);
     sp_map_free(&committer->causes.by_stack);
     sp_vector_free(&committer->joined_sites);
+    sp_argument_rows_free(&committer->arguments);
     sp_flaws_free(&committer->flaws);
 }
 
@@ -110,6 +114,10 @@ static struct sp_error *take_stack(struct sp_committer *committer, struct place 
         place->sample++;
     const struct sp_batch_sample *sample = &batch->samples.items[place->sample++];
     *finding = sample->finding;
+    place->arguments = (struct sp_argument_span){.count = sample->argument_count};
+    if (sample->argument_count)
+        place->arguments.items = &batch->arguments.items[place->argument];
+    place->argument += sample->argument_count;
     if (sample->is_malformed) {
         committer->malformed_samples++;
         return NULL;
@@ -127,6 +135,7 @@ static struct sp_error *take_stack(struct sp_committer *committer, struct place 
 
     if (is_inside_exec(process, sample)) {
         frames.depth = 0;
+        place->arguments.count = 0;
         *finding = (struct sp_stack_finding){.ending = SP_END_NO_REGISTERS};
     }
     /* A kernel thread, or a task inside exec or exit, has no user frames to miss. */
@@ -155,14 +164,19 @@ static struct sp_error *keep_wait_stack(struct sp_committer *committer, const st
 {
     if (finding.ending == SP_END_BROKEN && finding.has_few_registers)
         finding.ending = SP_END_ATTACH;
-    struct wait_stack kept = {.finding = finding};
+    const struct sp_argument_span arguments = place->arguments;
+    SP_AUTO_FREE struct wait_stack *kept =
+        malloc(sizeof *kept + arguments.count * sizeof *arguments.items);
+    SP_TRY_ALLOC(kept);
+    *kept = (struct wait_stack){.finding = finding, .argument_count = arguments.count};
+    for (size_t i = 0; i < arguments.count; i++)
+        kept->arguments[i] = arguments.items[i];
     if (finding.stack_id)
-        SP_TRY(find_cause(committer, place, finding.stack_id, &kept.cause));
+        SP_TRY(find_cause(committer, place, finding.stack_id, &kept->cause));
     struct sp_map_entry *entry = sp_map_insert(&committer->wait_stacks, (uint64_t)thread->id);
     SP_TRY_ALLOC(entry);
-    if (!entry->pointer)
-        SP_TRY_ALLOC(entry->pointer = malloc(sizeof kept));
-    memcpy(entry->pointer, &kept, sizeof kept);
+    free(entry->pointer);
+    entry->pointer = SP_TAKE(kept);
     return NULL;
 }
 
@@ -183,7 +197,8 @@ static struct sp_error *take_wait_stack(struct sp_committer *committer,
     if (kept && kept->finding.stack_id) {
         *finding = kept->finding;
         committer->last_cause = kept->cause;
-        return NULL;
+        const struct sp_argument_span arguments = {kept->arguments, kept->argument_count};
+        return sp_store_arguments(&committer->arguments, item->measurement.sample_id, arguments);
     }
     committer->last_cause = (struct sp_wait_cause){SP_WAIT_UNKNOWN, SP_NULL};
     *finding = (struct sp_stack_finding){.ending = SP_END_UNKNOWN};
@@ -243,6 +258,9 @@ static struct sp_error *commit_item(struct sp_committer *committer, struct place
                           finding.stack_id);
     case SP_ITEM_SAMPLE:
         SP_TRY(take_stack(committer, place, item->process, &finding));
+        if (place->arguments.count)
+            SP_TRY(sp_store_arguments(&committer->arguments, item->measurement.sample_id,
+                                      place->arguments));
         break;
     case SP_ITEM_WAIT:
     case SP_ITEM_BLIND_WAIT:

@@ -2,6 +2,7 @@
  * is the one step of an analysis that must see every sample in order. */
 #pragma once
 
+#include "analyze/ingest/argument_rows.h"
 #include "analyze/ingest/batch.h"
 #include "analyze/ingest/flaws.h"
 
@@ -9,6 +10,7 @@
 struct sp_committer {
     struct sp_store *store;
     struct sp_locator *locator;
+    struct sp_argument_rows arguments;
 
     struct sp_flaws flaws;
     struct sp_wait_causes causes;

@@ -12,6 +12,7 @@ struct sp_ingest {
     struct sp_attachments *attachments;
     struct sp_binaries binaries;
     struct sp_site_table *sites;
+    struct sp_planner *planner; /* or NULL */
     struct sp_namer *namer;
     struct sp_tallies tallies;
     struct sp_committer committer;
@@ -54,6 +55,7 @@ void sp_ingest_destroy(struct sp_ingest *ingest)
     sp_committer_free(&ingest->committer);
     sp_locator_free(&ingest->locator);
     sp_namer_destroy(ingest->namer);
+    sp_planner_destroy(ingest->planner);
     sp_site_table_destroy(ingest->sites);
     sp_binaries_free(&ingest->binaries);
     sp_attachments_destroy(ingest->attachments);
@@ -92,18 +94,21 @@ struct sp_error *sp_ingest_create(const struct sp_ingest_options *options, struc
     new->binaries.search = options->search;
     new->binaries.search.attachments = new->attachments;
     SP_TRY(sp_site_table_create(&new->binaries, &new->sites));
+    if (options->values)
+        SP_TRY(sp_planner_create(options->values, &new->planner));
     SP_TRY(sp_namer_create(jobs - 1, &new->catalog, &new->namer));
     new->locator.catalog = &new->catalog;
     new->locator.namer = new->namer;
     new->locator.sites = new->sites;
     new->locator.kernel = &new->kernel;
-    new->committer = (struct sp_committer){.store = store, .locator = &new->locator};
+    new->committer =
+        (struct sp_committer){.store = store, .locator = &new->locator, .arguments.store = store};
     new->context = (struct sp_run_context){
         .store = store, .tallies = &new->tallies, .tasks.binaries = &new->binaries};
     new->context.python_codes = &new->locator.python_codes;
     new->context.keeps_interpreter = options->keeps_interpreter;
-    SP_TRY(sp_batch_queue_create(new->is_threaded ? jobs : 0, new->sites, &new->committer,
-                                 &new->context.queue));
+    SP_TRY(sp_batch_queue_create(new->is_threaded ? jobs : 0, new->sites, new->planner,
+                                 &new->committer, &new->context.queue));
     SP_TRY(read_last_ids(new));
     SP_TRY(sp_catalog_open(&new->catalog));
     *ingest = SP_TAKE(new);
@@ -168,6 +173,12 @@ static struct sp_error *take_from_stream(struct sp_ingest *ingest, const struct 
         return take_file(ingest, &record->file);
     case SP_RECORD_KERNEL_SYMBOL:
         return sp_kernel_add_symbol(&ingest->kernel, &record->kernel_symbol);
+    case SP_RECORD_RUN:
+        if (ingest->planner && record->run.flags & SP_RUN_SCRUBBED)
+            return sp_error_new("%s was recorded with --scrub, which removes the values that "
+                                "--values reads; record again without it",
+                                ingest->source->name);
+        return sp_run_take(ingest->run, record);
     default:
         return sp_run_take(ingest->run, record);
     }

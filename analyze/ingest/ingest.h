@@ -18,8 +18,9 @@ struct sp_progress {
 struct sp_ingest_options {
     struct sp_module_search search; /* without attachments, which come from the inputs */
     unsigned jobs;                  /* 0 for the CPUs available */
-    bool keeps_interpreter;         /* CPython's own frames, in stacks that have Python frames */
-    struct sp_progress *progress;   /* may be NULL */
+    const char *values;     /* the functions whose arguments are read, as a pattern; or NULL */
+    bool keeps_interpreter; /* CPython's own frames, in stacks that have Python frames */
+    struct sp_progress *progress; /* may be NULL */
 };
 
 /* How many threads the options ask for. */

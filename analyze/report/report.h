@@ -15,6 +15,7 @@ enum sp_top_key {
     SP_TOP_PROCESS,
     SP_TOP_PROGRAM,
     SP_TOP_REGION,
+    SP_TOP_VALUE,
 };
 
 /* Zeroed, they show everything. Each report reads those that it has a use for. */
@@ -43,12 +44,12 @@ struct sp_report {
     const struct sp_report_options *options;
     struct sp_printer *printer;
     SP_PRINTF(1) void (*warn)(const char *format, ...);
-    /* Only for the timeline, and for the reports that show instructions and so read binaries. */
+    /* For the few reports that read more than the profile: other tables, or binaries. */
     const struct sp_database *database;
     const struct sp_module_search *search;
 };
 
 typedef struct sp_error *sp_report_function(const struct sp_report *report);
 
-SP_MUST_CHECK sp_report_function sp_report_info, sp_report_top, sp_report_regions, sp_report_tree,
-    sp_report_timeline, sp_report_callers, sp_report_annotate, sp_report_assembly;
+SP_MUST_CHECK sp_report_function sp_report_info, sp_report_top, sp_report_regions, sp_report_values,
+    sp_report_tree, sp_report_timeline, sp_report_callers, sp_report_annotate, sp_report_assembly;

@@ -368,6 +368,8 @@ struct sp_error *sp_report_top(const struct sp_report *report)
     enum sp_top_key by = report->options->by;
     if (by == SP_TOP_REGION)
         return sp_report_regions(report);
+    if (by == SP_TOP_VALUE)
+        return sp_report_values(report);
     __attribute__((cleanup(free_ranking))) struct ranking ranking = {.profile = report->profile,
                                                                      .by = by};
     SP_TRY(rank(&ranking, report));

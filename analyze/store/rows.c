@@ -167,6 +167,19 @@ static const struct sp_column_definition allocation_columns[] = {
 };
 #undef ROW
 
+#define ROW struct sp_parameter_row
+static const struct sp_column_definition parameter_columns[] = {
+    COLUMN(parameter_id), COLUMN(name), COLUMN(type), COLUMN(kind), COLUMN(is_signed),
+};
+#undef ROW
+
+#define ROW struct sp_argument_row
+static const struct sp_column_definition argument_columns[] = {
+    COLUMN(sample_id), COLUMN(depth), COLUMN(position), COLUMN(parameter_id), COLUMN(moment),
+    COLUMN(bits), COLUMN(enumerator),
+};
+#undef ROW
+
 #define ROW struct sp_wait_row
 static const struct sp_column_definition wait_columns[] = {
     COLUMN(sample_id), COLUMN(length_ns), COLUMN(blocked_ns), COLUMN(reason), COLUMN(object),
@@ -227,6 +240,8 @@ const struct sp_table_definition sp_table_definitions[SP_TABLE_COUNT] = {
         UPDATE("run_id, kind, subject, event_id") ADD("samples") "," ADD("weight")},
     [SP_TABLE_GAPS] = {TABLE("_gaps", gap), INSERT},
     [SP_TABLE_ALLOCATIONS] = {TABLE("_allocations", allocation), REPLACE},
+    [SP_TABLE_PARAMETERS] = {TABLE("_parameters", parameter), REPLACE},
+    [SP_TABLE_ARGUMENTS] = {TABLE("_arguments", argument), INSERT},
     [SP_TABLE_WAITS] = {TABLE("_waits", wait), INSERT},
     [SP_TABLE_REGIONS] = {TABLE("_regions", region), REPLACE},
 };

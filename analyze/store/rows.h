@@ -144,6 +144,18 @@ struct sp_allocation_row {
     int64_t sample_id, process_id, address, size, freed_ns;
 };
 
+struct sp_parameter_row {
+    int64_t parameter_id;
+    const char *name, *type;
+    int64_t kind, is_signed;
+};
+
+/* `bits` may be SP_NULL by chance, which the view reads as that number. */
+struct sp_argument_row {
+    int64_t sample_id, depth, position, parameter_id, moment, bits;
+    const char *enumerator;
+};
+
 struct sp_wait_row {
     int64_t sample_id, length_ns, blocked_ns, reason, object, waker_thread_id, waker_stack_id;
 };
@@ -180,6 +192,8 @@ enum sp_store_table {
     SP_TABLE_GAPS,
     SP_TABLE_ALLOCATIONS,
     SP_TABLE_WAITS,
+    SP_TABLE_PARAMETERS,
+    SP_TABLE_ARGUMENTS,
     SP_TABLE_REGIONS,
     SP_TABLE_COUNT,
 };
@@ -211,6 +225,8 @@ enum sp_store_table {
     struct sp_gap_row: SP_TABLE_GAPS, \
     struct sp_allocation_row: SP_TABLE_ALLOCATIONS, \
     struct sp_wait_row: SP_TABLE_WAITS, \
+    struct sp_parameter_row: SP_TABLE_PARAMETERS, \
+    struct sp_argument_row: SP_TABLE_ARGUMENTS, \
     struct sp_region_row: SP_TABLE_REGIONS)
 /* clang-format on */
 

@@ -32,6 +32,7 @@ ANALYZE = [
     "process",
     "unwind",
     "symbolize",
+    "values",
     "store",
     "ingest",
     "pack",

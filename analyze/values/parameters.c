@@ -1,0 +1,289 @@
+#include "analyze/values/parameters.h"
+
+#include "analyze/dwarf/locations.h"
+#include "analyze/symbolize/declaration.h"
+
+enum {
+    MOST_PARAMETERS = 64,
+    MOST_ORIGINS = 8,
+    LONGEST_CALL = 16,
+};
+
+static struct sp_piece_context context_of(const struct sp_code_point *point,
+                                          const struct sp_die *owner)
+{
+    const struct sp_subprogram *subprogram = point->subprogram;
+    struct sp_bytes base =
+        sp_die_location(&subprogram->die, DW_AT_frame_base, point->site->address).expression;
+    return (struct sp_piece_context){
+        .owner = owner,
+        .arena = point->arena,
+        .sp = sp_site_architecture(point->site)->sp,
+        .base_is_cfa = base.size == 1 && base.data[0] == DW_OP_call_frame_cfa,
+        .base_register = sp_register_of_expression(base),
+        .trusts_high_bits = !subprogram->is_from_llvm,
+    };
+}
+
+/* Whether the CFA is found in the same way at the point and at another address. */
+static struct sp_error *has_same_frame(const struct sp_code_point *point, uint64_t address,
+                                       bool *is_same)
+{
+    const struct sp_site *other;
+    SP_TRY(sp_site_at(point->space, address + point->bias, &other));
+    const struct sp_rule *here = point->site->rule;
+    *is_same = other && here->kind == SP_RULE_SIMPLE && other->rule->kind == SP_RULE_SIMPLE &&
+               here->cfa_register == other->rule->cfa_register &&
+               here->cfa_offset == other->rule->cfa_offset;
+    return NULL;
+}
+
+/* A cold part may lie before the entry. */
+static bool is_past_prologue(const struct sp_code_point *point)
+{
+    const struct sp_subprogram *subprogram = point->subprogram;
+    uint64_t address = point->site->address;
+    return subprogram->body && (address >= subprogram->body || address < subprogram->entry);
+}
+
+/* LLVM counts from the frame as it is in the function's body, whatever has been pushed or popped.
+ * `from` is where the location became valid, if that is known. */
+static struct sp_error *is_frame_settled(const struct sp_code_point *point, uint64_t from,
+                                         bool *is_settled)
+{
+    const struct sp_subprogram *subprogram = point->subprogram;
+    bool is_as_on_entry;
+    *is_settled = false;
+    SP_TRY(has_same_frame(point, subprogram->entry, &is_as_on_entry));
+    if (is_as_on_entry || !is_past_prologue(point))
+        return NULL;
+    return has_same_frame(point, SP_MAX(from, subprogram->body), is_settled);
+}
+
+/* Copies a piece to the arena, unless it may not hold at the point. `piece` may be NULL. */
+static struct sp_error *keep_piece(const struct sp_code_point *point, const struct sp_piece *piece,
+                                   uint64_t from, const struct sp_piece **kept)
+{
+    bool holds = piece != NULL;
+    *kept = NULL;
+    if (holds && piece->needs_frame && point->subprogram->is_from_llvm)
+        SP_TRY(is_frame_settled(point, from, &holds));
+    if (holds)
+        SP_TRY_ALLOC(*kept = sp_arena_copy(point->arena, piece, sizeof *piece));
+    return NULL;
+}
+
+/* What the concrete entry of a parameter says. */
+struct whereabouts {
+    struct sp_pieces now, on_entry;
+    struct sp_dwarf_location location;
+    bool is_inlined;
+};
+
+static struct sp_error *find_whereabouts(const struct sp_code_point *point,
+                                         const struct sp_die *parameter, struct whereabouts *where)
+{
+    const struct sp_piece_context context = context_of(point, parameter);
+    struct sp_dwarf_value constant;
+    if (sp_die_attribute(parameter, DW_AT_const_value, &constant))
+        return sp_pieces_of_constant(&context, constant, &where->now);
+    where->location = sp_die_location(parameter, DW_AT_location, point->site->address);
+    SP_TRY(sp_pieces_of_expression(&context, where->location.expression, &where->now));
+    if (where->is_inlined)
+        return NULL;
+    struct sp_dwarf_location first =
+        sp_die_location(parameter, DW_AT_location, point->subprogram->entry);
+    return sp_pieces_of_expression(&context, first.expression, &where->on_entry);
+}
+
+static bool is_in_callee_saved(const struct sp_code_point *point, const struct sp_piece *piece)
+{
+    return piece->in_register != SP_NO_REGISTER &&
+           sp_site_architecture(point->site)->callee_saved & SP_REGISTER_BIT(piece->in_register);
+}
+
+/* One location for a whole function is where the parameter will be, and not where it has always
+ * been. Optimized code stores it there late, or never. */
+static const struct sp_piece *check_single_location(const struct sp_code_point *point,
+                                                    bool is_inlined, const struct sp_piece *piece,
+                                                    struct sp_planned_field *planned)
+{
+    if (piece->is_value) {
+        bool is_copied = !is_inlined && is_in_callee_saved(point, piece);
+        return is_copied && !is_past_prologue(point) ? NULL : piece;
+    }
+    if (is_inlined)
+        return NULL;
+    planned->must_be_above_cfa = point->subprogram->is_optimized || !is_past_prologue(point);
+    return piece;
+}
+
+static struct sp_error *plan_field(const struct sp_code_point *point,
+                                   const struct whereabouts *where,
+                                   struct sp_planned_field *planned)
+{
+    const struct sp_field *field = &planned->field;
+    const struct sp_piece *now = sp_piece_holding(&where->now, field->offset, field->size);
+    if (now && !where->location.is_from_list)
+        now = check_single_location(point, where->is_inlined, now, planned);
+    SP_TRY(keep_piece(point, now, where->location.start, &planned->now));
+
+    const struct sp_piece *first = sp_piece_holding(&where->on_entry, field->offset, field->size);
+    if (first && first->in_register != SP_NO_REGISTER && !is_in_callee_saved(point, first))
+        SP_TRY(keep_piece(point, first, 0, &planned->on_entry));
+    return NULL;
+}
+
+/* The offsets of the parameters of one entry. */
+struct parameter_list {
+    struct sp_unit *unit;
+    uint64_t offsets[MOST_PARAMETERS];
+    size_t count;
+};
+
+static void list_parameters(const struct sp_die *function, struct parameter_list *list)
+{
+    struct sp_die child;
+    list->unit = function->unit;
+    list->count = 0;
+    for (struct sp_die_walk walk = sp_die_walk_below(function);
+         list->count < MOST_PARAMETERS && sp_die_walk_next(&walk, SP_DIE_ANY, &child);)
+        if (walk.depth == 1 && child.tag == DW_TAG_formal_parameter)
+            list->offsets[list->count++] = child.offset;
+}
+
+/* The last of the chain of abstract origins. A specification is a mere declaration, whose
+ * parameters have no names and are not referred to. */
+static struct sp_error *find_abstract(const struct sp_die *concrete, struct sp_die *abstract)
+{
+    struct sp_dwarf_value origin;
+    bool found = true;
+    *abstract = *concrete;
+    for (int i = 0;
+         found && i < MOST_ORIGINS && sp_die_attribute(abstract, DW_AT_abstract_origin, &origin);
+         i++)
+        SP_TRY(sp_die_follow_value(abstract, origin, abstract, &found));
+    return NULL;
+}
+
+/* A copy of a function leaves out the parameters that it has no use for. */
+static struct sp_error *find_concrete(const struct parameter_list *concrete,
+                                      const struct sp_die *declared, struct sp_die *parameter,
+                                      bool *found)
+{
+    *found = false;
+    for (size_t i = 0; i < concrete->count && !*found; i++) {
+        struct sp_die abstract;
+        if (!sp_die_read(concrete->unit, concrete->offsets[i], parameter))
+            continue;
+        SP_TRY(find_abstract(parameter, &abstract));
+        *found = sp_die_key(&abstract) == sp_die_key(declared);
+    }
+    return NULL;
+}
+
+/* The members of a parameter pack share one name. */
+static bool has_name(const sp_planned_fields *fields, size_t first, const char *name)
+{
+    for (size_t i = first; i < fields->count; i++)
+        if (strcmp(fields->items[i].field.name, name) == 0)
+            return true;
+    return false;
+}
+
+struct sp_error *sp_plan_parameters(const struct sp_code_point *point,
+                                    const struct sp_die *function, uint32_t level,
+                                    sp_planned_fields *fields)
+{
+    struct sp_die abstract;
+    struct parameter_list declared, concrete;
+    SP_TRY(find_abstract(function, &abstract));
+    list_parameters(&abstract, &declared);
+    list_parameters(function, &concrete);
+
+    size_t first = fields->count;
+    for (size_t i = 0; i < declared.count; i++) {
+        struct sp_die declaration, parameter;
+        if (!sp_die_read(declared.unit, declared.offsets[i], &declaration) ||
+            !sp_die_string(&declaration, SP_DIE_NAME))
+            continue;
+        struct sp_fields parts;
+        SP_TRY(sp_fields_of(&declaration, sp_die_string(&declaration, SP_DIE_NAME), point->arena,
+                            &parts));
+        struct whereabouts where = {.is_inlined = function->tag == DW_TAG_inlined_subroutine};
+        bool is_described;
+        SP_TRY(find_concrete(&concrete, &declaration, &parameter, &is_described));
+        if (is_described && parts.count)
+            SP_TRY(find_whereabouts(point, &parameter, &where));
+
+        for (size_t j = 0; j < parts.count; j++) {
+            struct sp_planned_field planned = {.field = parts.items[j],
+                                               .level = level,
+                                               .position = (uint32_t)(fields->count - first)};
+            if (has_name(fields, first, planned.field.name))
+                continue;
+            SP_TRY(plan_field(point, &where, &planned));
+            SP_TRY(sp_vector_push(fields, planned));
+        }
+    }
+    return NULL;
+}
+
+/* An attribute of a call site, whose expression gives a value and not a place. */
+static struct sp_error *plan_call_value(const struct sp_code_point *point,
+                                        const struct sp_die *owner, unsigned name,
+                                        unsigned gnu_name, const struct sp_piece **value)
+{
+    struct sp_bytes expression = sp_die_location(owner, name, point->site->address).expression;
+    if (!expression.size)
+        expression = sp_die_location(owner, gnu_name, point->site->address).expression;
+    const struct sp_piece_context context = context_of(point, owner);
+    struct sp_pieces pieces;
+    *value = NULL;
+    SP_TRY(sp_pieces_of_expression(&context, expression, &pieces));
+    struct sp_piece *piece = &pieces.items[0];
+    if (pieces.count != 1 || piece->offset ||
+        (piece->reads_registers && point->subprogram->has_stale_call_values))
+        return NULL;
+    piece->is_value = true;
+    return keep_piece(point, piece, 0, value);
+}
+
+static uint64_t direct_target(const struct sp_site *site)
+{
+    uint8_t buffer[LONGEST_CALL];
+    uint64_t return_address = site->address + 1;
+    int64_t distance;
+    struct sp_code code = sp_site_code(site, return_address, sizeof buffer, 0, buffer);
+    if (sp_site_architecture(site)->call_before(code, &distance) != SP_DIRECT_CALL)
+        return 0;
+    return return_address + (uint64_t)distance;
+}
+
+struct sp_error *sp_plan_call(const struct sp_code_point *point, struct sp_planned_call *call)
+{
+    struct sp_die site, child;
+    if (!sp_subprogram_call_site(point->subprogram, point->site->address + 1, &site))
+        return NULL;
+    call->target = direct_target(point->site);
+    SP_TRY(sp_call_site_callee(&site, &call->target_name));
+    SP_TRY(plan_call_value(point, &site, DW_AT_call_target, DW_AT_GNU_call_site_target,
+                           &call->target_value));
+
+    struct sp_passed_register registers[SP_MAX_REGISTERS];
+    size_t count = 0;
+    for (struct sp_die_walk walk = sp_die_walk_below(&site);
+         count < SP_MAX_REGISTERS && sp_die_walk_next(&walk, SP_DIE_ANY, &child);) {
+        struct sp_passed_register *passed = &registers[count];
+        passed->number = sp_register_of_expression(
+            sp_die_location(&child, DW_AT_location, point->site->address).expression);
+        SP_TRY(plan_call_value(point, &child, DW_AT_call_value, DW_AT_GNU_call_site_value,
+                               &passed->value));
+        if (passed->number != SP_NO_REGISTER && passed->value)
+            count++;
+    }
+    call->register_count = count;
+    SP_TRY_ALLOC(call->registers =
+                     sp_arena_copy(point->arena, registers, count * sizeof *registers));
+    return NULL;
+}
