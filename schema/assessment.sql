@@ -2,7 +2,7 @@
 
 DELETE FROM _gaps WHERE run_id = ?1 AND reason = 'missing';
 DELETE FROM _diagnostics WHERE run_id = ?1
-    AND kind IN ('cut_input', 'missing_segments', 'no_samples', 'unsampled_cpu_time');
+    AND kind IN ('cut_input', 'missing_segments', 'no_samples', 'unsampled_cpu_time', 'python');
 DELETE FROM _diagnostic_events WHERE run_id = ?1 AND kind = 'unsampled_cpu_time';
 
 -- The time before the first segment that was given, and between those that do not follow on.
@@ -98,6 +98,21 @@ FROM cpu;
 INSERT INTO _diagnostic_events
 SELECT ?1, 'unsampled_cpu_time', '', event_id, unsampled_rows, unsampled_weight
 FROM _events WHERE run_id = ?1 AND event = 'cpu' AND unsampled_weight;
+
+-- CPython is in most of the stacks, and nothing shows that its frames were asked for.
+WITH shares AS (
+    SELECT module = '[python]' AS is_python, 1.0 * total / nullif(weight - unsampled_weight, 0) AS share
+    FROM _modules m CROSS JOIN _functions f USING (module_id) CROSS JOIN _events e
+    CROSS JOIN _function_totals t ON (t.event_id, t.function_id) = (e.event_id, f.function_id)
+    WHERE e.run_id = ?1 AND (module = '[python]'
+        OR event = 'cpu' AND (module = 'python' OR module GLOB 'python3*' OR module GLOB 'libpython3*'))
+        AND (module GLOB '*python*'))
+INSERT INTO _diagnostics
+SELECT ?1, 'python', '', 'info', NULL,
+    'Most of this profile is CPython. Record with sp-rec --python to see Python''s functions and lines.'
+FROM (SELECT max(share) AS share, max(is_python) AS has_python FROM shares)
+WHERE share > 0.5 AND NOT has_python
+    AND NOT EXISTS (SELECT 1 FROM _diagnostics WHERE run_id = ?1 AND kind = 'no_python_frames');
 
 -- A few imperfect stacks occur in every recording. From a twentieth of an event, they bend its totals.
 UPDATE _diagnostics AS d

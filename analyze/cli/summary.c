@@ -31,8 +31,21 @@ static struct sp_error *note_warning(struct sp_interner *seen,
     return NULL;
 }
 
+/* It is no flaw of the profile, and so no warning, but it is worth more to its reader than most. */
+static void mention_python(const struct sp_profile *profile)
+{
+    SP_FOR_EACH (diagnostic, &profile->diagnostics) {
+        if (strcmp(diagnostic->kind, "python") == 0) {
+            sp_cli_notice("this is mostly CPython; 'sp-rec --python' records Python's functions "
+                          "and lines");
+            return;
+        }
+    }
+}
+
 static struct sp_error *print_warnings(const struct sp_profile *profile)
 {
+    mention_python(profile);
     SP_AUTO_INTERNER struct sp_interner seen = {0};
     SP_AUTO_BUFFER struct sp_buffer text = {0};
     SP_FOR_EACH (diagnostic, &profile->diagnostics) {
@@ -95,6 +108,7 @@ struct sp_error *sp_cli_mention_warnings(const struct sp_profile *profile,
                                          const struct sp_profile *other)
 {
     __attribute__((cleanup(free_warning_line))) struct warning_line line = {0};
+    mention_python(profile);
     SP_TRY(add_warnings(&line, profile));
     if (other)
         SP_TRY(add_warnings(&line, other));

@@ -25,7 +25,8 @@ target_link_options(sp_agent PRIVATE ${agent_no_runtime} -nostdlib -s
 target_sources(sp_recorder PRIVATE ${CMAKE_CURRENT_LIST_DIR}/environment.c
                                    ${CMAKE_CURRENT_LIST_DIR}/filter.c
                                    ${CMAKE_CURRENT_LIST_DIR}/lines.c
-                                   ${CMAKE_CURRENT_LIST_DIR}/program.c)
+                                   ${CMAKE_CURRENT_LIST_DIR}/program.c
+                                   ${CMAKE_CURRENT_LIST_DIR}/python_walk.c)
 
 set(packed_agent ${PROJECT_BINARY_DIR}/agent/spoolprof-agent.so.gz)
 add_custom_command(OUTPUT ${packed_agent} DEPENDS sp_agent VERBATIM

@@ -19,6 +19,7 @@ struct sample_reader {
 };
 
 static struct sp_python_reader own_reader;
+static uint64_t own_version;
 static struct walk_memory *memory;
 static bool is_in_use[MOST_WALKS];
 static bool has_looked_before, came_by_dlopen;
@@ -83,8 +84,8 @@ void sp_python_start(void)
     if (!own_reader.symbols.code_type)
         return;
     sp_python_follow_fork();
-    uint64_t version = sp_python_choose_layout(&own_reader, sp_agent.pid);
-    if (!version && own_reader.symbols.version) {
+    own_version = sp_python_choose_layout(&own_reader, sp_agent.pid);
+    if (!own_version && own_reader.symbols.version) {
         sp_send_obstacle(SP_OBSTACLE_PYTHON_UNREADABLE);
     } else if (!own_reader.layout) {
         sp_send_obstacle(SP_OBSTACLE_PYTHON_VERSION);
@@ -99,7 +100,7 @@ static bool is_still_loaded(void)
     uint64_t version;
     return !sp_thread.in_dlclose &&
            sp_python_read(sp_thread.tid, own_reader.symbols.version, &version, sizeof version) &&
-           sp_python_layout_of(version) == own_reader.layout;
+           version == own_version;
 }
 
 struct sp_bytes sp_python_take_frames(uint64_t stack_pointer, enum sp_when_full when_full)

@@ -16,6 +16,7 @@ enum {
     SP_PYTHON_BYTES_DATA = 32,
     SP_PYTHON_STRING_STATE = 32,
     SP_PYTHON_NEXT_THREAD = 8,
+    SP_PYTHON_FIRST_FRAME_OF_CHUNK = 32,
     SP_PYTHON_DEBUG_FREE_THREADED = 16,
 
     /* Bits of a string's state. Three of them hold the bytes of a character. */
@@ -33,9 +34,9 @@ struct sp_python_layout {
     /* In _PyRuntime and PyInterpreterState. From 3.13 these may move between releases, and each is
      * the place in _Py_DebugOffsets that holds the offset. */
     uint16_t first_interpreter, next_interpreter, first_thread;
-    /* In PyThreadState. Before 3.13, `current_frame` leads to a _PyCFrame. The limit of the data
-     * stack follows its top. */
-    uint16_t native_thread_id, current_frame, datastack_top;
+    /* In PyThreadState. Before 3.13, `current_frame` leads to a _PyCFrame. The data stack's top
+     * lies between its chunk and its limit. */
+    uint16_t native_thread_id, current_frame, datastack_top, root_cframe;
     uint16_t cframe_current; /* the previous _PyCFrame follows it */
     /* In _PyInterpreterFrame. Only 3.11 has `is_entry`. */
     uint16_t code, previous, instruction, owner, is_entry;
@@ -50,12 +51,14 @@ static inline const struct sp_python_layout *sp_python_layout_of(uint64_t versio
     /* clang-format off */
     static const struct sp_python_layout layouts[] = {
         {.minor = 11, .first_interpreter = 40, .next_interpreter = 0, .first_thread = 16,
-         .native_thread_id = 160, .current_frame = 56, .datastack_top = 304, .cframe_current = 8,
+         .native_thread_id = 160, .current_frame = 56, .datastack_top = 304,
+         .root_cframe = 336, .cframe_current = 8,
          .code = 32, .previous = 48, .instruction = 56, .owner = 69, .is_entry = 68,
          .first_line = 72, .file = 112, .name = 128, .line_table = 136,
          .first_traceable = 168, .instructions = 184, .ascii_data = 48, .unicode_data = 72},
         {.minor = 12, .first_interpreter = 40, .next_interpreter = 0, .first_thread = 72,
-         .native_thread_id = 144, .current_frame = 56, .datastack_top = 240, .cframe_current = 0,
+         .native_thread_id = 144, .current_frame = 56, .datastack_top = 240,
+         .root_cframe = 272, .cframe_current = 0,
          .code = 0, .previous = 8, .instruction = 56, .owner = 70,
          .first_line = 68, .code_version = 92, .file = 112, .name = 128, .line_table = 136,
          .first_traceable = 176, .instructions = 192, .ascii_data = 40, .unicode_data = 56},

@@ -232,14 +232,21 @@ static bool read_c_frame(const struct sp_python_walk *walk, uint64_t address,
                          struct c_frame *c_frame)
 {
     *c_frame = (struct c_frame){.address = address};
-    return !address || sp_python_read(walk->tid, address + walk->reader->layout->cframe_current,
-                                      &c_frame->current, 2 * WORD);
+    if (!address)
+        return true;
+    if (!sp_python_read(walk->tid, address + walk->reader->layout->cframe_current,
+                        &c_frame->current, 2 * WORD))
+        return false;
+    /* One is published before it is filled in. The true outermost is part of the thread's state. */
+    return c_frame->previous || address == walk->state + walk->reader->layout->root_cframe;
 }
 
 struct chain {
     uint64_t frame;              /* the next to be read */
     struct c_frame inner, outer; /* that of the frame's call of the loop, and of the call before */
     uint64_t free_start, free_end; /* of the data stack, where frames are that have returned */
+    uint64_t chunk;                /* the start of that part of the data stack */
+    uint64_t last_pushed;          /* the last frame that was read from the data stack */
     uint64_t stack_pointer;
     bool has_entered; /* the last frame was an entry */
 };
@@ -256,6 +263,9 @@ static bool step(struct sp_python_walk *walk, struct chain *chain)
     bool is_shim = frame[layout->owner] >= SP_PYTHON_OWNED_BY_C_STACK;
     if (!is_shim && !add_frame(walk, frame))
         return false;
+
+    if (!is_shim && frame[layout->owner] != SP_PYTHON_OWNED_BY_GENERATOR)
+        chain->last_pushed = address;
 
     chain->has_entered = is_shim;
     if (layout->minor < 13) {
@@ -277,6 +287,13 @@ static bool step(struct sp_python_walk *walk, struct chain *chain)
            read_c_frame(walk, chain->inner.previous, &chain->outer);
 }
 
+/* Whether the calls that are left run no frames, and lead to the thread's state. There is none but
+ * the outermost, or one more in a greenlet. */
+static bool is_at_root(const struct chain *chain)
+{
+    return !chain->outer.current && !chain->outer.previous;
+}
+
 static enum sp_python_outcome follow(struct sp_python_walk *walk, struct chain *chain)
 {
     /* Brent's test for a loop: the chain must not come back to a frame that is kept ever longer. */
@@ -291,24 +308,32 @@ static enum sp_python_outcome follow(struct sp_python_walk *walk, struct chain *
         if (!step(walk, chain))
             return SP_PYTHON_TORN;
     }
-    return chain->has_entered ? SP_PYTHON_WHOLE : SP_PYTHON_TORN;
+    /* A new frame may be published before its link to its caller is written. The stale link may end
+     * the chain early, with frames left below it. */
+    bool leaves_frames = chain->last_pushed > chain->chunk + SP_PYTHON_FIRST_FRAME_OF_CHUNK &&
+                         chain->last_pushed < chain->free_start;
+    return chain->has_entered && is_at_root(chain) && !leaves_frames ? SP_PYTHON_WHOLE
+                                                                     : SP_PYTHON_TORN;
 }
 
-static bool find_innermost(const struct sp_python_walk *walk, uint64_t address, struct chain *chain)
+/* Leaves it at the innermost frame. */
+static enum sp_python_outcome begin_chain(const struct sp_python_walk *walk, struct chain *chain)
 {
     const struct sp_python_layout *layout = walk->reader->layout;
     uint8_t state[THREAD_STATE_HEAD];
-    if (!sp_python_read(walk->tid, address, state, layout->datastack_top + 2 * WORD))
-        return false;
+    if (!sp_python_read(walk->tid, walk->state, state, layout->datastack_top + 2 * WORD))
+        return SP_PYTHON_MISSED;
+    chain->chunk = word_at(state, layout->datastack_top - WORD);
     chain->free_start = word_at(state, layout->datastack_top);
     chain->free_end = word_at(state, layout->datastack_top + WORD);
     chain->frame = word_at(state, layout->current_frame);
     if (layout->minor >= 13)
-        return true;
-    if (!read_c_frame(walk, chain->frame, &chain->inner))
-        return false;
+        return SP_PYTHON_WHOLE;
+    if (!read_c_frame(walk, chain->frame, &chain->inner) ||
+        !read_c_frame(walk, chain->inner.previous, &chain->outer))
+        return SP_PYTHON_TORN;
     chain->frame = chain->inner.current;
-    return read_c_frame(walk, chain->inner.previous, &chain->outer);
+    return SP_PYTHON_WHOLE;
 }
 
 void sp_python_walk_thread(struct sp_python_reader *reader, uint32_t tid, uint64_t state,
@@ -316,14 +341,15 @@ void sp_python_walk_thread(struct sp_python_reader *reader, uint32_t tid, uint64
 {
     walk->reader = reader;
     walk->tid = tid;
+    walk->state = state;
     walk->window_end = 0;
     memset(walk->recent, 0, sizeof walk->recent);
     walk->size = 1;
 
     struct chain chain = {.stack_pointer = stack_pointer};
-    enum sp_python_outcome outcome = SP_PYTHON_MISSED;
-    if (find_innermost(walk, state, &chain)) {
-        if (!chain.frame && !chain.outer.current) {
+    enum sp_python_outcome outcome = begin_chain(walk, &chain);
+    if (outcome == SP_PYTHON_WHOLE) {
+        if (!chain.frame && is_at_root(&chain)) {
             walk->size = 0;
             return;
         }

@@ -47,6 +47,7 @@ struct sp_python_walk {
     /* The rest is python_walk.c's. */
     struct sp_python_reader *reader;
     uint32_t tid;
+    uint64_t state;
     uint64_t window_start, window_end;
     uint8_t window[SP_PYTHON_WINDOW_SIZE];
     struct sp_python_recent_code recent[SP_PYTHON_RECENT_CODES];

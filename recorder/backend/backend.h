@@ -47,6 +47,9 @@ struct sp_backend_operations {
     /* Sees each new record, whatever its source, and may change it. False leaves the record out.
      * NULL in a backend that admits all. */
     bool (*admit)(struct sp_backend *backend, struct sp_record *record);
+    /* Whether a thread whose wait has just been passed on may have had a CPU since, up to this very
+     * moment. NULL in a backend that reports no waits. */
+    bool (*has_resumed)(struct sp_backend *backend, uint32_t tid);
     /* The CPU time of the targets since the start. False if this backend does not count it. */
     bool (*cpu_time)(struct sp_backend *backend, uint64_t *total_ns);
 

@@ -3,6 +3,7 @@
 #include "formats/base/arguments.h"
 #include "formats/base/clock.h"
 #include "recorder/backend/perf/plan.h"
+#include "recorder/target/pause.h"
 
 enum {
     DEFAULT_FREQUENCY = 999,
@@ -290,6 +291,17 @@ static struct sp_error *complete_events(struct argument_parser *parser)
     return NULL;
 }
 
+static struct sp_error *check_python(const struct sp_rec_options *options)
+{
+    if (options->target.kind != SP_TARGET_COMMAND && options->target.kind != SP_TARGET_PIDS)
+        return sp_error_usage("--python works with a command or -p, not with --cgroup or -a");
+    if (options->event_count > 1 || !sp_event_is_cpu(&options->events[0]))
+        return sp_error_usage("--python works with the event cpu, and no other");
+    if (!SP_CAN_PAUSE && !sp_rec_samples_python_inside(options))
+        return sp_error_usage("--python works with -p or --backend perf only on x86-64");
+    return NULL;
+}
+
 static struct sp_error *check_combination(const struct sp_rec_options *options)
 {
     if (!options->command && options->target.kind == SP_TARGET_COMMAND)
@@ -301,8 +313,8 @@ static struct sp_error *check_combination(const struct sp_rec_options *options)
     if (sp_rec_needs_agent(options) && options->target.kind != SP_TARGET_COMMAND)
         return sp_error_usage("--heap, --regions and --paused load a library into a command as it "
                               "starts, so they do not work with -p, --cgroup or -a");
-    if (options->python && sp_rec_needs_perf_for(options))
-        return sp_error_usage("--python does not support %s", sp_rec_needs_perf_for(options));
+    if (options->python)
+        SP_TRY(check_python(options));
     if (options->backend == SP_BACKEND_SIGNAL && sp_rec_needs_perf_for(options))
         return sp_error_usage("--backend signal does not support %s",
                               sp_rec_needs_perf_for(options));

@@ -1,6 +1,7 @@
 #include "recorder/session/backends.h"
 
 #include <assert.h>
+#include <linux/perf_event.h>
 #include <stdio.h>
 
 #include "formats/base/clock.h"
@@ -9,15 +10,25 @@
 #include "recorder/backend/preload/preload.h"
 #include "recorder/session/notice.h"
 
+enum {
+    CPU_EVENT = 0, /* where the agent samples, it is the only one chosen */
+    /* The kernel still counts the switches' cost by this timer, whose samples are left out. */
+    UNUSED_FREQUENCY = 9,
+};
+
 /* After a fall-back, `agent` has what would permit perf events. */
 static struct sp_error *add_perf(struct sp_backends *backends, const struct sp_rec_options *options,
                                  struct sp_agent_options *agent)
 {
+    static const struct sp_event_choice unused = {"cpu", PERF_TYPE_SOFTWARE,
+                                                  PERF_COUNT_SW_CPU_CLOCK, UNUSED_FREQUENCY, 0};
     struct sp_perf_options perf = {.target = &options->target,
-                                   .events = options->events,
+                                   .events =
+                                       backends->second_samples_cpu ? &unused : options->events,
                                    .event_count = options->event_count,
                                    .stack_size = options->stack_size,
                                    .off_cpu = options->off_cpu,
+                                   .python = options->python,
                                    .wait_period = options->wait_period};
     bool refused;
     struct sp_error *error = sp_perf_backend_create(&perf, &backends->all[0], &refused);
@@ -43,7 +54,7 @@ static struct sp_error *add_agent(struct sp_backends *backends,
                                   struct sp_agent_options agent)
 {
     const struct sp_event_choice *cpu = &options->events[0];
-    if (backends->count == 0)
+    if (backends->count == 0 || backends->second_samples_cpu)
         agent.timer_period_ns = cpu->period ? cpu->period : SP_NS_PER_SECOND / cpu->frequency;
     SP_TRY(sp_agent_backend_create(&agent, &backends->all[backends->count]));
     backends->count++;
@@ -61,10 +72,11 @@ struct sp_error *sp_backends_create(struct sp_backends *backends,
         .paused = options->paused,
         .python = options->python,
     };
-    /* Only a thread itself can read its Python frames at the moment of its sample. */
-    if (options->backend != SP_BACKEND_SIGNAL && !options->python)
+    bool is_inside = sp_rec_samples_python_inside(options);
+    backends->second_samples_cpu = is_inside && options->off_cpu;
+    if (options->backend != SP_BACKEND_SIGNAL && (!is_inside || options->off_cpu))
         SP_TRY(add_perf(backends, options, &agent));
-    if (backends->count == 0 || sp_rec_needs_agent(options))
+    if (backends->count == 0 || is_inside || sp_rec_needs_agent(options))
         SP_TRY(add_agent(backends, options, agent));
     return NULL;
 }
@@ -105,10 +117,33 @@ struct sp_error *sp_backends_start_sampling(struct sp_backends *backends)
     return backends->all[0]->operations->start_sampling(backends->all[0]);
 }
 
+/* Where both backends are whole ones, the second gives CPU time, and the first the tasks. */
+static bool is_left_to_other(size_t backend, const struct sp_record *record)
+{
+    if (backend > 0)
+        return record->type >= SP_RECORD_FORK && record->type <= SP_RECORD_MAP;
+    return record->type == SP_RECORD_UNSAMPLED ||
+           (record->type == SP_RECORD_EVENT && record->event.id == CPU_EVENT) ||
+           (record->type == SP_RECORD_SAMPLE && record->sample.event == CPU_EVENT);
+}
+
+struct description_filter {
+    struct sp_sink sink, *next;
+};
+
+static struct sp_error *take_description(struct sp_sink *sink, const struct sp_record *record)
+{
+    struct sp_sink *next = SP_CONTAINER_OF(sink, struct description_filter, sink)->next;
+    return is_left_to_other(0, record) ? NULL : next->take(next, record);
+}
+
 struct sp_error *sp_backends_describe(struct sp_backends *backends, struct sp_sink *sink)
 {
-    for (size_t i = 0; i < backends->count; i++)
-        SP_TRY(backends->all[i]->operations->describe(backends->all[i], sink));
+    struct description_filter filter = {.sink.take = take_description, .next = sink};
+    SP_TRY(backends->all[0]->operations->describe(
+        backends->all[0], backends->second_samples_cpu ? &filter.sink : sink));
+    if (backends->count > 1)
+        SP_TRY(backends->all[1]->operations->describe(backends->all[1], sink));
     return NULL;
 }
 
@@ -138,15 +173,21 @@ struct sp_error *sp_backends_read_round(struct sp_backends *backends, uint64_t b
         if (!heads[0] || (heads[1] && heads[1]->time_ns < heads[0]->time_ns))
             oldest = 1;
         struct sp_backend *backend = backends->all[oldest];
-        SP_TRY(take(context, heads[oldest]));
+        if (!backends->second_samples_cpu || !is_left_to_other(oldest, heads[oldest]))
+            SP_TRY(take(context, heads[oldest]));
         SP_TRY(backend->operations->next(backend, &heads[oldest]));
     }
     return NULL;
 }
 
+bool sp_backends_has_resumed(struct sp_backends *backends, uint32_t tid)
+{
+    return backends->all[0]->operations->has_resumed(backends->all[0], tid);
+}
+
 bool sp_backends_cpu_time(struct sp_backends *backends, uint64_t *total_ns)
 {
-    for (size_t i = 0; i < backends->count; i++)
+    for (size_t i = backends->second_samples_cpu ? 1 : 0; i < backends->count; i++)
         if (backends->all[i]->operations->cpu_time(backends->all[i], total_ns))
             return true;
     return false;

@@ -1,7 +1,7 @@
 /* The backends that the options call for, used as one. The first samples CPU time and reports the
  * tasks: perf events, or else the agent. Beside perf events, the agent is a second backend for
- * allocations, regions and pauses. Each function does what backend/backend.h says of the operation
- * of that name, for all of them. */
+ * allocations, regions and pauses, and with --python it samples CPU time in their place. Each
+ * function does what backend/backend.h says of the operation of that name, for all of them. */
 #pragma once
 
 #include <poll.h>
@@ -17,6 +17,7 @@ enum {
 struct sp_backends {
     struct sp_backend *all[SP_MAX_BACKENDS];
     size_t count;
+    bool second_samples_cpu;
 };
 
 /* Falls back to the signal backend, with a notice, where the options allow it. */
@@ -48,5 +49,6 @@ sp_backends_read_round(struct sp_backends *backends, uint64_t before_ns, bool la
                        void *context);
 
 bool sp_backends_admit(struct sp_backends *backends, struct sp_record *record);
+bool sp_backends_has_resumed(struct sp_backends *backends, uint32_t tid);
 bool sp_backends_cpu_time(struct sp_backends *backends, uint64_t *total_ns);
 void sp_backends_stop(struct sp_backends *backends, uint64_t command_cpu_time_ns);

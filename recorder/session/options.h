@@ -44,6 +44,13 @@ static inline uint32_t sp_rec_wait_event(const struct sp_rec_options *options)
     return options->event_count;
 }
 
+/* Only a thread itself can read its Python frames at the very moment of its sample. */
+static inline bool sp_rec_samples_python_inside(const struct sp_rec_options *options)
+{
+    return options->python && options->target.kind == SP_TARGET_COMMAND &&
+           options->backend != SP_BACKEND_PERF;
+}
+
 static inline bool sp_rec_needs_agent(const struct sp_rec_options *options)
 {
     return options->heap_interval || options->regions || options->paused;

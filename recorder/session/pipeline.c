@@ -11,6 +11,7 @@
 #include "recorder/capture/python_codes.h"
 #include "recorder/capture/scrub.h"
 #include "recorder/session/jvm_notice.h"
+#include "recorder/session/python_outside.h"
 #include "recorder/target/proc.h"
 #include "recorder/target/scanner.h"
 #include "recorder/target/stack_cut.h"
@@ -39,6 +40,7 @@ struct sp_pipeline {
     struct sp_moved_text moved_text;
     struct sp_jvm_notices jvm_notices;
     struct sp_python_codes python_codes;
+    struct sp_python_outside *python; /* NULL without --python */
     struct sp_far_reader far_reader;
     struct sp_scrubber *scrubber; /* NULL without --scrub */
     struct sp_segment_writer writer;
@@ -87,6 +89,21 @@ static struct sp_error *report_as_unsampled(struct sp_pipeline *pipeline,
     return sp_segment_write(&pipeline->writer, record);
 }
 
+/* The agent's samples come with their Python frames, and a waker has run on. */
+static struct sp_error *read_python_frames(struct sp_pipeline *pipeline, struct sp_record *record,
+                                           const struct sp_tracked_process *process)
+{
+    const struct sp_rec_options *options = pipeline->options;
+    uint32_t event = record->sample.event;
+    if (process && event == sp_rec_wait_event(options) && pipeline->traits->has_wait_stacks)
+        SP_TRY(sp_python_outside_read_waiting(pipeline->python, process, record));
+    else if (process && event < options->event_count && !sp_rec_samples_python_inside(options))
+        SP_TRY(sp_python_outside_read_running(pipeline->python, process, record));
+    if (record->sample.flags & SP_SAMPLE_HAS_PYTHON_FRAMES)
+        return sp_python_codes_number(&pipeline->python_codes, record);
+    return NULL;
+}
+
 static struct sp_error *take_sample(struct sp_pipeline *pipeline, struct sp_record *record)
 {
     struct sp_sample_record *sample = &record->sample;
@@ -97,8 +114,8 @@ static struct sp_error *take_sample(struct sp_pipeline *pipeline, struct sp_reco
     }
     SP_TRY(sp_segment_keep_sample(&pipeline->writer));
     struct sp_tracked_process *process = sp_tracker_process(&pipeline->tracker, record->pid);
-    if (sample->flags & SP_SAMPLE_HAS_PYTHON_FRAMES)
-        SP_TRY(sp_python_codes_number(&pipeline->python_codes, record));
+    if (pipeline->python)
+        SP_TRY(read_python_frames(pipeline, record, process));
     sp_cut_arguments(sample, process);
     SP_TRY(sp_read_far_stack(&pipeline->far_reader, record, process));
     bool is_wait = sample->event == sp_rec_wait_event(pipeline->options);
@@ -151,8 +168,13 @@ static struct sp_error *take_exit(struct sp_pipeline *pipeline, const struct sp_
     SP_TRY(publish(pipeline, exit));
     SP_TRY(sp_wakeups_observe(&pipeline->wakeups, exit));
     SP_TRY(sp_tracker_apply(&pipeline->tracker, exit));
-    if (!sp_pipeline_has_process(pipeline, exit->pid))
+    if (!pipeline->python)
+        return NULL;
+    sp_python_outside_forget_thread(pipeline->python, exit->pid, exit->tid);
+    if (!sp_pipeline_has_process(pipeline, exit->pid)) {
+        sp_python_outside_forget_process(pipeline->python, exit->pid);
         sp_python_codes_forget_process(&pipeline->python_codes, exit->pid);
+    }
     return NULL;
 }
 
@@ -164,6 +186,22 @@ static struct sp_error *track_and_publish(struct sp_pipeline *pipeline,
     if (pipeline->options->off_cpu)
         SP_TRY(sp_wakeups_observe(&pipeline->wakeups, record));
     return publish(pipeline, record);
+}
+
+/* An ordinary user gets no stacks of waits from the kernel, but may read those of Python's. */
+static struct sp_error *take_switch(struct sp_pipeline *pipeline, const struct sp_record *record)
+{
+    if (!pipeline->python || pipeline->traits->has_wait_stacks ||
+        record->context_switch.flags != SP_SWITCH_OUT)
+        return track_and_publish(pipeline, record);
+    const struct sp_tracked_process *process = sp_tracker_process(&pipeline->tracker, record->pid);
+    struct sp_record stack = {0};
+    if (process)
+        SP_TRY(sp_python_outside_sample_wait(pipeline->python, process, record, &stack));
+    stack.sample.event = sp_rec_wait_event(pipeline->options);
+    if (stack.type)
+        SP_TRY(take_sample(pipeline, &stack));
+    return track_and_publish(pipeline, record);
 }
 
 static struct sp_error *take_command(struct sp_pipeline *pipeline, struct sp_record record)
@@ -246,6 +284,8 @@ static struct sp_error *take(struct sp_pipeline *pipeline, struct sp_record *rec
             pipeline->longest_exits_ns += record->unsampled.weight;
         record->unsampled.start_ns = SP_MAX(record->unsampled.start_ns, segment_start_ns);
         return sp_segment_add(&pipeline->writer, record);
+    case SP_RECORD_SWITCH:
+        return take_switch(pipeline, record);
     case SP_RECORD_FORK:
         return take_fork(pipeline, record);
     case SP_RECORD_EXIT:
@@ -544,6 +584,9 @@ struct sp_error *sp_pipeline_create(const struct sp_rec_options *options,
     SP_TRY(sp_capture_create(&options->capture, &pipeline->writer.sink, &pipeline->capture));
     if (options->capture.scrub)
         SP_TRY(sp_scrubber_create(&pipeline->scrubber));
+    if (options->python)
+        SP_TRY(sp_python_outside_create(backends, &pipeline->python_codes, &pipeline->writer.sink,
+                                        &pipeline->python));
     *created = SP_TAKE(pipeline);
     return NULL;
 }
@@ -557,6 +600,7 @@ void sp_pipeline_destroy(struct sp_pipeline *pipeline)
         sp_scrubber_destroy(pipeline->scrubber);
     sp_far_reader_free(&pipeline->far_reader);
     sp_moved_text_free(&pipeline->moved_text);
+    sp_python_outside_destroy(pipeline->python);
     sp_python_codes_free(&pipeline->python_codes);
     sp_capture_destroy(pipeline->capture);
     sp_scanner_destroy(pipeline->scanner);

@@ -71,6 +71,9 @@ static struct sp_error *start(struct sp_session *session)
         session->exec_has_failed = error != NULL;
         SP_TRY(error);
     }
+    if (options->python && !sp_rec_samples_python_inside(options) && !options->quiet)
+        sp_rec_notice(
+            "--python pauses each running Python thread briefly, for each of its samples");
     SP_TRY(sp_pipeline_begin_segment(session->pipeline));
     if (!is_attached)
         return NULL;

@@ -306,8 +306,11 @@ struct sp_error *sp_tracker_keep_wait_stack(struct sp_tracker *tracker,
     struct sp_bytes far = {0};
     if (sample->flags & SP_SAMPLE_HAS_FAR_STACK)
         far = sample->far_stack.words;
-    struct sp_record *copy =
-        malloc(sizeof *copy + kernel_size + user_size + sample->stack.size + far.size);
+    struct sp_bytes python = {0};
+    if (sample->flags & SP_SAMPLE_HAS_PYTHON_FRAMES)
+        python = sample->python_frames;
+    struct sp_record *copy = malloc(sizeof *copy + kernel_size + user_size + sample->stack.size +
+                                    far.size + python.size);
     SP_TRY_ALLOC(copy);
     *copy = *record;
     uint8_t *end = (uint8_t *)(copy + 1);
@@ -315,6 +318,7 @@ struct sp_error *sp_tracker_keep_wait_stack(struct sp_tracker *tracker,
     copy->sample.user_chain = append(&end, sample->user_chain, user_size);
     copy->sample.stack.data = append(&end, sample->stack.data, sample->stack.size);
     copy->sample.far_stack.words.data = append(&end, far.data, far.size);
+    copy->sample.python_frames.data = append(&end, python.data, python.size);
     free(thread->wait_stack);
     thread->wait_stack = copy;
     return NULL;

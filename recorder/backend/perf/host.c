@@ -240,6 +240,8 @@ struct sp_error *sp_perf_host_map_rings(struct sp_perf_host *host,
         sp_plan_descriptors(cpus, 1, options->event_count + 3 + SP_TRACEPOINT_COUNT));
 
     while (sp_plan_rings(&request, &host->plan)) {
+        if (options->python)
+            host->plan.wake_bytes = 1;
         struct sp_error *error = map_planned_rings(host);
         if (!error || (error->errnum != EPERM && error->errnum != ENOMEM))
             return error;

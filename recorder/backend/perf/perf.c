@@ -65,6 +65,11 @@ static struct sp_error *note(struct sp_sink *sink, enum sp_severity severity, co
     return sink->take(sink, &record);
 }
 
+static bool has_only_python_wait_stacks(const struct sp_perf_backend *perf)
+{
+    return perf->options.python && perf->options.off_cpu && !perf->host.sees_kernel;
+}
+
 static struct sp_error *describe_limits(struct sp_perf_backend *perf, struct sp_sink *sink)
 {
     const struct sp_perf_host *host = &perf->host;
@@ -76,7 +81,11 @@ static struct sp_error *describe_limits(struct sp_perf_backend *perf, struct sp_
                     host->plan.stack_is_short ? "so stack copies are lowered to"
                                               : "which may lose samples with stack copies of",
                     host->plan.stack_size));
-    if (perf->options.off_cpu && !host->sees_kernel)
+    if (has_only_python_wait_stacks(perf))
+        SP_TRY(note(sink, SP_SEVERITY_INFO, "no_wait_stacks",
+                    "only Python's longer waits get stacks; the others need CAP_PERFMON, root, or "
+                    "kernel.perf_event_paranoid at most 1, and wakers need root"));
+    else if (perf->options.off_cpu && !host->sees_kernel)
         SP_TRY(note(sink, SP_SEVERITY_WARNING, "no_wait_stacks",
                     "waits are recorded with their durations only; their stacks need CAP_PERFMON, "
                     "root, or kernel.perf_event_paranoid at most 1, and their wakers need root"));
@@ -120,6 +129,12 @@ static struct sp_error *describe(struct sp_backend *backend, struct sp_sink *sin
         struct sp_record record = {
             .type = SP_RECORD_EVENT,
             .event = {perf->counters.event_count, "waker", "count", SP_EVENT_WAKER_STACKS}};
+        SP_TRY(sink->take(sink, &record));
+    }
+    if (has_only_python_wait_stacks(perf)) {
+        struct sp_record record = {
+            .type = SP_RECORD_EVENT,
+            .event = {perf->options.event_count, "off-cpu", "nanoseconds", SP_EVENT_WAIT_STACKS}};
         SP_TRY(sink->take(sink, &record));
     }
     return describe_limits(perf, sink);
@@ -413,7 +428,8 @@ static struct sp_error *plan_next_round(struct sp_perf_backend *perf)
         return sp_error_os(errno, "epoll_ctl");
     perf->is_polling_sideband = poll;
     uint64_t interval_ns = INTERVAL_WITH_SWITCHES_NS;
-    if (poll)
+    /* If switches woke us, each wake-up could cause the next. */
+    if (poll || has_only_python_wait_stacks(perf))
         interval_ns = POLLING_INTERVAL_NS;
     else if (perf->host.sideband_wakes_at_once)
         interval_ns = IDLE_INTERVAL_NS;
@@ -458,6 +474,15 @@ static struct sp_error *next(struct sp_backend *backend, struct sp_record **reco
     return plan_next_round(perf);
 }
 
+/* The kernel writes a switch's record before the thread runs any code of its own. */
+static bool has_resumed(struct sp_backend *backend, uint32_t tid)
+{
+    SP_FOR_EACH (ring, &perf_of(backend)->host.rings)
+        if (ring->kind == SP_RING_SIDEBAND && sp_ring_may_hold_switch_in(ring, tid))
+            return true;
+    return false;
+}
+
 static bool cpu_time(struct sp_backend *backend, uint64_t *total_ns)
 {
     struct sp_perf_backend *perf = perf_of(backend);
@@ -493,6 +518,7 @@ static const struct sp_backend_operations operations = {
     .start_sampling = start_sampling,
     .begin_round = begin_round,
     .next = next,
+    .has_resumed = has_resumed,
     .cpu_time = cpu_time,
     .stop = stop,
     .destroy = destroy,

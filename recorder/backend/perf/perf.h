@@ -13,6 +13,9 @@ struct sp_perf_options {
     uint32_t event_count;
     uint32_t stack_size; /* 0 for the largest that the rings have room for */
     bool off_cpu;
+    /* The session reads Python's frames as the records come, so they must come at once. It also
+     * makes the stacks of Python's waits, where the kernel gives none. */
+    bool python;
     uint32_t wait_period; /* one wait in this many gets a stack; wakers get one only with 1 */
 };
 

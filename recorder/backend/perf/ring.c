@@ -7,6 +7,7 @@ enum {
     LARGEST_SWITCH_RECORD = 128, /* with the LOST record that may precede it */
     SAMPLE_ID_OFFSET = 8,
     SAMPLE_TIME_OFFSET = 32,
+    TRAILER_TID_FROM_END = 20,
     TRAILER_TIME_FROM_END = 16,
     TRAILER_ID_FROM_END = 8,
 };
@@ -76,6 +77,21 @@ struct sp_bytes sp_ring_record(const struct sp_ring *ring, void *scratch)
     memcpy(scratch, ring->data + start, first_part);
     memcpy((uint8_t *)scratch + first_part, ring->data, size - first_part);
     return (struct sp_bytes){scratch, size};
+}
+
+bool sp_ring_may_hold_switch_in(const struct sp_ring *ring, uint32_t tid)
+{
+    uint64_t size = load_head(ring) - ring->tail;
+    if (ring->first_full_at || ring->size - size < LARGEST_SIDEBAND_RECORD)
+        return true;
+    for (uint64_t offset = 0; offset < size;) {
+        const struct perf_event_header *header = word_at(ring, offset);
+        offset += header->size;
+        if (header->type == PERF_RECORD_SWITCH && !(header->misc & PERF_RECORD_MISC_SWITCH_OUT) &&
+            *(const uint32_t *)word_at(ring, offset - TRAILER_TID_FROM_END) == tid)
+            return true;
+    }
+    return false;
 }
 
 void sp_ring_release(struct sp_ring *ring)

@@ -53,5 +53,8 @@ bool sp_ring_peek(struct sp_ring *ring);
 /* The oldest record. One that wraps is copied to `scratch`, of SP_RING_LARGEST_RECORD bytes. */
 struct sp_bytes sp_ring_record(const struct sp_ring *ring, void *scratch);
 
+/* Whether it holds a record of the thread's getting a CPU, or may have lost one. */
+bool sp_ring_may_hold_switch_in(const struct sp_ring *ring, uint32_t tid);
+
 /* Gives the oldest record's room back to the kernel. */
 void sp_ring_release(struct sp_ring *ring);
