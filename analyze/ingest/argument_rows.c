@@ -9,8 +9,8 @@ void sp_argument_rows_free(struct sp_argument_rows *rows)
 }
 
 /* The id is made of the row's contents, so an append need not read the earlier rows. */
-static struct sp_error *store_parameter(struct sp_argument_rows *rows, const struct sp_field *field,
-                                        int64_t *id)
+static struct sp_error *store_parameter(struct sp_argument_rows *rows,
+                                        const struct sp_argument_field *field, int64_t *id)
 {
     const struct sp_map_entry *known = sp_map_find(&rows->parameter_ids, (uintptr_t)field);
     if (known) {
@@ -35,7 +35,7 @@ struct sp_error *sp_store_arguments(struct sp_argument_rows *rows, int64_t sampl
 {
     for (size_t i = 0; i < arguments.count; i++) {
         const struct sp_argument *argument = &arguments.items[i];
-        const struct sp_field *field = &argument->planned->field;
+        const struct sp_argument_field *field = &argument->planned->field;
         struct sp_argument_row row = {.sample_id = sample_id,
                                       .depth = argument->depth,
                                       .position = argument->planned->position,

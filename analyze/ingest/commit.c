@@ -90,7 +90,7 @@ static struct sp_error *add_recovered(struct sp_committer *committer, struct pla
         return NULL;
     const struct sp_recovered *recovered = &all->stacks.items[place->recovered++];
     size_t depth = frames->depth + recovered->site_count;
-    if (depth > SP_MAX_DEPTH)
+    if (!frames->depth || depth > SP_MAX_DEPTH)
         return NULL;
     SP_TRY(sp_vector_resize(&committer->joined_sites, depth));
     uint32_t *sites = committer->joined_sites.items;

@@ -11,7 +11,7 @@ enum {
 
 struct flattener {
     struct sp_arena *arena;
-    struct sp_fields *fields;
+    struct sp_argument_fields *fields;
     unsigned steps;
 };
 
@@ -74,22 +74,22 @@ static bool is_signed_encoding(uint64_t encoding)
     return encoding == DW_ATE_signed || encoding == DW_ATE_signed_char;
 }
 
-static bool describe_base_type(const struct sp_die *type, struct sp_field *field)
+static bool describe_base_type(const struct sp_die *type, struct sp_argument_field *field)
 {
     uint64_t encoding = number_of(type, DW_AT_encoding);
     field->is_signed = is_signed_encoding(encoding);
-    field->kind = encoding == DW_ATE_boolean ? SP_FIELD_BOOLEAN : SP_FIELD_INTEGER;
+    field->kind = encoding == DW_ATE_boolean ? SP_SCALAR_BOOLEAN : SP_SCALAR_INTEGER;
     return field->is_signed || encoding == DW_ATE_boolean || encoding == DW_ATE_unsigned ||
            encoding == DW_ATE_unsigned_char || encoding == DW_ATE_UTF;
 }
 
 static struct sp_error *describe_enum(const struct sp_die *type, struct sp_arena *arena,
-                                      struct sp_field *field)
+                                      struct sp_argument_field *field)
 {
     struct sp_die underlying, child;
     bool is_const, has_underlying;
     SP_TRY(find_type(type, &underlying, &is_const, &has_underlying));
-    field->kind = SP_FIELD_ENUM;
+    field->kind = SP_SCALAR_ENUM;
     field->is_signed =
         !has_underlying || is_signed_encoding(number_of(&underlying, DW_AT_encoding));
 
@@ -118,7 +118,7 @@ static struct sp_error *keep_text(struct sp_buffer *text, struct sp_arena *arena
 }
 
 static struct sp_error *add_scalar(struct flattener *flattener, const struct sp_die *user,
-                                   const struct sp_die *type, struct sp_field field)
+                                   const struct sp_die *type, struct sp_argument_field field)
 {
     uint64_t size = number_of(type, DW_AT_byte_size);
     if (!size && is_pointer(type->tag))
@@ -127,7 +127,7 @@ static struct sp_error *add_scalar(struct flattener *flattener, const struct sp_
         return NULL;
     field.size = (uint32_t)size;
     if (is_pointer(type->tag))
-        field.kind = SP_FIELD_POINTER;
+        field.kind = SP_SCALAR_POINTER;
     else if (type->tag == DW_TAG_enumeration_type)
         SP_TRY(describe_enum(type, flattener->arena, &field));
     else if (type->tag != DW_TAG_base_type || !describe_base_type(type, &field))
@@ -157,10 +157,10 @@ static bool find_member_offset(const struct sp_die *member, uint64_t *offset)
 }
 
 static struct sp_error *flatten(struct flattener *flattener, const struct sp_die *user,
-                                struct sp_field field);
+                                struct sp_argument_field field);
 
 static struct sp_error *add_members(struct flattener *flattener, const struct sp_die *type,
-                                    struct sp_field whole)
+                                    struct sp_argument_field whole)
 {
     struct sp_die member;
     if (number_of(type, DW_AT_byte_size) > SP_LARGEST_STRUCT)
@@ -172,7 +172,8 @@ static struct sp_error *add_members(struct flattener *flattener, const struct sp
             !find_member_offset(&member, &offset))
             continue;
         /* A member of a const object can be mutable. */
-        struct sp_field part = {.name = whole.name, .offset = whole.offset + (uint32_t)offset};
+        struct sp_argument_field part = {.name = whole.name,
+                                         .offset = whole.offset + (uint32_t)offset};
         if (sp_die_string(&member, SP_DIE_NAME)) {
             SP_AUTO_BUFFER struct sp_buffer name = {0};
             sp_buffer_printf(&name, "%s.%s", whole.name, sp_die_string(&member, SP_DIE_NAME));
@@ -185,7 +186,7 @@ static struct sp_error *add_members(struct flattener *flattener, const struct sp
 
 /* `field` comes with its name and offset. */
 static struct sp_error *flatten(struct flattener *flattener, const struct sp_die *user,
-                                struct sp_field field)
+                                struct sp_argument_field field)
 {
     struct sp_die type;
     bool found;
@@ -199,14 +200,14 @@ static struct sp_error *flatten(struct flattener *flattener, const struct sp_die
 }
 
 struct sp_error *sp_fields_of(const struct sp_die *parameter, const char *name,
-                              struct sp_arena *arena, struct sp_fields *fields)
+                              struct sp_arena *arena, struct sp_argument_fields *fields)
 {
     fields->count = 0;
     struct flattener flattener = {.arena = arena, .fields = fields};
-    return flatten(&flattener, parameter, (struct sp_field){.name = name});
+    return flatten(&flattener, parameter, (struct sp_argument_field){.name = name});
 }
 
-uint64_t sp_field_extend(const struct sp_field *field, uint64_t bits)
+uint64_t sp_field_extend(const struct sp_argument_field *field, uint64_t bits)
 {
     unsigned unused = 64 - 8 * field->size;
     if (field->is_signed)
@@ -214,7 +215,7 @@ uint64_t sp_field_extend(const struct sp_field *field, uint64_t bits)
     return bits << unused >> unused;
 }
 
-const char *sp_field_enumerator(const struct sp_field *field, uint64_t value)
+const char *sp_field_enumerator(const struct sp_argument_field *field, uint64_t value)
 {
     for (size_t i = 0; i < field->enumerator_count; i++)
         if (field->enumerators[i].value == value)

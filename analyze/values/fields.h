@@ -10,11 +10,11 @@ enum {
 };
 
 /* The positions of the values of `kind` in schema/views.sql. */
-enum sp_field_kind {
-    SP_FIELD_INTEGER,
-    SP_FIELD_BOOLEAN,
-    SP_FIELD_ENUM,
-    SP_FIELD_POINTER,
+enum sp_scalar_kind {
+    SP_SCALAR_INTEGER,
+    SP_SCALAR_BOOLEAN,
+    SP_SCALAR_ENUM,
+    SP_SCALAR_POINTER,
 };
 
 struct sp_enumerator {
@@ -22,27 +22,28 @@ struct sp_enumerator {
     const char *name;
 };
 
-struct sp_field {
+struct sp_argument_field {
     const char *name; /* "n", or "rows.length" */
     const char *type;
-    enum sp_field_kind kind;
+    enum sp_scalar_kind kind;
     uint32_t offset, size; /* in the parameter */
     bool is_signed, is_const;
     const struct sp_enumerator *enumerators;
     size_t enumerator_count;
 };
 
-struct sp_fields {
-    struct sp_field items[SP_MOST_FIELDS];
+struct sp_argument_fields {
+    struct sp_argument_field items[SP_MOST_FIELDS];
     size_t count;
 };
 
 /* `parameter` is the entry that has the type. Names and enumerators go in the arena. */
 SP_MUST_CHECK struct sp_error *sp_fields_of(const struct sp_die *parameter, const char *name,
-                                            struct sp_arena *arena, struct sp_fields *fields);
+                                            struct sp_arena *arena,
+                                            struct sp_argument_fields *fields);
 
 /* The low `size` bytes, extended to 64 bits. */
-uint64_t sp_field_extend(const struct sp_field *field, uint64_t bits);
+uint64_t sp_field_extend(const struct sp_argument_field *field, uint64_t bits);
 
 /* NULL if the value is none of the enum's own, as when flags are combined. */
-const char *sp_field_enumerator(const struct sp_field *field, uint64_t value);
+const char *sp_field_enumerator(const struct sp_argument_field *field, uint64_t value);

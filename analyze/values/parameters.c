@@ -21,7 +21,6 @@ static struct sp_piece_context context_of(const struct sp_code_point *point,
         .sp = sp_site_architecture(point->site)->sp,
         .base_is_cfa = base.size == 1 && base.data[0] == DW_OP_call_frame_cfa,
         .base_register = sp_register_of_expression(base),
-        .trusts_high_bits = !subprogram->is_from_llvm,
     };
 }
 
@@ -122,8 +121,12 @@ static struct sp_error *plan_field(const struct sp_code_point *point,
                                    const struct whereabouts *where,
                                    struct sp_planned_field *planned)
 {
-    const struct sp_field *field = &planned->field;
+    const struct sp_argument_field *field = &planned->field;
     const struct sp_piece *now = sp_piece_holding(&where->now, field->offset, field->size);
+    /* When LLVM spills what a value is computed from, it may compute with the slot's address. */
+    if (now && point->subprogram->is_from_llvm && now->is_value && now->needs_frame &&
+        !now->reads_memory)
+        now = NULL;
     if (now && !where->location.is_from_list)
         now = check_single_location(point, where->is_inlined, now, planned);
     SP_TRY(keep_piece(point, now, where->location.start, &planned->now));
@@ -207,7 +210,7 @@ struct sp_error *sp_plan_parameters(const struct sp_code_point *point,
         if (!sp_die_read(declared.unit, declared.offsets[i], &declaration) ||
             !sp_die_string(&declaration, SP_DIE_NAME))
             continue;
-        struct sp_fields parts;
+        struct sp_argument_fields parts;
         SP_TRY(sp_fields_of(&declaration, sp_die_string(&declaration, SP_DIE_NAME), point->arena,
                             &parts));
         struct whereabouts where = {.is_inlined = function->tag == DW_TAG_inlined_subroutine};

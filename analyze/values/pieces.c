@@ -18,7 +18,6 @@ struct translator {
     struct sp_piece piece;
     Dwarf_Op operations[SP_MOST_PIECE_OPERATIONS];
     size_t operation_count, start;
-    uint64_t operation_offset;
     struct sp_bytes constant;
     bool is_unusable, is_typed;
 };
@@ -33,7 +32,6 @@ static void begin_piece(struct translator *translator)
     translator->is_typed = false;
 }
 
-/* Branches find their target by its offset, so only the first of several gets one. */
 static void emit(struct translator *translator, uint8_t atom, uint64_t number, uint64_t number2)
 {
     if (translator->operation_count == SP_MOST_PIECE_OPERATIONS) {
@@ -41,8 +39,7 @@ static void emit(struct translator *translator, uint8_t atom, uint64_t number, u
         return;
     }
     translator->operations[translator->operation_count++] =
-        (Dwarf_Op){atom, number, number2, translator->operation_offset};
-    translator->operation_offset = UINT64_MAX;
+        (Dwarf_Op){.atom = atom, .number = number, .number2 = number2};
 }
 
 static void emit_register(struct translator *translator, uint64_t number, int64_t offset)
@@ -143,7 +140,20 @@ static uint64_t read_constant(struct sp_cursor *cursor, uint8_t atom)
     /* clang-format on */
 }
 
-/* An operation that is not known has an unknown length, so it fails the cursor. */
+/* Whether a shift to the right would undo one to the left, as in extending a sign. */
+static bool is_extending(const struct translator *translator)
+{
+    if (translator->operation_count < 3)
+        return false;
+    const Dwarf_Op *last = &translator->operations[translator->operation_count - 3];
+    return last[0].atom == DW_OP_constu && last[1].atom == DW_OP_shl &&
+           last[2].atom == DW_OP_constu && last[0].number == last[2].number;
+}
+
+/* Both gcc and LLVM describe 32-bit arithmetic on whole registers, whose upper half may hold
+ * anything. So there is no division, comparison or other shift to the right here.
+ *
+ * An operation that is not here may have operands, so it fails the cursor. */
 static void translate_operation(struct translator *translator, uint8_t atom)
 {
     struct sp_cursor *cursor = &translator->cursor;
@@ -184,25 +194,25 @@ static void translate_operation(struct translator *translator, uint8_t atom)
         emit(translator, atom, sp_read_uleb(cursor), 0);
         break;
     case DW_OP_pick:
-    case DW_OP_deref_size:
         emit(translator, atom, sp_cursor_u8(cursor), 0);
         break;
-    case DW_OP_skip:
-    case DW_OP_bra:
-        emit(translator, atom, sp_cursor_u16(cursor), 0);
+    case DW_OP_deref_size:
+        translator->piece.reads_memory = true;
+        emit(translator, atom, sp_cursor_u8(cursor), 0);
         break;
-    case DW_OP_div:
-    case DW_OP_mod:
+    case DW_OP_deref:
+        translator->piece.reads_memory = true;
+        emit(translator, atom, 0, 0);
+        break;
     case DW_OP_shr:
     case DW_OP_shra:
-    case DW_OP_abs:
-    case DW_OP_eq ... DW_OP_ne:
-        if (!translator->context->trusts_high_bits)
+        if (!is_extending(translator))
             translator->is_unusable = true;
         emit(translator, atom, 0, 0);
         break;
     case DW_OP_lit0 ... DW_OP_lit31:
-    case DW_OP_deref:
+        emit(translator, DW_OP_constu, atom - DW_OP_lit0, 0);
+        break;
     case DW_OP_dup ... DW_OP_over:
     case DW_OP_swap:
     case DW_OP_rot:
@@ -305,7 +315,6 @@ struct sp_error *sp_pieces_of_expression(const struct sp_piece_context *context,
     pieces->count = 0;
     begin_piece(&translator);
     while (sp_cursor_left(cursor)) {
-        translator.operation_offset = cursor->offset;
         uint8_t atom = sp_cursor_u8(cursor);
         if (atom != DW_OP_piece) {
             read_operation(&translator, atom);

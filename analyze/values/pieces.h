@@ -20,7 +20,7 @@ struct sp_piece {
     struct sp_expression expression;
     bool is_value;    /* else the expression gives its address */
     bool needs_frame; /* it counts from the stack pointer or the frame pointer */
-    bool reads_registers;
+    bool reads_registers, reads_memory;
     int in_register; /* if that is all that there is to it; else SP_NO_REGISTER */
 };
 
@@ -36,8 +36,6 @@ struct sp_piece_context {
     /* DW_OP_fbreg counts from the CFA, or else from this register. */
     bool base_is_cfa;
     int base_register;
-    /* LLVM does 32-bit arithmetic on whole registers, which is right only for the low bits. */
-    bool trusts_high_bits;
 };
 
 SP_MUST_CHECK struct sp_error *sp_pieces_of_expression(const struct sp_piece_context *context,

@@ -13,7 +13,7 @@
 #include "analyze/values/pieces.h"
 
 struct sp_planned_field {
-    struct sp_field field;
+    struct sp_argument_field field;
     uint32_t level;    /* of the frame among those at the address; the innermost has 0 */
     uint32_t position; /* among the frame's fields */
     /* Where it is now, and where it was when the function was entered. Either may be NULL. */

@@ -7,7 +7,7 @@ enum {
     MOST_EVALUATIONS = 128
 };
 
-struct frame {
+struct native_frame {
     const struct sp_argument_plan *plan;
     const struct sp_site *site;
     size_t walk_index;
@@ -23,12 +23,12 @@ struct sp_argument_reader {
 
     const struct sp_address_space *space;
     const struct sp_walk *walk;
-    SP_VECTOR(struct frame) frames;
+    SP_VECTOR(struct native_frame) frames;
     bool has_guessed;
     unsigned evaluations;
 };
 
-static struct sp_error *find_plan(struct sp_argument_reader *reader, struct frame *frame)
+static struct sp_error *find_plan(struct sp_argument_reader *reader, struct native_frame *frame)
 {
     uint32_t number = frame->site->number;
     if (number >= reader->plans.count)
@@ -46,11 +46,11 @@ static struct sp_error *visit(struct sp_frame_visitor *visitor,
     struct sp_argument_reader *reader =
         SP_CONTAINER_OF(visitor, struct sp_argument_reader, visitor);
     const struct sp_architecture *architecture = sp_architecture_of(reader->space->process->arch);
-    struct frame frame = {.site = visited->site,
-                          .walk_index = visited->depth,
-                          .machine = visited->machine,
-                          .cfa = visited->cfa,
-                          .is_interrupted = visited->is_interrupted};
+    struct native_frame frame = {.site = visited->site,
+                                 .walk_index = visited->depth,
+                                 .machine = visited->machine,
+                                 .cfa = visited->cfa,
+                                 .is_interrupted = visited->is_interrupted};
     struct sp_registers *registers = &frame.machine.registers;
     uint64_t pc = registers->values[architecture->pc];
     frame.bias = (frame.is_interrupted ? pc : sp_inside_call(pc)) - frame.site->address;
@@ -96,10 +96,10 @@ struct sp_frame_visitor *sp_argument_reader_begin(struct sp_argument_reader *rea
     return &reader->visitor;
 }
 
-static bool read_passed(struct sp_argument_reader *reader, struct frame *frame, int number,
+static bool read_passed(struct sp_argument_reader *reader, struct native_frame *frame, int number,
                         uint64_t *value);
 
-static bool evaluate(struct sp_argument_reader *reader, struct frame *frame,
+static bool evaluate(struct sp_argument_reader *reader, struct native_frame *frame,
                      const struct sp_piece *piece, uint64_t *result)
 {
     if (++reader->evaluations > MOST_EVALUATIONS)
@@ -130,8 +130,8 @@ static bool is_same_symbol(const char *wanted, const char *symbol)
 }
 
 /* The caller may have called another function, which ended in a tail call to this one. */
-static bool has_called(struct sp_argument_reader *reader, struct frame *caller,
-                       const struct frame *callee)
+static bool has_called(struct sp_argument_reader *reader, struct native_frame *caller,
+                       const struct native_frame *callee)
 {
     const struct sp_planned_call *call = &caller->plan->call;
     const struct sp_argument_plan *plan = callee->plan;
@@ -145,12 +145,12 @@ static bool has_called(struct sp_argument_reader *reader, struct frame *caller,
 }
 
 /* What a register held when the frame's function was entered. */
-static bool read_passed(struct sp_argument_reader *reader, struct frame *frame, int number,
+static bool read_passed(struct sp_argument_reader *reader, struct native_frame *frame, int number,
                         uint64_t *value)
 {
     if (frame->is_interrupted && frame->site->address == frame->plan->entry)
         return sp_machine_register(&frame->machine, (uint64_t)number, value);
-    struct frame *caller = frame + 1;
+    struct native_frame *caller = frame + 1;
     if (caller == reader->frames.items + reader->frames.count || caller->is_interrupted ||
         caller->walk_index != frame->walk_index + 1 || !frame->plan->is_entered_once)
         return false;
@@ -162,12 +162,13 @@ static bool read_passed(struct sp_argument_reader *reader, struct frame *frame, 
     return false;
 }
 
-static uint64_t part_of(const struct sp_piece *piece, const struct sp_field *field, uint64_t whole)
+static uint64_t part_of(const struct sp_piece *piece, const struct sp_argument_field *field,
+                        uint64_t whole)
 {
     return whole >> 8 * (field->offset - piece->offset);
 }
 
-static bool read_at_call(struct sp_argument_reader *reader, struct frame *frame,
+static bool read_at_call(struct sp_argument_reader *reader, struct native_frame *frame,
                          const struct sp_planned_field *planned, uint64_t *bits)
 {
     reader->evaluations = 0;
@@ -177,7 +178,7 @@ static bool read_at_call(struct sp_argument_reader *reader, struct frame *frame,
     return true;
 }
 
-static bool read_now(struct sp_argument_reader *reader, struct frame *frame,
+static bool read_now(struct sp_argument_reader *reader, struct native_frame *frame,
                      const struct sp_planned_field *planned, uint64_t *bits)
 {
     const struct sp_piece *piece = planned->now;
@@ -195,10 +196,11 @@ static bool read_now(struct sp_argument_reader *reader, struct frame *frame,
     return sp_stack_read(&frame->machine.stack, address, planned->field.size, bits);
 }
 
-static struct sp_argument read_argument(struct sp_argument_reader *reader, struct frame *frame,
+static struct sp_argument read_argument(struct sp_argument_reader *reader,
+                                        struct native_frame *frame,
                                         const struct sp_planned_field *planned)
 {
-    const struct sp_field *field = &planned->field;
+    const struct sp_argument_field *field = &planned->field;
     struct sp_argument argument = {.planned = planned};
     uint64_t bits;
     if (read_at_call(reader, frame, planned, &bits))
@@ -209,12 +211,12 @@ static struct sp_argument read_argument(struct sp_argument_reader *reader, struc
         return argument;
     argument.value = sp_field_extend(field, bits);
     /* An optimizer may keep a boolean in one bit, with anything in the others. */
-    if (field->kind == SP_FIELD_BOOLEAN && argument.value > 1)
+    if (field->kind == SP_SCALAR_BOOLEAN && argument.value > 1)
         return (struct sp_argument){.planned = planned};
     return argument;
 }
 
-static struct sp_error *read_frame(struct sp_argument_reader *reader, struct frame *frame,
+static struct sp_error *read_frame(struct sp_argument_reader *reader, struct native_frame *frame,
                                    size_t depth, sp_arguments *arguments)
 {
     for (size_t i = 0; i < frame->plan->field_count; i++) {
@@ -240,7 +242,7 @@ struct sp_error *sp_argument_reader_end(struct sp_argument_reader *reader, size_
             next++;
         if (next == reader->frames.count)
             break;
-        struct frame *frame = &reader->frames.items[next++];
+        struct native_frame *frame = &reader->frames.items[next++];
         SP_TRY(read_frame(reader, frame, depth, arguments));
         depth += frame->plan->frame_count;
     }

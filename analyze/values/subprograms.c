@@ -197,16 +197,17 @@ static struct sp_error *find_by_name(struct sp_subprograms *subprograms, const c
     return NULL;
 }
 
-struct search {
+struct tail_call_search {
     struct sp_subprograms *subprograms;
     const struct sp_subprogram *start;
     size_t subprogram_count;
     bool may_return; /* or what a tail call does is not known */
 };
 
-static struct sp_error *follow_tail_calls(struct search *search, struct sp_subprogram *subprogram);
+static struct sp_error *follow_tail_calls(struct tail_call_search *search,
+                                          struct sp_subprogram *subprogram);
 
-static struct sp_error *follow_to_address(struct search *search, uint64_t address)
+static struct sp_error *follow_to_address(struct tail_call_search *search, uint64_t address)
 {
     struct sp_code_place place;
     struct sp_subprogram *callee;
@@ -221,7 +222,7 @@ static struct sp_error *follow_to_address(struct search *search, uint64_t addres
     return NULL;
 }
 
-static struct sp_error *follow_tail_call(struct search *search, const struct sp_die *site)
+static struct sp_error *follow_tail_call(struct tail_call_search *search, const struct sp_die *site)
 {
     struct sp_subprograms *subprograms = search->subprograms;
     const struct sp_named_address *first;
@@ -238,7 +239,8 @@ static struct sp_error *follow_tail_call(struct search *search, const struct sp_
     return NULL;
 }
 
-static struct sp_error *follow_tail_calls(struct search *search, struct sp_subprogram *subprogram)
+static struct sp_error *follow_tail_calls(struct tail_call_search *search,
+                                          struct sp_subprogram *subprogram)
 {
     if (subprogram->last_search == search->subprograms->searches)
         return NULL;
@@ -258,7 +260,7 @@ static struct sp_error *follow_tail_calls(struct search *search, struct sp_subpr
 struct sp_error *sp_subprogram_may_reenter(struct sp_subprograms *subprograms,
                                            struct sp_subprogram *subprogram, bool *may)
 {
-    struct search search = {.subprograms = subprograms, .start = subprogram};
+    struct tail_call_search search = {.subprograms = subprograms, .start = subprogram};
     subprograms->searches++;
     SP_TRY(follow_tail_calls(&search, subprogram));
     *may = search.may_return;
