@@ -10,12 +10,12 @@ static const struct {
     const char *name;
     sp_command *run;
 } subcommands[] = {
-    {"info", sp_command_info},           {"top", sp_command_top},
-    {"tree", sp_command_tree},           {"callers", sp_command_callers},
-    {"annotate", sp_command_annotate},   {"diff", sp_command_diff},
-    {"query", sp_command_query},         {"export", sp_command_export},
-    {"symbolize", sp_command_symbolize}, {"pack", sp_command_pack},
-    {"dump", sp_command_dump},
+    {"info", sp_command_info},         {"top", sp_command_top},
+    {"timeline", sp_command_timeline}, {"tree", sp_command_tree},
+    {"callers", sp_command_callers},   {"annotate", sp_command_annotate},
+    {"diff", sp_command_diff},         {"query", sp_command_query},
+    {"export", sp_command_export},     {"symbolize", sp_command_symbolize},
+    {"pack", sp_command_pack},         {"dump", sp_command_dump},
 };
 
 int main(int argc, char **argv)

@@ -1,18 +1,23 @@
-/* info, top, tree, callers and annotate. */
+/* info, top, timeline, tree, callers and annotate. */
 #include "analyze/cli/commands.h"
 #include "analyze/cli/profile_options.h"
 #include "analyze/cli/report_options.h"
 #include "analyze/cli/summary.h"
+#include "analyze/live/live.h"
 #include "analyze/report/report.h"
 
 enum {
-    DEFAULT_CONTEXT_LINES = 3
+    DEFAULT_CONTEXT_LINES = 3,
+    SHORTEST_STEP_NS = 1000,
 };
 
 enum {
     OPTION_FORMAT = 0x100,
     OPTION_BY,
     OPTION_SORT,
+    OPTION_LIVE,
+    OPTION_LEADER,
+    OPTION_STEP,
     OPTION_INVERTED,
     OPTION_MIN_PERCENT,
     OPTION_DEPTH,
@@ -42,7 +47,7 @@ struct report_request {
     struct sp_profile_options profile;
     struct sp_report_options report;
     struct sp_printer printer;
-    bool has_limit, has_least_percent;
+    bool has_limit, has_least_percent, is_live;
 };
 
 static void free_request(struct report_request *request)
@@ -71,6 +76,25 @@ static struct sp_error *parse_key(const char *value, enum sp_top_key *key)
     return NULL;
 }
 
+static struct sp_error *parse_leader(const char *value, enum sp_top_key *key)
+{
+    static const char *const names[] = {"function", "module", "thread", "process", NULL};
+    int index = 0;
+    SP_TRY(sp_parse_choice("--by", value, names, &index));
+    return parse_key(value, key);
+}
+
+static struct sp_error *parse_step(const char *value, int64_t *step_ns)
+{
+    uint64_t ns;
+    SP_TRY(sp_parse_seconds("--step", value, &ns));
+    if (ns < SHORTEST_STEP_NS)
+        return sp_error_usage("--step takes a microsecond or more, such as 0.5 or 10ms, not '%s'",
+                              value);
+    *step_ns = (int64_t)ns;
+    return NULL;
+}
+
 static struct sp_error *take_option(struct report_request *request, int option, const char *value)
 {
     struct sp_report_options *options = &request->report;
@@ -84,6 +108,13 @@ static struct sp_error *take_option(struct report_request *request, int option, 
     case 'n':
         request->has_limit = true;
         return parse_amount("--limit", value, &options->limit);
+    case OPTION_LIVE:
+        request->is_live = true;
+        return NULL;
+    case OPTION_LEADER:
+        return parse_leader(value, &options->by);
+    case OPTION_STEP:
+        return parse_step(value, &options->step_ns);
     case OPTION_INVERTED:
         options->inverted = true;
         return NULL;
@@ -125,6 +156,14 @@ static struct sp_error *print_report(const struct command *command, struct repor
     return sp_cli_mention_warnings(opened.profile, NULL);
 }
 
+static struct sp_error *show_live(struct report_request *request, const char *path)
+{
+    if (request->printer.format != SP_FORMAT_TABLE)
+        return sp_error_usage("--live draws on the terminal, and has no other --format");
+    return sp_top_live(path, &request->profile.analysis.ingest, &request->profile.filter,
+                       &request->report);
+}
+
 static struct sp_error *run(const struct command *command, int argc, char **argv)
 {
     __attribute__((cleanup(free_request))) struct report_request request = {
@@ -146,6 +185,8 @@ static struct sp_error *run(const struct command *command, int argc, char **argv
     const char *operands[] = {"PROFILE", command->takes_pattern ? "REGEX" : NULL, NULL};
     SP_TRY(sp_expect_operands(argc, argv, operands));
     request.report.pattern = argv[optind + 1];
+    if (request.is_live)
+        return show_live(&request, argv[optind]);
     return print_report(command, &request, argv[optind]);
 }
 
@@ -167,18 +208,38 @@ struct sp_error *sp_command_top(int argc, char **argv, enum sp_exit_status *stat
     (void)status;
     const struct command command = {
         .report = sp_report_top,
-        .help = "Usage: sp-analyze top PROFILE [OPTION]...\n"
-                "Ranks functions by cost. Self is their own code; total adds what they call.\n\n"
-                "  --by WHAT            function (the default), line, address, file, module,\n"
-                "                       thread, process, program (processes of one name),\n"
-                "                       region (calls and their durations), or value (of the\n"
-                "                       arguments that --values read)\n"
-                "  --sort COST          self (the default) or total\n"
-                "  -n, --limit N        at most N rows, or 0 for all (default: 25 in a table)\n",
-        .long_options =
-            LONG_OPTIONS({"by", required_argument, NULL, OPTION_BY},
-                         {"sort", required_argument, NULL, OPTION_SORT}, LIMIT_OPTION, ),
+        .help =
+            "Usage: sp-analyze top PROFILE [OPTION]...\n"
+            "Ranks functions by cost. Self is their own code; total adds what they call.\n\n"
+            "  --by WHAT            function (the default), line, address, file, module,\n"
+            "                       thread, process, program (processes of one name),\n"
+            "                       region (calls and their durations), or value (of the\n"
+            "                       arguments that --values read)\n"
+            "  --sort COST          self (the default) or total\n"
+            "  -n, --limit N        at most N rows, or 0 for all (default: 25 in a table)\n"
+            "  --live               full screen: the last 5 s (or --from -SECONDS) of a growing\n"
+            "                       spool, a rotated series or a pipe\n",
+        .long_options = LONG_OPTIONS({"by", required_argument, NULL, OPTION_BY},
+                                     {"sort", required_argument, NULL, OPTION_SORT},
+                                     {"live", no_argument, NULL, OPTION_LIVE}, LIMIT_OPTION, ),
         .limit = 25,
+    };
+    return run(&command, argc, argv);
+}
+
+struct sp_error *sp_command_timeline(int argc, char **argv, enum sp_exit_status *status)
+{
+    (void)status;
+    const struct command command = {
+        .report = sp_report_timeline,
+        .help = "Usage: sp-analyze timeline PROFILE [OPTION]...\n"
+                "Draws the cost over time, with what cost most in each step.\n\n"
+                "  --step SECONDS       the time of one row, such as 1 or 100ms (default: a round\n"
+                "                       one that gives up to 40 rows)\n"
+                "  --by WHAT            the leading function (the default), module, thread or\n"
+                "                       process\n",
+        .long_options = LONG_OPTIONS({"step", required_argument, NULL, OPTION_STEP},
+                                     {"by", required_argument, NULL, OPTION_LEADER}, ),
     };
     return run(&command, argc, argv);
 }
