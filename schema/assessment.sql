@@ -2,7 +2,8 @@
 
 DELETE FROM _gaps WHERE run_id = ?1 AND reason = 'missing';
 DELETE FROM _diagnostics WHERE run_id = ?1
-    AND kind IN ('cut_input', 'missing_segments', 'no_samples', 'unsampled_cpu_time', 'python');
+    AND kind IN ('cut_input', 'missing_segments', 'no_samples', 'unsampled_cpu_time',
+        'few_whole_stacks', 'python');
 DELETE FROM _diagnostic_events WHERE run_id = ?1 AND kind = 'unsampled_cpu_time';
 
 -- The time before the first segment that was given, and between those that do not follow on.
@@ -123,3 +124,17 @@ SET severity = CASE WHEN EXISTS (
 WHERE run_id = ?1
     AND kind IN ('truncated_stacks', 'broken_stacks', 'no_unwind_info', 'no_symbols', 'no_callers')
     AND (run_id, kind, subject) IN (SELECT run_id, kind, subject FROM _diagnostic_events);
+
+-- Stacks can also end early in many places, of which each is rare, or for no known cause. A thread
+-- that waits for a CPU often has no stack to miss.
+INSERT INTO _diagnostics
+SELECT ?1, 'few_whole_stacks', '', 'warning', taken - complete_samples,
+    printf('Only %d%% of the stacks of the event %s are whole, so callers'' totals are too low. ' ||
+        'The column unwind of the view samples says how each ends.',
+        100 * complete_samples / taken, event)
+FROM (SELECT event, complete_samples, samples - unsampled_rows AS taken FROM _events WHERE run_id = ?1)
+WHERE event <> 'runnable' AND taken - complete_samples > 10 AND complete_samples < 0.8 * taken
+    AND NOT EXISTS (SELECT 1 FROM _diagnostics WHERE run_id = ?1 AND severity = 'warning'
+        AND kind IN ('truncated_stacks', 'broken_stacks', 'no_unwind_info', 'no_callers',
+            'missing_binary', 'mappings_lost', 'unsupported_architecture'))
+ORDER BY 1.0 * complete_samples / taken, event LIMIT 1;

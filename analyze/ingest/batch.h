@@ -63,7 +63,7 @@ struct sp_batch_sample {
 /* What is needed to say why a stack ends, and which frames it keeps. */
 struct sp_copy_policy {
     int64_t stack_size; /* SP_NULL for an input without stack copies */
-    bool may_shed, is_perf_data;
+    bool may_shed, is_perf_data, has_numa_balancing;
     bool keeps_interpreter; /* among Python frames */
 };
 

@@ -24,6 +24,7 @@ static const uint8_t unwind_by_ending[SP_ENDING_COUNT] = {
     [SP_END_STACK_SIZE] = TRUNCATED,
     [SP_END_UNTOUCHED_PAGE] = TRUNCATED,
     [SP_END_OTHER_STACK] = TRUNCATED,
+    [SP_END_SPLIT_STACK] = TRUNCATED,
     [SP_END_DEPTH_LIMIT] = TRUNCATED,
     [SP_END_MISSING_BINARY] = MISSING_BINARY,
     [SP_END_NO_UNWIND_INFO] = NO_UNWIND_INFO,
@@ -162,7 +163,8 @@ static struct sp_error *keep_wait_stack(struct sp_committer *committer, const st
                                         const struct sp_thread *thread,
                                         struct sp_stack_finding finding)
 {
-    if (finding.ending == SP_END_BROKEN && finding.has_few_registers)
+    bool lacks_frame = finding.ending == SP_END_BROKEN || finding.ending == SP_END_SPLIT_STACK;
+    if (lacks_frame && finding.has_few_registers)
         finding.ending = SP_END_ATTACH;
     const struct sp_argument_span arguments = place->arguments;
     SP_AUTO_FREE struct wait_stack *kept =

@@ -5,6 +5,9 @@
 #define INFO SP_SEVERITY_INFO
 #define WARNING SP_SEVERITY_WARNING
 #define DEEPER "The stack was deeper than its copy, so the outermost callers are missing. "
+#define UNTOUCHED                                                                                  \
+    "The kernel's copy stops at a stack page that is not mapped in, such as part of a large "      \
+    "local buffer that was never touched. "
 
 enum {
     LARGEST_STACK_COPY = 65528
@@ -24,13 +27,16 @@ static const struct sp_note_record ending_notes[SP_ENDING_COUNT] = {
          "These threads were waiting before the recording began. Only their stack pointer and PC "
          "can be read, and unwinding needed another register. Their next waits are whole.",
          0},
-    [SP_END_UNTOUCHED_PAGE] =
-        {INFO, "truncated_stacks", "untouched page",
-         "The kernel's copy stops at a stack page that was never touched, such as part of a large "
-         "local buffer. Build with -fstack-clash-protection or -fno-omit-frame-pointer.",
-         0},
+    [SP_END_UNTOUCHED_PAGE] = {INFO, "truncated_stacks", "untouched page",
+                               UNTOUCHED
+                               "Build with -fstack-clash-protection or -fno-omit-frame-pointer.",
+                               0},
     [SP_END_OTHER_STACK] = {INFO, "truncated_stacks", "alternate signal stack",
                             "A signal handler ran on a stack of its own, and only that one is "
+                            "copied. Build with -fno-omit-frame-pointer to see past it.",
+                            0},
+    [SP_END_SPLIT_STACK] = {INFO, "truncated_stacks", "split stack",
+                            "The program went on in a new piece of stack, and only that one is "
                             "copied. Build with -fno-omit-frame-pointer to see past it.",
                             0},
     [SP_END_DEPTH_LIMIT] = {INFO, "truncated_stacks", "depth limit",
@@ -106,6 +112,11 @@ static const char *advice_on_ending(const struct sp_copy_policy *policy,
 {
     if (stack->advice_on_ending)
         return stack->advice_on_ending;
+    if (stack->ending == SP_END_UNTOUCHED_PAGE && policy->has_numa_balancing)
+        return UNTOUCHED "Automatic NUMA balancing was on, which keeps unmapping pages: set "
+                         "kernel.numa_balancing to 0, or bind the program with numactl --membind.";
+    if (stack->ending == SP_END_UNTOUCHED_PAGE && policy->is_perf_data)
+        return UNTOUCHED "Record with sp-rec, which makes the kernel pass such pages.";
     if (stack->ending != SP_END_STACK_SIZE || policy->stack_size >= LARGEST_STACK_COPY)
         return ending_notes[stack->ending].advice;
     if (policy->is_perf_data)

@@ -38,6 +38,7 @@ struct sp_run {
     struct sp_live_allocations allocations;
     struct sp_unsampled unsampled;
     struct open_segment segment;
+    bool has_numa_balancing;
 };
 
 void sp_run_destroy(struct sp_run *run)
@@ -198,6 +199,7 @@ static void set_copy_policy(const struct sp_run *run)
     const struct sp_copy_policy policy = {.stack_size = run->row.stack_size,
                                           .may_shed = strcmp(backend, "perf") == 0,
                                           .is_perf_data = strcmp(backend, "perf.data") == 0,
+                                          .has_numa_balancing = run->has_numa_balancing,
                                           .keeps_interpreter = run->context->keeps_interpreter};
     sp_batch_queue_set_policy(run->writer.queue, policy);
 }
@@ -206,6 +208,7 @@ static struct sp_error *describe(struct sp_run *run, const struct sp_run_record 
 {
     run->row.stack_size = sp_null_if_zero(description->stack_size);
     run->row.scrubbed = (description->flags & SP_RUN_SCRUBBED) != 0;
+    run->has_numa_balancing = description->flags & SP_RUN_NUMA_BALANCING;
     SP_TRY(keep(run, &run->row.command, description->command));
     SP_TRY(keep(run, &run->row.host, description->host));
     SP_TRY(keep(run, &run->row.kernel, description->kernel));

@@ -38,6 +38,18 @@ static bool in_signal_return(struct sp_code code)
     return false;
 }
 
+/* Boost.Context and its copies: mov x0, #0; bl _exit. glibc's makecontext has CFI that tells. */
+static bool ends_coroutine(struct sp_code code)
+{
+    return instruction(code, 0) == 0xd2800000 && instruction(code, 1) >> 26 == 0x25;
+}
+
+/* mov x8, #SYS_execve; svc #0 */
+static bool follows_exec(struct sp_code code)
+{
+    return instruction(code, -2) == 0xd2801ba8 && instruction(code, -1) == 0xd4000001;
+}
+
 static uint64_t signal_context_offset(unsigned number)
 {
     enum {
@@ -59,5 +71,7 @@ const struct sp_architecture sp_aarch64 = {
     .code_address_mask = (UINT64_C(1) << USER_ADDRESS_BITS) - 1,
     .call_before = call_before,
     .in_signal_return = in_signal_return,
+    .ends_coroutine = ends_coroutine,
+    .follows_exec = follows_exec,
     .signal_context_offset = signal_context_offset,
 };

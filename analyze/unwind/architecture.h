@@ -29,8 +29,10 @@ struct sp_architecture {
     enum sp_call_kind (*call_before)(struct sp_code code, int64_t *distance);
     /* Whether `code.at` is in the code that a signal handler returns to. */
     bool (*in_signal_return)(struct sp_code code);
-    /* Whether it is the code that makecontext has a coroutine return to; NULL if CFI tells. */
+    /* Whether it is the code that makecontext or Boost.Context has a coroutine return to. */
     bool (*ends_coroutine)(struct sp_code code);
+    /* Whether the code before it is the system call execve. */
+    bool (*follows_exec)(struct sp_code code);
     /* Where, from a signal return's stack pointer, the kernel saved a register. */
     uint64_t (*signal_context_offset)(unsigned number);
 

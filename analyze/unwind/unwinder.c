@@ -1,5 +1,6 @@
 #include "analyze/unwind/unwinder.h"
 
+#include "analyze/unwind/endings.h"
 #include "analyze/unwind/go.h"
 #include "analyze/unwind/guess.h"
 #include "analyze/unwind/short_walk.h"
@@ -50,6 +51,20 @@ static struct sp_error *add(struct unwinder *unwinder, const struct sp_site *sit
     return NULL;
 }
 
+/* Only a frame with CFI that has called another is taken for a fiber's first. A copy that ends at
+ * the top of a thread's stack is no fiber's. */
+static struct sp_error *end_at_stray_word(struct unwinder *unwinder, enum sp_ending otherwise)
+{
+    struct sp_walk *walk = unwinder->walk;
+    bool is_top = false;
+    if (unwinder->frame_sp && walk->depth > 1 && unwinder->site->rule->kind == SP_RULE_SIMPLE &&
+        !(unwinder->sample->flags & SP_SAMPLE_COPY_AT_TOP))
+        SP_TRY(sp_is_top_of_fiber(unwinder->space, unwinder->architecture, &unwinder->machine,
+                                  &is_top));
+    walk->guessed |= is_top;
+    return end(unwinder, is_top ? SP_END_COMPLETE : otherwise);
+}
+
 /* No call pushed this return address. The kernel plants one for a signal handler, and a coroutine
  * library for its first frame. Anything else is a stray word, and names no caller. */
 static struct sp_error *enter_planted(struct unwinder *unwinder, uint64_t address,
@@ -62,7 +77,7 @@ static struct sp_error *enter_planted(struct unwinder *unwinder, uint64_t addres
         return add(unwinder, site);
     }
     if (!site || (kind != SP_RETURN_FROM_COROUTINE && site->rule->kind != SP_RULE_OUTERMOST))
-        return end(unwinder, SP_END_BROKEN);
+        return end_at_stray_word(unwinder, SP_END_BROKEN);
     end(unwinder, SP_END_COMPLETE);
     return add(unwinder, site);
 }
@@ -75,7 +90,11 @@ static struct sp_error *enter_caller(struct unwinder *unwinder, uint64_t return_
     SP_TRY(sp_site_at(unwinder->space, sp_inside_call(return_address), &site));
     if (SP_UNLIKELY(!site)) {
         /* Zero ends some coroutines' stacks, but is also the commonest stray word. */
-        return end(unwinder, return_address ? ending_when_unmapped(unwinder) : SP_END_UNKNOWN);
+        if (!return_address)
+            return end_at_stray_word(unwinder, SP_END_UNKNOWN);
+        if (return_address >> SP_MOST_ADDRESS_BITS)
+            return end_at_stray_word(unwinder, SP_END_BROKEN);
+        return end(unwinder, ending_when_unmapped(unwinder));
     }
     if (site->return_kind != SP_RETURN_AFTER_CALL)
         return enter_planted(unwinder, return_address, site->return_kind);
@@ -140,6 +159,16 @@ static struct sp_error *continue_in_chain(struct unwinder *unwinder, enum sp_end
     return end(unwinder, outermost ? SP_END_COMPLETE : otherwise);
 }
 
+/* The frame that the rule names is unknown, or nowhere near the copy. */
+static struct sp_error *end_without_frame(struct unwinder *unwinder)
+{
+    if (!unwinder->exact && !unwinder->walk->guessed &&
+        sp_frame_is_on_other_stack(unwinder->site->rule, unwinder->architecture,
+                                   &unwinder->machine))
+        return continue_in_chain(unwinder, SP_END_SPLIT_STACK);
+    return end(unwinder, SP_END_BROKEN);
+}
+
 static struct sp_error *end_outside_copy(struct unwinder *unwinder)
 {
     const struct sp_machine *machine = &unwinder->machine;
@@ -149,7 +178,7 @@ static struct sp_error *end_outside_copy(struct unwinder *unwinder)
         return continue_in_chain(unwinder, SP_END_OTHER_STACK);
     if (machine->failed_address - machine->stack.start > LARGEST_FRAME ||
         flags & SP_SAMPLE_COPY_AT_TOP)
-        return end(unwinder, SP_END_BROKEN);
+        return end_without_frame(unwinder);
     return continue_in_chain(unwinder, flags & SP_SAMPLE_COPY_FULL ? SP_END_STACK_SIZE
                                                                    : SP_END_UNTOUCHED_PAGE);
 }
@@ -229,7 +258,7 @@ static struct sp_error *step(struct unwinder *unwinder)
             return NULL;
     }
     if (SP_UNLIKELY(!stepped))
-        return machine->read_failed ? end_outside_copy(unwinder) : end(unwinder, SP_END_BROKEN);
+        return machine->read_failed ? end_outside_copy(unwinder) : end_without_frame(unwinder);
     if (!made_progress(unwinder, had_sp, old_sp, signal_frame))
         return end(unwinder, SP_END_BROKEN);
     uint64_t pc = machine->registers.values[architecture->pc];
@@ -306,6 +335,18 @@ static struct sp_error *walk_from_leaf(struct unwinder *unwinder)
     return NULL;
 }
 
+/* The kernel replaces the memory some time before it reports the exec. The registers are then still
+ * the old program's, whose stack is gone. */
+static bool has_lost_memory_to_exec(const struct unwinder *unwinder)
+{
+    const struct sp_walk *walk = unwinder->walk;
+    bool is_cut = walk->ending == SP_END_BROKEN || walk->ending == SP_END_UNKNOWN ||
+                  walk->ending == SP_END_UNTOUCHED_PAGE;
+    return is_cut && unwinder->sample->flags & SP_SAMPLE_IN_KERNEL && walk->depth &&
+           walk->sites[0] &&
+           sp_site_follows_exec(sp_site_numbered(unwinder->space->cache->table, walk->sites[0]));
+}
+
 struct sp_error *sp_unwind(const struct sp_address_space *space,
                            const struct sp_sample_record *sample, struct sp_frame_visitor *visitor,
                            struct sp_walk *walk)
@@ -320,5 +361,11 @@ struct sp_error *sp_unwind(const struct sp_address_space *space,
     unwinder.walk = walk;
     walk->depth = 0;
     walk->guessed = false;
-    return walk_from_leaf(&unwinder);
+    SP_TRY(walk_from_leaf(&unwinder));
+    if (SP_UNLIKELY(has_lost_memory_to_exec(&unwinder))) {
+        walk->depth = 0;
+        walk->guessed = false;
+        walk->ending = SP_END_NO_REGISTERS;
+    }
+    return NULL;
 }

@@ -71,11 +71,20 @@ static bool in_signal_return(struct sp_code code)
            STARTS_WITH(code, -5, narrow) || STARTS_WITH(code, -7, narrow);
 }
 
-/* glibc's __start_context: mov %rbx,%rsp, perhaps after endbr64. */
 static bool ends_coroutine(struct sp_code code)
 {
-    return STARTS_WITH(code, 0, "\x48\x89\xdc") ||
-           STARTS_WITH(code, 0, "\xf3\x0f\x1e\xfa\x48\x89\xdc");
+    ptrdiff_t at = STARTS_WITH(code, 0, "\xf3\x0f\x1e\xfa") ? 4 : 0; /* endbr64 */
+    /* glibc's __start_context: mov %rbx,%rsp */
+    if (STARTS_WITH(code, at, "\x48\x89\xdc"))
+        return true;
+    /* Boost.Context and its copies: xor %rdi,%rdi; call _exit; hlt */
+    return STARTS_WITH(code, at, "\x48\x31\xff\xe8") && STARTS_WITH(code, at + 8, "\xf4");
+}
+
+/* mov $SYS_execve,%eax; syscall */
+static bool follows_exec(struct sp_code code)
+{
+    return STARTS_WITH(code, -7, "\xb8\x3b\0\0\0\x0f\x05");
 }
 
 static uint64_t signal_context_offset(unsigned number)
@@ -113,6 +122,7 @@ const struct sp_architecture sp_x86_64 = {
     .call_before = call_before,
     .in_signal_return = in_signal_return,
     .ends_coroutine = ends_coroutine,
+    .follows_exec = follows_exec,
     .signal_context_offset = signal_context_offset,
     .pushed_in_plt = pushed_in_plt,
 };

@@ -66,6 +66,7 @@ enum sp_record_type {
 
 enum sp_run_flag {
     SP_RUN_SCRUBBED = 1,
+    SP_RUN_NUMA_BALANCING = 2, /* the kernel unmaps pages now and then, which ends its copies */
 };
 
 struct sp_run_record {

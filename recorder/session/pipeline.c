@@ -465,6 +465,8 @@ static struct sp_error *write_run(struct sp_pipeline *pipeline)
                                 .arch = host.machine,
                                 .stack_size = pipeline->traits->stack_size,
                                 .flags = pipeline->scrubber ? SP_RUN_SCRUBBED : 0};
+    if (sp_kernel_setting("numa_balancing", 0))
+        run.flags |= SP_RUN_NUMA_BALANCING;
     return sp_segment_write(&pipeline->writer,
                             (struct sp_record){.type = SP_RECORD_RUN, .run = run});
 }
