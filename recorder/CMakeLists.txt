@@ -17,6 +17,18 @@ endif()
 
 add_executable(sp-rec cli/main.c)
 target_link_libraries(sp-rec PRIVATE sp_recorder)
+# Optimizing across its files takes 7% off its code. The objects keep their ordinary code too,
+# so any archiver and linker will do.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug" AND NOT SP_SANITIZE)
+  target_compile_options(sp_recorder PRIVATE -flto -ffat-lto-objects)
+  target_link_options(sp-rec PRIVATE -flto -flto-partition=one -Os
+                                     -fno-asynchronous-unwind-tables -fno-unwind-tables)
+  # The tests link sooner without.
+  target_link_options(sp_recorder INTERFACE
+                      $<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,sp-rec>>:-fno-lto>)
+  # The compiler does not see the symbols that its assembly defines.
+  set_source_files_properties(backend/preload/library.c PROPERTIES COMPILE_OPTIONS -fno-lto)
+endif()
 # With -z now, the table of imported functions goes into what would be padding on aarch64.
 target_link_options(sp-rec PRIVATE LINKER:-z,noseparate-code,-z,now)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
