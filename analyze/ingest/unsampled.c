@@ -261,6 +261,12 @@ struct sp_error *sp_unsampled_take_count(struct sp_unsampled *unsampled,
                                               SP_MIN(unsampled->interval_start_ns, record->time_ns),
                                           .end_ns = record->time_ns,
                                           .weight = counted - unsampled->interval_covered};
+    /* A second count for one moment is a better one of the whole input. What it adds belongs to no
+     * one interval, and in the last it would look like a spike. */
+    if (!unsampled->is_counted)
+        unsampled->first_interval_start_ns = remainder.start_ns;
+    else if (remainder.start_ns == remainder.end_ns)
+        remainder.start_ns = unsampled->first_interval_start_ns;
     unsampled->counted_ns = counted_ns;
     unsampled->interval_start_ns = record->time_ns;
     unsampled->interval_covered = 0;

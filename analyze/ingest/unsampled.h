@@ -25,7 +25,7 @@ struct sp_unsampled {
 
     struct sp_tally *tally; /* NULL until the input declares the event cpu */
     bool user_only, is_counted, was_paused;
-    uint64_t counted_ns;
+    uint64_t counted_ns, first_interval_start_ns;
     double period_ns, sampled, lost_samples;
     double interval_covered;
     double surplus; /* what samples and spans cover beyond the count */

@@ -44,7 +44,9 @@ static void describe(struct sp_cells *cells, const struct neighbours *neighbours
     SP_PUT(cells, sp_text_value(match->signature), .key = "signature");
     SP_PUT(cells, sp_text_value(sp_module_name_of(profile, match->id)), .key = "module");
     SP_PUT(cells, sp_text_value(relation.kind), "relation", "", .style = SP_STYLE_CYAN);
-    SP_PUT(cells, share, .heading = "Share", .kind = SP_COLUMN_SHARE);
+    bool is_blank = own && sp_reads_as_zero(relation.cost.weight, relation.match->total);
+    SP_PUT(cells, is_blank ? (struct sp_value){0} : share, .heading = "Share",
+           .kind = SP_COLUMN_SHARE);
     SP_PUT(cells, weight, NULL, "", SP_COLUMN_QUANTITY, .measure = neighbours->overview.measure);
     SP_PUT(cells, sp_text_value(other->name), "other_function", "Function", SP_COLUMN_FUNCTION,
            .style = own ? SP_STYLE_BOLD : SP_STYLE_PLAIN);

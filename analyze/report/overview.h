@@ -19,12 +19,17 @@ void sp_print_overview(struct sp_printer *printer, const struct sp_profile *prof
 /* The last line of a report that --limit cut short. */
 void sp_print_left_out(struct sp_printer *printer, size_t count, const char *what);
 
-/* Whether the row of this share is left out because it would read 0.0%. --limit 0 keeps it. */
+/* Whether the share would be printed as 0.0%. */
+static inline bool sp_reads_as_zero(int64_t part, int64_t whole)
+{
+    return whole > 0 && sp_percent((double)part, (double)whole) < 0.05;
+}
+
+/* Whether a table leaves out the row of this share. --limit 0 keeps it. */
 static inline bool sp_is_padding(const struct sp_printer *printer, size_t limit, int64_t part,
                                  int64_t whole)
 {
-    return sp_printer_is_prose(printer) && limit && whole > 0 &&
-           sp_percent((double)part, (double)whole) < 0.05;
+    return sp_printer_is_prose(printer) && limit && sp_reads_as_zero(part, whole);
 }
 
 /* NULL where unknown. */

@@ -121,8 +121,11 @@ static void put_cells(struct tree_report *tree, const struct sp_call_node *node,
     SP_PUT(cells, sp_nonzero_value((int64_t)parent_row), .key = "parent");
     SP_PUT(cells, sp_integer_value(node->depth), .key = "depth");
     sp_put_share(cells, &tree->overview, "Total", sp_integer_value(cost->total), true);
+    struct sp_value self = sp_nonzero_value(cost->self);
+    if (sp_reads_as_zero(cost->self, tree->overview.shown.weight))
+        self = (struct sp_value){0};
     if (!tree->report->options->inverted)
-        sp_put_share(cells, &tree->overview, "Self", sp_nonzero_value(cost->self), false);
+        sp_put_share(cells, &tree->overview, "Self", self, false);
     SP_PUT(cells, mark_if_cut(tree, node), .heading = "", .kind = SP_COLUMN_QUANTITY,
            .style = SP_STYLE_YELLOW, .omit_if_empty = true);
     sp_put_function(cells, tree->report->profile, cost->function_id);

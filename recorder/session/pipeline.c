@@ -520,9 +520,11 @@ static struct sp_error *write_cpu_time(struct sp_pipeline *pipeline)
     uint64_t total_ns;
     if (!sp_backends_cpu_time(pipeline->backends, &total_ns))
         return NULL;
-    if (is_counted_by_wait(pipeline, total_ns))
-        total_ns = time_from_wait(pipeline, total_ns);
-    return sp_segment_write_cpu_time(&pipeline->writer, total_ns);
+    SP_TRY(sp_segment_write_cpu_time(&pipeline->writer, total_ns));
+    if (!is_counted_by_wait(pipeline, total_ns))
+        return NULL;
+    /* Apart from the first, so that the analysis does not put the difference in the last second. */
+    return sp_segment_write_cpu_time(&pipeline->writer, time_from_wait(pipeline, total_ns));
 }
 
 struct sp_error *sp_pipeline_flush(struct sp_pipeline *pipeline)

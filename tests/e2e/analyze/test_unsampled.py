@@ -195,3 +195,13 @@ def test_a_warning_goes_by_the_share_of_its_own_event(space, allocations, severi
     assert database.rows(
         "SELECT severity, samples, event, share FROM diagnostics WHERE kind = 'broken_stacks'"
     ) == [(severity, 10, "heap", 10 / allocations)]
+
+
+def test_a_correction_of_the_count_is_spread_over_the_input(space):
+    writer = sampled(200)
+    count(writer, 200, 200)
+    count(writer, 400, 200)
+    count(writer, 400, 240)
+    database = analyze(space, writer.finish(400))
+    halves = "SELECT time_ns < 200e6, sum(ms) FROM cpu_samples WHERE unwind = 'unsampled' GROUP BY 1"
+    assert database.rows(halves) == [(0, 20), (1, 20)]
