@@ -112,6 +112,7 @@ _sp_analyze() {
     "diff --format") _spoolprof_offer -W "table csv json markdown html" ;;
     "diff --per") _spoolprof_offer -W "run second" ;;
     "top --by") _spoolprof_offer -W "function line address file module thread process program region" ;;
+    "waits --by") _spoolprof_offer -W "line lock" ;;
     *" --format") _spoolprof_offer -W "table csv json" ;;
     *" --sort") _spoolprof_offer -W "self total" ;;
     *" --event") _spoolprof_offer -W "cpu off-cpu runnable heap" ;;

@@ -40,6 +40,8 @@ static const char help[] =
     "  tree PROFILE             the call tree\n"
     "  callers PROFILE REGEX    the callers and callees of a function\n"
     "  annotate PROFILE REGEX   its source lines, with their cost\n"
+    "  waits PROFILE            where threads were blocked, why, and for whom\n"
+    "  slow PROFILE REGION      what the slowest calls of a region did that the others did not\n"
     "  diff BEFORE AFTER        what changed, beyond noise; a regression gate\n"
     "  query PROFILE SQL        read-only SQL\n"
     "  export PROFILE -o FILE   a flame graph page, or a file for another viewer\n"

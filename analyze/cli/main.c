@@ -16,6 +16,7 @@ static const struct {
     {"diff", sp_command_diff},         {"query", sp_command_query},
     {"export", sp_command_export},     {"symbolize", sp_command_symbolize},
     {"pack", sp_command_pack},         {"dump", sp_command_dump},
+    {"waits", sp_command_waits},       {"slow", sp_command_slow},
 };
 
 int main(int argc, char **argv)

@@ -24,6 +24,8 @@ enum {
     OPTION_CONTEXT,
     OPTION_ASM,
     OPTION_SOURCE_MAP,
+    OPTION_WAITS_BY,
+    OPTION_SLOWEST,
 };
 
 /* clang-format off */
@@ -38,6 +40,8 @@ struct command {
     const char *help;
     const struct option *long_options;
     bool takes_pattern, shows_everything;
+    const char *event;   /* the only one that it shows, or NULL */
+    bool compares_calls; /* of the region that is its pattern, with all their events */
     /* These two apply to a table only: a script gets every row unless it asks for fewer. */
     size_t limit;
     double least_percent;
@@ -95,6 +99,23 @@ static struct sp_error *parse_step(const char *value, int64_t *step_ns)
     return NULL;
 }
 
+static struct sp_error *parse_waits_key(const char *value, bool *by_lock)
+{
+    static const char *const names[] = {"line", "lock", NULL};
+    int index = 0;
+    SP_TRY(sp_parse_choice("--by", value, names, &index));
+    *by_lock = index == 1;
+    return NULL;
+}
+
+static struct sp_error *parse_slowest(const char *value, double *percent)
+{
+    SP_TRY(sp_parse_percent("--slowest", value, 50, percent));
+    if (*percent <= 0)
+        return sp_error_usage("--slowest takes a percentage above 0, not '%s'", value);
+    return NULL;
+}
+
 static struct sp_error *take_option(struct report_request *request, int option, const char *value)
 {
     struct sp_report_options *options = &request->report;
@@ -103,6 +124,10 @@ static struct sp_error *take_option(struct report_request *request, int option, 
         return sp_parse_report_format(value, &request->printer.format);
     case OPTION_BY:
         return parse_key(value, &options->by);
+    case OPTION_WAITS_BY:
+        return parse_waits_key(value, &options->by_lock);
+    case OPTION_SLOWEST:
+        return parse_slowest(value, &options->slowest_percent);
     case OPTION_SORT:
         return sp_parse_sort(value, &options->sort_by_total);
     case 'n':
@@ -144,9 +169,17 @@ static struct sp_error *print_report(const struct command *command, struct repor
         request->report.limit = command->limit;
     if (sp_printer_is_prose(&request->printer) && !request->has_least_percent)
         request->report.least_percent = command->least_percent;
-    request->profile.filter.regions_suffice = request->report.by == SP_TOP_REGION;
+    struct sp_filter *filter = &request->profile.filter;
+    filter->regions_suffice = request->report.by == SP_TOP_REGION || command->compares_calls;
+    if (command->event && filter->event && strcmp(filter->event, command->event) != 0)
+        return sp_error_usage("this report shows the event %s, not --event %s", command->event,
+                              filter->event);
+    if (command->event)
+        filter->event = command->event;
     SP_AUTO_OPEN_PROFILE struct sp_open_profile opened = {0};
     enum sp_scope scope = command->shows_everything ? SP_SCOPE_EVERYTHING : SP_SCOPE_ONE_EVENT;
+    if (command->compares_calls)
+        scope = SP_SCOPE_ALL_EVENTS;
     SP_TRY(sp_cli_open_profile(&request->profile, path, scope, &opened));
     SP_TRY(command->report(&(struct sp_report){opened.selection, opened.profile, &request->report,
                                                &request->printer, sp_cli_notice, opened.database,
@@ -183,6 +216,8 @@ static struct sp_error *run(const struct command *command, int argc, char **argv
         SP_TRY(take_option(&request, option, optarg));
     }
     const char *operands[] = {"PROFILE", command->takes_pattern ? "REGEX" : NULL, NULL};
+    if (command->compares_calls)
+        operands[1] = "REGION";
     SP_TRY(sp_expect_operands(argc, argv, operands));
     request.report.pattern = argv[optind + 1];
     if (request.is_live)
@@ -258,6 +293,44 @@ struct sp_error *sp_command_tree(int argc, char **argv, enum sp_exit_status *sta
                                      {"min-percent", required_argument, NULL, OPTION_MIN_PERCENT},
                                      {"depth", required_argument, NULL, OPTION_DEPTH}, ),
         .least_percent = 1,
+    };
+    return run(&command, argc, argv);
+}
+
+struct sp_error *sp_command_waits(int argc, char **argv, enum sp_exit_status *status)
+{
+    (void)status;
+    const struct command command = {
+        .report = sp_report_waits,
+        .help = "Usage: sp-analyze waits PROFILE [OPTION]...\n"
+                "Shows where threads were blocked and why, who ended those waits, and what that\n"
+                "thread did meanwhile. Record with sp-rec --off-cpu.\n\n"
+                "  --by WHAT            line (the default) or lock\n"
+                "  -n, --limit N        at most N rows, or 0 for all (default: 10 in a table)\n",
+        .long_options =
+            LONG_OPTIONS({"by", required_argument, NULL, OPTION_WAITS_BY}, LIMIT_OPTION, ),
+        .event = "off-cpu",
+        .limit = 10,
+    };
+    return run(&command, argc, argv);
+}
+
+struct sp_error *sp_command_slow(int argc, char **argv, enum sp_exit_status *status)
+{
+    (void)status;
+    const struct command command = {
+        .report = sp_report_slow,
+        .help = "Usage: sp-analyze slow PROFILE REGION [OPTION]...\n"
+                "Ranks the functions and waits that make the slowest calls of a region slower\n"
+                "than the typical ones. REGION is a name, a path or a glob. Record with\n"
+                "sp-rec --regions --off-cpu.\n\n"
+                "  --slowest PERCENT    the calls that count as slow (default: 1, and those\n"
+                "                       nearly as slow)\n"
+                "  -n, --limit N        at most N rows, or 0 for all (default: 10 in a table)\n",
+        .long_options =
+            LONG_OPTIONS({"slowest", required_argument, NULL, OPTION_SLOWEST}, LIMIT_OPTION, ),
+        .compares_calls = true,
+        .limit = 10,
     };
     return run(&command, argc, argv);
 }

@@ -29,7 +29,9 @@ struct sp_report_options {
     bool inverted;
     const char *pattern;
     const char *module; /* if set, `pattern` is the exact name of a function there; "" for none */
-    int64_t step_ns;    /* of a timeline; 0 to choose one */
+    bool by_lock;       /* of the waits */
+    double slowest_percent; /* of a region's calls; 0 to choose */
+    int64_t step_ns;        /* of a timeline; 0 to choose one */
     size_t context_lines;
     bool has_context; /* it was asked for */
     bool shows_instructions;
@@ -52,4 +54,5 @@ struct sp_report {
 typedef struct sp_error *sp_report_function(const struct sp_report *report);
 
 SP_MUST_CHECK sp_report_function sp_report_info, sp_report_top, sp_report_regions, sp_report_values,
-    sp_report_tree, sp_report_timeline, sp_report_callers, sp_report_annotate, sp_report_assembly;
+    sp_report_tree, sp_report_timeline, sp_report_callers, sp_report_annotate, sp_report_assembly,
+    sp_report_waits, sp_report_slow;

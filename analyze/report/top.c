@@ -1,5 +1,6 @@
 #include "analyze/query/own_code.h"
 #include "analyze/report/address_cells.h"
+#include "analyze/report/call_sites.h"
 #include "analyze/report/overview.h"
 #include "analyze/report/report.h"
 #include "formats/base/map.h"
@@ -38,7 +39,13 @@ static struct sp_error *rank_by_totals(struct ranking *ranking, struct sp_select
 {
     SP_AUTO_TOTALS struct sp_totals totals = {0};
     enum sp_totals_kind kind = ranking->by == SP_TOP_LINE ? SP_TOTALS_LINES : SP_TOTALS_FUNCTIONS;
-    SP_TRY(sp_selection_totals(selection, 0, kind, &totals));
+    /* Every wait ends in the scheduler, so its own leaf says nothing. */
+    if (ranking->profile->event->is_wait) {
+        SP_TRY(sp_selection_load_stacks(selection));
+        SP_TRY(sp_totals_at_call_sites(ranking->profile, kind, &totals));
+    } else {
+        SP_TRY(sp_selection_totals(selection, 0, kind, &totals));
+    }
     SP_FOR_EACH (total, &totals.rows) {
         const struct sp_profile_function *function =
             &ranking->profile->functions.items[total->function_id];
@@ -269,15 +276,13 @@ static struct sp_error *describe(struct sp_cells *cells, const struct sp_report 
     return NULL;
 }
 
-/* Every wait ends in the scheduler, so its self time says nothing. */
 static void advise_on_waits(const struct sp_report *report, const struct ranking *ranking)
 {
     if (!report->profile->event->is_wait || ranking->by > SP_TOP_LINE || !ranking->entries.count)
         return;
-    const char *module = sp_module_name_of(report->profile, ranking->entries.items[0].id);
-    if (module && strcmp(module, "[kernel]") == 0)
-        sp_print_paragraph(report->printer, SP_STYLE_DIM, 0,
-                           "--hide-module '[kernel]' shows which of the program's calls waited.");
+    sp_print_paragraph(report->printer, SP_STYLE_DIM, 0,
+                       "A wait is charged to the program's own call. `sp-analyze waits` says why "
+                       "it waited, and for whom.");
 }
 
 /* Whether most of the function's own cost is in code that was inlined. */

@@ -18,7 +18,8 @@ struct firefox {
     struct sp_firefox_thread *thread;
     uint32_t thread_id;
     SP_VECTOR(const struct sp_profile_region *) regions; /* the selected ones, by thread */
-    size_t next_region;
+    SP_VECTOR(struct sp_profile_sample) waits;           /* by thread */
+    size_t next_region, next_wait;
     struct sp_map seen_tids;
 };
 
@@ -26,6 +27,7 @@ static void free_firefox(struct firefox *firefox)
 {
     sp_firefox_thread_destroy(firefox->thread);
     sp_vector_free(&firefox->regions);
+    sp_vector_free(&firefox->waits);
     sp_map_free(&firefox->seen_tids);
 }
 
@@ -68,6 +70,17 @@ static void put_notes(const struct sp_profile *profile, struct sp_buffer *out)
     sp_buffer_text(out, "]}]");
 }
 
+static void put_marker_schema(struct sp_buffer *out)
+{
+    sp_buffer_text(
+        out,
+        ",\"markerSchema\":[{\"name\":\"Wait\",\"display\":[\"marker-chart\",\"marker-table\"],"
+        "\"tableLabel\":\"{marker.data.waker}\",\"data\":["
+        "{\"key\":\"object\",\"label\":\"Object\",\"format\":\"string\",\"searchable\":true},"
+        "{\"key\":\"waker\",\"label\":\"Woken by\",\"format\":\"string\",\"searchable\":true},"
+        "{\"key\":\"cpuDelay\",\"label\":\"Then waited for a CPU\",\"format\":\"duration\"}]}]");
+}
+
 static void put_meta(const struct sp_profile *profile, struct sp_buffer *out)
 {
     const struct sp_profile_event *event = profile->event;
@@ -75,12 +88,13 @@ static void put_meta(const struct sp_profile *profile, struct sp_buffer *out)
     if (event->unit == SP_PROFILE_NANOSECONDS && !event->is_wait && event->recorded.samples)
         interval_ns = SP_MAX(1, event->recorded.weight / event->recorded.samples);
     sp_buffer_text(out, "{\"meta\":{");
-    sp_append_json(out, "{si si ss si si sb sb sb sb s[] s[]}", "version", GECKO_VERSION,
+    sp_append_json(out, "{si si ss si si sb sb sb sb s[]}", "version", GECKO_VERSION,
                    "preprocessedProfileVersion", PROCESSED_VERSION, "product",
                    profile->run->command ?: "spoolprof", "processType", 0, "stackwalk", 1,
                    "symbolicated", true, "usesOnlyOneStackType", true,
                    "doesNotUseFrameImplementation", true, "sourceCodeIsNotOnSearchfox", true,
-                   "markerSchema", "pausedRanges");
+                   "pausedRanges");
+    put_marker_schema(out);
     sp_buffer_byte(out, ',');
     sp_append_json(out, "{s{ss ss ss}}", "sampleUnits", "time", "ms", "eventDelay", "ms",
                    "threadCPUDelta", "ns");
@@ -121,6 +135,12 @@ static struct sp_error *add_markers(struct firefox *firefox)
             SP_TRY(sp_firefox_thread_mark(firefox->thread, region->name, region->start_ns,
                                           region->end_ns));
     }
+    for (; firefox->next_wait < firefox->waits.count; firefox->next_wait++) {
+        const struct sp_profile_sample *wait = &firefox->waits.items[firefox->next_wait];
+        if (wait->thread_id != firefox->thread_id)
+            break;
+        SP_TRY(sp_firefox_thread_mark_wait(firefox->thread, wait));
+    }
     return NULL;
 }
 
@@ -144,12 +164,43 @@ static struct sp_error *finish_thread(struct firefox *firefox)
     return NULL;
 }
 
+/* A thread that only waited gets a track too. */
+static struct sp_error *put_waiting_threads_before(struct firefox *firefox, uint32_t thread_id)
+{
+    while (firefox->next_wait < firefox->waits.count &&
+           firefox->waits.items[firefox->next_wait].thread_id < thread_id) {
+        firefox->thread_id = firefox->waits.items[firefox->next_wait].thread_id;
+        SP_TRY(sp_firefox_thread_create(firefox->profile, firefox->thread_id, &firefox->thread));
+        SP_TRY(finish_thread(firefox));
+    }
+    return NULL;
+}
+
+static struct sp_error *keep_wait(void *context, const struct sp_profile_sample *sample)
+{
+    struct firefox *firefox = context;
+    if (!firefox->profile->events.items[sample->stored_event_id].is_off_cpu)
+        return NULL;
+    return sp_vector_push(&firefox->waits, *sample);
+}
+
+static struct sp_error *read_waits(struct firefox *firefox)
+{
+    const struct sp_profile *profile = firefox->profile;
+    SP_FOR_EACH (event, &profile->events) {
+        if (event->is_off_cpu && profile->event->unit == SP_PROFILE_NANOSECONDS)
+            return profile->for_each_in_time(profile, true, keep_wait, firefox);
+    }
+    return NULL;
+}
+
 static struct sp_error *add_sample(void *context, const struct sp_profile_sample *sample)
 {
     struct firefox *firefox = context;
     if (sample->thread_id != firefox->thread_id) {
         if (firefox->thread)
             SP_TRY(finish_thread(firefox));
+        SP_TRY(put_waiting_threads_before(firefox, sample->thread_id));
         firefox->thread_id = sample->thread_id;
         SP_TRY(sp_firefox_thread_create(firefox->profile, sample->thread_id, &firefox->thread));
     }
@@ -173,14 +224,17 @@ struct sp_error *sp_export_firefox(const struct sp_profile *profile, struct sp_o
             SP_TRY(sp_vector_push(&firefox.regions, region));
     }
     sp_vector_sort(&firefox.regions, compare_regions);
+    SP_TRY(read_waits(&firefox));
     put_meta(profile, &output->buffer);
     SP_TRY(put_libraries(profile, output));
     sp_buffer_text(&output->buffer, ",\"pages\":[],\"counters\":[],\n\"threads\":[");
     SP_TRY(profile->for_each_sample(profile, SP_ORDER_BY_THREAD, add_sample, &firefox));
     /* The profiler refuses a profile without a thread. */
-    if (!firefox.thread)
+    if (!firefox.thread && !firefox.waits.count)
         SP_TRY(sp_firefox_thread_create(profile, 0, &firefox.thread));
-    SP_TRY(finish_thread(&firefox));
+    if (firefox.thread)
+        SP_TRY(finish_thread(&firefox));
+    SP_TRY(put_waiting_threads_before(&firefox, UINT32_MAX));
     sp_buffer_text(&output->buffer, "]}\n");
     return NULL;
 }

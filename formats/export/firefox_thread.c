@@ -1,5 +1,7 @@
 #include "formats/export/firefox_thread.h"
 
+#include <stdio.h>
+
 #include "formats/base/interner.h"
 #include "formats/base/map.h"
 #include "formats/export/json_writer.h"
@@ -14,7 +16,8 @@ enum firefox_column_kind {
 #define NONE INT64_MIN
 
 enum {
-    SAMPLE_CELLS = 4
+    SAMPLE_CELLS = 4,
+    WAKER_FRAMES = 12,
 };
 
 enum firefox_stack_column {
@@ -42,7 +45,9 @@ struct sp_firefox_thread {
     const struct sp_profile_thread *source;
     struct firefox_table samples, markers, frames, functions, resources;
     SP_VECTOR(struct sp_path) stacks;
-    struct sp_map stack_numbers; /* from a stack's id to its path's number */
+    struct sp_map stack_numbers;  /* from a stack's id to its path's number */
+    SP_VECTOR(int64_t) leaf_rows; /* by that number: the stack's row in the stack table */
+    SP_VECTOR(const struct sp_profile_sample *) marked_waits; /* by marker; NULL for the others */
     struct sp_interner strings;
 };
 
@@ -68,6 +73,8 @@ void sp_firefox_thread_destroy(struct sp_firefox_thread *thread)
     }
     sp_vector_free(&thread->stacks);
     sp_map_free(&thread->stack_numbers);
+    sp_vector_free(&thread->leaf_rows);
+    sp_vector_free(&thread->marked_waits);
     sp_interner_free(&thread->strings);
     free(thread);
 }
@@ -183,17 +190,16 @@ static struct sp_error *number_stack(struct sp_firefox_thread *thread, uint32_t 
  * replaces each sample's stack number by the row at which that stack ends, and counts the rows. */
 static struct sp_error *find_stack_rows(struct sp_firefox_thread *thread, int64_t *rows)
 {
-    SP_AUTO_VECTOR SP_VECTOR(int64_t) leaf_rows = {0};
-    SP_TRY(sp_vector_resize(&leaf_rows, thread->stacks.count));
+    SP_TRY(sp_vector_resize(&thread->leaf_rows, thread->stacks.count));
     sp_sort_paths(thread->stacks.items, thread->stacks.count);
     *rows = 0;
     SP_FOR_EACH (path, &thread->stacks) {
         *rows += sp_path_length(path) - path->shared;
-        leaf_rows.items[path->number] = *rows - 1;
+        thread->leaf_rows.items[path->number] = *rows - 1;
     }
     for (size_t row = 0; row < thread->samples.rows; row++) {
         int64_t *stack = &thread->samples.cells.items[row * SAMPLE_CELLS];
-        *stack = leaf_rows.items[*stack];
+        *stack = thread->leaf_rows.items[*stack];
     }
     return NULL;
 }
@@ -212,7 +218,20 @@ struct sp_error *sp_firefox_thread_mark(struct sp_firefox_thread *thread, const 
 {
     int64_t name_index;
     SP_TRY(string_index(thread, name, &name_index));
+    SP_TRY(sp_vector_push(&thread->marked_waits, NULL));
     return ADD_ROW(&thread->markers, name_index, start_ns, end_ns);
+}
+
+struct sp_error *sp_firefox_thread_mark_wait(struct sp_firefox_thread *thread,
+                                             const struct sp_profile_sample *wait)
+{
+    char name[32];
+    snprintf(name, sizeof name, "Wait: %s", sp_wait_reason_name(wait->wait.reason));
+    SP_TRY(
+        sp_firefox_thread_mark(thread, name, wait->time_ns, wait->time_ns + wait->wait.length_ns));
+    thread->marked_waits.items[thread->marked_waits.count - 1] = wait;
+    int64_t number;
+    return number_stack(thread, wait->stack_id, &number);
 }
 
 static void put_cell(struct sp_buffer *out, const struct firefox_column *column,
@@ -270,6 +289,72 @@ static struct sp_error *put_samples(const struct sp_firefox_thread *thread,
     return NULL;
 }
 
+/* A marker has one stack, and of its own thread. So the waker's is text, without the kernel. */
+static struct sp_error *put_waker(const struct sp_profile *profile,
+                                  const struct sp_profile_wait *wait, struct sp_buffer *out)
+{
+    const struct sp_profile_thread *waker = &profile->threads.items[wait->waker_thread_id];
+    if (!waker->selected)
+        return NULL;
+    SP_AUTO_BUFFER struct sp_buffer text = {0};
+    sp_buffer_printf(&text, "%s (%lld)", waker->name ?: "?", (long long)waker->tid);
+    uint32_t count = profile->stacks.items[wait->waker_stack_id].depth;
+    for (uint32_t depth = 0, shown = 0; depth < count && shown < WAKER_FRAMES; depth++) {
+        const struct sp_profile_frame *frame =
+            sp_profile_frame_at(profile, wait->waker_stack_id, depth);
+        if (frame->kind == SP_PROFILE_KERNEL)
+            continue;
+        sp_buffer_text(&text, shown++ ? " < " : " in ");
+        sp_buffer_text(&text, profile->functions.items[frame->function_id].name);
+    }
+    SP_TRY_ALLOC(sp_buffer_string(&text));
+    sp_buffer_text(out, ",\"waker\":");
+    sp_append_json_string(out, sp_buffer_string(&text));
+    return NULL;
+}
+
+static struct sp_error *put_wait(const struct sp_firefox_thread *thread,
+                                 const struct sp_profile_sample *sample, struct sp_buffer *out)
+{
+    const struct sp_profile_wait *wait = &sample->wait;
+    uint64_t number = sp_map_find(&thread->stack_numbers, sample->stack_id)->value;
+    sp_buffer_printf(out, "{\"type\":\"Wait\",\"cause\":{\"stack\":%lld}",
+                     (long long)thread->leaf_rows.items[number]);
+    if (wait->object != SP_UNKNOWN)
+        sp_buffer_printf(out, ",\"object\":\"0x%llx\"", (unsigned long long)wait->object);
+    if (wait->woken_ns != SP_UNKNOWN) {
+        sp_buffer_text(out, ",\"cpuDelay\":");
+        sp_append_milliseconds(out, sample->time_ns + wait->length_ns - wait->woken_ns);
+    }
+    SP_TRY(put_waker(thread->profile, wait, out));
+    sp_buffer_byte(out, '}');
+    return NULL;
+}
+
+static struct sp_error *put_markers(const struct sp_firefox_thread *thread,
+                                    struct sp_output *output)
+{
+    static const struct firefox_column columns[] = {{.name = "name"},
+                                                    {"startTime", MILLISECONDS, NULL},
+                                                    {"endTime", MILLISECONDS, NULL},
+                                                    {"phase", CONSTANT, "1"},
+                                                    {"category", CONSTANT, "0"},
+                                                    {0}};
+    SP_TRY(put_table(output, "markers", &thread->markers, columns));
+    sp_buffer_text(&output->buffer, ",\"data\":[");
+    SP_FOR_EACH (wait, &thread->marked_waits) {
+        if (wait != thread->marked_waits.items)
+            sp_buffer_byte(&output->buffer, ',');
+        if (*wait)
+            SP_TRY(put_wait(thread, *wait, &output->buffer));
+        else
+            sp_buffer_text(&output->buffer, "null");
+        SP_TRY(sp_output_drain(output));
+    }
+    sp_buffer_text(&output->buffer, "]}");
+    return NULL;
+}
+
 static struct sp_error *put_tables(const struct sp_firefox_thread *thread, struct sp_output *output)
 {
     static const struct firefox_table empty;
@@ -279,9 +364,6 @@ static struct sp_error *put_tables(const struct sp_firefox_thread *thread, struc
         const struct firefox_table *table;
         struct firefox_column columns[11];
     } tables[] = {
-        {"markers", &thread->markers,
-         {{.name = "name"}, {"startTime", MILLISECONDS, NULL}, {"endTime", MILLISECONDS, NULL},
-          {"phase", CONSTANT, "1"}, {"category", CONSTANT, "0"}, {"data", CONSTANT, "null"}}},
         {"frameTable", &thread->frames,
          {{.name = "address"}, {.name = "inlineDepth"}, {.name = "category"}, {.name = "func"},
           {.name = "line"}, {"column", CONSTANT, "null"}, {"subcategory", CONSTANT, "0"},
@@ -395,6 +477,7 @@ struct sp_error *sp_firefox_thread_write(struct sp_firefox_thread *thread, uint6
     SP_TRY(find_stack_rows(thread, &stack_rows));
     SP_TRY(put_samples(thread, output));
     SP_TRY(put_stack_table(thread, stack_rows, output));
+    SP_TRY(put_markers(thread, output));
     SP_TRY(put_tables(thread, output));
     sp_buffer_text(out, ",\n\"stringArray\":[");
     for (uint32_t i = 0; i < thread->strings.keys.count; i++) {

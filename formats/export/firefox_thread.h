@@ -26,6 +26,10 @@ SP_MUST_CHECK struct sp_error *sp_firefox_thread_mark(struct sp_firefox_thread *
                                                       const char *name, int64_t start_ns,
                                                       int64_t end_ns);
 
+/* A marker of the type Wait, with the stack that waited. The sample must outlive the thread. */
+SP_MUST_CHECK struct sp_error *sp_firefox_thread_mark_wait(struct sp_firefox_thread *thread,
+                                                           const struct sp_profile_sample *wait);
+
 /* `earlier_uses` counts the threads already written with this tid, which must be unique. */
 SP_MUST_CHECK struct sp_error *sp_firefox_thread_write(struct sp_firefox_thread *thread,
                                                        uint64_t earlier_uses,

@@ -27,6 +27,7 @@ RECORDERS = {
     "None (99 Hz)": [],
     "`-F 999`": ["-F", "999"],
     "`--off-cpu`": ["--off-cpu"],
+    "`--off-cpu=31`": ["--off-cpu=31"],
 }
 
 
@@ -49,7 +50,7 @@ def running(command, **options):
 
 
 @contextlib.contextmanager
-def loaded_server(directory):
+def loaded_server(directory, scale=5, load=f"-S -c {CLIENTS}", fsync=False):
     """Gives the server's pid, and the load's process. The server listens only on a Unix socket."""
     programs = postgres_programs()
     directory.mkdir()
@@ -58,15 +59,17 @@ def loaded_server(directory):
     as_nobody = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "cwd": directory, "env": environment}
     silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **as_nobody}
     subprocess.run([programs / "initdb", "--no-sync"], check=True, **silent)
-    with running([programs / "postgres", "-h", "", "-k", directory, "-F"], **silent) as server:
+    with running(
+        [programs / "postgres", "-h", "", "-k", directory, "-c", f"fsync={fsync}"], **silent
+    ) as server:
         while subprocess.run([programs / "pg_isready"], **silent).returncode:
             if server.poll() is not None:
                 sys.exit("PostgreSQL did not start")
             time.sleep(0.1)
-        subprocess.run([programs / "pgbench", "-i", "-s", "5"], check=True, **silent)
-        command = [programs / "pgbench", *f"-S -c {CLIENTS} -j 2 -T 86400 -P 1".split()]
-        with running(command, **{**silent, "stderr": subprocess.PIPE, "text": True}) as load:
-            yield server.pid, load
+        subprocess.run([programs / "pgbench", "-i", "-s", str(scale)], check=True, **silent)
+        command = [programs / "pgbench", *f"{load} -j 2 -T 86400 -P 1".split()]
+        with running(command, **{**silent, "stderr": subprocess.PIPE, "text": True}) as clients:
+            yield server.pid, clients
 
 
 def next_second(load):
@@ -95,7 +98,7 @@ def measure_losses(directory, server, load, rounds):
         for name, options in RECORDERS.items():
             with attached(directory, server, options):
                 recorded = statistics.mean([next_second(load), next_second(load)])
-            if "--off-cpu" in options:
+            if "--off-cpu" in name:
                 next_second(load)  # its recorder takes a while to finish
             unrecorded.append(next_second(load))
             losses[name].append(100 * (1 - recorded / statistics.mean(unrecorded[-2:])))
@@ -136,7 +139,7 @@ def measure_steady_cost(directory, name, pid, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=7, help="of 13 seconds each (default: 7)")
+    parser.add_argument("--rounds", type=int, default=7, help="of 17 seconds each (default: 7)")
     parser.add_argument("--seconds", type=int, default=10, help="for each steady cost (default: 10)")
     options = parser.parse_args()
     if os.geteuid() != 0:

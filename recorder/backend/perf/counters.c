@@ -1,6 +1,5 @@
 #include "recorder/backend/perf/counters.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <sys/ioctl.h>
 
@@ -153,10 +152,9 @@ struct sp_error *sp_counters_init(struct sp_counters *counters, const struct sp_
         add_event_slot(counters, event->name, event);
     }
     if (options->off_cpu && host->sees_kernel) {
-        assert(options->wait_period > 0);
         struct sp_event_choice switches = {.type = PERF_TYPE_SOFTWARE,
                                            .config = PERF_COUNT_SW_CONTEXT_SWITCHES,
-                                           .period = options->wait_period};
+                                           .period = SP_MAX(options->wait_period, 1)};
         add_event_slot(counters, "off-cpu", &switches);
     }
     counters->event_count = counters->slot_count - 1;

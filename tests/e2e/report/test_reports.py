@@ -124,14 +124,6 @@ def test_a_region_without_samples_still_has_durations(space):
     assert "top --by region" in space.analyze("top", DB, "--region", "nap", status=1).stderr
 
 
-def test_top_says_how_to_see_past_the_scheduler(space):
-    profile = Synthetic()
-    profile.run().add(["main", Frame("schedule", "[kernel]", kind="kernel")], event="off-cpu")
-    profile.write(space / DB)
-    assert "calls waited" in space.analyze("top", DB).stdout
-    assert "calls waited" not in space.analyze("top", DB, "--hide-module", "[kernel]").stdout
-
-
 def test_top_by_region_says_how_to_get_regions(app):
     assert "--regions" in app.analyze("top", DB, "--by", "region", status=1).stderr
 

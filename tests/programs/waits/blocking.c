@@ -244,7 +244,7 @@ static KEPT void refill_cache(void)
 
 static KEPT void compact_log(void)
 {
-    compute(10000);
+    compute(12000);
 }
 
 static KEPT void keep_house(void)
