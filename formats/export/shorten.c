@@ -91,6 +91,12 @@ static size_t token_length(const char *name, const char *at)
     static const char word[] = "operator";
     if (sp_starts_with(at, "->"))
         return 2;
+    /* Python's `f.<locals>.<lambda>` and Java's `List.<init>` have no template. */
+    if (sp_starts_with(at, ".<")) {
+        size_t length = 2 + strspn(at + 2, "abcdefghijklmnopqrstuvwxyz");
+        if (at[length] == '>')
+            return length + 1;
+    }
     if (!sp_starts_with(at, word) || (at > name && (isalnum((uint8_t)at[-1]) || at[-1] == '_')))
         return 1;
     for (size_t i = 0; i < SP_COUNT_OF(operators); i++)

@@ -116,7 +116,7 @@ static void append_fill(struct sp_buffer *svg, uint32_t style, const char *name)
         [SP_PROFILE_USER] = {{246, 143, 111}, {246, 219, 111}},
         [SP_PROFILE_KERNEL] = {{111, 201, 246}, {125, 162, 246}},
         [SP_PROFILE_JIT] = {{125, 226, 138}, {111, 226, 190}},
-        {{220, 137, 195}, {220, 137, 162}}, /* Python */
+        [SP_PROFILE_PYTHON] = {{220, 137, 195}, {220, 137, 162}},
     };
     uint32_t kind = style & SP_FLAME_KIND_MASK;
     if (kind == SP_FLAME_CUT) {
@@ -193,7 +193,7 @@ static void append_box(struct sp_buffer *svg, const struct sp_profile *profile,
 
 static void append_legend(struct sp_buffer *svg, const struct svg_picture *picture)
 {
-    static const uint32_t from_the_right[] = {SP_FLAME_CUT,     SP_PROFILE_JIT + 1,
+    static const uint32_t from_the_right[] = {SP_FLAME_CUT,     SP_PROFILE_PYTHON,
                                               SP_PROFILE_JIT,   SP_PROFILE_KERNEL,
                                               SP_FLAME_INLINED, SP_PROFILE_USER};
     double x = WIDTH - MARGIN + 10;

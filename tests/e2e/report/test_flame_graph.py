@@ -561,7 +561,7 @@ class TestPage:
             "75.0%",
             woken,
             "25.0%",
-            "sleep: no recorded thread woke it",
+            "sleep: no waker was recorded",
         ]
         browser.click_box(2, 0.5)
         browser.click("#tab-wakers")

@@ -152,7 +152,10 @@ class Browser:
 
     def hover_box(self, depth, across):
         """Returns the lines of the tooltip."""
-        self.do("mouse.move", *self.box_point(depth, across))
+        x, y = self.box_point(depth, across)
+        # Firefox sends no event for a move to where the pointer already is.
+        for down in (1, 0):
+            self.do("mouse.move", x, y + down)
         return self.tooltip()
 
     def tooltip(self):

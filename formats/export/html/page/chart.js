@@ -65,12 +65,13 @@ export function sliceSamples(activity) {
 /**
  * @param {Slices} slices
  * @param {number} slice
- * @param {number} depth no more than that of its stack
+ * @returns {Int32Array} the keys of its frames, from the root
  */
-export function pointOfSlice({ profile, leaf, depthOf }, slice, depth) {
-  let point = leaf[slice];
-  while (depthOf[point] > depth) point = profile.stacks.parent[point];
-  return point;
+export function keysOfSlice({ profile: { stacks }, leaf, depthOf }, slice) {
+  const keys = new Int32Array(depthOf[leaf[slice]]);
+  for (let point = leaf[slice]; point; point = stacks.parent[point])
+    keys[depthOf[point] - 1] = stacks.key[point];
+  return keys;
 }
 
 /**

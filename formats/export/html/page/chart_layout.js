@@ -1,6 +1,6 @@
 // Where the flame chart's boxes go: left to right is the selected span of time.
 
-import { firstAfter, pointOfSlice } from "./chart.js";
+import { firstAfter, keysOfSlice } from "./chart.js";
 import { noCost } from "./cost.js";
 import { describeRun } from "./details.js";
 import { functionOfKey } from "./profile.js";
@@ -41,10 +41,10 @@ export class ChartLayout {
     this.rows = [{ boxes: [{ node: this.zoomed, x: 0, width }], dust: [], slivers: [] }];
     this.deepest = profile.stacks.depth;
     this.ruler = this.span;
-    /** The slice in the middle of each column of pixels, or -1. */
-    this.columns = Int32Array.from({ length: width }, (_, x) => {
+    /** The keys of the slice in the middle of each column of pixels, if it has one. */
+    this.columns = Array.from({ length: width }, (_, x) => {
       const slice = firstAfter(slices.endNs, this.timeAt(x + 0.5));
-      return slices.startNs[slice] <= this.timeAt(x + 0.5) ? slice : -1;
+      return slices.startNs[slice] <= this.timeAt(x + 0.5) ? keysOfSlice(slices, slice) : null;
     });
   }
 
@@ -91,7 +91,7 @@ export class ChartLayout {
       if (slices.depthOf[slices.leaf[first]] < depth) continue;
       const parts = [first, end];
       const [from, to] = this.spanOf(parts);
-      const key = slices.profile.stacks.key[pointOfSlice(slices, first, depth)];
+      const key = keysOfSlice(slices, first)[depth - 1];
       const node = { key, depth, parent, cost: this.costOf(parts), parts, children: null };
       row.boxes.push({ node, x: (from - this.span[0]) * scale, width: (to - from) * scale });
     }
@@ -103,12 +103,11 @@ export class ChartLayout {
    * @param {Row} row
    */
   placeSlivers(depth, row) {
-    const { slices } = this;
     const columns = this.columns.slice();
-    for (const { x, width } of row.boxes) columns.fill(-1, Math.round(x), Math.round(x + width));
-    columns.forEach((slice, x) => {
-      if (slice < 0 || slices.depthOf[slices.leaf[slice]] < depth) return;
-      const key = slices.profile.stacks.key[pointOfSlice(slices, slice, depth)];
+    for (const { x, width } of row.boxes) columns.fill(null, Math.round(x), Math.round(x + width));
+    columns.forEach((keys, x) => {
+      if (!keys || keys.length < depth) return;
+      const key = keys[depth - 1];
       const last = row.slivers.at(-1);
       if (last?.key === key && last.x + last.width === x) last.width++;
       else row.slivers.push({ key, x, width: 1 });

@@ -1,6 +1,6 @@
 // Costs by function. A sample counts once, however often a function recurs in its stack.
 
-import { addCost, noCost, sizeOver, zeroSums } from "./cost.js";
+import { addCost, hasSamples, noCost, sizeOver, zeroSums } from "./cost.js";
 import { Style, functionOfKey, styleOfKey } from "./profile.js";
 
 /**
@@ -56,9 +56,12 @@ class Tally {
 
 /** @param {Selection} selection */
 export function functionTotals(selection) {
-  const { pointCount, key, leaf } = selection.profile.stacks;
+  const { pointCount, key, leaf, end, firstStack, endStack } = selection.profile.stacks;
   const tally = new Tally(selection);
-  for (let point = 1; point < pointCount; point++) tally.count(key[point], point);
+  for (let point = 1; point < pointCount; point++) {
+    if (hasSamples(selection.sums, firstStack[point], endStack[point])) tally.count(key[point], point);
+    else point = end[point] - 1;
+  }
   const rows = new Map(tally.rows().map((row) => [row.id, row]));
   leaf.forEach((point, stack) => {
     const row = rows.get(functionOfKey(key[point]));

@@ -89,7 +89,7 @@ function describeWaking(profile, { reason, thread, points }) {
     return !isKernel && !SYSTEM_MODULES.test(strings[module]) && !strings[file].startsWith("/usr/include/");
   });
   const where = points.length ? ` in ${describePoint(profile, own ?? points[0])}` : "";
-  return `${reason || "wait"}: ${thread ? `woken by ${thread}${where}` : "no recorded thread woke it"}`;
+  return `${reason || "wait"}: ${thread ? `woken by ${thread}${where}` : "no waker was recorded"}`;
 }
 
 /**
