@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, PROGRAMS, ROOT, Workspace, cannot_run, need, need_root
-from recording import attached, await_ready, exit_status, install, records, running
+from recording import await_ready, exit_status, install, records, running
 
 TOOLS = Path(os.environ.get("SP_TOOLS", BUILD / "tools"))
 PREFIXES = {"3.11": Path("/usr"), "3.12": TOOLS / "python3.12", "3.13": TOOLS, "3.14": TOOLS / "python3.14"}
