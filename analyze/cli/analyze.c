@@ -35,7 +35,7 @@ static const char help[] =
     "Subcommands, each with its own --help. A PROFILE is a database or an INPUT.\n"
     "  info PROFILE             what was recorded, and how far to trust it\n"
     "  top PROFILE              the hottest functions, lines, modules, threads or processes\n"
-    "  top --live INPUT         the same for the last seconds of a recording that goes on\n"
+    "                           (--live: full screen, while the recording goes on)\n"
     "  timeline PROFILE         cost over time, with the leading function of each step\n"
     "  tree PROFILE             the call tree\n"
     "  callers PROFILE REGEX    the callers and callees of a function\n"
