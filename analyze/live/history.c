@@ -161,6 +161,9 @@ static struct sp_error *judge(struct pruning *pruning, const struct sp_record *r
         return NULL;
     if (record->type == SP_RECORD_EVENT)
         return keep_last(pruning, record, 0, record->event.id, keeps);
+    /* It is written once, and serves every process that has the same code. */
+    if (record->type == SP_RECORD_PYTHON_CODE)
+        return keep_last(pruning, record, 0, record->python_code.id, keeps);
     const struct sp_map_entry *process = sp_map_find(&pruning->processes, record->pid);
     if (!process && !record->pid)
         return keep_last(pruning, record, 0, 0, keeps);

@@ -1,7 +1,8 @@
 /* What must be remembered of the old part of a recording to understand the rest of it.
  *
  * It takes the records in order, and keeps those that still matter: the start, name and mappings of
- * each running task and of the processes that it was forked from, and the regions that are open.
+ * each running task and of the processes that it was forked from, the regions that are open, and
+ * Python's code objects.
  * So its size follows what is running, and not how long the recording is. */
 #pragma once
 

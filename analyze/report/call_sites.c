@@ -165,15 +165,21 @@ struct cut_sums {
     struct sp_stack_weight *weights;
 };
 
+static enum stack_version version_for(const struct sp_profile *profile,
+                                      const struct sp_profile_sample *sample)
+{
+    const struct sp_profile_event *event = &profile->events.items[sample->stored_event_id];
+    if (event->is_off_cpu)
+        return FROM_CALL_SITE;
+    if (event->is_wait)
+        return WITHOUT_KERNEL;
+    return WHOLE;
+}
+
 static struct sp_error *add_to_version(void *context, const struct sp_profile_sample *sample)
 {
     const struct cut_sums *sums = context;
-    const struct sp_profile_event *event = &sums->profile->events.items[sample->stored_event_id];
-    enum stack_version version = WHOLE;
-    if (event->is_off_cpu)
-        version = FROM_CALL_SITE;
-    else if (event->is_wait)
-        version = WITHOUT_KERNEL;
+    enum stack_version version = version_for(sums->profile, sample);
     struct sp_stack_weight *sum =
         &sums->weights[(size_t)sample->stack_id * VERSION_COUNT + version];
     sum->weight += sample->weight;
@@ -191,6 +197,14 @@ static struct sp_profile_stack cut_stack(struct sp_call_sites *sites, uint32_t s
     while (version == WITHOUT_KERNEL && cut < site && rank_at(sites, stack_id, cut) == KERNEL)
         cut++;
     return (struct sp_profile_stack){stack.frame_ids + cut, stack.depth - cut};
+}
+
+const struct sp_profile_frame *sp_charged_frame(struct sp_call_sites *sites,
+                                                const struct sp_profile_sample *sample)
+{
+    struct sp_profile_stack stack =
+        cut_stack(sites, sample->stack_id, version_for(sites->profile, sample));
+    return &sites->profile->frames.items[stack.frame_ids[0]];
 }
 
 struct sp_error *sp_totals_at_call_sites(const struct sp_profile *profile, enum sp_totals_kind kind,

@@ -44,3 +44,6 @@ SP_MUST_CHECK struct sp_error *sp_call_path(struct sp_call_sites *sites, uint32_
 SP_MUST_CHECK struct sp_error *sp_totals_at_call_sites(const struct sp_profile *profile,
                                                        enum sp_totals_kind kind,
                                                        struct sp_totals *totals);
+/* The frame that has the sample's self cost in those totals. */
+const struct sp_profile_frame *sp_charged_frame(struct sp_call_sites *sites,
+                                                const struct sp_profile_sample *sample);

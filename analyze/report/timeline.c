@@ -1,5 +1,6 @@
 /* `timeline`: a row for each step of time, with its cost and what cost most in it. */
 #include "analyze/query/recorded_time.h"
+#include "analyze/report/call_sites.h"
 #include "analyze/report/overview.h"
 #include "analyze/report/report.h"
 #include "formats/base/clock.h"
@@ -27,6 +28,7 @@ struct timeline_report {
     int decimals;               /* of a second, that tell the steps apart */
     SP_VECTOR(struct time_step) steps;
     struct sp_map weights; /* by step and candidate for its leader */
+    struct sp_call_sites sites;
     const struct time_step *costliest;
 };
 
@@ -34,6 +36,7 @@ static void free_timeline(struct timeline_report *timeline)
 {
     sp_vector_free(&timeline->steps);
     sp_map_free(&timeline->weights);
+    sp_call_sites_free(&timeline->sites);
 }
 
 /* Several runs are laid over each other, each from its own start. */
@@ -93,18 +96,19 @@ static struct sp_error *lay_out_steps(struct timeline_report *timeline)
     return sp_vector_resize(&timeline->steps, (size_t)count);
 }
 
-static uint32_t candidate_of(const struct sp_report *report, const struct sp_profile_sample *sample)
+static uint32_t candidate_of(struct timeline_report *timeline,
+                             const struct sp_profile_sample *sample)
 {
-    const struct sp_profile *profile = report->profile;
-    switch (report->options->by) {
+    const struct sp_profile *profile = timeline->report->profile;
+    switch (timeline->report->options->by) {
     case SP_TOP_THREAD:
         return sample->named_thread_id;
     case SP_TOP_PROCESS:
         return profile->threads.items[sample->thread_id].process_id;
     case SP_TOP_MODULE:
-        return sp_profile_frame_at(profile, sample->stack_id, 0)->module_id;
+        return sp_charged_frame(&timeline->sites, sample)->module_id;
     default:
-        return sp_profile_frame_at(profile, sample->stack_id, 0)->function_id;
+        return sp_charged_frame(&timeline->sites, sample)->function_id;
     }
 }
 
@@ -133,18 +137,20 @@ static int64_t start_of(const struct timeline_report *timeline, size_t index)
 static struct sp_error *add_sample(void *context, const struct sp_profile_sample *sample)
 {
     struct timeline_report *timeline = context;
-    uint32_t candidate = candidate_of(timeline->report, sample);
+    uint32_t candidate = candidate_of(timeline, sample);
     int64_t time_ns = SP_MIN(SP_MAX(sample->time_ns, timeline->from_ns), timeline->to_ns - 1);
     size_t index = (size_t)((time_ns - timeline->origin_ns) / timeline->step_ns);
     timeline->steps.items[index].samples++;
-    int64_t left = sample->weight;
-    bool is_wait = timeline->report->profile->events.items[sample->stored_event_id].is_wait;
-    for (; is_wait && index + 1 < timeline->steps.count; index++) {
-        int64_t part = start_of(timeline, index + 1) - time_ns;
-        if (part >= left)
+    int64_t left = sample->weight, left_ns = sample->wait.length_ns;
+    for (; index + 1 < timeline->steps.count; index++) {
+        int64_t part_ns = start_of(timeline, index + 1) - time_ns;
+        if (part_ns >= left_ns)
             break;
+        /* A sampled wait stands for several. */
+        int64_t part = part_ns * (sample->weight / sample->wait.length_ns);
         SP_TRY(charge(timeline, index, candidate, part));
-        time_ns += part;
+        time_ns += part_ns;
+        left_ns -= part_ns;
         left -= part;
     }
     return charge(timeline, index, candidate, left);
@@ -300,6 +306,7 @@ struct sp_error *sp_report_timeline(const struct sp_report *report)
     SP_TRY(find_span(&timeline));
     SP_TRY(lay_out_steps(&timeline));
     SP_TRY(sp_selection_load_stacks(report->selection));
+    SP_TRY(sp_call_sites_init(&timeline.sites, report->profile));
     SP_TRY(
         report->profile->for_each_sample(report->profile, SP_ORDER_STORED, add_sample, &timeline));
     timeline.costliest = timeline.steps.items;

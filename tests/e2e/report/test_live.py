@@ -189,6 +189,27 @@ def test_a_long_pipe_is_forgotten_but_for_what_still_runs(space, terminal):
     screen.check_restored(0)
 
 
+NAPPING = """
+import time
+def crunch(seconds):
+    end = time.process_time() + seconds
+    while time.process_time() < end:
+        for _ in range(10000):
+            pass
+crunch(0.05)
+time.sleep(4.5)
+crunch(0.15)
+"""
+
+
+@pytest.mark.plain_build
+def test_a_real_recording_keeps_the_names_that_came_long_before(space, terminal):
+    space.record("--python", "/usr/bin/python3", "-c", NAPPING)
+    terminal("raw.bin --from -1 --focus crunch --sort total --hide '^[^c]'").shows(
+        "[ended]", "%  ", " ms  crunch"
+    )
+
+
 @pytest.mark.parametrize("number, status", [(signal.SIGTERM, 0), (signal.SIGUSR1, 138)])
 def test_a_signal_restores_the_terminal(space, terminal, number, status):
     screen = terminal("raw.bin")

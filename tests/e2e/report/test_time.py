@@ -4,7 +4,7 @@ import sqlite3
 
 import pytest
 from reporting import csv_of, json_of, pick, words_of
-from synthetic import MS, Synthetic
+from synthetic import MS, Frame, Synthetic
 
 DB = "prof.sqlite"
 S = 1000 * MS
@@ -117,7 +117,8 @@ def spike(space):
     for second in range(4):
         run.add(["main", "serve"], count=100, time_ns=second * S, thread=main)
     run.add(["main", "compact"], count=300, time_ns=2 * S + 100 * MS, thread=worker)
-    run.add(["main", "lock"], event="off-cpu", weight=2 * S, time_ns=1500 * MS, thread=main)
+    asleep = ["main", "lock", Frame("schedule", module="[kernel]", kind="kernel")]
+    run.add(asleep, event="off-cpu", weight=2 * S, time_ns=1500 * MS, thread=main)
     run.gap(4 * S, 5 * S, reason="paused")
     profile.write(space / DB)
 
@@ -144,6 +145,7 @@ def test_timeline_gives_each_step_its_cost_and_leader(space, spike):
 def test_timeline_shares_a_wait_among_its_steps(space, spike):
     rows = json_of(space, "timeline", DB, "--step", "1", "--event", "wall", "--to", "4")
     assert [row["weight"] // MS for row in rows] == [100, 600, 1400, 600]
+    assert [row["function"] for row in rows] == ["serve", "lock", "lock", "lock"]
 
 
 def test_timeline_chooses_a_round_step_and_limits_a_given_one(space, spike):
