@@ -27,7 +27,7 @@ struct sp_argument_field {
     const char *type;
     enum sp_scalar_kind kind;
     uint32_t offset, size; /* in the parameter */
-    bool is_signed, is_const;
+    bool is_signed, is_const, is_member;
     const struct sp_enumerator *enumerators;
     size_t enumerator_count;
 };

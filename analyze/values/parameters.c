@@ -24,16 +24,16 @@ static struct sp_piece_context context_of(const struct sp_code_point *point,
     };
 }
 
-/* Whether the CFA is found in the same way at the point and at another address. */
-static struct sp_error *has_same_frame(const struct sp_code_point *point, uint64_t address,
-                                       bool *is_same)
+/* Whether the CFA is found in the same way at two addresses of the point's file. */
+static struct sp_error *have_same_frame(const struct sp_code_point *point, uint64_t one,
+                                        uint64_t other, bool *is_same)
 {
-    const struct sp_site *other;
-    SP_TRY(sp_site_at(point->space, address + point->bias, &other));
-    const struct sp_rule *here = point->site->rule;
-    *is_same = other && here->kind == SP_RULE_SIMPLE && other->rule->kind == SP_RULE_SIMPLE &&
-               here->cfa_register == other->rule->cfa_register &&
-               here->cfa_offset == other->rule->cfa_offset;
+    const struct sp_site *a, *b;
+    SP_TRY(sp_site_at(point->space, one + point->bias, &a));
+    SP_TRY(sp_site_at(point->space, other + point->bias, &b));
+    *is_same = a && b && a->rule->kind == SP_RULE_SIMPLE && b->rule->kind == SP_RULE_SIMPLE &&
+               a->rule->cfa_register == b->rule->cfa_register &&
+               a->rule->cfa_offset == b->rule->cfa_offset;
     return NULL;
 }
 
@@ -51,12 +51,21 @@ static struct sp_error *is_frame_settled(const struct sp_code_point *point, uint
                                          bool *is_settled)
 {
     const struct sp_subprogram *subprogram = point->subprogram;
+    uint64_t here = point->site->address;
     bool is_as_on_entry;
     *is_settled = false;
-    SP_TRY(has_same_frame(point, subprogram->entry, &is_as_on_entry));
+    SP_TRY(have_same_frame(point, here, subprogram->entry, &is_as_on_entry));
     if (is_as_on_entry || !is_past_prologue(point))
         return NULL;
-    return has_same_frame(point, SP_MAX(from, subprogram->body), is_settled);
+    SP_TRY(have_same_frame(point, here, SP_MAX(from, subprogram->body), is_settled));
+    if (!*is_settled)
+        return NULL;
+    /* The location may have begun in the epilogue. Where the frame is set up late, the body's first
+     * line cannot tell. */
+    bool is_set_up_late;
+    SP_TRY(have_same_frame(point, subprogram->body, subprogram->entry, &is_set_up_late));
+    return have_same_frame(point, here, is_set_up_late && from ? from - 1 : subprogram->body,
+                           is_settled);
 }
 
 /* Copies a piece to the arena, unless it may not hold at the point. `piece` may be NULL. */
@@ -117,15 +126,23 @@ static const struct sp_piece *check_single_location(const struct sp_code_point *
     return piece;
 }
 
+static bool is_often_wrong(const struct sp_subprogram *subprogram, const struct sp_piece *piece,
+                           const struct sp_argument_field *field)
+{
+    /* When LLVM spills what a value is computed from, it computes with the slot's address. */
+    if (subprogram->is_from_llvm)
+        return piece->is_value && piece->needs_frame && !piece->reads_memory;
+    /* gcc takes a register into which one member was shifted for the one that held several. */
+    return field->is_member && piece->in_register != SP_NO_REGISTER && field->size < piece->size;
+}
+
 static struct sp_error *plan_field(const struct sp_code_point *point,
                                    const struct whereabouts *where,
                                    struct sp_planned_field *planned)
 {
     const struct sp_argument_field *field = &planned->field;
     const struct sp_piece *now = sp_piece_holding(&where->now, field->offset, field->size);
-    /* When LLVM spills what a value is computed from, it may compute with the slot's address. */
-    if (now && point->subprogram->is_from_llvm && now->is_value && now->needs_frame &&
-        !now->reads_memory)
+    if (now && is_often_wrong(point->subprogram, now, field))
         now = NULL;
     if (now && !where->location.is_from_list)
         now = check_single_location(point, where->is_inlined, now, planned);
