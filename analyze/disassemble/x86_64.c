@@ -215,3 +215,13 @@ void sp_x86_64_print(struct sp_bytes code, uint64_t address, char text[SP_INSTRU
         previous = type;
     } while (ZYAN_SUCCESS(ZydisFormatterTokenNext(&token)));
 }
+
+bool sp_x86_64_register_number(ZydisRegister part, unsigned *number)
+{
+    static const uint8_t by_encoding[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
+    ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part);
+    if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15)
+        return false;
+    *number = by_encoding[whole - ZYDIS_REGISTER_RAX];
+    return true;
+}

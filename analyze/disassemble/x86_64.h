@@ -14,4 +14,7 @@ struct sp_x86_64_instruction {
 struct sp_instruction sp_x86_64_decode(struct sp_bytes code, uint64_t address,
                                        struct sp_x86_64_instruction *details);
 
+/* The DWARF number of the general register that this is, or is a part of. */
+bool sp_x86_64_register_number(ZydisRegister part, unsigned *number);
+
 void sp_x86_64_print(struct sp_bytes code, uint64_t address, char text[SP_INSTRUCTION_TEXT_SIZE]);

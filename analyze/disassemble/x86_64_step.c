@@ -7,23 +7,13 @@ enum {
     WORD_BITS = 64,
 };
 
-/* The DWARF number of the general register that this is, or is a part of. */
-static bool number_of(ZydisRegister part, unsigned *number)
-{
-    static const uint8_t by_encoding[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
-    ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part);
-    if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15)
-        return false;
-    *number = by_encoding[whole - ZYDIS_REGISTER_RAX];
-    return true;
-}
-
 static struct sp_term address_of(struct sp_symbolic_state *state,
                                  const ZydisDecodedOperand *operand)
 {
     unsigned base;
     if (operand->mem.index != ZYDIS_REGISTER_NONE || operand->mem.segment == ZYDIS_REGISTER_FS ||
-        operand->mem.segment == ZYDIS_REGISTER_GS || !number_of(operand->mem.base, &base))
+        operand->mem.segment == ZYDIS_REGISTER_GS ||
+        !sp_x86_64_register_number(operand->mem.base, &base))
         return sp_symbolic_unknown(state);
     return sp_symbolic_add(state, state->registers[base], operand->mem.disp.value);
 }
@@ -38,7 +28,8 @@ static struct sp_term read_operand(struct sp_symbolic_state *state,
         return sp_symbolic_unknown(state);
     if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
         return sp_symbolic_load(state, address_of(state, operand));
-    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && number_of(operand->reg.value, &number))
+    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+        sp_x86_64_register_number(operand->reg.value, &number))
         return state->registers[number];
     return sp_symbolic_unknown(state);
 }
@@ -54,7 +45,8 @@ static void write_operand(struct sp_symbolic_state *state, const ZydisDecodedOpe
         value = sp_symbolic_unknown(state);
     if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
         sp_symbolic_store(state, address_of(state, operand), value);
-    else if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && number_of(operand->reg.value, &number))
+    else if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+             sp_x86_64_register_number(operand->reg.value, &number))
         sp_symbolic_set(state, number, value);
 }
 

@@ -35,20 +35,27 @@ static struct sp_error *scan(struct sp_frame_index *index, const struct sp_frame
     return NULL;
 }
 
+bool sp_frames_find_listed(const struct sp_frames *frames, uint64_t address,
+                           struct sp_frame_entry *entry)
+{
+    const struct sp_frame_table table = sp_frames_table(frames);
+    if (!table.count)
+        return false;
+    *entry = entry_of_row(frames, &table, search_table(frames, &table, address));
+    return entry->start <= address && address < entry->end;
+}
+
 struct sp_error *sp_frame_index_find(struct sp_frame_index *index, uint64_t address,
                                      struct sp_span *range)
 {
-    const struct sp_frame_table table = sp_frames_table(&index->frames);
-    if (table.count) {
-        size_t row = search_table(&index->frames, &table, address);
-        struct sp_frame_entry entry = entry_of_row(&index->frames, &table, row);
+    struct sp_frame_entry entry;
+    if (sp_frames_find_listed(&index->frames, address, &entry)) {
         *range = (struct sp_span){.start = entry.start, .end = entry.end};
-        if (range->start <= address && address < range->end)
-            return NULL;
+        return NULL;
     }
     if (!index->has_scanned) {
         index->has_scanned = true;
-        if (!table.count)
+        if (!sp_frames_table(&index->frames).count)
             SP_TRY(scan(index, &index->frames.eh_frame));
         SP_TRY(scan(index, &index->frames.debug_frame));
         SP_TRY(sp_spans_sort(&index->scanned));

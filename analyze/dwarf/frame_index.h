@@ -18,6 +18,10 @@ void sp_frame_index_free(struct sp_frame_index *index);
 SP_MUST_CHECK struct sp_error *sp_frame_index_find(struct sp_frame_index *index, uint64_t address,
                                                    struct sp_span *range);
 
+/* The entry that holds the address, if .eh_frame_hdr lists one. */
+bool sp_frames_find_listed(const struct sp_frames *frames, uint64_t address,
+                           struct sp_frame_entry *entry);
+
 /* Shrinks `gap` to the stretch between entries, around an address that the above did not find. */
 void sp_frame_index_narrow_to_gap(const struct sp_frame_index *index, uint64_t address,
                                   struct sp_span *gap);

@@ -6,8 +6,8 @@ enum {
     TABLE_ROW_SIZE = 8,
 };
 
-static uint64_t read_pointer(struct sp_cursor *cursor, uint8_t encoding, uint64_t section_address,
-                             size_t address_size)
+uint64_t sp_read_encoded_pointer(struct sp_cursor *cursor, uint8_t encoding,
+                                 uint64_t section_address, size_t address_size)
 {
     uint64_t base = 0;
     if ((encoding & BASE_MASK) == DW_EH_PE_pcrel)
@@ -45,9 +45,9 @@ static void read_augmentation_data(const struct sp_frames *frames, const char *l
         if (*letters == 'R')
             common->address_encoding = sp_cursor_u8(&data);
         else if (*letters == 'P')
-            read_pointer(&data, sp_cursor_u8(&data), 0, frames->address_size);
+            sp_read_encoded_pointer(&data, sp_cursor_u8(&data), 0, frames->address_size);
         else if (*letters == 'L')
-            sp_cursor_take(&data, 1);
+            common->lsda_encoding = sp_cursor_u8(&data);
     }
     common->is_unknown = data.failed;
 }
@@ -66,6 +66,7 @@ static void read_common(const struct sp_frames *frames, const struct sp_frame_se
     struct sp_cursor cie = sp_read_unit_extent(&all, &offset_size);
     *common = (struct sp_frame_common){.is_read = true,
                                        .address_encoding = DW_EH_PE_absptr,
+                                       .lsda_encoding = DW_EH_PE_omit,
                                        .offset = offset,
                                        .size = sp_cursor_left(&cie)};
     if (!is_common(frames, section, sp_cursor_integer(&cie, offset_size)))
@@ -89,6 +90,17 @@ static void read_common(const struct sp_frames *frames, const struct sp_frame_se
     common->instructions = cie;
 }
 
+/* A stored 0 means that there is none, whatever it would be relative to. */
+static uint64_t read_lsda_pointer(const struct sp_frames *frames,
+                                  const struct sp_frame_section *section, uint8_t encoding,
+                                  struct sp_cursor data)
+{
+    struct sp_cursor again = data;
+    if (!sp_read_encoded_pointer(&data, encoding & FORMAT_MASK, 0, frames->address_size))
+        return 0;
+    return sp_read_encoded_pointer(&again, encoding, section->address, frames->address_size);
+}
+
 struct sp_frame_entry sp_frames_read_entry(const struct sp_frames *frames,
                                            const struct sp_frame_section *section,
                                            struct sp_cursor *cursor, struct sp_frame_common *common)
@@ -103,19 +115,26 @@ struct sp_frame_entry sp_frames_read_entry(const struct sp_frames *frames,
     if (!common->is_read || common->offset != common_offset)
         read_common(frames, section, common_offset, common);
     uint8_t encoding = common->address_encoding;
-    uint64_t start = read_pointer(&entry, encoding, section->address, frames->address_size);
-    uint64_t size = read_pointer(&entry, encoding & FORMAT_MASK, 0, frames->address_size);
-    if (common->has_augmentation_data)
-        sp_cursor_take(&entry, sp_read_uleb(&entry));
+    uint64_t start =
+        sp_read_encoded_pointer(&entry, encoding, section->address, frames->address_size);
+    uint64_t size =
+        sp_read_encoded_pointer(&entry, encoding & FORMAT_MASK, 0, frames->address_size);
+    uint64_t lsda = 0;
+    if (common->has_augmentation_data) {
+        uint64_t data_size = sp_read_uleb(&entry);
+        if (common->lsda_encoding != DW_EH_PE_omit)
+            lsda = read_lsda_pointer(frames, section, common->lsda_encoding, entry);
+        sp_cursor_take(&entry, data_size);
+    }
     if (entry.failed || common->instructions.failed)
         return none;
-    return (struct sp_frame_entry){start, start + size, entry};
+    return (struct sp_frame_entry){start, start + size, entry, lsda};
 }
 
 void sp_frames_skip_address(const struct sp_frames *frames, const struct sp_frame_common *common,
                             struct sp_cursor *cursor)
 {
-    read_pointer(cursor, common->address_encoding, 0, frames->address_size);
+    sp_read_encoded_pointer(cursor, common->address_encoding, 0, frames->address_size);
 }
 
 struct sp_frame_table sp_frames_table(const struct sp_frames *frames)
@@ -127,8 +146,9 @@ struct sp_frame_table sp_frames_table(const struct sp_frames *frames)
     uint8_t frame_encoding = sp_cursor_u8(&header), count_encoding = sp_cursor_u8(&header);
     uint8_t table_encoding = sp_cursor_u8(&header);
     uint64_t address =
-        read_pointer(&header, frame_encoding, section->address, frames->address_size);
-    uint64_t count = read_pointer(&header, count_encoding, section->address, frames->address_size);
+        sp_read_encoded_pointer(&header, frame_encoding, section->address, frames->address_size);
+    uint64_t count =
+        sp_read_encoded_pointer(&header, count_encoding, section->address, frames->address_size);
     struct sp_frame_table table = {.eh_frame_address = address};
     if (header.failed || table_encoding == DW_EH_PE_omit)
         return table;

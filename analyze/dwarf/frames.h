@@ -17,7 +17,7 @@ struct sp_frames {
 /* What several entries share: a CIE. A zeroed one is yet to be read. */
 struct sp_frame_common {
     bool is_read, is_unknown, has_augmentation_data;
-    uint8_t address_encoding;
+    uint8_t address_encoding, lsda_encoding;
     uint64_t offset, size;
     struct sp_cursor instructions;
 };
@@ -26,7 +26,12 @@ struct sp_frame_common {
 struct sp_frame_entry {
     uint64_t start, end;
     struct sp_cursor instructions;
+    uint64_t lsda; /* the address of its table of exception handlers, or 0 */
 };
+
+/* A number in one of the DW_EH_PE_ encodings. `section_address` is that of the cursor's data. */
+uint64_t sp_read_encoded_pointer(struct sp_cursor *cursor, uint8_t encoding,
+                                 uint64_t section_address, size_t address_size);
 
 /* Reads the entry at `cursor`, which is over `section`. `common` becomes its CIE; pass the same one
  * for the next entry of the section, which likely shares it. */

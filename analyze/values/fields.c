@@ -172,8 +172,8 @@ static struct sp_error *add_members(struct flattener *flattener, const struct sp
             !find_member_offset(&member, &offset))
             continue;
         /* A member of a const object can be mutable. */
-        struct sp_argument_field part = {.name = whole.name,
-                                         .offset = whole.offset + (uint32_t)offset, .is_member = true};
+        struct sp_argument_field part = {
+            .name = whole.name, .offset = whole.offset + (uint32_t)offset, .is_member = true};
         if (sp_die_string(&member, SP_DIE_NAME)) {
             SP_AUTO_BUFFER struct sp_buffer name = {0};
             sp_buffer_printf(&name, "%s.%s", whole.name, sp_die_string(&member, SP_DIE_NAME));

@@ -132,8 +132,8 @@ static bool is_often_wrong(const struct sp_subprogram *subprogram, const struct 
     /* When LLVM spills what a value is computed from, it computes with the slot's address. */
     if (subprogram->is_from_llvm)
         return piece->is_value && piece->needs_frame && !piece->reads_memory;
-    /* gcc takes a register into which one member was shifted for the one that held several. */
-    return field->is_member && piece->in_register != SP_NO_REGISTER && field->size < piece->size;
+    /* gcc takes a register into which a struct's member was shifted for the member itself. */
+    return field->is_member && piece->in_register != SP_NO_REGISTER;
 }
 
 static struct sp_error *plan_field(const struct sp_code_point *point,
@@ -226,6 +226,9 @@ struct sp_error *sp_plan_parameters(const struct sp_code_point *point,
         struct sp_die declaration, parameter;
         if (!sp_die_read(declared.unit, declared.offsets[i], &declaration) ||
             !sp_die_string(&declaration, SP_DIE_NAME))
+            continue;
+        /* What the compiler adds, apart from `this`, is often not passed at all. */
+        if (i > 0 && sp_die_number(&declaration, SP_DIE_ARTIFICIAL))
             continue;
         struct sp_argument_fields parts;
         SP_TRY(sp_fields_of(&declaration, sp_die_string(&declaration, SP_DIE_NAME), point->arena,

@@ -152,7 +152,14 @@ static struct sp_error *make_plan(struct sp_planner *planner, struct sp_code_poi
     plan->public_name = public_name_of(module, subprogram->entry);
     point.subprogram = subprogram;
     SP_TRY(sp_plan_call(&point, &plan->call));
-    return plan_frames(planner, &place, &point, plan);
+    SP_TRY(plan_frames(planner, &place, &point, plan));
+    if (!plan->field_count && !plan->call.register_count)
+        return NULL;
+    if (!subprogram->copies)
+        SP_TRY(sp_copy_table_create(site->binary->module, &subprogram->die, subprogram->entry,
+                                    &subprogram->copies));
+    plan->copies = sp_copy_table_at(subprogram->copies, site->address);
+    return NULL;
 }
 
 static struct sp_error *find_or_make_plan(struct sp_planner *planner, struct sp_code_point point,

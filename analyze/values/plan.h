@@ -9,6 +9,7 @@
 #include <regex.h>
 
 #include "analyze/unwind/sites.h"
+#include "analyze/values/entry_copies.h"
 #include "analyze/values/fields.h"
 #include "analyze/values/pieces.h"
 
@@ -41,6 +42,7 @@ struct sp_argument_plan {
     const struct sp_planned_field *fields;
     size_t field_count;
     struct sp_planned_call call;
+    struct sp_entry_copies copies;
 
     /* Of the function that has the code. */
     uint64_t entry;

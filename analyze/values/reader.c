@@ -97,13 +97,16 @@ struct sp_frame_visitor *sp_argument_reader_begin(struct sp_argument_reader *rea
 }
 
 static bool read_passed(struct sp_argument_reader *reader, struct native_frame *frame, int number,
-                        uint64_t *value);
+                        size_t size, uint64_t *value);
 
+/* Only the low `size` bytes of the result are sure. They depend on no higher ones of an operand. */
 static bool evaluate(struct sp_argument_reader *reader, struct native_frame *frame,
-                     const struct sp_piece *piece, uint64_t *result)
+                     const struct sp_piece *piece, size_t size, uint64_t *result)
 {
     if (++reader->evaluations > MOST_EVALUATIONS)
         return false;
+    if (!piece->is_value || piece->reads_memory)
+        size = sizeof *result;
     Dwarf_Op operations[SP_MOST_PIECE_OPERATIONS];
     for (size_t i = 0; i < piece->expression.count; i++) {
         Dwarf_Op *operation = &operations[i];
@@ -113,7 +116,7 @@ static bool evaluate(struct sp_argument_reader *reader, struct native_frame *fra
             operation->number += frame->bias;
         } else if (operation->atom == DW_OP_entry_value) {
             operation->atom = DW_OP_constu;
-            if (!read_passed(reader, frame, (int)operation->number, &operation->number))
+            if (!read_passed(reader, frame, (int)operation->number, size, &operation->number))
                 return false;
         }
     }
@@ -140,16 +143,22 @@ static bool has_called(struct sp_argument_reader *reader, struct native_frame *c
         return true;
     if (call->target_name)
         return plan->public_name && is_same_symbol(call->target_name, plan->public_name);
-    return call->target_value && evaluate(reader, caller, call->target_value, &target) &&
-           target == entry;
+    return call->target_value &&
+           evaluate(reader, caller, call->target_value, sizeof target, &target) && target == entry;
 }
 
-/* What a register held when the frame's function was entered. */
+/* What the low `size` bytes of a register held when the frame's function was entered. */
 static bool read_passed(struct sp_argument_reader *reader, struct native_frame *frame, int number,
-                        uint64_t *value)
+                        size_t size, uint64_t *value)
 {
     if (frame->is_interrupted && frame->site->address == frame->plan->entry)
         return sp_machine_register(&frame->machine, (uint64_t)number, value);
+    for (size_t i = 0; i < SP_COPIED_REGISTERS; i++) {
+        struct sp_entry_copy copy = frame->plan->copies.registers[i];
+        if (copy.origin == number && copy.size >= size &&
+            sp_machine_register(&frame->machine, i, value))
+            return true;
+    }
     struct native_frame *caller = frame + 1;
     if (caller == reader->frames.items + reader->frames.count || caller->is_interrupted ||
         caller->walk_index != frame->walk_index + 1 || !frame->plan->is_entered_once)
@@ -158,8 +167,13 @@ static bool read_passed(struct sp_argument_reader *reader, struct native_frame *
     for (size_t i = 0; i < call->register_count; i++)
         if (call->registers[i].number == number)
             return has_called(reader, caller, frame) &&
-                   evaluate(reader, caller, call->registers[i].value, value);
+                   evaluate(reader, caller, call->registers[i].value, size, value);
     return false;
+}
+
+static size_t bytes_needed(const struct sp_piece *piece, const struct sp_argument_field *field)
+{
+    return field->offset + field->size - piece->offset;
 }
 
 static uint64_t part_of(const struct sp_piece *piece, const struct sp_argument_field *field,
@@ -172,7 +186,8 @@ static bool read_at_call(struct sp_argument_reader *reader, struct native_frame 
                          const struct sp_planned_field *planned, uint64_t *bits)
 {
     reader->evaluations = 0;
-    if (!planned->on_entry || !read_passed(reader, frame, planned->on_entry->in_register, bits))
+    if (!planned->on_entry || !read_passed(reader, frame, planned->on_entry->in_register,
+                                           bytes_needed(planned->on_entry, &planned->field), bits))
         return false;
     *bits = part_of(planned->on_entry, &planned->field, *bits);
     return true;
@@ -184,7 +199,7 @@ static bool read_now(struct sp_argument_reader *reader, struct native_frame *fra
     const struct sp_piece *piece = planned->now;
     uint64_t result;
     reader->evaluations = 0;
-    if (!piece || !evaluate(reader, frame, piece, &result))
+    if (!piece || !evaluate(reader, frame, piece, bytes_needed(piece, &planned->field), &result))
         return false;
     if (piece->is_value) {
         *bits = part_of(piece, &planned->field, result);

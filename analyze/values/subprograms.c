@@ -13,8 +13,10 @@ void sp_subprograms_free(struct sp_subprograms *subprograms)
 {
     SP_MAP_FOR_EACH (entry, &subprograms->by_entry) {
         struct sp_subprogram *subprogram = entry->pointer;
-        if (subprogram)
-            sp_vector_free(&subprogram->calls);
+        if (!subprogram)
+            continue;
+        sp_vector_free(&subprogram->calls);
+        sp_copy_table_destroy(subprogram->copies);
         free(subprogram);
     }
     sp_map_free(&subprograms->by_entry);

@@ -4,6 +4,7 @@
 
 #include "analyze/module/symbol_table.h"
 #include "analyze/symbolize/code_index.h"
+#include "analyze/values/entry_copies.h"
 
 struct sp_call_site {
     uint64_t return_address; /* 0 for a tail call */
@@ -21,7 +22,8 @@ struct sp_subprogram {
     bool has_stale_call_values;
     bool lists_all_tail_calls;
     SP_VECTOR(struct sp_call_site) calls;
-    uint64_t last_search; /* that has passed through it */
+    struct sp_copy_table *copies; /* once it was asked for */
+    uint64_t last_search;         /* that has passed through it */
 };
 
 struct sp_named_address {
