@@ -116,6 +116,8 @@ static int set_sample(json_t *object, const struct sp_sample_record *sample, boo
              set_integer(object, "heap_size", sample->heap_size))) ||
            set_integer(object, "stack_size", sample->stack.size) ||
            (stack_bytes && json_object_set_new(object, "stack", hex_value(sample->stack))) ||
+           (sample->flags & SP_SAMPLE_HAS_PYTHON_FRAMES &&
+            json_object_set_new(object, "python_frames", hex_value(sample->python_frames))) ||
            set_words_outside_copy(object, sample, stack_bytes);
 }
 

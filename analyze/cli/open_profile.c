@@ -22,7 +22,13 @@ struct sp_error *sp_cli_open_recordings(const struct sp_analysis_options *option
 struct sp_error *sp_cli_open_database(const struct sp_analysis_options *options, const char *path,
                                       struct sp_database **database)
 {
-    if (strcmp(path, "-") != 0 && sp_is_sqlite_file(path))
+    bool is_database = strcmp(path, "-") != 0 && sp_is_sqlite_file(path);
+    if (is_database && options->ingest.keeps_interpreter)
+        return sp_error_usage(
+            "--interpreter-frames applies while a recording is analyzed, and %s is "
+            "a database; give the spool instead",
+            path);
+    if (is_database)
         return sp_database_open(path, path, database);
     const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
     return sp_cli_open_recordings(options, &path, 1, name, database);

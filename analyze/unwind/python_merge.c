@@ -27,7 +27,8 @@ static bool is_interpreter(struct python_merge *merge, size_t depth)
         const char *name = sp_base_name(binary->mapping.path);
         merge->last_binary = binary;
         merge->last_is_interpreter =
-            sp_starts_with(name, "python") || sp_starts_with(name, "libpython");
+            strcmp(name, "python") == 0 || sp_starts_with(name, "python3.") ||
+            strcmp(name, "python3") == 0 || sp_starts_with(name, "libpython3.");
     }
     return binary && merge->last_is_interpreter;
 }

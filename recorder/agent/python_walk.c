@@ -10,7 +10,9 @@ enum {
     INSTRUCTION_SIZE = 2,
     LONGEST_PAIR = 20,
     THREAD_STATE_HEAD = 320,
-    POINTER_TAGS = 3, /* from 3.14, the low bits of a frame's reference to its code */
+    MOST_LINKS = 1 << 14,  /* lists may change while they are read, and so may not end */
+    MOST_INTERPRETERS = 8, /* that a thread is inside at once */
+    POINTER_TAGS = 3,      /* from 3.14, the low bits of a frame's reference to its code */
     /* An entry this little below the stack pointer is not on another stack, but has returned. */
     RETURNED_ENTRY_DISTANCE = 64 << 10,
 };
@@ -45,6 +47,60 @@ uint64_t sp_python_choose_layout(struct sp_python_reader *reader, uint32_t tid)
     if (is_free_threaded)
         reader->layout = NULL;
     return version;
+}
+
+/* Threads' states. */
+
+/* 0 if it cannot be read. */
+static uint64_t read_word(uint32_t tid, uint64_t address)
+{
+    uint64_t word;
+    return sp_python_read(tid, address, &word, sizeof word) ? word : 0;
+}
+
+bool sp_python_state_is_active(const struct sp_python_reader *reader, uint32_t tid,
+                               uint32_t own_tid, uint64_t state)
+{
+    const struct sp_python_layout *layout = reader->layout;
+    if (!state || read_word(tid, state + layout->native_thread_id) != own_tid)
+        return false;
+    /* A state that is made for a new thread may bear its creator's ID at first. */
+    uint64_t frame = read_word(tid, state + layout->current_frame);
+    if (layout->minor < 13)
+        frame = read_word(tid, frame + layout->cframe_current);
+    return frame != 0;
+}
+
+static uint64_t follow_link(const struct sp_python_reader *reader, uint32_t tid, uint64_t owner,
+                            uint64_t offset)
+{
+    if (reader->layout->minor >= 13)
+        offset = read_word(tid, reader->symbols.runtime + offset);
+    return read_word(tid, owner + offset);
+}
+
+/* Interpreters are listed from the newest to the main one. */
+static uint64_t find_state_from(const struct sp_python_reader *reader, uint32_t tid,
+                                uint32_t own_tid, uint64_t interpreter)
+{
+    const struct sp_python_layout *layout = reader->layout;
+    for (unsigned links = 0; interpreter && links < MOST_LINKS; links++) {
+        uint64_t state = follow_link(reader, tid, interpreter, layout->first_thread);
+        for (; state && links < MOST_LINKS; links++) {
+            if (sp_python_state_is_active(reader, tid, own_tid, state))
+                return state;
+            state = read_word(tid, state + SP_PYTHON_NEXT_THREAD);
+        }
+        interpreter = follow_link(reader, tid, interpreter, layout->next_interpreter);
+    }
+    return 0;
+}
+
+uint64_t sp_python_find_state(const struct sp_python_reader *reader, uint32_t tid, uint32_t own_tid)
+{
+    uint64_t newest =
+        follow_link(reader, tid, reader->symbols.runtime, reader->layout->first_interpreter);
+    return find_state_from(reader, tid, own_tid, newest);
 }
 
 /* Code objects. */
@@ -247,6 +303,7 @@ struct chain {
     uint64_t free_start, free_end; /* of the data stack, where frames are that have returned */
     uint64_t chunk;                /* the start of that part of the data stack */
     uint64_t last_pushed;          /* the last frame that was read from the data stack */
+    uint64_t interpreter, own_tid;
     uint64_t stack_pointer;
     bool has_entered; /* the last frame was an entry */
 };
@@ -323,6 +380,8 @@ static enum sp_python_outcome begin_chain(const struct sp_python_walk *walk, str
     uint8_t state[THREAD_STATE_HEAD];
     if (!sp_python_read(walk->tid, walk->state, state, layout->datastack_top + 2 * WORD))
         return SP_PYTHON_MISSED;
+    chain->interpreter = word_at(state, SP_PYTHON_THREADS_INTERPRETER);
+    chain->own_tid = word_at(state, layout->native_thread_id);
     chain->chunk = word_at(state, layout->datastack_top - WORD);
     chain->free_start = word_at(state, layout->datastack_top);
     chain->free_end = word_at(state, layout->datastack_top + WORD);
@@ -346,16 +405,20 @@ void sp_python_walk_thread(struct sp_python_reader *reader, uint32_t tid, uint64
     memset(walk->recent, 0, sizeof walk->recent);
     walk->size = 1;
 
-    struct chain chain = {.stack_pointer = stack_pointer};
-    enum sp_python_outcome outcome = begin_chain(walk, &chain);
-    if (outcome == SP_PYTHON_WHOLE) {
-        if (!chain.frame && is_at_root(&chain)) {
-            walk->size = 0;
-            return;
-        }
-        outcome = follow(walk, &chain);
+    /* A thread that has entered a subinterpreter has its outer frames in an older one. */
+    enum sp_python_outcome outcome = SP_PYTHON_WHOLE;
+    for (unsigned i = 0; i < MOST_INTERPRETERS && walk->state && outcome == SP_PYTHON_WHOLE; i++) {
+        struct chain chain = {.stack_pointer = stack_pointer};
+        outcome = begin_chain(walk, &chain);
+        if (outcome == SP_PYTHON_WHOLE && (chain.frame || !is_at_root(&chain)))
+            outcome = follow(walk, &chain);
+        uint64_t older =
+            follow_link(reader, tid, chain.interpreter, reader->layout->next_interpreter);
+        walk->state = find_state_from(reader, tid, chain.own_tid, older);
     }
     walk->frames[0] = outcome;
     if (outcome >= SP_PYTHON_TORN)
         walk->size = 1;
+    else if (walk->size == 1)
+        walk->size = 0;
 }

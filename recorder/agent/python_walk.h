@@ -60,6 +60,15 @@ bool sp_python_read(uint32_t tid, uint64_t address, void *to, size_t size);
 /* Sets the layout. Returns PY_VERSION_HEX, or 0 if that cannot be read. */
 uint64_t sp_python_choose_layout(struct sp_python_reader *reader, uint32_t tid);
 
+/* Whether the PyThreadState at `state` is that of the thread which its own pid namespace
+ * calls `own_tid`, and runs Python code. */
+bool sp_python_state_is_active(const struct sp_python_reader *reader, uint32_t tid,
+                               uint32_t own_tid, uint64_t state);
+
+/* The address of such a state, or 0. */
+uint64_t sp_python_find_state(const struct sp_python_reader *reader, uint32_t tid,
+                              uint32_t own_tid);
+
 /* `state` is the address of the thread's PyThreadState. */
 void sp_python_walk_thread(struct sp_python_reader *reader, uint32_t tid, uint64_t state,
                            uint64_t stack_pointer, struct sp_python_walk *walk);

@@ -8,8 +8,6 @@
 
 enum {
     LARGEST_TABLE = 16 << 20,
-    /* The lists may change while they are read, and so may not end. */
-    MOST_LINKS = 1 << 14,
 };
 
 /* What the loader has added to the addresses in the file. */
@@ -88,51 +86,4 @@ uint32_t sp_python_own_tid(uint32_t pid, uint32_t tid)
     for (rest += strlen("\nNSpid:"); *rest == '\t';)
         tid = (uint32_t)strtoul(rest + 1, &rest, 10);
     return tid;
-}
-
-/* 0 if it cannot be read. */
-static uint64_t read_word(uint32_t tid, uint64_t address)
-{
-    uint64_t word;
-    return sp_python_read(tid, address, &word, sizeof word) ? word : 0;
-}
-
-bool sp_python_state_is_active(const struct sp_python_reader *reader, uint32_t tid,
-                               uint32_t own_tid, uint64_t state)
-{
-    const struct sp_python_layout *layout = reader->layout;
-    if (!state || read_word(tid, state + layout->native_thread_id) != own_tid)
-        return false;
-    /* A state that is made for a new thread may bear its creator's ID at first. */
-    uint64_t frame = read_word(tid, state + layout->current_frame);
-    if (layout->minor < 13)
-        frame = read_word(tid, frame + layout->cframe_current);
-    return frame != 0;
-}
-
-static uint64_t follow_link(const struct sp_python_reader *reader, uint32_t tid, uint64_t owner,
-                            uint64_t offset)
-{
-    if (reader->layout->minor >= 13)
-        offset = read_word(tid, reader->symbols.runtime + offset);
-    return read_word(tid, owner + offset);
-}
-
-uint64_t sp_python_find_state(const struct sp_python_reader *reader, uint32_t tid, uint32_t own_tid)
-{
-    const struct sp_python_layout *layout = reader->layout;
-    unsigned links = 0;
-    /* The newest come first, so a thread inside a subinterpreter is found there. */
-    uint64_t interpreter =
-        follow_link(reader, tid, reader->symbols.runtime, layout->first_interpreter);
-    for (; interpreter && links < MOST_LINKS; links++) {
-        uint64_t state = follow_link(reader, tid, interpreter, layout->first_thread);
-        for (; state && links < MOST_LINKS; links++) {
-            if (sp_python_state_is_active(reader, tid, own_tid, state))
-                return state;
-            state = read_word(tid, state + SP_PYTHON_NEXT_THREAD);
-        }
-        interpreter = follow_link(reader, tid, interpreter, layout->next_interpreter);
-    }
-    return 0;
 }

@@ -1,4 +1,4 @@
-/* Finds CPython in another process: its symbols, and the state of each thread. */
+/* Finds CPython in another process, from the files that it has mapped. */
 #pragma once
 
 #include "recorder/agent/python_walk.h"
@@ -10,11 +10,3 @@ bool sp_python_find_symbols(const struct sp_tracked_process *process, uint32_t t
 
 /* The thread's ID in its own pid namespace, which is the one that the interpreter knows. */
 uint32_t sp_python_own_tid(uint32_t pid, uint32_t tid);
-
-/* Whether the PyThreadState at `state` is that thread's, and runs Python code. */
-bool sp_python_state_is_active(const struct sp_python_reader *reader, uint32_t tid,
-                               uint32_t own_tid, uint64_t state);
-
-/* The address of such a state, or 0. */
-uint64_t sp_python_find_state(const struct sp_python_reader *reader, uint32_t tid,
-                              uint32_t own_tid);

@@ -57,6 +57,9 @@ static struct sp_error *add_agent(struct sp_backends *backends,
     if (backends->count == 0 || backends->second_samples_cpu)
         agent.timer_period_ns = cpu->period ? cpu->period : SP_NS_PER_SECOND / cpu->frequency;
     SP_TRY(sp_agent_backend_create(&agent, &backends->all[backends->count]));
+    /* A run is named for what samples its CPU time. */
+    if (backends->second_samples_cpu)
+        backends->all[0]->traits.name = backends->all[1]->traits.name;
     backends->count++;
     return NULL;
 }

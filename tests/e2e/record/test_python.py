@@ -218,6 +218,7 @@ def test_the_interpreter_is_hidden_unless_it_is_asked_for(shapes):
     whole = shapes.open("all.sqlite")
     assert whole.value(query) > 0
     assert stacks(whole) == stacks(shapes.database)
+    assert "give the spool" in shapes.analyze("top", "prof.sqlite", "--interpreter-frames", status=2).stderr
     callers = whole.column(
         "SELECT DISTINCT caller.module FROM stack_frames f JOIN stack_frames caller USING (stack_id)"
         " WHERE f.function = 'outer_generator' AND caller.depth = f.depth + 1"
@@ -228,6 +229,15 @@ def test_the_interpreter_is_hidden_unless_it_is_asked_for(shapes):
 def test_annotate_shows_python_lines(shapes):
     text = shapes.analyze("annotate", "prof.sqlite", "inner_generator").stdout
     assert re.search(rf"%.*\b{line_of('shapes.py', 'generator')}\b.*yield spin\(TIME\)", text)
+
+
+@pytest.mark.plain_build
+def test_a_subinterpreter_is_under_its_caller(space):
+    prepare(space)
+    inner = "import sys; sys.path.append('.'); import spin; spin.spin(0.15)"
+    script = f"import _interpreters as i\ndef outer(): i.exec(i.create(), {inner!r})\nouter()"
+    database = space.profile("--python", interpreter("3.14"), "-c", script)
+    assert paths_to(database, "spin") == {"<module>;outer;<module>;spin"}
 
 
 def test_an_ordinary_user_in_a_virtual_environment(space):
