@@ -42,7 +42,7 @@ static void operators_and_rust_traits_are_no_templates(void **state)
                     "Box<…>::operator->");
     check_shortened(sp_shorten_function, "<Vec<alloc::String> as Drop>::drop::<usize>", 30,
                     "<Vec<…> as Drop>::drop::<…>");
-    check_shortened(sp_shorten_function, "load.<locals>.<lambda>", 20, "load.<locals>.<lamb…");
+    check_shortened(sp_shorten_function, "load.<locals>.<lambda>", 20, "load.<loc…>.<lambda>");
 }
 
 static void paths_keep_their_end_and_text_its_start(void **state)
