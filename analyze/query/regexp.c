@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "formats/base/buffer.h"
+
 enum {
     WORKSPACE_INTS = 16384, /* bounds how many ways a match may be going at once */
 };
@@ -38,18 +40,35 @@ static void fail(sqlite3_context *context, int problem)
     sqlite3_result_error(context, message, -1);
 }
 
+/* The shell reads {,3} as {0,3}, and PCRE2 as plain text. */
+static const char *spell_out_repeats(const unsigned char *text, struct sp_buffer *spelled)
+{
+    bool is_in_set = false;
+    for (; *text; text++) {
+        sp_buffer_byte(spelled, *text);
+        if (text[0] == '\\' && text[1])
+            sp_buffer_byte(spelled, *++text);
+        else if (text[0] == '[' || text[0] == ']')
+            is_in_set = text[0] == '[';
+        else if (text[0] == '{' && text[1] == ',' && !is_in_set)
+            sp_buffer_byte(spelled, '0');
+    }
+    return sp_buffer_string(spelled);
+}
+
 /* NULL after it has made the result an error. */
 static struct pattern *compile(sqlite3_context *context, const unsigned char *text,
                                uint32_t options)
 {
-    struct pattern *pattern = malloc(sizeof *pattern);
+    SP_AUTO_BUFFER struct sp_buffer spelled = {0};
+    struct pattern *pattern = spell_out_repeats(text, &spelled) ? malloc(sizeof *pattern) : NULL;
     if (!pattern) {
         fail(context, PCRE2_ERROR_NOMEMORY);
         return NULL;
     }
     int problem;
     PCRE2_SIZE offset;
-    pattern->code = pcre2_compile(text, PCRE2_ZERO_TERMINATED, options, &problem, &offset, NULL);
+    pattern->code = pcre2_compile(spelled.data, spelled.size, options, &problem, &offset, NULL);
     pattern->match = pcre2_match_data_create(1, NULL);
     if (pattern->code && pattern->match)
         return pattern;

@@ -80,6 +80,7 @@ def test_regexp_answers_as_the_sqlite3_shell_does(space):
     service().write(space / DB)
     patterns = [r"^std::", r"\bhash\b", r"\d+$", r"^\w+\s\S+$", r"(ab|c){2,3}", r"^a.b$", r"b$", r"[^a-z]"]
     patterns += [r"^.$", r"\u00e9", r"\x61", r"operator\(\)", r"(a*)*b", r"\W", "", r"a\tb"]
+    patterns += [r"^a{,3}b", r"[{,]"]
     texts = ["std::less", "a hash", "rehash", "f12", "abcab", "a\nb", "ab\n", "é", "A", "operator()", ""]
     texts += ["a" * 200, "a\tb"]
 
