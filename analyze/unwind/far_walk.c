@@ -6,24 +6,39 @@ enum {
     WORD = 8
 };
 
-/* The copy, and then the far stack's words among zeros. It stays empty if there are none. */
-static struct sp_error *join(const struct sp_sample_record *sample, uint64_t sp,
-                             struct sp_buffer *memory)
+/* A stack can be mostly one huge frame, so the memory is kept zeroed, and only what was put into it
+ * is erased again. */
+static void place_far_words(const struct sp_sample_record *sample, uint64_t sp, uint8_t *bytes,
+                            bool erases)
 {
     struct sp_far_words list = sp_far_words_over(sample->far_stack.words);
     uint64_t size = list.address - sp;
-    memory->size = 0;
+    while (sp_far_words_next(&list) && list.address - sp <= size - WORD) {
+        uint64_t value = erases ? 0 : list.value;
+        memcpy(bytes + (list.address - sp), &value, WORD);
+    }
+}
+
+static struct sp_error *walk_joined(const struct sp_address_space *space,
+                                    const struct sp_sample_record *sample, uint64_t sp,
+                                    struct sp_far_memory *memory, struct sp_walk *far_walk)
+{
+    uint64_t size = sp_far_words_over(sample->far_stack.words).address - sp;
     if (size > SP_MAX_FAR_STACK_REACH || size < sample->stack.size + WORD)
         return NULL;
-    uint8_t *bytes = sp_buffer_room(memory, size);
-    SP_TRY_ALLOC(bytes);
-    memset(bytes, 0, size);
-    while (sp_far_words_next(&list) && list.address - sp <= size - WORD)
-        memcpy(bytes + (list.address - sp), &list.value, WORD);
+    SP_TRY(sp_vector_resize(&memory->zeros, SP_MAX(size, memory->zeros.count)));
+    uint8_t *bytes = memory->zeros.items;
+    place_far_words(sample, sp, bytes, false);
     if (sample->stack.size)
         memcpy(bytes, sample->stack.data, sample->stack.size);
-    memory->size = size;
-    return NULL;
+
+    struct sp_sample_record joined = *sample;
+    joined.stack = (struct sp_bytes){bytes, size};
+    joined.flags |= SP_SAMPLE_COPY_AT_TOP;
+    struct sp_error *error = sp_unwind(space, &joined, NULL, far_walk);
+    place_far_words(sample, sp, bytes, true);
+    memset(bytes, 0, sample->stack.size);
+    return error;
 }
 
 /* Whether the last return address in the copy was still there when the rest was read. It lies in
@@ -45,7 +60,7 @@ static bool last_frame_was_intact(const struct sp_sample_record *sample, uint64_
 
 struct sp_error *sp_walk_far(const struct sp_address_space *space,
                              const struct sp_sample_record *sample, const struct sp_walk *walk,
-                             struct sp_buffer *memory, struct sp_walk *far_walk)
+                             struct sp_far_memory *memory, struct sp_walk *far_walk)
 {
     const struct sp_architecture *architecture = sp_architecture_of(space->process->arch);
     far_walk->depth = 0;
@@ -53,14 +68,7 @@ struct sp_error *sp_walk_far(const struct sp_address_space *space,
         !(sample->register_mask & SP_REGISTER_BIT(architecture->sp)))
         return NULL;
     uint64_t sp = sample->registers[architecture->sp];
-    SP_TRY(join(sample, sp, memory));
-    if (!memory->size)
-        return NULL;
-
-    struct sp_sample_record joined = *sample;
-    joined.stack = (struct sp_bytes){memory->data, memory->size};
-    joined.flags |= SP_SAMPLE_COPY_AT_TOP;
-    SP_TRY(sp_unwind(space, &joined, NULL, far_walk));
+    SP_TRY(walk_joined(space, sample, sp, memory, far_walk));
     if (far_walk->depth <= walk->depth ||
         memcmp(far_walk->sites, walk->sites, walk->depth * sizeof *walk->sites) != 0 ||
         !last_frame_was_intact(sample, sp, far_walk, architecture->has_link_register))

@@ -4,9 +4,14 @@
 
 #include "analyze/unwind/unwinder.h"
 
-/* `walk` is the sample's own, and `memory` is scratch space. Afterwards `far_walk` starts with the
+/* Where a copy and its far stack are joined. Zeroed, it is ready. */
+struct sp_far_memory {
+    SP_VECTOR(uint8_t) zeros;
+};
+
+/* `walk` is the sample's own. Afterwards `far_walk` starts with the
  * frames of `walk` and has more, or else its depth is 0. */
 SP_MUST_CHECK struct sp_error *sp_walk_far(const struct sp_address_space *space,
                                            const struct sp_sample_record *sample,
-                                           const struct sp_walk *walk, struct sp_buffer *memory,
+                                           const struct sp_walk *walk, struct sp_far_memory *memory,
                                            struct sp_walk *far_walk);

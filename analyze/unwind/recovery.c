@@ -56,7 +56,7 @@ struct sp_recovery {
     struct sp_map history_by_frame;
     SP_VECTOR(struct frame_history) histories;
 
-    struct sp_buffer memory;
+    struct sp_far_memory memory;
     struct sp_walk far_walk;
 };
 
@@ -85,7 +85,7 @@ void sp_recovery_destroy(struct sp_recovery *recovery)
     sp_vector_free(&recovery->sightings);
     sp_map_free(&recovery->history_by_frame);
     sp_vector_free(&recovery->histories);
-    sp_buffer_free(&recovery->memory);
+    sp_vector_free(&recovery->memory.zeros);
     free(recovery);
 }
 

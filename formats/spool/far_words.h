@@ -25,16 +25,11 @@ static inline bool sp_far_words_next(struct sp_far_words *list)
     return !list->cursor.failed;
 }
 
-/* `words` are the `count` that lie just below `top`, highest first. Zeros are left out. */
-static inline void sp_far_words_write(struct sp_buffer *list, uint64_t top, const uint64_t *words,
-                                      size_t count)
+/* `*last` is the address of the word before, which starts as the top. */
+static inline void sp_far_words_append(struct sp_buffer *list, uint64_t *last, uint64_t address,
+                                       uint64_t value)
 {
-    sp_buffer_varint(list, top);
-    for (size_t index = 0, listed = 0; index < count; index++) {
-        if (SP_LIKELY(!words[index]))
-            continue;
-        sp_buffer_varint(list, index + 1 - listed);
-        sp_buffer_varint(list, words[index]);
-        listed = index + 1;
-    }
+    sp_buffer_varint(list, (*last - address) / sizeof(uint64_t));
+    sp_buffer_varint(list, value);
+    *last = address;
 }

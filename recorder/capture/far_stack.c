@@ -15,7 +15,7 @@ enum {
     /* Listing a process's mappings may take one part in this many of the time, and so may reading.
      */
     LISTING_SHARE = 500,
-    READING_SHARE = 5,
+    READING_SHARE = 2,
     /* Each sample that needs a far stack makes this many rounds prompt. */
     PROMPT_ROUNDS_A_FULL_COPY = 32,
     PROMPT_ROUNDS_A_SHORT_COPY = 4,

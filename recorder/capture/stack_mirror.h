@@ -7,9 +7,15 @@
 
 enum {
     SP_CALL_CACHE_BITS = 13,
+    SP_MIRROR_BLOCK_WORDS = 64,
     /* A coroutine's first return address follows no call. It lies at most this far below the top.
      */
     SP_ROOT_FRAME_SIZE = 1024,
+};
+
+struct sp_mirror_block {
+    uint64_t needed;                       /* bit N is for word N */
+    uint64_t words[SP_MIRROR_BLOCK_WORDS]; /* in the order of their addresses */
 };
 
 /* What all mirrors share. Zeroed, it is ready. */
@@ -23,10 +29,9 @@ struct sp_stack_mirror {
     uint32_t pid;
     uint64_t top;
 
-    uint64_t start, time_ns; /* of the last read */
-    size_t mapping_count;    /* of the process, at that time */
-    /* Both run from the top down. The second has 0 for each word that is not needed. */
-    SP_VECTOR(uint64_t) words, needed;
+    uint64_t start, time_ns;                  /* of the last read */
+    size_t mapping_count;                     /* of the process, at that time */
+    SP_VECTOR(struct sp_mirror_block) blocks; /* from the top down */
     struct sp_buffer list;
     uint64_t listed_from; /* 0 if the list is out of date */
 };
