@@ -2,7 +2,13 @@ file(GLOB sources CONFIGURE_DEPENDS backend/*/*.c capture/*.c cli/*.c output/*.c
      target/*.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(sp_recorder STATIC ${sources})
-target_link_libraries(sp_recorder PUBLIC sp_perf_event sp_kallsyms sp_channel)
+target_link_libraries(sp_recorder PUBLIC sp_sanitizers Threads::Threads ZLIB::ZLIB)
+
+# It has its own build of the formats, which the analysis wants quick rather than small.
+set(formats ${PROJECT_SOURCE_DIR}/formats)
+file(GLOB format_sources CONFIGURE_DEPENDS ${formats}/base/*.c ${formats}/channel/*.c
+     ${formats}/kallsyms/*.c ${formats}/perf_event/*.c ${formats}/spool/*.c)
+target_sources(sp_recorder PRIVATE ${format_sources})
 
 # sp-rec is to be small. Most of it runs once, its unwind tables can be debug information, and only
 # the files named here see every sample.
@@ -12,6 +18,8 @@ if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
   set_source_files_properties(backend/perf/ring.c backend/perf/perf.c capture/scrub.c
                               capture/stack_mirror.c
                               capture/unsaved_code.c session/pipeline.c target/stack_cut.c
+                              ${formats}/perf_event/sample.c ${formats}/spool/repeats.c
+                              ${formats}/spool/sample_codec.c ${formats}/spool/words.c
                               PROPERTIES COMPILE_OPTIONS -O2)
 endif()
 
