@@ -22,8 +22,10 @@ struct flow {
 struct copy_step {
     uint64_t address, target;
     uint8_t length, kind;
-    uint16_t written;                 /* registers, as bits */
-    uint8_t to, from, size;           /* of a copy between registers; else `size` is 0 */
+    uint16_t written; /* registers, as bits */
+    /* Of a move to a register, from another or from SP_FROM_CONSTANT; else `size` is 0. */
+    uint8_t to, from, size;
+    int16_t constant;
     bool is_indirect, is_landing_pad; /* the first is for a jump through a table */
     struct flow before;
 };
@@ -66,11 +68,42 @@ static bool is_low_part(const ZydisDecodedOperand *operand, unsigned *number)
            sp_x86_64_register_number(operand->reg.value, number);
 }
 
-static void note_effects(const struct sp_x86_64_instruction *details, struct copy_step *step)
+static void note_constant(struct copy_step *step, const ZydisDecodedOperand *destination,
+                          int64_t constant)
+{
+    if (constant < INT16_MIN || constant > INT16_MAX)
+        return;
+    step->from = SP_FROM_CONSTANT;
+    step->constant = (int16_t)constant;
+    /* Writing 32 bits clears the other half. */
+    step->size = destination->size == 32 && constant >= 0 ? WORD : (uint8_t)(destination->size / 8);
+}
+
+static void note_move(const struct sp_x86_64_instruction *details, struct copy_step *step)
+{
+    const ZydisDecodedOperand *destination = &details->operands[0], *source = &details->operands[1];
+    ZydisMnemonic mnemonic = details->decoded.mnemonic;
+    bool is_move = mnemonic == ZYDIS_MNEMONIC_MOV || mnemonic == ZYDIS_MNEMONIC_MOVZX ||
+                   mnemonic == ZYDIS_MNEMONIC_MOVSX || mnemonic == ZYDIS_MNEMONIC_MOVSXD;
+    unsigned to, from;
+    if ((!is_move && mnemonic != ZYDIS_MNEMONIC_XOR) || !is_low_part(destination, &to))
+        return;
+    step->to = (uint8_t)to;
+    if (is_move && source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+        note_constant(step, destination, source->imm.value.s);
+    } else if (is_move && is_low_part(source, &from)) {
+        step->from = (uint8_t)from;
+        step->size = (uint8_t)(source->size / 8);
+    } else if (is_low_part(source, &from) && from == to) {
+        note_constant(step, destination, 0);
+    }
+}
+
+static void note_writes(const struct sp_x86_64_instruction *details, struct copy_step *step)
 {
     const ZydisDecodedOperand *operands = details->operands;
     ZydisMnemonic mnemonic = details->decoded.mnemonic;
-    unsigned to, from;
+    unsigned to;
     for (unsigned i = 0; i < details->decoded.operand_count; i++)
         if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
             operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
@@ -78,14 +111,6 @@ static void note_effects(const struct sp_x86_64_instruction *details, struct cop
             step->written |= 1U << to;
     if (step->kind == SP_INSTRUCTION_CALL || mnemonic == ZYDIS_MNEMONIC_SYSCALL)
         step->written |= (uint16_t)~SP_X86_64_CALLEE_SAVED;
-
-    bool is_move = mnemonic == ZYDIS_MNEMONIC_MOV || mnemonic == ZYDIS_MNEMONIC_MOVZX ||
-                   mnemonic == ZYDIS_MNEMONIC_MOVSX || mnemonic == ZYDIS_MNEMONIC_MOVSXD;
-    if (is_move && is_low_part(&operands[0], &to) && is_low_part(&operands[1], &from)) {
-        step->to = (uint8_t)to;
-        step->from = (uint8_t)from;
-        step->size = (uint8_t)(operands[1].size / 8);
-    }
 }
 
 static struct sp_error *decode_range(struct sp_copy_table *table, const struct sp_module *module,
@@ -107,8 +132,10 @@ static struct sp_error *decode_range(struct sp_copy_table *table, const struct s
         step.is_indirect = instruction.kind == SP_INSTRUCTION_JUMP && !instruction.has_target &&
                            !instruction.has_reference;
         *is_whole = instruction.kind != SP_INSTRUCTION_INVALID;
-        if (*is_whole)
-            note_effects(&details, &step);
+        if (*is_whole) {
+            note_writes(&details, &step);
+            note_move(&details, &step);
+        }
         SP_TRY(sp_vector_push(&table->steps, step));
         offset += instruction.length;
     }
@@ -169,7 +196,8 @@ static bool join(struct flow *flow, const struct flow *path)
     for (size_t i = 0; i < SP_COPIED_REGISTERS; i++) {
         struct sp_entry_copy *copy = &flow->copies.registers[i];
         struct sp_entry_copy other = path->copies.registers[i];
-        uint8_t size = copy->origin == other.origin ? SP_MIN(copy->size, other.size) : 0;
+        bool is_same = copy->origin == other.origin && copy->constant == other.constant;
+        uint8_t size = is_same ? SP_MIN(copy->size, other.size) : 0;
         has_changed |= size != copy->size;
         copy->size = size;
     }
@@ -182,11 +210,13 @@ static struct flow flow_after(const struct copy_step *step)
     for (size_t i = 0; i < SP_COPIED_REGISTERS; i++)
         if (step->written >> i & 1)
             after.copies.registers[i].size = 0;
-    if (step->size) {
-        struct sp_entry_copy source = step->before.copies.registers[step->from];
-        after.copies.registers[step->to] =
-            (struct sp_entry_copy){source.origin, SP_MIN(source.size, step->size)};
-    }
+    if (!step->size)
+        return after;
+    struct sp_entry_copy source = {SP_FROM_CONSTANT, WORD, step->constant};
+    if (step->from != SP_FROM_CONSTANT)
+        source = step->before.copies.registers[step->from];
+    source.size = SP_MIN(source.size, step->size);
+    after.copies.registers[step->to] = source;
     return after;
 }
 
@@ -242,8 +272,9 @@ static bool follow_step(struct copy_search *search, struct copy_step *step)
 static void follow_paths(struct sp_copy_table *table, struct copy_step *first)
 {
     first->before.is_reached = true;
-    for (uint8_t i = 0; i < SP_COPIED_REGISTERS; i++)
-        first->before.copies.registers[i] = (struct sp_entry_copy){i, WORD};
+    for (size_t i = 0; i < SP_COPIED_REGISTERS; i++)
+        first->before.copies.registers[i] =
+            (struct sp_entry_copy){.origin = (uint8_t)i, .size = WORD};
     struct copy_search search = {
         .table = table, .entry = first->address, .prologue_end = end_of_prologue(table, first)};
     for (bool has_changed = true; has_changed;) {
@@ -269,6 +300,17 @@ struct sp_error *sp_copy_table_create(const struct sp_module *module,
         sp_vector_free(&new->steps);
     *table = SP_TAKE(new);
     return NULL;
+}
+
+bool sp_copy_table_has_no_tail_call(const struct sp_copy_table *table)
+{
+    SP_FOR_EACH (step, &table->steps) {
+        bool is_jump =
+            step->kind == SP_INSTRUCTION_JUMP || step->kind == SP_INSTRUCTION_CONDITIONAL_JUMP;
+        if (is_jump && !step_at(table, step->target))
+            return false;
+    }
+    return table->steps.count > 0;
 }
 
 struct sp_entry_copies sp_copy_table_at(const struct sp_copy_table *table, uint64_t address)

@@ -9,12 +9,15 @@
 #include "analyze/module/module.h"
 
 enum {
-    SP_COPIED_REGISTERS = 16
+    SP_COPIED_REGISTERS = 16,
+    SP_FROM_CONSTANT = UINT8_MAX,
 };
 
-/* The low `size` bytes are those that the register `origin` had on entry. */
+/* The low `size` bytes are those that the register `origin` had on entry, or those of a small
+ * constant, as a caller often passes. */
 struct sp_entry_copy {
     uint8_t origin, size;
+    int16_t constant;
 };
 
 /* By DWARF's numbers. Zeroed, it knows nothing. */
@@ -28,6 +31,9 @@ SP_MUST_CHECK struct sp_error *sp_copy_table_create(const struct sp_module *modu
                                                     const struct sp_die *subprogram, uint64_t entry,
                                                     struct sp_copy_table **table);
 void sp_copy_table_destroy(struct sp_copy_table *table);
+
+/* Whether the code shows that it makes no tail call. */
+bool sp_copy_table_has_no_tail_call(const struct sp_copy_table *table);
 
 /* Before the instruction that has the address in it. */
 struct sp_entry_copies sp_copy_table_at(const struct sp_copy_table *table, uint64_t address);

@@ -85,8 +85,17 @@ static struct sp_error *keep_piece(const struct sp_code_point *point, const stru
 struct whereabouts {
     struct sp_pieces now, on_entry;
     struct sp_dwarf_location location;
-    bool is_inlined;
+    bool is_inlined, uses_entry;
 };
+
+static struct sp_error *find_on_entry(const struct sp_code_point *point,
+                                      const struct sp_die *parameter, struct sp_pieces *pieces)
+{
+    const struct sp_piece_context context = context_of(point, parameter);
+    struct sp_dwarf_location location =
+        sp_die_location(parameter, DW_AT_location, point->subprogram->entry);
+    return sp_pieces_of_expression(&context, location.expression, pieces);
+}
 
 static struct sp_error *find_whereabouts(const struct sp_code_point *point,
                                          const struct sp_die *parameter, struct whereabouts *where)
@@ -97,11 +106,7 @@ static struct sp_error *find_whereabouts(const struct sp_code_point *point,
         return sp_pieces_of_constant(&context, constant, &where->now);
     where->location = sp_die_location(parameter, DW_AT_location, point->site->address);
     SP_TRY(sp_pieces_of_expression(&context, where->location.expression, &where->now));
-    if (where->is_inlined)
-        return NULL;
-    struct sp_dwarf_location first =
-        sp_die_location(parameter, DW_AT_location, point->subprogram->entry);
-    return sp_pieces_of_expression(&context, first.expression, &where->on_entry);
+    return where->uses_entry ? find_on_entry(point, parameter, &where->on_entry) : NULL;
 }
 
 static bool is_in_callee_saved(const struct sp_code_point *point, const struct sp_piece *piece)
@@ -124,6 +129,21 @@ static const struct sp_piece *check_single_location(const struct sp_code_point *
         return NULL;
     planned->must_be_above_cfa = point->subprogram->is_optimized || !is_past_prologue(point);
     return piece;
+}
+
+/* A register's place among those that pass integer arguments, from 1; else 0. */
+static unsigned argument_place(const struct sp_code_point *point, int number)
+{
+    static const uint8_t on_x86_64[SP_MAX_REGISTERS] = {
+        [5] = 1, [4] = 2, [1] = 3, [2] = 4, [8] = 5, [9] = 6};
+    enum {
+        ON_AARCH64 = 8
+    };
+    if (number == SP_NO_REGISTER)
+        return 0;
+    if (sp_site_architecture(point->site)->arch == SP_ARCH_X86_64)
+        return on_x86_64[number];
+    return number < ON_AARCH64 ? (unsigned)number + 1 : 0;
 }
 
 static bool is_often_wrong(const struct sp_subprogram *subprogram, const struct sp_piece *piece,
@@ -149,7 +169,7 @@ static struct sp_error *plan_field(const struct sp_code_point *point,
     SP_TRY(keep_piece(point, now, where->location.start, &planned->now));
 
     const struct sp_piece *first = sp_piece_holding(&where->on_entry, field->offset, field->size);
-    if (first && first->in_register != SP_NO_REGISTER && !is_in_callee_saved(point, first))
+    if (first && argument_place(point, first->in_register))
         SP_TRY(keep_piece(point, first, 0, &planned->on_entry));
     return NULL;
 }
@@ -202,6 +222,35 @@ static struct sp_error *find_concrete(const struct parameter_list *concrete,
     return NULL;
 }
 
+/* An assignment to a parameter may need no instruction, and then has been made already at the
+ * entry. That shows as a computed value there, or as registers that repeat or are out of order. */
+static struct sp_error *check_entry(const struct sp_code_point *point,
+                                    const struct parameter_list *parameters, bool *is_as_passed)
+{
+    unsigned last_place = 0;
+    *is_as_passed = true;
+    for (size_t i = 0; i < parameters->count; i++) {
+        struct sp_die parameter;
+        struct sp_dwarf_value constant;
+        struct sp_pieces pieces;
+        if (!sp_die_read(parameters->unit, parameters->offsets[i], &parameter))
+            continue;
+        if (point->subprogram->is_from_llvm &&
+            sp_die_attribute(&parameter, DW_AT_const_value, &constant))
+            *is_as_passed = false;
+        SP_TRY(find_on_entry(point, &parameter, &pieces));
+        for (const struct sp_piece *piece = pieces.items; piece < pieces.items + pieces.count;
+             piece++) {
+            unsigned place = argument_place(point, piece->in_register);
+            if ((place && place <= last_place) ||
+                (piece->is_value && piece->in_register == SP_NO_REGISTER))
+                *is_as_passed = false;
+            last_place = SP_MAX(last_place, place);
+        }
+    }
+    return NULL;
+}
+
 /* The members of a parameter pack share one name. */
 static bool has_name(const sp_planned_fields *fields, size_t first, const char *name)
 {
@@ -220,6 +269,9 @@ struct sp_error *sp_plan_parameters(const struct sp_code_point *point,
     SP_TRY(find_abstract(function, &abstract));
     list_parameters(&abstract, &declared);
     list_parameters(function, &concrete);
+    bool is_inlined = function->tag == DW_TAG_inlined_subroutine, uses_entry = false;
+    if (!is_inlined)
+        SP_TRY(check_entry(point, &concrete, &uses_entry));
 
     size_t first = fields->count;
     for (size_t i = 0; i < declared.count; i++) {
@@ -233,7 +285,7 @@ struct sp_error *sp_plan_parameters(const struct sp_code_point *point,
         struct sp_argument_fields parts;
         SP_TRY(sp_fields_of(&declaration, sp_die_string(&declaration, SP_DIE_NAME), point->arena,
                             &parts));
-        struct whereabouts where = {.is_inlined = function->tag == DW_TAG_inlined_subroutine};
+        struct whereabouts where = {.is_inlined = is_inlined, .uses_entry = uses_entry};
         bool is_described;
         SP_TRY(find_concrete(&concrete, &declaration, &parameter, &is_described));
         if (is_described && parts.count)
@@ -286,9 +338,9 @@ static uint64_t direct_target(const struct sp_site *site)
 struct sp_error *sp_plan_call(const struct sp_code_point *point, struct sp_planned_call *call)
 {
     struct sp_die site, child;
+    call->target = direct_target(point->site);
     if (!sp_subprogram_call_site(point->subprogram, point->site->address + 1, &site))
         return NULL;
-    call->target = direct_target(point->site);
     SP_TRY(sp_call_site_callee(&site, &call->target_name));
     SP_TRY(plan_call_value(point, &site, DW_AT_call_target, DW_AT_GNU_call_site_target,
                            &call->target_value));

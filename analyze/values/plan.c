@@ -145,21 +145,21 @@ static struct sp_error *make_plan(struct sp_planner *planner, struct sp_code_poi
     SP_TRY(sp_subprogram_at(&module->subprograms, &place, &subprogram));
     if (!subprogram || !sp_site_architecture(site))
         return NULL;
-    bool may_reenter;
-    SP_TRY(sp_subprogram_may_reenter(&module->subprograms, subprogram, &may_reenter));
+    if (!subprogram->copies) {
+        SP_TRY(sp_copy_table_create(site->binary->module, &subprogram->die, subprogram->entry,
+                                    &subprogram->copies));
+        subprogram->has_no_tail_call = sp_copy_table_has_no_tail_call(subprogram->copies);
+    }
+    plan->copies = sp_copy_table_at(subprogram->copies, site->address);
+    bool may_reenter = false;
+    if (!subprogram->has_no_tail_call)
+        SP_TRY(sp_subprogram_may_reenter(&module->subprograms, subprogram, &may_reenter));
     plan->is_entered_once = !may_reenter;
     plan->entry = subprogram->entry;
     plan->public_name = public_name_of(module, subprogram->entry);
     point.subprogram = subprogram;
     SP_TRY(sp_plan_call(&point, &plan->call));
-    SP_TRY(plan_frames(planner, &place, &point, plan));
-    if (!plan->field_count && !plan->call.register_count)
-        return NULL;
-    if (!subprogram->copies)
-        SP_TRY(sp_copy_table_create(site->binary->module, &subprogram->die, subprogram->entry,
-                                    &subprogram->copies));
-    plan->copies = sp_copy_table_at(subprogram->copies, site->address);
-    return NULL;
+    return plan_frames(planner, &place, &point, plan);
 }
 
 static struct sp_error *find_or_make_plan(struct sp_planner *planner, struct sp_code_point point,

@@ -147,6 +147,26 @@ static bool has_called(struct sp_argument_reader *reader, struct native_frame *c
            evaluate(reader, caller, call->target_value, sizeof target, &target) && target == entry;
 }
 
+/* What a frame put in a register for the call that it is making. */
+static bool read_from_caller(struct sp_argument_reader *reader, struct native_frame *caller,
+                             int number, size_t size, uint64_t *value)
+{
+    struct sp_entry_copy copy = {0};
+    if (number < SP_COPIED_REGISTERS)
+        copy = caller->plan->copies.registers[number];
+    if (copy.size >= size && copy.origin == SP_FROM_CONSTANT) {
+        *value = (uint64_t)copy.constant;
+        return true;
+    }
+    const struct sp_planned_call *call = &caller->plan->call;
+    for (size_t i = 0; i < call->register_count; i++)
+        if (call->registers[i].number == number &&
+            evaluate(reader, caller, call->registers[i].value, size, value))
+            return true;
+    return copy.size >= size && ++reader->evaluations <= MOST_EVALUATIONS &&
+           read_passed(reader, caller, copy.origin, size, value);
+}
+
 /* What the low `size` bytes of a register held when the frame's function was entered. */
 static bool read_passed(struct sp_argument_reader *reader, struct native_frame *frame, int number,
                         size_t size, uint64_t *value)
@@ -163,12 +183,8 @@ static bool read_passed(struct sp_argument_reader *reader, struct native_frame *
     if (caller == reader->frames.items + reader->frames.count || caller->is_interrupted ||
         caller->walk_index != frame->walk_index + 1 || !frame->plan->is_entered_once)
         return false;
-    const struct sp_planned_call *call = &caller->plan->call;
-    for (size_t i = 0; i < call->register_count; i++)
-        if (call->registers[i].number == number)
-            return has_called(reader, caller, frame) &&
-                   evaluate(reader, caller, call->registers[i].value, size, value);
-    return false;
+    return has_called(reader, caller, frame) &&
+           read_from_caller(reader, caller, number, size, value);
 }
 
 static size_t bytes_needed(const struct sp_piece *piece, const struct sp_argument_field *field)

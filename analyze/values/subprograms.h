@@ -22,8 +22,10 @@ struct sp_subprogram {
     bool has_stale_call_values;
     bool lists_all_tail_calls;
     SP_VECTOR(struct sp_call_site) calls;
-    struct sp_copy_table *copies; /* once it was asked for */
-    uint64_t last_search;         /* that has passed through it */
+    /* From its machine code, once a plan has needed that. */
+    struct sp_copy_table *copies;
+    bool has_no_tail_call;
+    uint64_t last_search; /* that has passed through it */
 };
 
 struct sp_named_address {

@@ -1,9 +1,9 @@
 """Writes programs in which every call has known arguments.
 
 Each function is called from one place, with values that never change but that the compiler cannot
-foresee. The functions are short, so samples land in prologues, epilogues and calls too. Run with an
-argument, a program prints every value once: that is the truth. A function may change the parameters
-whose names start with "m", and no others."""
+foresee. The functions are short, so samples land in prologues, epilogues and calls too. A twin of the
+program prints every value once: that is the truth. A function may change the parameters whose names
+start with "m", and no others."""
 
 import random
 from typing import NamedTuple
@@ -19,6 +19,7 @@ class Language(NamedTuple):
     parameter: str
     attributes: list
     show: str
+    branches: list
     main: str
 
 
@@ -30,7 +31,6 @@ C = Language(
 enum mode { BACK = -2, IDLE = 1, FAST = 300 };
 typedef struct { long first; int second, third; } pair;
 static volatile long seed = -0x123456789abcdef, sink;
-static bool telling;
 static inline long opaque(void) { return seed; }
 static inline void keep(long value) { sink = value; }
 static inline enum mode mode_of(long n) { return n & 1 ? BACK : n & 2 ? IDLE : FAST; }
@@ -43,10 +43,16 @@ static __attribute__((noinline, cold)) void tell(const char *name, long value)
     parameter="{type} {name}",
     attributes=["__attribute__((noinline))"] * 2
     + ["static __attribute__((noinline))", "static inline __attribute__((always_inline))"],
-    show='if (telling) tell("{label}", {value});',
-    main="""int main(int argc, char **argv)
+    show='tell("{label}", {value});',
+    branches=[
+        "if (opaque() & 4) keep({0}); else keep({1} + 1);",
+        "for (int i = 0; i < (opaque() & 3); i++) keep({0} * i);",
+        "switch (opaque() & 7) {{ case 0: keep({0}); case 1: keep({1} ^ 5); break; case 2: keep(7); break;"
+        " case 3: keep({0} * 3); break; case 5: keep({1} / 3); break; case 6: keep(opaque()); }}",
+    ],
+    main="""int main(void)
 {{
-    telling = argc > 1;
+    bool telling = {tells};
     do
         for (int i = 0; i < (telling ? 1 : 5000); i++) keep({call});
     while (!telling && clock() < CLOCKS_PER_SEC / {share});
@@ -61,7 +67,6 @@ RUST = Language(
 #[derive(Clone, Copy)] pub struct Pair { first: i64, second: i32 }
 static mut SEED: i64 = -0x123456789abcdef;
 static mut SINK: i64 = 0;
-static mut TELLING: bool = false;
 fn opaque() -> i64 { unsafe { std::ptr::read_volatile(&SEED) } }
 fn keep(value: i64) { unsafe { std::ptr::write_volatile(&mut SINK, value) } }
 fn mode_of(n: i64) -> Mode { [Mode::BACK, Mode::IDLE, Mode::FAST, Mode::BACK][(n & 3) as usize] }
@@ -73,10 +78,13 @@ extern "C" { fn clock() -> i64; }
     function="{attribute}\nfn {name}(\n{parameters}\n) -> i64 {{\n{body}\n}}\n",
     parameter="mut {name}: {type}",
     attributes=["#[inline(never)]"] * 3 + ["#[inline(always)]"],
-    show='if unsafe {{ TELLING }} {{ tell("{label}", {value}); }}',
+    show='tell("{label}", {value});',
+    branches=[
+        "if opaque() & 4 != 0 {{ keep({0}) }} else {{ keep({1} ^ 1) }}",
+        "for i in 0..(opaque() & 3) {{ keep({0} ^ i) }}",
+    ],
     main="""fn main() {{
-    let telling = std::env::args().count() > 1;
-    unsafe {{ TELLING = telling; }}
+    let telling = {tells};
     loop {{
         for _ in 0..(if telling {{ 1 }} else {{ 2000 }}) {{ keep({call}); }}
         if telling || unsafe {{ clock() }} > 1000000 / {share} {{ break; }}
@@ -87,8 +95,9 @@ extern "C" { fn clock() -> i64; }
 
 
 class Writer:
-    def __init__(self, language, seed):
+    def __init__(self, language, seed, tells):
         self.language, self.random, self.text, self.count = language, random.Random(seed), "", 0
+        self.tells = tells
         self.long = language.types[1]
 
     def cast(self, value, type):
@@ -134,12 +143,18 @@ class Writer:
         body = [
             self.language.show.format(label=f"{name} {value}", value=self.cast(value, self.long))
             for value in values
+            if self.tells
         ]
-        while budget > 0 or len(body) < len(values) + 3:
+        steps = 0
+        while budget > 0 or steps < 2:
+            steps += 1
             used, type = self.random.choice(parameters)
             if used.startswith("m") and self.random.random() < 0.5:
                 body.append(f"{used} = {self.argument(type, parameters)};")
             body.append(f"keep({self.cast(self.random.choice(self.fields(used, type)), self.long)});")
+            if self.random.random() < 0.4:
+                operands = (self.cast(value, self.long) for value in self.random.choices(values, k=2))
+                body.append(self.random.choice(self.language.branches).format(*operands))
             if budget > 0:
                 part = self.random.randint(1, budget)
                 budget -= part
@@ -156,11 +171,15 @@ class Writer:
         return f"{name}({', '.join(self.argument(type, callers_parameters) for type in types)})"
 
 
-def write_program(language, seed, share=20):
-    """It runs for a `share`th of a second."""
-    writer = Writer(language, seed)
+def write_program(language, seed, tells=False, share=20):
+    """It runs for a `share`th of a second, unless it `tells`."""
+    writer = Writer(language, seed, tells)
     call = writer.call(FUNCTIONS, [])
-    return language.prelude + writer.text + language.main.format(call=call, share=share)
+    return (
+        language.prelude
+        + writer.text
+        + language.main.format(call=call, share=share, tells=str(tells).lower())
+    )
 
 
 def check_values(database, told):
