@@ -39,6 +39,7 @@
     X(pread64, SYS_pread64)                                                                        \
     X(prlimit64, SYS_prlimit64)                                                                    \
     X(process_vm_readv, SYS_process_vm_readv)                                                      \
+    X(process_vm_writev, SYS_process_vm_writev)                                                    \
     X(read, SYS_read)                                                                              \
     X(rt_sigaction, SYS_rt_sigaction)                                                              \
     X(rt_sigprocmask, SYS_rt_sigprocmask)                                                          \

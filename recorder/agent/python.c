@@ -116,6 +116,10 @@ struct sp_bytes sp_python_take_frames(uint64_t stack_pointer, enum sp_when_full 
             continue;
         struct sp_python_walk *walk = &memory->walks[i];
         struct sample_reader own = {own_reader, when_full};
+        if (sp_is_in_threads_stack(stack_pointer)) {
+            own.reader.own_stack_start = stack_pointer;
+            own.reader.own_stack_end = sp_thread.stack_top;
+        }
         sp_python_walk_thread(&own.reader, sp_thread.tid, state, stack_pointer, walk);
         return (struct sp_bytes){walk->frames, walk->size};
     }

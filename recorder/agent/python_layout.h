@@ -25,7 +25,8 @@ enum {
     SP_PYTHON_STRING_IS_COMPACT = 1 << 5,
     SP_PYTHON_STRING_IS_ASCII = 1 << 6,
 
-    /* Values of a frame's owner. The second is the least that marks an entry from C. */
+    /* Values of a frame's owner. The last is the least that marks an entry from C. */
+    SP_PYTHON_OWNED_BY_THREAD = 0,
     SP_PYTHON_OWNED_BY_GENERATOR = 1,
     SP_PYTHON_OWNED_BY_C_STACK = 3,
 };

@@ -1,7 +1,5 @@
 #include "recorder/agent/python_walk.h"
 
-#include <sys/uio.h>
-
 #include "recorder/agent/calls.h"
 
 enum {
@@ -9,6 +7,7 @@ enum {
     PAGE = 4096, /* the smallest on any machine */
     INSTRUCTION_SIZE = 2,
     LONGEST_PAIR = 20,
+    TEXT_START = 192,
     THREAD_STATE_HEAD = 320,
     MOST_LINKS = 1 << 14,  /* lists may change while they are read, and so may not end */
     MOST_INTERPRETERS = 8, /* that a thread is inside at once */
@@ -24,16 +23,37 @@ static uint64_t word_at(const uint8_t *bytes, size_t offset)
     return word;
 }
 
-/* Returns how many bytes came. */
-static long gather(uint32_t tid, const struct iovec *pieces, size_t count, void *to, size_t size)
-{
-    struct iovec local = {to, size};
-    return sp_syscall(process_vm_readv, tid, &local, 1, pieces, count);
-}
-
 bool sp_python_read(uint32_t tid, uint64_t address, void *to, size_t size)
 {
-    return gather(tid, &(struct iovec){(void *)address, size}, 1, to, size) == (long)size;
+    struct iovec local = {to, size}, remote = {(void *)address, size};
+    return sp_syscall(process_vm_readv, tid, &local, 1, &remote, 1) == (long)size;
+}
+
+static bool read_memory(const struct sp_python_walk *walk, uint64_t address, void *to, size_t size)
+{
+    const struct sp_python_reader *reader = walk->reader;
+    if (address < reader->own_stack_start || address > reader->own_stack_end ||
+        size > reader->own_stack_end - address)
+        return sp_python_read(walk->tid, address, to, size);
+    memcpy(to, (const void *)address, size);
+    return true;
+}
+
+/* Copies the walk's first `count` pieces, each of `size` bytes. What cannot be read is zero. */
+static void read_pieces(struct sp_python_walk *walk, size_t count, size_t size, uint8_t *to)
+{
+    struct iovec whole = {to, count * size};
+#ifdef SP_IN_AGENT
+    /* The kernel pins each remote piece, which takes a microsecond. So the pieces are the local
+     * side here, from where the thread writes to itself. */
+    long copied = sp_syscall(process_vm_writev, walk->tid, walk->pieces, count, &whole, 1);
+#else
+    long copied = sp_syscall(process_vm_readv, walk->tid, &whole, 1, walk->pieces, count);
+#endif
+    for (size_t i = (size_t)SP_MAX(copied, 0) / size; i < count; i++) {
+        memset(to + i * size, 0, size);
+        sp_python_read(walk->tid, (uintptr_t)walk->pieces[i].iov_base, to + i * size, size);
+    }
 }
 
 uint64_t sp_python_choose_layout(struct sp_python_reader *reader, uint32_t tid)
@@ -122,50 +142,52 @@ static uint32_t locate_characters(const struct sp_python_layout *layout, const u
     return state / SP_PYTHON_STRING_WIDTH_UNIT % 8;
 }
 
-/* A code object that is freed leaves its address to the next one, and so do its strings. From 3.12
- * each has a serial number. Without one, only the start of its texts can tell them apart. */
-static uint64_t mix_texts(struct sp_python_walk *walk, const uint8_t *code, uint64_t hash)
+/* `start` is that of a string, or of a bytes object. */
+static uint64_t mix_text(const struct sp_python_layout *layout, uint64_t hash, const uint8_t *start,
+                         bool is_string)
 {
-    enum {
-        TEXTS = 3,
-        START = 256
-    };
-    const struct sp_python_layout *layout = walk->reader->layout;
-    const struct iovec pieces[TEXTS] = {{(void *)word_at(code, layout->line_table), START},
-                                        {(void *)word_at(code, layout->name), START},
-                                        {(void *)word_at(code, layout->file), START}};
-    bool has_all = gather(walk->tid, pieces, TEXTS, walk->texts, TEXTS * START) == TEXTS * START;
-    for (size_t i = 0; i < TEXTS; i++) {
-        uint8_t *start = walk->texts + i * START;
-        /* One of them lies at the end of a mapping. */
-        if (!has_all && gather(walk->tid, &pieces[i], 1, start, START) < 0)
-            continue;
-        uint64_t offset = SP_PYTHON_BYTES_DATA, size = word_at(start, SP_PYTHON_OBJECT_SIZE);
-        if (i > 0)
-            size *= locate_characters(layout, start, &offset);
-        hash = mix(hash, size);
-        uint64_t end = offset + SP_MIN(size, START - offset);
-        for (; offset + WORD <= end; offset += WORD)
-            hash = mix(hash, word_at(start, offset));
-        /* The last word ends with the text: what follows that is not its own. */
-        hash = mix(hash, word_at(start, end - WORD));
-    }
-    return hash;
+    uint64_t offset = SP_PYTHON_BYTES_DATA, size = word_at(start, SP_PYTHON_OBJECT_SIZE);
+    if (is_string)
+        size *= locate_characters(layout, start, &offset);
+    uint64_t end = offset + SP_MIN(size, TEXT_START - offset);
+    for (; offset + WORD <= end; offset += WORD)
+        hash = mix(hash, word_at(start, offset));
+    /* The last word ends with the text: what follows that is not its own. */
+    return mix(mix(hash, size), word_at(start, end - WORD));
 }
 
-static uint64_t identify(struct sp_python_walk *walk, uint64_t address, const uint8_t *code)
+/* A code object that is freed leaves its address to the next one, and so do its strings. From 3.12
+ * each has a serial number. Without one, only the start of its texts can tell them apart. */
+static void identify(struct sp_python_walk *walk, size_t count)
 {
     const struct sp_python_layout *layout = walk->reader->layout;
-    uint32_t serial = layout->code_version ? word_at(code, layout->code_version) : 0;
-    uint64_t hash = mix(mix(walk->reader->salt, address), serial);
-    hash = mix(hash, (uint32_t)word_at(code, layout->first_line));
-    /* code.replace() and its like share much with the original. */
-    hash = mix(mix(hash, word_at(code, layout->name)), word_at(code, layout->file));
-    hash = mix(hash, word_at(code, layout->line_table));
-    if (!serial)
-        hash = mix_texts(walk, code, hash);
-    /* Seven bytes as a varint, and never that of an entry. */
-    return hash >> 15 | 1;
+    const uint16_t texts[SP_PYTHON_TEXTS] = {layout->line_table, layout->name, layout->file};
+    bool has_serials = true;
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *code = walk->codes[i];
+        uint32_t serial = layout->code_version ? word_at(code, layout->code_version) : 0;
+        has_serials &= serial != 0;
+        uint64_t hash = mix(mix(walk->reader->salt, walk->addresses[i]), serial);
+        hash = mix(hash, (uint32_t)word_at(code, layout->first_line));
+        for (size_t text = 0; text < SP_PYTHON_TEXTS; text++) {
+            uint64_t address = word_at(code, texts[text]);
+            walk->pieces[i * SP_PYTHON_TEXTS + text] = (struct iovec){(void *)address, TEXT_START};
+            hash = mix(hash, address);
+        }
+        walk->ids[i] = hash;
+    }
+    if (!has_serials)
+        read_pieces(walk, count * SP_PYTHON_TEXTS, TEXT_START, walk->texts);
+    for (size_t i = 0; i < count; i++) {
+        bool has_serial =
+            layout->code_version && (uint32_t)word_at(walk->codes[i], layout->code_version);
+        for (size_t text = 0; !has_serial && text < SP_PYTHON_TEXTS; text++)
+            walk->ids[i] =
+                mix_text(layout, walk->ids[i],
+                         walk->texts + (i * SP_PYTHON_TEXTS + text) * TEXT_START, text > 0);
+        /* Seven bytes as a varint, and never that of an entry. */
+        walk->ids[i] = walk->ids[i] >> 15 | 1;
+    }
 }
 
 /* `width` is NULL for a bytes object. What cannot be read is empty. */
@@ -209,25 +231,23 @@ static bool is_live_code(const struct sp_python_reader *reader, const uint8_t *c
            !(uint16_t)(count >> 32);
 }
 
-/* NULL if there is no code object at the address. */
-static const struct sp_python_recent_code *code_at(struct sp_python_walk *walk, uint64_t address)
+/* Reads the code objects at the walk's first `count` addresses. False if one is not there. */
+static bool read_codes(struct sp_python_walk *walk, size_t count)
 {
     struct sp_python_reader *reader = walk->reader;
-    struct sp_python_recent_code *recent = &walk->recent[mix(0, address) % SP_PYTHON_RECENT_CODES];
-    if (address && recent->address == address)
-        return recent;
-    uint8_t code[SP_PYTHON_CODE_HEAD];
-    if (!sp_python_read(walk->tid, address, code, reader->layout->instructions) ||
-        !is_live_code(reader, code))
-        return NULL;
-    *recent = (struct sp_python_recent_code){
-        .address = address,
-        .id = identify(walk, address, code),
-        .length = (int64_t)word_at(code, SP_PYTHON_OBJECT_SIZE),
-        .first_traceable = (int32_t)word_at(code, reader->layout->first_traceable)};
-    if (!reader->knows(reader, recent->id))
-        copy_code(walk, recent->id, code);
-    return recent;
+    for (size_t i = 0; i < count; i++)
+        walk->pieces[i] = (struct iovec){(void *)walk->addresses[i], SP_PYTHON_CODE_HEAD};
+    read_pieces(walk, count, SP_PYTHON_CODE_HEAD, walk->codes[0]);
+    for (size_t i = 0; i < count; i++) {
+        if (!is_live_code(reader, walk->codes[i]))
+            return false;
+    }
+    identify(walk, count);
+    for (size_t i = 0; i < count; i++) {
+        if (!reader->knows(reader, walk->ids[i]))
+            copy_code(walk, walk->ids[i], walk->codes[i]);
+    }
+    return true;
 }
 
 /* Frames. */
@@ -245,37 +265,79 @@ static void add_pair(struct sp_python_walk *walk, uint64_t code, uint64_t place)
     add_varint(walk, place);
 }
 
-/* A frame's callers mostly lie just below it, so one read serves many. NULL if it is not there. */
+/* As in a traceback, a frame that has not reached its first line is left out. */
+static bool add_frame(struct sp_python_walk *walk, const struct sp_python_link *link)
+{
+    const struct sp_python_layout *layout = walk->reader->layout;
+    const uint8_t *code = walk->codes[link->code_index];
+    int64_t index = (int64_t)(link->place - link->code - layout->instructions) / INSTRUCTION_SIZE;
+    if (index < -1 || index > (int64_t)word_at(code, SP_PYTHON_OBJECT_SIZE))
+        return false;
+    if (index >= (int32_t)word_at(code, layout->first_traceable) || link->is_generator)
+        add_pair(walk, walk->ids[link->code_index], (uint64_t)SP_MAX(index, 0));
+    return true;
+}
+
+/* Lists the distinct code objects of the links from `*end` on, for as many as there is room. */
+static size_t list_codes(struct sp_python_walk *walk, size_t *end)
+{
+    size_t count = 0;
+    for (; *end < walk->link_count; ++*end) {
+        struct sp_python_link *link = &walk->links[*end];
+        if (link->is_entry)
+            continue;
+        size_t index = 0;
+        while (index < count && walk->addresses[index] != link->code)
+            index++;
+        if (index == SP_PYTHON_CODES_AT_ONCE)
+            break;
+        walk->addresses[index] = link->code;
+        link->code_index = (uint8_t)index;
+        count = SP_MAX(count, index + 1);
+    }
+    return count;
+}
+
+/* Turns the links into the walk's frames. `outcome` is that of finding them. */
+static enum sp_python_outcome add_links(struct sp_python_walk *walk, enum sp_python_outcome outcome)
+{
+    for (size_t next = 0, end = 0; next < walk->link_count; next++) {
+        if (next == end && !read_codes(walk, list_codes(walk, &end)))
+            return SP_PYTHON_TORN;
+        if (walk->size > sizeof walk->frames - LONGEST_PAIR)
+            return SP_PYTHON_TOO_DEEP;
+        const struct sp_python_link *link = &walk->links[next];
+        if (link->is_entry)
+            add_pair(walk, SP_PYTHON_ENTRY, link->place);
+        else if (!add_frame(walk, link))
+            return SP_PYTHON_TORN;
+    }
+    return outcome;
+}
+
+/* A frame's callers mostly lie just below it on the data stack, so one read serves many. Other
+ * frames lie elsewhere, and leave that window as it is. NULL if it is not there. */
 static const uint8_t *frame_at(struct sp_python_walk *walk, uint64_t address)
 {
     uint64_t end = address + SP_PYTHON_FRAME_HEAD;
     if (address % WORD || end < address)
         return NULL;
-    if (address < walk->window_start || end > walk->window_end) {
-        uint64_t below = SP_MIN(address % PAGE, SP_PYTHON_WINDOW_SIZE - SP_PYTHON_FRAME_HEAD);
-        walk->window_start = address - below;
-        walk->window_end = end;
-        if (!sp_python_read(walk->tid, walk->window_start, walk->window, end - walk->window_start))
-            return NULL;
-    }
-    return walk->window + (address - walk->window_start);
-}
+    const struct sp_python_window *kept = &walk->windows[walk->kept_window];
+    if (address >= kept->start && end <= kept->end)
+        return kept->bytes + (address - kept->start);
 
-/* As in a traceback, a frame that has not reached its first line is left out. */
-static bool add_frame(struct sp_python_walk *walk, const uint8_t *frame)
-{
-    const struct sp_python_layout *layout = walk->reader->layout;
-    const struct sp_python_recent_code *code =
-        code_at(walk, word_at(frame, layout->code) & ~(uint64_t)POINTER_TAGS);
-    if (!code)
-        return false;
-    uint64_t first = code->address + layout->instructions;
-    int64_t index = (int64_t)(word_at(frame, layout->instruction) - first) / INSTRUCTION_SIZE;
-    if (index < -1 || index > code->length)
-        return false;
-    if (index >= code->first_traceable || frame[layout->owner] == SP_PYTHON_OWNED_BY_GENERATOR)
-        add_pair(walk, code->id, (uint64_t)SP_MAX(index, 0));
-    return true;
+    struct sp_python_window *spare = &walk->windows[1 - walk->kept_window];
+    uint64_t below = SP_MIN(address % PAGE, sizeof spare->bytes - SP_PYTHON_FRAME_HEAD);
+    if (address >= walk->reader->own_stack_start && address < walk->reader->own_stack_end)
+        below = 0;
+    spare->start = address - below;
+    spare->end = end;
+    if (!read_memory(walk, spare->start, spare->bytes, end - spare->start))
+        return NULL;
+    const uint8_t *frame = spare->bytes + below;
+    if (frame[walk->reader->layout->owner] == SP_PYTHON_OWNED_BY_THREAD)
+        walk->kept_window = 1 - walk->kept_window;
+    return frame;
 }
 
 /* Before 3.13, each call of the interpreter's loop has a _PyCFrame on the C stack. */
@@ -290,8 +352,8 @@ static bool read_c_frame(const struct sp_python_walk *walk, uint64_t address,
     *c_frame = (struct c_frame){.address = address};
     if (!address)
         return true;
-    if (!sp_python_read(walk->tid, address + walk->reader->layout->cframe_current,
-                        &c_frame->current, 2 * WORD))
+    if (!read_memory(walk, address + walk->reader->layout->cframe_current, &c_frame->current,
+                     2 * WORD))
         return false;
     /* One is published before it is filled in. The true outermost is part of the thread's state. */
     return c_frame->previous || address == walk->state + walk->reader->layout->root_cframe;
@@ -308,7 +370,7 @@ struct chain {
     bool has_entered; /* the last frame was an entry */
 };
 
-/* Adds a frame and moves on to its caller. False if the chain is torn. */
+/* Links a frame, and moves on to its caller. False if the chain is torn. */
 static bool step(struct sp_python_walk *walk, struct chain *chain)
 {
     const struct sp_python_layout *layout = walk->reader->layout;
@@ -318,10 +380,14 @@ static bool step(struct sp_python_walk *walk, struct chain *chain)
         return false;
     chain->frame = word_at(frame, layout->previous);
     bool is_shim = frame[layout->owner] >= SP_PYTHON_OWNED_BY_C_STACK;
-    if (!is_shim && !add_frame(walk, frame))
-        return false;
+    bool is_generator = frame[layout->owner] == SP_PYTHON_OWNED_BY_GENERATOR;
+    if (!is_shim)
+        walk->links[walk->link_count++] =
+            (struct sp_python_link){.code = word_at(frame, layout->code) & ~(uint64_t)POINTER_TAGS,
+                                    .place = word_at(frame, layout->instruction),
+                                    .is_generator = is_generator};
 
-    if (!is_shim && frame[layout->owner] != SP_PYTHON_OWNED_BY_GENERATOR)
+    if (!is_shim && !is_generator)
         chain->last_pushed = address;
 
     chain->has_entered = is_shim;
@@ -338,7 +404,7 @@ static bool step(struct sp_python_walk *walk, struct chain *chain)
     }
     if (!chain->has_entered)
         return true;
-    add_pair(walk, SP_PYTHON_ENTRY, address);
+    walk->links[walk->link_count++] = (struct sp_python_link){.place = address, .is_entry = true};
     chain->inner = chain->outer;
     return chain->stack_pointer - address - 1 >= RETURNED_ENTRY_DISTANCE &&
            read_c_frame(walk, chain->inner.previous, &chain->outer);
@@ -356,7 +422,7 @@ static enum sp_python_outcome follow(struct sp_python_walk *walk, struct chain *
     /* Brent's test for a loop: the chain must not come back to a frame that is kept ever longer. */
     uint64_t kept = 0;
     for (unsigned steps = 1; chain->frame; steps++) {
-        if (walk->size > sizeof walk->frames - 2 * LONGEST_PAIR || steps > sizeof walk->frames)
+        if (walk->link_count + 2 > SP_COUNT_OF(walk->links))
             return SP_PYTHON_TOO_DEEP;
         if (chain->frame == kept)
             return SP_PYTHON_TORN;
@@ -401,8 +467,9 @@ void sp_python_walk_thread(struct sp_python_reader *reader, uint32_t tid, uint64
     walk->reader = reader;
     walk->tid = tid;
     walk->state = state;
-    walk->window_end = 0;
-    memset(walk->recent, 0, sizeof walk->recent);
+    walk->windows[0].end = 0;
+    walk->kept_window = 0;
+    walk->link_count = 0;
     walk->size = 1;
 
     /* A thread that has entered a subinterpreter has its outer frames in an older one. */
@@ -416,6 +483,8 @@ void sp_python_walk_thread(struct sp_python_reader *reader, uint32_t tid, uint64
             follow_link(reader, tid, chain.interpreter, reader->layout->next_interpreter);
         walk->state = find_state_from(reader, tid, chain.own_tid, older);
     }
+    if (outcome < SP_PYTHON_TORN)
+        outcome = add_links(walk, outcome);
     walk->frames[0] = outcome;
     if (outcome >= SP_PYTHON_TORN)
         walk->size = 1;

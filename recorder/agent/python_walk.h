@@ -2,8 +2,11 @@
  * for its own thread, in a signal handler, and sp-rec for one that is blocked or paused.
  *
  * The thread may have been stopped at any instruction, so no pointer is trusted. The kernel makes
- * every read, which therefore cannot fault, and a chain that does not add up counts as torn. */
+ * every read outside the reader's own stack, which therefore cannot fault, and a chain that does
+ * not add up counts as torn. */
 #pragma once
+
+#include <sys/uio.h>
 
 #include "formats/spool/python_frames.h"
 #include "formats/spool/record.h"
@@ -19,24 +22,35 @@ struct sp_python_reader {
     struct sp_python_symbols symbols;
     const struct sp_python_layout *layout; /* NULL for a version that is not known */
     uint64_t salt;                         /* sets this reader's IDs apart from any other's */
+    /* Where a thread reads itself: the part of its stack that is in use, and so needs no care. */
+    uint64_t own_stack_start, own_stack_end;
     /* A code object is copied only if `knows` denies its ID. It is then given to `learn`. */
     bool (*knows)(struct sp_python_reader *reader, uint64_t id);
     void (*learn)(struct sp_python_reader *reader, const struct sp_python_code_record *code);
 };
 
 enum {
-    SP_PYTHON_WINDOW_SIZE = 2048,
+    SP_PYTHON_WINDOW_SIZE = 4096,
     SP_PYTHON_FRAME_HEAD = 80, /* holds every field that is read of a frame */
-    SP_PYTHON_CODE_HEAD = 208,
-    SP_PYTHON_RECENT_CODES = 32,
+    SP_PYTHON_CODE_HEAD = 200, /* and this, of a code object */
+    SP_PYTHON_CODES_AT_ONCE = 64,
+    SP_PYTHON_TEXTS = 3, /* of a code object: its name, file and line table */
+    SP_PYTHON_MOST_LINKS = 2048,
     /* Longer ones are cut. */
     SP_PYTHON_LONGEST_TEXT = 4096,
     SP_PYTHON_LONGEST_LINE_TABLE = 56 << 10,
 };
 
-struct sp_python_recent_code {
-    uint64_t address, id;
-    int64_t length, first_traceable; /* in instructions */
+/* A frame or an entry, as the chain gives it. */
+struct sp_python_link {
+    uint64_t code, place; /* the addresses of its code object, and of its instruction or itself */
+    uint8_t code_index;
+    bool is_entry, is_generator;
+};
+
+struct sp_python_window {
+    uint64_t start, end;
+    uint8_t bytes[SP_PYTHON_WINDOW_SIZE];
 };
 
 /* The memory of one walk, which is too much for a signal handler's stack. */
@@ -48,9 +62,14 @@ struct sp_python_walk {
     struct sp_python_reader *reader;
     uint32_t tid;
     uint64_t state;
-    uint64_t window_start, window_end;
-    uint8_t window[SP_PYTHON_WINDOW_SIZE];
-    struct sp_python_recent_code recent[SP_PYTHON_RECENT_CODES];
+    struct sp_python_window windows[2];
+    unsigned kept_window;
+    size_t link_count;
+    struct sp_python_link links[SP_PYTHON_MOST_LINKS];
+    /* Of the code objects that are being read. A system call for each would take too long. */
+    uint64_t addresses[SP_PYTHON_CODES_AT_ONCE], ids[SP_PYTHON_CODES_AT_ONCE];
+    uint8_t codes[SP_PYTHON_CODES_AT_ONCE][SP_PYTHON_CODE_HEAD];
+    struct iovec pieces[SP_PYTHON_CODES_AT_ONCE * SP_PYTHON_TEXTS];
     uint8_t texts[2 * SP_PYTHON_LONGEST_TEXT + SP_PYTHON_LONGEST_LINE_TABLE];
 };
 
