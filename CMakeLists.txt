@@ -15,6 +15,7 @@ set(CMAKE_C_EXTENSIONS ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
@@ -63,6 +64,8 @@ function(sp_library name)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   list(FILTER sources EXCLUDE REGEX "/main\\.c$")
   add_library(${name} STATIC ${sources})
+  # The programs and the shared libraries link the same objects.
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_link_libraries(${name} PUBLIC sp_sanitizers ${arg_LINKS})
 endfunction()
 
@@ -72,6 +75,8 @@ function(sp_embed target source)
   target_compile_definitions(${target} PRIVATE SP_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                SP_BINARY_DIR="${PROJECT_BINARY_DIR}")
 endfunction()
+
+include(cmake/library.cmake)
 
 add_subdirectory(formats)
 add_subdirectory(recorder)

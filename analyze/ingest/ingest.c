@@ -25,7 +25,8 @@ struct sp_ingest {
     struct sp_kernel_frames kernel;
     int64_t last_kernel_serial;
 
-    struct sp_source *source; /* NULL between inputs */
+    struct sp_source *source;            /* NULL between inputs */
+    const struct sp_record *held_record; /* the first of a block that the last feed left, or NULL */
     struct sp_sink attachment_sink;
     bool is_retractable, has_been_fed;
     struct sp_input_status status;
@@ -269,16 +270,21 @@ static struct sp_error *begin_block(struct sp_ingest *ingest, struct sp_sample_b
     return sp_batch_queue_begin(ingest->context.queue, block);
 }
 
-static struct sp_error *take_records(struct sp_ingest *ingest)
+static struct sp_error *take_records(struct sp_ingest *ingest, size_t most_blocks)
 {
     struct sp_source *source = ingest->source;
-    for (;;) {
-        const struct sp_record *record;
-        SP_TRY(source->operations->next(source, &record));
+    for (size_t blocks = 0;;) {
+        const struct sp_record *record = SP_TAKE(ingest->held_record);
         if (!record)
+            SP_TRY(source->operations->next(source, &record));
+        if (!record || (source->new_block && blocks == most_blocks)) {
+            ingest->held_record = record;
             return sp_batch_queue_drain(ingest->context.queue);
-        if (source->new_block)
+        }
+        if (source->new_block) {
+            blocks++;
             SP_TRY(begin_block(ingest, SP_TAKE(source->new_block)));
+        }
         struct sp_error *error = take_from_stream(ingest, record);
         if (error && error->kind == SP_ERROR_BAD_DATA)
             return sp_error_context(error, "%s", source->name);
@@ -286,15 +292,29 @@ static struct sp_error *take_records(struct sp_ingest *ingest)
     }
 }
 
-struct sp_error *sp_ingest_feed(struct sp_ingest *ingest)
+static struct sp_error *feed_blocks(struct sp_ingest *ingest, size_t most_blocks)
 {
     ingest->attachment_sink.take = take_attachment;
-    SP_TRY(sp_source_attachments(ingest->source, ingest->has_been_fed, &ingest->attachment_sink));
-    SP_TRY(take_records(ingest));
+    if (!ingest->held_record)
+        SP_TRY(
+            sp_source_attachments(ingest->source, ingest->has_been_fed, &ingest->attachment_sink));
+    SP_TRY(take_records(ingest, most_blocks));
     ingest->has_been_fed = true;
     ingest->has_unstored_rows = true;
     ingest->status.is_whole = sp_run_segment_is_whole(ingest->run);
     ingest->status.goes_on = sp_run_goes_on(ingest->run);
+    return NULL;
+}
+
+struct sp_error *sp_ingest_feed(struct sp_ingest *ingest)
+{
+    return feed_blocks(ingest, SIZE_MAX);
+}
+
+struct sp_error *sp_ingest_feed_block(struct sp_ingest *ingest, bool *has_more)
+{
+    SP_TRY(feed_blocks(ingest, 1));
+    *has_more = ingest->held_record != NULL;
     return NULL;
 }
 

@@ -46,6 +46,8 @@ SP_MUST_CHECK struct sp_error *sp_ingest_begin_input(struct sp_ingest *ingest,
                                                      struct sp_source *source);
 /* Reads all that the input has by now. */
 SP_MUST_CHECK struct sp_error *sp_ingest_feed(struct sp_ingest *ingest);
+/* The same in parts, each with one block of samples. The input may grow once it has no more. */
+SP_MUST_CHECK struct sp_error *sp_ingest_feed_block(struct sp_ingest *ingest, bool *has_more);
 SP_MUST_CHECK struct sp_error *sp_ingest_end_input(struct sp_ingest *ingest);
 
 /* Adds and flushes every row that the records so far give. The caller may then commit. */

@@ -79,12 +79,16 @@ struct sp_error *sp_module_find_vouched_binary(struct sp_module *module,
 }
 
 /* A debug file has the addresses and sizes of the segments, but not their offsets in the binary.
- * Those follow from the mapping, if that is of the only segment of code. */
+ * Those follow from the mapping, if that is of the only segment of code. Whoever gives no mapping
+ * has addresses already. */
 static bool find_code_shift(const struct sp_elf_file *file, const struct sp_map_record *mapping,
                             uint64_t *shift)
 {
     uint64_t page = 0;
     size_t count = 0;
+    *shift = 0;
+    if (!mapping->size)
+        return true;
     SP_FOR_EACH (segment, &file->segments) {
         if (!is_code(segment))
             continue;

@@ -25,6 +25,7 @@ struct batch {
 };
 
 struct sp_store {
+    struct sp_row_receiver *receiver; /* NULL if there is a database */
     bool may_have_rows[SP_TABLE_COUNT];
     bool has_indexes;
     int64_t marked_run_id, marked_segment; /* the segment is SP_NULL unless one is retractable */
@@ -132,6 +133,8 @@ static struct sp_error *submit_open_batches(struct sp_store *store)
 struct sp_error *sp_store_run(struct sp_store *store, const char *sql,
                               struct sp_sql_parameters parameters)
 {
+    if (store->receiver)
+        return NULL;
     SP_TRY(submit_open_batches(store));
     struct batch *batch = malloc(sizeof *batch);
     SP_TRY_ALLOC(batch);
@@ -221,6 +224,13 @@ struct sp_error *sp_store_open(struct sp_connection *connection, bool threaded,
     return NULL;
 }
 
+struct sp_error *sp_store_open_receiver(struct sp_row_receiver *receiver, struct sp_store **store)
+{
+    SP_TRY_ALLOC(*store = malloc(sizeof **store));
+    **store = (struct sp_store){.receiver = receiver, .marked_segment = SP_NULL};
+    return NULL;
+}
+
 void sp_store_destroy(struct sp_store *store)
 {
     if (!store)
@@ -234,6 +244,8 @@ void sp_store_destroy(struct sp_store *store)
 
 struct sp_error *sp_store_add_to(struct sp_store *store, enum sp_store_table table, const void *row)
 {
+    if (store->receiver)
+        return store->receiver->take(store->receiver, table, row);
     size_t row_size = sp_table_definitions[table].row_size;
     struct batch *batch = store->open_batches[table];
     if (!batch) {

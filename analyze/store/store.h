@@ -10,6 +10,16 @@ struct sp_store;
  * upgraded. The store has the use of the connection, except between a flush and its next call. */
 SP_MUST_CHECK struct sp_error *sp_store_open(struct sp_connection *connection, bool threaded,
                                              struct sp_store **store);
+
+/* Gets each row as it is added, with its text as it is. Embed it in a larger struct. */
+struct sp_row_receiver {
+    struct sp_error *(*take)(struct sp_row_receiver *receiver, enum sp_store_table table,
+                             const void *row);
+};
+
+/* A store without a database: it passes its rows on, runs no SQL, and stays empty. */
+SP_MUST_CHECK struct sp_error *sp_store_open_receiver(struct sp_row_receiver *receiver,
+                                                      struct sp_store **store);
 void sp_store_destroy(struct sp_store *store);
 SP_DEFINE_AUTO(struct sp_store, sp_store_destroy)
 

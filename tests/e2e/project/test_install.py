@@ -80,7 +80,7 @@ def test_packages_work_and_do_not_know_the_build_tree(space, packages):
 
 
 def test_the_recorder_is_a_small_package_of_its_own(space, packages):
-    assert sorted(packages) == ["spoolprof", "spoolprof-recorder"]
+    assert sorted(packages) == ["libspoolprof-dev", "libspoolprof1", "spoolprof", "spoolprof-recorder"]
     depends = {
         name: {word.split()[0] for word in field(space, package, "Depends").split(",")}
         for name, package in packages.items()

@@ -41,6 +41,8 @@ ANALYZE = [
     "report",
     "diff",
     "live",
+    "include/spoolprof",
+    "library",
     "cli",
 ]
 RECORDER = [
