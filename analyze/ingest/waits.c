@@ -1,6 +1,7 @@
 #include "analyze/ingest/waits.h"
 
 #include <assert.h>
+#include <string.h>
 
 #include "formats/base/clock.h"
 
@@ -19,11 +20,18 @@ struct wakeup {
     const struct sp_thread *waker; /* NULL for none */
 };
 
+/* A thread's waits since the last that was sampled. */
+struct skipped_waits {
+    uint64_t total_ns;
+    uint64_t longest_ns, longest_start_ns;
+};
+
 struct sp_waiter {
     const struct sp_thread *thread;
     bool has_next_stack;
     uint64_t period;      /* for how many waits the last stack stands */
     struct wakeup wakeup; /* the last since it got a CPU */
+    struct skipped_waits skipped[2]; /* by `was_preempted` */
     /* Of the wait that is open. */
     bool is_waiting, was_preempted, has_stack;
     uint64_t start_ns;
@@ -36,6 +44,7 @@ void sp_waits_free(struct sp_waits *waits)
         free(entry->pointer);
     sp_map_free(&waits->by_thread);
     waits->last_woken = NULL;
+    memset(waits->shortfall_ns, 0, sizeof waits->shortfall_ns);
 }
 
 static struct sp_error *waiter_of(struct sp_waits *waits, const struct sp_thread *thread,
@@ -97,6 +106,56 @@ static struct sp_error *write_details(const struct sp_waits *waits, const struct
     return sp_write_row(waits->writer, &row);
 }
 
+static struct sp_error *write_wait(const struct sp_waits *waits, struct sp_batch_item *item,
+                                   bool was_preempted)
+{
+    const struct sp_run_writer *writer = waits->writer;
+    const char *event = was_preempted ? "runnable" : "off-cpu";
+    SP_TRY(sp_tally_of(writer->tallies, writer->run_id, event, "nanoseconds", 0,
+                       &item->measurement.tally));
+    return sp_write_measurement(writer, item);
+}
+
+static void note_short_wait(struct sp_waits *waits, struct sp_waiter *waiter, uint64_t start_ns,
+                            uint64_t length_ns, uint64_t multiplier)
+{
+    int64_t *shortfall_ns = &waits->shortfall_ns[waiter->was_preempted];
+    *shortfall_ns += (int64_t)length_ns * (1 - (int64_t)multiplier);
+    *shortfall_ns = SP_MIN(SP_MAX(*shortfall_ns, INT64_MIN / 2), INT64_MAX / 2);
+    struct skipped_waits *skipped = &waiter->skipped[waiter->was_preempted];
+    if (multiplier) {
+        *skipped = (struct skipped_waits){0};
+        return;
+    }
+    skipped->total_ns += length_ns;
+    if (length_ns > skipped->longest_ns) {
+        skipped->longest_ns = length_ns;
+        skipped->longest_start_ns = start_ns;
+    }
+}
+
+/* A thread that ends before its next sample is due has waits that none stands for, and a short one
+ * has no others. They get a row without a stack, as far as the whole falls short. */
+static struct sp_error *write_skipped(struct sp_waits *waits, const struct sp_waiter *waiter,
+                                      bool was_preempted)
+{
+    const struct skipped_waits *skipped = &waiter->skipped[was_preempted];
+    int64_t *shortfall_ns = &waits->shortfall_ns[was_preempted];
+    uint64_t weight = SP_MIN(skipped->total_ns, (uint64_t)SP_MAX(*shortfall_ns, 0));
+    if (!weight)
+        return NULL;
+    *shortfall_ns -= (int64_t)weight;
+    struct sp_batch_item item = {
+        .kind = SP_ITEM_BLIND_WAIT,
+        .measurement = {.thread = waiter->thread,
+                        .time_ns = sp_run_time(waits->writer, skipped->longest_start_ns),
+                        .weight = weight,
+                        .cpu = SP_UNKNOWN_CPU}};
+    SP_TRY(write_wait(waits, &item, was_preempted));
+    return write_details(waits, waiter, &(struct wakeup){0}, &item.measurement,
+                         SP_MIN(skipped->longest_ns, weight));
+}
+
 static struct sp_error *end_wait(struct sp_waits *waits, struct sp_waiter *waiter, uint64_t end_ns)
 {
     const struct wakeup wakeup = waiter->wakeup;
@@ -111,6 +170,8 @@ static struct sp_error *end_wait(struct sp_waits *waits, struct sp_waiter *waite
     if (!counts)
         return NULL;
     uint64_t length_ns = end_ns - start_ns, multiplier = multiplier_of(waits, waiter, length_ns);
+    if (multiplier != 1)
+        note_short_wait(waits, waiter, start_ns, length_ns, multiplier);
     if (!multiplier)
         return NULL;
     struct sp_batch_item item = {
@@ -120,11 +181,15 @@ static struct sp_error *end_wait(struct sp_waits *waits, struct sp_waiter *waite
                         .weight = length_ns * multiplier,
                         .cpu = waiter->cpu,
                         .region_id = sp_innermost_region(waits->regions, waiter->thread)}};
-    const char *event = waiter->was_preempted ? "runnable" : "off-cpu";
-    SP_TRY(sp_tally_of(writer->tallies, writer->run_id, event, "nanoseconds", 0,
-                       &item.measurement.tally));
-    SP_TRY(sp_write_measurement(writer, &item));
+    SP_TRY(write_wait(waits, &item, waiter->was_preempted));
     return write_details(waits, waiter, &wakeup, &item.measurement, length_ns);
+}
+
+static struct sp_error *end_waiter(struct sp_waits *waits, struct sp_waiter *waiter, uint64_t end_ns)
+{
+    SP_TRY(end_wait(waits, waiter, end_ns));
+    SP_TRY(write_skipped(waits, waiter, false));
+    return write_skipped(waits, waiter, true);
 }
 
 struct sp_error *sp_waits_take_stack(struct sp_waits *waits, struct sp_thread *thread,
@@ -156,15 +221,12 @@ struct sp_error *sp_waits_take_switch(struct sp_waits *waits, struct sp_thread *
         waiter->wakeup = (struct wakeup){0};
         waits->last_woken = NULL;
     }
-    *waiter =
-        (struct sp_waiter){.thread = thread,
-                           .period = waiter->period,
-                           .wakeup = waiter->wakeup,
-                           .is_waiting = true,
-                           .was_preempted = record->context_switch.flags & SP_SWITCH_PREEMPTED,
-                           .has_stack = waiter->has_next_stack,
-                           .start_ns = record->time_ns,
-                           .cpu = record->context_switch.cpu};
+    waiter->is_waiting = true;
+    waiter->was_preempted = record->context_switch.flags & SP_SWITCH_PREEMPTED;
+    waiter->has_stack = waiter->has_next_stack;
+    waiter->has_next_stack = false;
+    waiter->start_ns = record->time_ns;
+    waiter->cpu = record->context_switch.cpu;
     return NULL;
 }
 
@@ -212,14 +274,14 @@ struct sp_error *sp_waits_end_thread(struct sp_waits *waits, const struct sp_thr
     if (!waiter)
         return NULL;
     sp_map_remove(&waits->by_thread, (uint64_t)thread->id);
-    return end_wait(waits, waiter, time_ns);
+    return end_waiter(waits, waiter, time_ns);
 }
 
 struct sp_error *sp_waits_interrupt(struct sp_waits *waits, uint64_t time_ns)
 {
     SP_MAP_FOR_EACH (entry, &waits->by_thread) {
         struct sp_waiter *waiter = entry->pointer;
-        SP_TRY(end_wait(waits, waiter, SP_MIN(time_ns, waiter->thread->end_ns)));
+        SP_TRY(end_waiter(waits, waiter, SP_MIN(time_ns, waiter->thread->end_ns)));
     }
     /* The order of a map follows its history, and the next input must not depend on that. */
     sp_waits_free(waits);

@@ -15,6 +15,7 @@ struct sp_waits {
     struct sp_map by_thread;
     uint64_t switch_cost_ns; /* how much of each wait is CPU time */
     bool are_sampled;        /* only some have a stack, and those stand for the others */
+    int64_t shortfall_ns[2]; /* by `was_preempted`: the waits' true time, less their weights */
     uint64_t last_gap_ns;
     struct sp_waiter *last_woken; /* by the last WAKEUP, if its waker's stack may yet come */
 };

@@ -170,6 +170,16 @@ def test_without_kernel_frames_the_system_calls_number_gives_the_reason(space, a
     ]
 
 
+def test_the_waits_of_a_thread_that_ends_before_its_sample_keep_their_time(space):
+    writer = Threads(flags=SOME_WAITS)
+    for start, end in ((0, 2), (10, 15), (20, 21)):
+        writer.block(start, weight=0)
+        writer.resume(end)
+    writer.add(spool.EXIT, 30, 11, 11)
+    rows = "SELECT start_ns, end_ns, weight, function FROM waits JOIN samples USING (sample_id)"
+    assert analyze(space, writer.finish(40)).rows(rows) == [(10 * MS, 15 * MS, 8 * MS, "[no stack]")]
+
+
 def test_sampled_short_waits_are_scaled_and_long_ones_are_all_kept(space):
     writer = Threads(flags=SOME_WAITS)
     for start, end, weight in ((0, 2, 0), (10, 12, 7), (20, 220, 0), (300, 600, 7)):
