@@ -82,6 +82,15 @@ static void free_warning_line(struct warning_line *line)
     sp_buffer_free(&line->text);
 }
 
+static bool has_waits(const struct sp_profile *profile)
+{
+    SP_FOR_EACH (event, &profile->events) {
+        if (event->is_off_cpu && profile->runs.items[event->run_id].selected)
+            return true;
+    }
+    return false;
+}
+
 /* The first is always named, and the next for as long as they fit whole. */
 static struct sp_error *add_warnings(struct warning_line *line, const struct sp_profile *profile)
 {
@@ -147,5 +156,7 @@ struct sp_error *sp_cli_print_summary(struct sp_database *database, const int64_
         error = sp_report_top(&report);
     if (!warnings_only && sp_selection_notice(selection))
         sp_cli_notice("as in 'sp-analyze top', %s", sp_selection_notice(selection));
+    if (!warnings_only && has_waits(report.profile))
+        sp_cli_notice("'sp-analyze waits' shows what the threads waited for");
     return sp_error_first(error, print_warnings(report.profile));
 }

@@ -29,8 +29,8 @@ struct skipped_waits {
 struct sp_waiter {
     const struct sp_thread *thread;
     bool has_next_stack;
-    uint64_t period;      /* for how many waits the last stack stands */
-    struct wakeup wakeup; /* the last since it got a CPU */
+    uint64_t period;                 /* for how many waits the last stack stands */
+    struct wakeup wakeup;            /* the last since it got a CPU */
     struct skipped_waits skipped[2]; /* by `was_preempted` */
     /* Of the wait that is open. */
     bool is_waiting, was_preempted, has_stack;
@@ -185,7 +185,8 @@ static struct sp_error *end_wait(struct sp_waits *waits, struct sp_waiter *waite
     return write_details(waits, waiter, &wakeup, &item.measurement, length_ns);
 }
 
-static struct sp_error *end_waiter(struct sp_waits *waits, struct sp_waiter *waiter, uint64_t end_ns)
+static struct sp_error *end_waiter(struct sp_waits *waits, struct sp_waiter *waiter,
+                                   uint64_t end_ns)
 {
     SP_TRY(end_wait(waits, waiter, end_ns));
     SP_TRY(write_skipped(waits, waiter, false));

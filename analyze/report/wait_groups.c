@@ -45,8 +45,8 @@ static enum lock_kind lock_kind_of(struct listing *listing, uint32_t stack_id)
     if (*kind != NOT_LOOKED_AT)
         return *kind;
     if (sp_site_calls_through(sites, stack_id, "mutex") ||
-             sp_site_calls_through(sites, stack_id, "rwlock") ||
-             sp_site_calls_through(sites, stack_id, "lll_lock"))
+        sp_site_calls_through(sites, stack_id, "rwlock") ||
+        sp_site_calls_through(sites, stack_id, "lll_lock"))
         *kind = MUTEX;
     else if (sp_site_calls_through(sites, stack_id, "join"))
         *kind = JOIN;

@@ -319,9 +319,8 @@ static struct sp_error *print_share(struct sp_printer *printer, double ns, doubl
                                     struct sp_buffer *text)
 {
     SP_TRY_ALLOC(sp_buffer_string(text));
-    /* Samples of CPU time can add up to a little more than the time that they fell in. */
-    sp_print_paragraph(printer, SP_STYLE_PLAIN, 4, "%.0f%%: %s",
-                       SP_MIN(sp_percent(ns, whole_ns), 100), sp_buffer_string(text));
+    sp_print_paragraph(printer, SP_STYLE_PLAIN, 4, "%.0f%%: %s", sp_percent(ns, whole_ns),
+                       sp_buffer_string(text));
     text->size = 0;
     return NULL;
 }
@@ -336,7 +335,11 @@ static struct sp_error *print_activities(struct sp_printer *printer,
                                          const struct sp_waker_summary *summary)
 {
     SP_AUTO_BUFFER struct sp_buffer text = {0};
-    double whole_ns = summary->blocked_ns, rest[SP_STATE_BLOCKED + 1] = {0};
+    double whole_ns = 0, rest[SP_STATE_BLOCKED + 1] = {0};
+    SP_FOR_EACH (activity, &summary->activities.rows)
+        whole_ns += activity->ns;
+    /* Samples of CPU time can add up to a little more than the time that they fell in. */
+    whole_ns = SP_MAX(whole_ns, summary->blocked_ns);
     if (!summary->activities.rows.count || whole_ns <= 0)
         return NULL;
     sp_print_paragraph(printer, SP_STYLE_CYAN, 2, "Meanwhile");
