@@ -125,7 +125,9 @@ def measure(directory: Path, source: str, command: list[str], options: list[str]
         run(BUILD / "tests/sp-analyze-cut", "raw.bin", "--db", "cut.sqlite")
     else:
         if not (directory / "raw.bin").exists():
-            data = run(*PERF_RECORD, "-F", "999", "-m", "2048", "--call-graph", "dwarf,65528", "-o-", *command)
+            data = run(
+                *PERF_RECORD, "-F", "999", "-m", "2048", "--call-graph", "dwarf,65528", "-o-", *command
+            )
             (directory / "raw.bin").write_bytes(data)
             (directory / "cut.bin").write_bytes(cut_perf_data(data))
         run(SP_ANALYZE, "cut.bin", "--db", "cut.sqlite")

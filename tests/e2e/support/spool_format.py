@@ -187,7 +187,18 @@ class Writer:
         self.add(MAP, ms, pid, pid, start, 0x1000, 0, path, path.encode()[-20:], 0, 0, 0, 0)
 
     def sample(
-        self, ms, pid, tid, pc, event=0, weight=10**6, heap=(0, 0), trailer=b"", sp=0x7FFC0000, stack=b"", flags=0
+        self,
+        ms,
+        pid,
+        tid,
+        pc,
+        event=0,
+        weight=10**6,
+        heap=(0, 0),
+        trailer=b"",
+        sp=0x7FFC0000,
+        stack=b"",
+        flags=0,
     ):
         fields = (event, flags, weight, 1 << X86_64_SP | 1 << X86_64_PC, *heap, 1, 0, 0, 0, len(stack))
         tokens = b"".join(struct.pack("<H", 0xC000 + count - 1) for count in (3, len(stack) // 8) if count)
