@@ -1,6 +1,6 @@
 #include "analyze/query/function_set.h"
 
-#include <regex.h>
+#include "formats/base/name_pattern.h"
 
 static void add(struct sp_function_set *set, uint32_t function_id)
 {
@@ -34,19 +34,17 @@ static struct sp_error *add_matches(struct sp_function_set *set, const struct sp
         }
     }
     regex_t regex;
-    int problem = regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB);
+    SP_AUTO(sp_error_destroy) struct sp_error *problem = sp_compile_name_pattern(pattern, &regex);
     if (!problem) {
         struct sp_error *error = add_regex_matches(set, profile, &regex);
         regfree(&regex);
         return error;
     }
-    if (problem == REG_ESPACE)
-        return sp_error_no_memory();
+    SP_TRY_ALLOC(problem->kind != SP_ERROR_NO_MEMORY);
     if (is_a_name)
         return NULL;
-    char reason[128];
-    regerror(problem, &regex, reason, sizeof reason);
-    return sp_error_usage("%s '%s' is not a regular expression: %s", option, pattern, reason);
+    return sp_error_usage("%s '%s' is not a regular expression: %s", option, pattern,
+                          problem->message);
 }
 
 struct sp_error *sp_function_set_match(struct sp_function_set *set,

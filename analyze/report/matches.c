@@ -1,8 +1,7 @@
 #include "analyze/report/matches.h"
 
-#include <regex.h>
-
 #include "analyze/report/overview.h"
+#include "formats/base/name_pattern.h"
 #include "formats/base/text.h"
 
 enum {
@@ -75,20 +74,18 @@ struct sp_error *sp_find_matches(const struct sp_report *report, struct sp_total
     *left_out = 0;
     SP_TRY(sp_selection_totals(report->selection, 0, SP_TOTALS_FUNCTIONS, &all));
     regex_t regex;
-    int status = regcomp(&regex, report->options->pattern, REG_EXTENDED | REG_NOSUB);
-    SP_TRY_ALLOC(status != REG_ESPACE);
-    struct sp_error *error = collect(report, status ? NULL : &regex, &all, matches);
-    if (!status)
+    SP_AUTO(sp_error_destroy)
+    struct sp_error *problem = sp_compile_name_pattern(report->options->pattern, &regex);
+    SP_TRY_ALLOC(!problem || problem->kind != SP_ERROR_NO_MEMORY);
+    struct sp_error *error = collect(report, problem ? NULL : &regex, &all, matches);
+    if (!problem)
         regfree(&regex);
     SP_TRY(error);
     if (report->options->module && !matches->rows.count)
         return NULL;
-    if (status && !matches->rows.count) {
-        char cause[128];
-        regerror(status, &regex, cause, sizeof cause);
+    if (problem && !matches->rows.count)
         return sp_error_usage("'%s' is neither a function's name nor a regular expression: %s",
-                              report->options->pattern, cause);
-    }
+                              report->options->pattern, problem->message);
     size_t count = matches->rows.count, limit = report->options->limit;
     if (!count)
         return no_match(report, &all);

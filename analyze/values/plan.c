@@ -5,6 +5,7 @@
 #include "analyze/symbolize/declaration.h"
 #include "analyze/symbolize/symbolizer.h"
 #include "analyze/values/parameters.h"
+#include "formats/base/name_pattern.h"
 
 /* The names of the analysis come from other symbolizers, on other threads, and too late. */
 struct planned_module {
@@ -28,14 +29,8 @@ struct sp_error *sp_planner_create(const char *pattern, struct sp_planner **plan
 {
     SP_AUTO_FREE struct sp_planner *new = calloc(1, sizeof *new);
     SP_TRY_ALLOC(new);
-    int problem = regcomp(&new->pattern, pattern, REG_EXTENDED | REG_NOSUB);
-    if (problem == REG_ESPACE)
-        return sp_error_no_memory();
-    if (problem) {
-        char reason[128];
-        regerror(problem, &new->pattern, reason, sizeof reason);
-        return sp_error_usage("--values '%s' is not a regular expression: %s", pattern, reason);
-    }
+    SP_TRY(sp_error_context(sp_compile_name_pattern(pattern, &new->pattern),
+                            "--values '%s' is not a regular expression", pattern));
     new->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     *planner = SP_TAKE(new);
     return NULL;

@@ -6,8 +6,6 @@
  * plan says what its call passes. */
 #pragma once
 
-#include <regex.h>
-
 #include "analyze/unwind/sites.h"
 #include "analyze/values/entry_copies.h"
 #include "analyze/values/fields.h"
@@ -53,7 +51,7 @@ struct sp_argument_plan {
 /* All threads share one planner. */
 struct sp_planner;
 
-/* `pattern` is an extended regular expression, and a usage error if it is malformed. */
+/* `pattern` is as formats/base/name_pattern.h says, and a usage error if it is malformed. */
 SP_MUST_CHECK struct sp_error *sp_planner_create(const char *pattern, struct sp_planner **planner);
 void sp_planner_destroy(struct sp_planner *planner);
 

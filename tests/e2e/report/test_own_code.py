@@ -48,6 +48,42 @@ def test_hide_charges_the_caller_and_ignore_drops_the_sample(space):
     assert "--hide '(' is not" in space.analyze("top", "prof.sqlite", "--hide", "(", status=2).stderr
 
 
+VECTOR = "std::vector<Row*, std::allocator<Row*> >::operator[]"
+NAMES = ["Less::operator()", "Set::operator|", "Sum::operator+", "operator new", VECTOR, "[no stack]"]
+NAMES += ["(anonymous namespace)::scan", "run::{{closure}}", "ab12"]
+
+
+@pytest.mark.parametrize(
+    "pattern, matched",
+    [
+        ("operator()", ["Less::operator()"]),
+        ("Set::operator|", ["Set::operator|"]),
+        ("operator+$", ["Sum::operator+"]),
+        ("operator[]|operator new", ["operator new", VECTOR]),
+        ("[no stack]|scan", ["[no stack]", "(anonymous namespace)::scan"]),
+        ("(anonymous namespace)::s", ["(anonymous namespace)::scan"]),
+        ("{{closure}}", ["run::{{closure}}"]),
+        ("std::vector<Row*, std::allocator<…> >::operator[]", [VECTOR]),
+        ("std::vector<..>::operator[]", [VECTOR]),
+        ("..::operator()", ["Less::operator()"]),
+        # These mean what they do in any expression.
+        (r"operator\(\)|^[abcd]{2}[[:digit:]]+$", ["Less::operator()", "ab12"]),
+        ("^[abcd]", ["ab12"]),
+        ("Set::operator|ab", ["Set::operator|", "ab12"]),
+    ],
+)
+def test_a_pasted_name_matches_itself(space, pattern, matched):
+    write(space, *[[name] for name in NAMES])
+    assert set(folded_ms(space, "--ignore", pattern)) == set(NAMES) - set(matched)
+    assert {row["function"] for row in json_of(space, "callers", "prof.sqlite", pattern)} == set(matched)
+
+
+@pytest.mark.parametrize("pattern", ["((a{200}){200}){200}", "(" * 40 + "a" + "+)" * 40, "(" * 101])
+def test_a_pattern_that_would_take_all_memory_is_refused(space, pattern):
+    write(space, ["main"])
+    assert "more than" in space.analyze("top", "prof.sqlite", "--hide", pattern, status=2).stderr
+
+
 def test_the_gate_is_undecided_where_ignore_sees_only_one_side(space):
     for side, stack, unwind in [("before", "spin", "truncated"), ("after", "idle;spin", "complete")]:
         profile = Synthetic()
