@@ -173,14 +173,18 @@ def test_a_long_pipe_is_forgotten_but_for_what_still_runs(space, terminal):
                 writer.add(spool.EXIT, second * 1000, pid, pid)
             work(writer, second, second + 1, 0x1100, stack=bytes(16384))
             pipe.write(writer.data[64:])
-        for second in range(150, 160):
+        # The view may keep two minutes, from wherever it last started afresh.
+        writer.data = writer.data[:64]
+        work(writer, 150, 290, 0x1100)
+        pipe.write(writer.data[64:])
+        for second in range(290, 300):
             writer.data = writer.data[:64]
             work(writer, second, second + 1, 0x5100, pid=21)
             pipe.write(writer.data[64:])
         pipe.flush()
         screen.shows("daemon+0x100", without=[EARLY])
         writer.data = writer.data[:64]
-        pipe.write(writer.finish(160000)[64:])
+        pipe.write(writer.finish(300000)[64:])
     screen.shows("[ended]", "in 50 samples", "daemon+0x100", RARE, without=["unsampled"])
     assert disk_used_by(screen.pid()) < 4 << 20  # of 22 MB
     screen.keys("t")
