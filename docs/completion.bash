@@ -113,7 +113,7 @@ _sp_analyze() {
     "diff --per") _spoolprof_offer -W "run second" ;;
     "top --by") _spoolprof_offer -W "function line address file module thread process program region" ;;
     "waits --by") _spoolprof_offer -W "line lock" ;;
-    "timeline --by") _spoolprof_offer -W "function module thread process" ;;
+    "timeline --by") _spoolprof_offer -W "function module thread process program" ;;
     *" --format") _spoolprof_offer -W "table csv json" ;;
     *" --sort") _spoolprof_offer -W "self total" ;;
     *" --event") _spoolprof_offer -W "cpu off-cpu runnable wall heap" ;;

@@ -82,7 +82,7 @@ static struct sp_error *parse_key(const char *value, enum sp_top_key *key)
 
 static struct sp_error *parse_leader(const char *value, enum sp_top_key *key)
 {
-    static const char *const names[] = {"function", "module", "thread", "process", NULL};
+    static const char *const names[] = {"function", "module", "thread", "process", "program", NULL};
     int index = 0;
     SP_TRY(sp_parse_choice("--by", value, names, &index));
     return parse_key(value, key);
@@ -271,8 +271,8 @@ struct sp_error *sp_command_timeline(int argc, char **argv, enum sp_exit_status 
                 "Draws the cost over time, with what cost most in each step.\n\n"
                 "  --step SECONDS       the time of one row, such as 1 or 100ms (default: a round\n"
                 "                       one that gives up to 40 rows)\n"
-                "  --by WHAT            the leading function (the default), module, thread or\n"
-                "                       process\n",
+                "  --by WHAT            the leading function (the default), module, thread,\n"
+                "                       process or program\n",
         .long_options = LONG_OPTIONS({"step", required_argument, NULL, OPTION_STEP},
                                      {"by", required_argument, NULL, OPTION_LEADER}, ),
     };

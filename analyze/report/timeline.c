@@ -29,6 +29,7 @@ struct timeline_report {
     SP_VECTOR(struct time_step) steps;
     struct sp_map weights; /* by step and candidate for its leader */
     struct sp_call_sites sites;
+    SP_VECTOR(uint32_t) programs; /* by process: the first one that has its name */
     const struct time_step *costliest;
 };
 
@@ -37,6 +38,7 @@ static void free_timeline(struct timeline_report *timeline)
     sp_vector_free(&timeline->steps);
     sp_map_free(&timeline->weights);
     sp_call_sites_free(&timeline->sites);
+    sp_vector_free(&timeline->programs);
 }
 
 /* Several runs are laid over each other, each from its own start. */
@@ -96,6 +98,18 @@ static struct sp_error *lay_out_steps(struct timeline_report *timeline)
     return sp_vector_resize(&timeline->steps, (size_t)count);
 }
 
+static struct sp_error *group_processes(struct timeline_report *timeline)
+{
+    SP_AUTO_MAP struct sp_map by_name = {0}; /* equal texts of a profile have one address */
+    SP_FOR_EACH (process, &timeline->report->profile->processes) {
+        struct sp_map_entry *first = sp_map_insert(&by_name, (uintptr_t)process->name);
+        SP_TRY_ALLOC(first);
+        first->value = first->value ?: process->id;
+        SP_TRY(sp_vector_push(&timeline->programs, (uint32_t)first->value));
+    }
+    return NULL;
+}
+
 static uint32_t candidate_of(struct timeline_report *timeline,
                              const struct sp_profile_sample *sample)
 {
@@ -105,6 +119,8 @@ static uint32_t candidate_of(struct timeline_report *timeline,
         return sample->named_thread_id;
     case SP_TOP_PROCESS:
         return profile->threads.items[sample->thread_id].process_id;
+    case SP_TOP_PROGRAM:
+        return timeline->programs.items[profile->threads.items[sample->thread_id].process_id];
     case SP_TOP_MODULE:
         return sp_charged_frame(&timeline->sites, sample)->module_id;
     default:
@@ -194,6 +210,9 @@ static void put_leader(struct sp_cells *cells, const struct sp_report *report,
     bool has_leader = step->weight > 0;
     if (report->options->by == SP_TOP_THREAD || report->options->by == SP_TOP_PROCESS) {
         put_task(cells, report, step);
+    } else if (report->options->by == SP_TOP_PROGRAM) {
+        SP_PUT(cells, sp_text_value(profile->processes.items[step->leader].name), .key = "program",
+               .heading = "Leading program");
     } else if (report->options->by == SP_TOP_MODULE) {
         const char *name = profile->modules.items[step->leader].name;
         SP_PUT(cells, sp_text_value(name), .key = "module");
@@ -307,6 +326,7 @@ struct sp_error *sp_report_timeline(const struct sp_report *report)
     SP_TRY(lay_out_steps(&timeline));
     SP_TRY(sp_selection_load_stacks(report->selection));
     SP_TRY(sp_call_sites_init(&timeline.sites, report->profile));
+    SP_TRY(group_processes(&timeline));
     SP_TRY(
         report->profile->for_each_sample(report->profile, SP_ORDER_STORED, add_sample, &timeline));
     timeline.costliest = timeline.steps.items;

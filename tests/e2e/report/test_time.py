@@ -142,6 +142,16 @@ def test_timeline_gives_each_step_its_cost_and_leader(space, spike):
     assert pick(by_thread, "thread", "tid") == [("compactor", "101"), ("app", "100")]
 
 
+def test_timeline_adds_up_the_processes_of_a_program(space):
+    profile = Synthetic()
+    run = profile.run(duration_ns=2 * S)
+    for pid, process, count in [(1, "ld", 40), (2, "cc1", 30), (3, "cc1", 30)]:
+        run.add("main", count, thread=run.thread(pid=pid, process=process), time_ns=0)
+    profile.write(space / DB)
+    rows = json_of(space, "timeline", DB, "--step", "1", "--by", "program")
+    assert pick(rows, "program", "leader_percent") == [("cc1", 60), (None, None)]
+
+
 def test_timeline_shares_a_wait_among_its_steps(space, spike):
     rows = json_of(space, "timeline", DB, "--step", "1", "--event", "wall", "--to", "4")
     assert [row["weight"] // MS for row in rows] == [100, 600, 1400, 600]
