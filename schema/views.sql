@@ -170,12 +170,10 @@ FROM _samples s LEFT JOIN _waits w USING (sample_id)
 WHERE event_id IN (SELECT event_id FROM _events WHERE event = 'off-cpu');
 
 CREATE VIEW _described_arguments AS
-SELECT sample_id, depth, position, parameter_id, name, type, is_signed, enumerator,
+SELECT sample_id, depth, position, name, type, kind, is_signed, moment, enumerator,
     (SELECT function_id FROM _samples s CROSS JOIN _stacks k USING (stack_id) CROSS JOIN _frames
         ON frame_id = CAST(substr(k.frames, a.depth * k.width + 1, k.width) AS INTEGER) / 2
         WHERE s.sample_id = a.sample_id) AS function_id,
-    CASE kind WHEN 1 THEN 'boolean' WHEN 2 THEN 'enum' WHEN 3 THEN 'pointer' ELSE 'integer' END AS kind,
-    CASE moment WHEN 1 THEN 'call' WHEN 2 THEN 'sample' END AS moment,
     CASE WHEN moment THEN coalesce(bits, 1 << 63) END AS bits
 FROM _arguments a CROSS JOIN _parameters USING (parameter_id);
 
@@ -185,7 +183,8 @@ SELECT sample_id, depth, function_id,
     (SELECT function FROM _functions f WHERE f.function_id = a.function_id) AS function,
     name, type,
     coalesce(enumerator, CASE WHEN bits < 0 AND NOT is_signed THEN printf('%u', bits) ELSE bits END) AS value,
-    kind, moment
+    CASE kind WHEN 1 THEN 'boolean' WHEN 2 THEN 'enum' WHEN 3 THEN 'pointer' ELSE 'integer' END AS kind,
+    CASE moment WHEN 1 THEN 'call' WHEN 2 THEN 'sample' END AS moment
 FROM _described_arguments a;
 
 CREATE VIEW regions AS

@@ -1,5 +1,6 @@
 #include "analyze/query/selection.h"
 
+#include "analyze/query/argument_scan.h"
 #include "analyze/query/choice.h"
 #include "analyze/query/explain.h"
 #include "formats/base/clock.h"
@@ -10,6 +11,8 @@ struct sp_selection {
     struct sp_loader *loader;
     struct sp_predicate *predicate;
     struct sp_buffer notice;
+    const struct sp_database *database;
+    struct sp_interner argument_texts;
 };
 
 struct filtered_visit {
@@ -36,6 +39,14 @@ static struct sp_error *for_each_sample(const struct sp_profile *profile,
         return sp_read_samples(selection->loader, order, visit, context);
     struct filtered_visit filtered = {selection->predicate, visit, context};
     return sp_read_samples(selection->loader, order, visit_if_passed, &filtered);
+}
+
+static struct sp_error *for_each_argument(const struct sp_profile *profile,
+                                          sp_argument_visitor *visit, void *context)
+{
+    struct sp_selection *selection = SP_CONTAINER_OF(profile, struct sp_selection, profile);
+    return sp_scan_arguments(selection->database, profile, &selection->argument_texts, visit,
+                             context);
 }
 
 static struct sp_error *for_each_in_time(const struct sp_profile *profile, bool filtered,
@@ -182,6 +193,8 @@ struct sp_error *sp_select(const struct sp_database *database, const struct sp_f
     SP_AUTO(sp_selection_destroy) struct sp_selection *new = calloc(1, sizeof *new);
     SP_TRY_ALLOC(new);
     new->filter = filter;
+    new->database = database;
+    new->profile.for_each_argument = for_each_argument;
     new->profile.for_each_sample = for_each_sample;
     new->profile.for_each_in_time = for_each_in_time;
     new->profile.totals = profile_totals;
@@ -202,6 +215,7 @@ void sp_selection_destroy(struct sp_selection *selection)
     sp_predicate_destroy(selection->predicate);
     sp_loader_destroy(selection->loader);
     sp_buffer_free(&selection->notice);
+    sp_interner_free(&selection->argument_texts);
     free(selection);
 }
 

@@ -1,9 +1,9 @@
 /* top --by value: for each argument, what its function cost with each value, or range of values. */
 #include <inttypes.h>
 
-#include "analyze/query/argument_costs.h"
 #include "analyze/report/overview.h"
 #include "analyze/report/report.h"
+#include "formats/profile/argument_costs.h"
 
 enum {
     MOST_ROWS = 12, /* of one argument, unless it is an enum */
@@ -73,10 +73,10 @@ static size_t count_groups(const struct scale *scale)
 static struct scale choose_scale(const struct sp_argument_cost *argument)
 {
     size_t count = argument->values.count;
-    if (count <= MOST_ROWS || argument->is_enum)
+    if (count <= MOST_ROWS || argument->kind == SP_SCALAR_ENUM)
         return (struct scale){argument, .step = 1};
     struct scale scale = {argument, .bits_per_group = 1};
-    if (count_groups(&scale) < LEAST_POWERS && !argument->is_pointer) {
+    if (count_groups(&scale) < LEAST_POWERS && argument->kind != SP_SCALAR_POINTER) {
         uint64_t span = argument->values.items[count - 1].bits - argument->values.items[0].bits;
         scale.step = span / MOST_ROWS + 1;
     }
@@ -92,9 +92,9 @@ static struct sp_value value_text(struct sp_cells *cells, const struct sp_argume
         return (struct sp_value){0};
     if (value->enumerator)
         return sp_text_value(value->enumerator);
-    if (argument->is_boolean)
+    if (argument->kind == SP_SCALAR_BOOLEAN)
         return sp_text_value(value->bits ? "true" : "false");
-    if (argument->is_pointer)
+    if (argument->kind == SP_SCALAR_POINTER)
         return sp_cell_text(cells, "%#" PRIx64, value->bits);
     if (argument->is_signed)
         return sp_cell_text(cells, "%" PRId64, (int64_t)value->bits);
@@ -192,11 +192,10 @@ static struct sp_error *explain_no_values(const struct sp_database *database)
 struct sp_error *sp_report_values(const struct sp_report *report)
 {
     struct sp_printer *printer = report->printer;
-    const struct sp_database *database = report->database;
     SP_AUTO_ARGUMENT_COSTS struct sp_argument_costs costs = {0};
-    SP_TRY(sp_read_argument_costs(database, report->profile, &costs));
+    SP_TRY(sp_read_argument_costs(report->profile, &costs));
     if (!costs.arguments.count)
-        return explain_no_values(database);
+        return explain_no_values(report->database);
     sp_vector_sort(&costs.arguments, compare_arguments);
 
     SP_AUTO_CELLS struct sp_cells cells = {.table.printer = printer};

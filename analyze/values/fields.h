@@ -3,18 +3,11 @@
 #pragma once
 
 #include "analyze/dwarf/die.h"
+#include "formats/profile/argument.h"
 
 enum {
     SP_LARGEST_STRUCT = 32,
     SP_MOST_FIELDS = 8, /* of one parameter */
-};
-
-/* The positions of the values of `kind` in schema/views.sql. */
-enum sp_scalar_kind {
-    SP_SCALAR_INTEGER,
-    SP_SCALAR_BOOLEAN,
-    SP_SCALAR_ENUM,
-    SP_SCALAR_POINTER,
 };
 
 struct sp_enumerator {

@@ -7,12 +7,6 @@
 #include "analyze/unwind/unwinder.h"
 #include "analyze/values/plan.h"
 
-enum sp_argument_moment {
-    SP_ARGUMENT_UNKNOWN,
-    SP_ARGUMENT_AT_CALL,
-    SP_ARGUMENT_AT_SAMPLE, /* the function may have changed it */
-};
-
 struct sp_argument {
     const struct sp_planned_field *planned;
     uint64_t value; /* extended to 64 bits */

@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "formats/base/vector.h"
+#include "formats/profile/argument.h"
 #include "formats/profile/wait_reason.h"
 
 /* For a number that is not known, where the field says that it may be. */
@@ -249,6 +250,10 @@ struct sp_profile {
      * whichever event is selected. The other filters apply if `filtered`. Stacks must be loaded. */
     struct sp_error *(*for_each_in_time)(const struct sp_profile *profile, bool filtered,
                                          sp_sample_visitor *visit, void *context);
+    /* Visits the arguments of the samples that pass the filters, by sample and depth. It is NULL in
+     * a profile that is to be passed around. */
+    struct sp_error *(*for_each_argument)(const struct sp_profile *profile,
+                                          sp_argument_visitor *visit, void *context);
     /* Fills an empty `totals` for one selected event. */
     struct sp_error *(*totals)(const struct sp_profile *profile, uint32_t event_id,
                                enum sp_totals_kind kind, struct sp_totals *totals);

@@ -49,6 +49,7 @@ struct sp_error *sp_redact_profile(const struct sp_profile *original,
     struct sp_arena *copies = &redacted->copies;
     profile->for_each_sample = for_each_sample;
     profile->for_each_in_time = for_each_in_time;
+    profile->for_each_argument = NULL;
     profile->totals = fill_totals;
 
     size_t size = original->runs.count * sizeof *original->runs.items;

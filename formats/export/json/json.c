@@ -31,6 +31,7 @@ static const struct {
     {"waits", sp_json_waits},
     {"samples", sp_json_samples},
     {"cpu_samples", sp_json_cpu_samples},
+    {"argument_values", sp_json_argument_values},
     {"stacks", sp_json_stacks},
     {"stack_frames", sp_json_stack_frames},
 };

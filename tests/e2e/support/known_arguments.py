@@ -145,6 +145,8 @@ class Writer:
             for value in values
             if self.tells
         ]
+        # No two functions are alike, or the compiler would fold them into one.
+        body.append(f"keep({self.count});")
         steps = 0
         while budget > 0 or steps < 2:
             steps += 1

@@ -3,8 +3,6 @@
  * A sample counts once for a function. In a recursion that is with the innermost frame's values. */
 #pragma once
 
-#include "analyze/query/database.h"
-#include "formats/base/interner.h"
 #include "formats/base/map.h"
 #include "formats/profile/profile.h"
 
@@ -18,7 +16,8 @@ struct sp_value_cost {
 struct sp_argument_cost {
     uint32_t function_id;
     const char *name, *type;
-    bool is_signed, is_pointer, is_boolean, is_enum;
+    enum sp_scalar_kind kind;
+    bool is_signed;
     size_t order; /* in which the arguments were met, which is that of their declaration */
     int64_t weight;
     SP_VECTOR(struct sp_value_cost) values;
@@ -29,12 +28,10 @@ struct sp_argument_cost {
 /* Zeroed, it is empty. */
 struct sp_argument_costs {
     SP_VECTOR(struct sp_argument_cost) arguments;
-    struct sp_interner texts;
 };
 
 /* The values are in no particular order. */
-SP_MUST_CHECK struct sp_error *sp_read_argument_costs(const struct sp_database *database,
-                                                      const struct sp_profile *profile,
+SP_MUST_CHECK struct sp_error *sp_read_argument_costs(const struct sp_profile *profile,
                                                       struct sp_argument_costs *costs);
 void sp_argument_costs_free(struct sp_argument_costs *costs);
 #define SP_AUTO_ARGUMENT_COSTS __attribute__((cleanup(sp_argument_costs_free)))
