@@ -425,6 +425,19 @@ class TestPage:
         browser.open(export(space, service(), "wall.html", "--event", "wall"), "#from=0.5&to=0.9")
         assert browser.text("#total") == "700 ms in 401 samples"
 
+    def test_wall_time_leads_to_the_thread_and_the_moment_that_were_busy(self, browser, space):
+        profile = Synthetic()
+        run = profile.run(duration_ns=2000 * MS)
+        idle, busy = run.thread("idle"), run.thread("busy", tid=101)
+        run.add("sleep", weight=2000 * MS, event="off-cpu", thread=idle, time_ns=0)
+        run.add("serve", 10, thread=busy, time_ns=0)
+        run.add("poll", weight=1980 * MS, event="off-cpu", thread=busy, time_ns=10 * MS)
+        browser.open(export(space, profile, "server.html"), "#chart=1&heat-map=1")
+        browser.settle()
+        assert names(browser.rows()) == ["poll", "serve"]
+        browser.do("mouse.move", *browser.point("#heat-canvas", 0.25, 1))
+        assert browser.tooltip() == ["0 to 0.02 s · 10.0 ms on a CPU"]
+
     def test_hiding_is_that_of_the_command_line(self, page, service_file):
         def reported(*options):
             top = Workspace(service_file.parent).analyze("top", "prof.sqlite", "--format=csv", *options)

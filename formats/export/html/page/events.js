@@ -37,6 +37,17 @@ export function listEventChoices({ events }, samples) {
 }
 
 /**
+ * In wall time every thread and every moment costs the same. Only CPU time tells them apart.
+ * @param {import("./profile.js").Profile} profile
+ * @param {EventChoice} event
+ * @returns {EventChoice} `cpu` for `wall`, and otherwise the event itself
+ */
+export function busyPartOf({ choices }, event) {
+  if (event.name !== WALL) return event;
+  return choices.find(({ name }) => name === "cpu") ?? event;
+}
+
+/**
  * Whether the main event is CPU time, and the program used little of it.
  * @param {import("./profile.js").Profile} profile
  */

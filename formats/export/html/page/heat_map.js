@@ -2,6 +2,7 @@
 // as a pattern here, where the timeline's bars are too coarse. A span is picked from one cell to another.
 
 import { blankCanvas, byId, byIdAs, clamp, themeValue } from "./dom.js";
+import { busyPartOf } from "./events.js";
 import { formatWeight } from "./format.js";
 import { costOverTime, rulerStep } from "./timeline_painter.js";
 
@@ -67,7 +68,12 @@ export class HeatMap {
     const count = Math.min(this.seconds, Math.max(1, Math.round(room / pitch)));
     const first = clamp(Math.round(this.scroller.scrollLeft / pitch), 0, this.seconds - count);
     const fromNs = (this.firstSecond + first) * 1e9;
-    const lanes = costOverTime(this.activity, [fromNs, fromNs + count * 1e9], count * CELLS_A_SECOND);
+    const event = busyPartOf(this.activity.profile, this.activity.event);
+    const lanes = costOverTime(
+      { ...this.activity, event },
+      [fromNs, fromNs + count * 1e9],
+      count * CELLS_A_SECOND,
+    );
     const costs = lanes[0].map((_, cell) => lanes.reduce((sum, lane) => sum + lane[cell], 0));
     byId("heat-extent").style.width = `${Math.floor(AXIS.width + this.seconds * pitch)}px`;
     this.sight = { first, pitch, costs };
@@ -152,7 +158,9 @@ export class HeatMap {
     const span = this.spanOfCells(this.anchor ?? cell, cell);
     const cost = this.sight.costs[cell - this.sight.first * CELLS_A_SECOND];
     let words = `${span[0] / 1e9} to ${span[1] / 1e9} s`;
-    if (this.anchor === null) words += ` · ${formatWeight(cost, this.activity.event.unit)}`;
+    const { profile, event: shown } = this.activity;
+    const remark = busyPartOf(profile, shown) === shown ? "" : " on a CPU";
+    if (this.anchor === null) words += ` · ${formatWeight(cost, shown.unit)}${remark}`;
     else if (words !== this.tooltip.subject) this.paint(span);
     this.tooltip.show(words, () => [words], event.clientX, event.clientY);
   }

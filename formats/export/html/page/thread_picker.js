@@ -2,6 +2,7 @@
 // the two sides of a comparison share no thread ID.
 
 import { element, byIdAs } from "./dom.js";
+import { busyPartOf } from "./events.js";
 import { countOf, formatShare } from "./format.js";
 
 /**
@@ -24,6 +25,8 @@ export class ThreadPicker {
     this.threadsOfValue = new Map();
     /** The weight of each thread, for the event on show. */
     this.weights = new Float64Array(profile.threads.length);
+    /** The same without the waits of wall time. */
+    this.busyWeights = new Float64Array(profile.threads.length);
     this.total = 0;
     this.select.addEventListener("change", () => update({ threads: this.select.value }));
   }
@@ -78,10 +81,13 @@ export class ThreadPicker {
   list(event) {
     const { samples, threads } = this.profile;
     const sampled = new Uint8Array(threads.length);
+    const busyPart = busyPartOf(this.profile, event);
     this.weights.fill(0);
+    this.busyWeights.fill(0);
     for (let i = 0; i < samples.count; i++) {
       sampled[samples.thread[i]] = 1;
       if (event.counts[samples.event[i]]) this.weights[samples.thread[i]] += samples.weight[i];
+      if (busyPart.counts[samples.event[i]]) this.busyWeights[samples.thread[i]] += samples.weight[i];
     }
     this.total = this.weights.reduce((sum, weight) => sum + weight, 0);
     this.select.replaceChildren(new Option("All threads", ""));
@@ -92,15 +98,15 @@ export class ThreadPicker {
 
   /**
    * @param {string} value
-   * @returns {string} that of the costliest thread among those that the value stands for
+   * @returns {string} that of the busiest thread among those that the value stands for
    */
-  costliestOf(value) {
+  busiestOf(value) {
     const threads = this.threadsOfValue.get(value) ?? [...this.weights.keys()];
     const among = new Set(threads);
     let [best, most] = ["", -1];
     for (const [other, members] of this.threadsOfValue) {
       if (!isOneThread(other) || !among.has(members[0])) continue;
-      const weight = members.reduce((sum, thread) => sum + this.weights[thread], 0);
+      const weight = members.reduce((sum, thread) => sum + this.busyWeights[thread], 0);
       if (weight > most) [best, most] = [other, weight];
     }
     return best;
@@ -112,7 +118,7 @@ export class ThreadPicker {
    * @returns {Uint8Array} 1 for each thread that the value stands for
    */
   pick(value, onlyOne) {
-    const shown = onlyOne ? this.costliestOf(value) : value;
+    const shown = onlyOne ? this.busiestOf(value) : value;
     const threads = this.threadsOfValue.get(shown);
     const picked = new Uint8Array(this.profile.threads.length).fill(threads ? 0 : 1);
     for (const thread of threads ?? []) picked[thread] = 1;

@@ -1,7 +1,7 @@
 // Draws cost over time: a lane for each side, the gaps in the recording, and a ruler.
 
 import { themeValue } from "./dom.js";
-import { WALL } from "./events.js";
+import { busyPartOf } from "./events.js";
 import { forEachSample } from "./selection.js";
 
 /** @typedef {import("./selection.js").Activity} Activity */
@@ -71,10 +71,11 @@ export function paintTimeline(context, activity, width, height) {
   const lengthNs = profile.endNs - profile.startNs;
   const count = Math.ceil(Math.min(width / BAR_PITCH, lengthNs / SHORTEST_BAR_NS));
   const lanes = costOverTime(activity, [profile.startNs, profile.endNs], count);
-  const cpu = activity.event.name === WALL && profile.choices.find(({ name }) => name === "cpu");
-  const running = cpu
-    ? costOverTime({ ...activity, event: cpu }, [profile.startNs, profile.endNs], count)
-    : null;
+  const event = busyPartOf(profile, activity.event);
+  const running =
+    event === activity.event
+      ? null
+      : costOverTime({ ...activity, event }, [profile.startNs, profile.endNs], count);
   const laneHeight = (height - RULER_HEIGHT) / lanes.length;
   const highest = Math.max(...lanes.map((lane) => Math.max(...lane))) || 1;
   context.font = `10.5px ${themeValue("--font")}`;
