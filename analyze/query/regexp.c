@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "formats/base/buffer.h"
+#include "formats/base/text.h"
 
 enum {
     WORKSPACE_INTS = 16384, /* bounds how many ways a match may be going at once */
@@ -80,6 +80,16 @@ static struct pattern *compile(sqlite3_context *context, const unsigned char *te
 /* The DFA matcher never backtracks, so (a*)*b cannot take exponential time. */
 static void match(sqlite3_context *context, struct pattern *pattern, const unsigned char *subject)
 {
+    /* A thread's name may be cut inside a character. PCRE2 would fail the whole query for it. */
+    SP_AUTO_BUFFER struct sp_buffer escaped = {0};
+    if (!sp_is_utf8((const char *)subject)) {
+        sp_append_utf8(&escaped, (const char *)subject);
+        subject = (const unsigned char *)sp_buffer_string(&escaped);
+    }
+    if (!subject) {
+        fail(context, PCRE2_ERROR_NOMEMORY);
+        return;
+    }
     int result =
         pcre2_dfa_match(pattern->code, subject, PCRE2_ZERO_TERMINATED, 0, PCRE2_DFA_SHORTEST,
                         pattern->match, NULL, pattern->workspace, WORKSPACE_INTS);

@@ -3,9 +3,11 @@
 #include "analyze/report/overview.h"
 #include "formats/base/name_pattern.h"
 #include "formats/base/text.h"
+#include "formats/export/shorten.h"
 
 enum {
-    SUGGESTIONS = 5
+    SUGGESTIONS = 5,
+    LONGEST_SUGGESTION = 60,
 };
 
 static const char *name_of(const struct sp_report *report, const struct sp_total *total)
@@ -43,7 +45,11 @@ static struct sp_error *no_match(const struct sp_report *report, struct sp_total
     sp_vector_sort(&all->rows, compare_self);
     for (size_t i = 0; i < SP_MIN(all->rows.count, SUGGESTIONS); i++) {
         sp_buffer_text(&names, i ? ", " : "the hottest are ");
-        sp_append_printable(&names, name_of(report, &all->rows.items[i]));
+        SP_AUTO_BUFFER struct sp_buffer name = {0};
+        sp_append_printable(&name, name_of(report, &all->rows.items[i]));
+        SP_TRY_ALLOC(sp_buffer_string(&name));
+        sp_shorten_function(&names, sp_buffer_string(&name), LONGEST_SUGGESTION,
+                            sp_printer_ellipsis(report->printer));
     }
     SP_TRY_ALLOC(sp_buffer_string(&names));
     return sp_error_new("no sampled function matches '%s'; %s", report->options->pattern,

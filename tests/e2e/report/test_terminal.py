@@ -112,3 +112,17 @@ def test_views_chooses_the_arrays_of_the_json(space):
     assert part == {key: whole[key] for key in ["version", "runs", "gaps", "function_totals"]}
     assert "the views are runs, " in space.analyze("export", DB, "--views", "run", status=2).stderr
     assert "format json" in space.analyze("export", DB, "--views", "runs", "-o", "a.svg", status=2).stderr
+
+
+def test_regexp_takes_text_that_is_not_utf8(space):
+    service().write(space / DB)
+    sql = "SELECT CAST(x'776f726bc3' AS TEXT) REGEXP '^work' AS found"
+    assert json_of(space, "query", DB, sql) == [{"found": 1}]
+
+
+def test_suggested_names_are_short(space):
+    profile = Synthetic()
+    profile.run().add([f"Map<{'Key, ' * 500}Key>::find"])
+    profile.write(space / DB)
+    message = space.analyze("callers", DB, "absent", status=1).stderr
+    assert "::find" in message and len(message) < 160
