@@ -25,6 +25,7 @@ static const char help[] =
     "  --append             add to the database, or extend a run that it holds\n"
     "  --follow             keep up with a growing spool, a rotated series or a pipe, until\n"
     "                       it ends; run it again to go on after a stop\n"
+    "  --run-per-input      make each input a run of its own, even a rotated file or a copy\n"
     "  --force              replace a database with several runs or tables of your own,\n"
     "                       or a file of another kind than the output\n"
     "  --strict             exit with 3 if `diagnostics` has a warning\n" SP_ANALYSIS_OPTIONS_HELP
@@ -70,6 +71,7 @@ enum {
     VIEWS,
     APPEND,
     FOLLOW,
+    RUN_PER_INPUT,
     FORCE,
     STRICT,
     VERSION
@@ -91,6 +93,9 @@ static struct sp_error *take_option(struct analysis_request *request, int option
         break;
     case FOLLOW:
         request->follow = true;
+        break;
+    case RUN_PER_INPUT:
+        request->analysis.ingest.separates_inputs = true;
         break;
     case FORCE:
         request->files.force = true;
@@ -122,6 +127,7 @@ static struct sp_error *read_options(int argc, char **argv, struct analysis_requ
                                             {"views", required_argument, NULL, VIEWS},
                                             {"append", no_argument, NULL, APPEND},
                                             {"follow", no_argument, NULL, FOLLOW},
+                                            {"run-per-input", no_argument, NULL, RUN_PER_INPUT},
                                             {"force", no_argument, NULL, FORCE},
                                             {"strict", no_argument, NULL, STRICT},
                                             {"quiet", no_argument, NULL, 'q'},
@@ -159,6 +165,9 @@ static struct sp_error *check_request(const struct analysis_request *request)
         return sp_error_usage("--views chooses the arrays of the JSON, so it needs --json FILE");
     if (request->files.append && request->files.force)
         return sp_error_usage("--append adds to the database and --force replaces it: choose one");
+    if (request->analysis.ingest.separates_inputs && (request->files.append || request->follow))
+        return sp_error_usage(
+            "--run-per-input makes a new database, so it does not go with --append or --follow");
     if (request->follow && request->files.input_count > 1)
         return sp_error_usage("--follow takes one input; for a rotated series, give the name that "
                               "sp-rec had after -o");

@@ -107,6 +107,7 @@ struct sp_error *sp_ingest_create(const struct sp_ingest_options *options, struc
     new->context = (struct sp_run_context){
         .store = store, .tallies = &new->tallies, .tasks.binaries = &new->binaries};
     new->context.python_codes = &new->locator.python_codes;
+    new->context.separates_inputs = options->separates_inputs;
     new->context.keeps_interpreter = options->keeps_interpreter;
     SP_TRY(sp_batch_queue_create(new->is_threaded ? jobs : 0, new->sites, new->planner,
                                  &new->committer, &new->context.queue));
@@ -247,7 +248,7 @@ struct sp_error *sp_ingest_begin_input(struct sp_ingest *ingest, struct sp_sourc
     ingest->is_retractable = !source->is_known_to_be_whole;
     if (ingest->is_retractable)
         SP_TRY(add_every_row(ingest));
-    if (!ingest->run ||
+    if (!ingest->run || ingest->context.separates_inputs ||
         memcmp(ingest->recording_id, source->recording.id, SP_RECORDING_ID_SIZE) != 0)
         SP_TRY(begin_run(ingest, source));
     ingest->status = (struct sp_input_status){.run_id = sp_run_row_of(ingest->run)->run_id};

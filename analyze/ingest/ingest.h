@@ -20,6 +20,7 @@ struct sp_ingest_options {
     unsigned jobs;                  /* 0 for the CPUs available */
     const char *values;     /* the functions whose arguments are read, as a pattern; or NULL */
     bool keeps_interpreter; /* CPython's own frames, in stacks that have Python frames */
+    bool separates_inputs;  /* each is a run of its own, even a segment or a copy of another */
     struct sp_progress *progress; /* may be NULL */
 };
 

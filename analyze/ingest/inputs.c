@@ -171,7 +171,12 @@ struct sp_error *sp_ingest_inputs(const struct sp_ingest_options *options, const
     sp_allow_many_descriptors();
     __attribute__((cleanup(destroy_inputs))) input_list inputs = {0};
     SP_TRY(open_inputs(paths, count, threaded, &inputs));
-    SP_TRY(choose_among_copies(&inputs));
+    if (options->separates_inputs) {
+        SP_FOR_EACH (input, &inputs)
+            input->starts_run = true;
+    } else {
+        SP_TRY(choose_among_copies(&inputs));
+    }
 
     SP_AUTO(sp_store_destroy) struct sp_store *store = NULL;
     SP_TRY(sp_connection_begin(connection));

@@ -175,9 +175,10 @@ struct sp_error *sp_run_create(struct sp_run_context *context, const struct sp_r
     new->allocations.writer = &new->writer;
 
     SP_TRY(start_row(new, recording, source_name));
-    SP_TRY(sp_store_select(context->store, SP_TABLE_RUNS, "WHERE recording_id = ?3",
-                           (struct sp_sql_parameters){.text = new->row.recording_id}, restore_row,
-                           new));
+    if (!context->separates_inputs)
+        SP_TRY(sp_store_select(context->store, SP_TABLE_RUNS, "WHERE recording_id = ?3",
+                               (struct sp_sql_parameters){.text = new->row.recording_id},
+                               restore_row, new));
     bool is_stored = new->row.run_id != 0;
     if (!is_stored)
         new->row.run_id = ++context->last_ids.run;

@@ -16,6 +16,7 @@ struct sp_run_context {
     struct sp_last_ids last_ids;
     struct sp_python_code_table *python_codes;
     bool keeps_interpreter;
+    bool separates_inputs; /* no run is taken up again */
 };
 
 /* Starts a run, or takes up the one of this recording that the database has. */
