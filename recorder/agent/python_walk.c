@@ -74,7 +74,7 @@ uint64_t sp_python_choose_layout(struct sp_python_reader *reader, uint32_t tid)
 /* 0 if it cannot be read. */
 static uint64_t read_word(uint32_t tid, uint64_t address)
 {
-    uint64_t word;
+    uint64_t word = 0;
     return sp_python_read(tid, address, &word, sizeof word) ? word : 0;
 }
 

@@ -48,7 +48,7 @@ def stacks(database, event="cpu", kinds=("python",)):
     ):
         if kind in kinds or function == MISSING:
             frames.setdefault(stack_id, []).append(function)
-    samples = database.rows("SELECT stack_id, weight FROM samples WHERE event = ?", event)
+    samples = database.rows("SELECT stack_id, weight FROM samples WHERE event = ? ORDER BY time_ns", event)
     return [(frames.get(stack_id, []), weight) for stack_id, weight in samples]
 
 
@@ -284,9 +284,9 @@ def test_without_the_option_a_profile_of_cpython_names_it(space):
 
 def test_scrubbed_segments_stand_alone(space):
     prepare(space)
-    script = "import spin; secret = 'swordfish'; spin.spin(0.6)"
+    script = "import spin; secret = 'swordfish'; spin.spin(0.9)"
     (space / "job.py").write_text(script)
-    space.record("--python", "--scrub", "--rotate", "0.2", interpreter("3.11"), "job.py")
+    space.record("--python", "--scrub", "--no-cache", "--rotate", "0.2", interpreter("3.11"), "job.py")
     segments = sorted(space.path.glob("raw.bin.0*"))
     assert len(segments) >= 3
     named = 0
@@ -298,6 +298,12 @@ def test_scrubbed_segments_stand_alone(space):
         dump = json.dumps(records(space, spool=segment.name, stack_bytes=True))
         assert "swordfish" not in dump and b"swordfish".hex() not in dump
     assert named >= 2
+
+    query = "SELECT time_ns, function, file, line FROM samples ORDER BY 1, 2"
+    space.analyze(*(segment.name for segment in segments), "--db", "whole.sqlite")
+    for segment in segments:
+        space.analyze(segment.name, "--db", "parts.sqlite", "--append")
+    assert space.open("parts.sqlite").rows(query) == space.open("whole.sqlite").rows(query)
 
 
 def test_the_database_is_the_same_for_any_number_of_jobs(shapes):

@@ -1,8 +1,22 @@
-"""Two splits of 3 to 1. In the second, the smaller side makes a system call about every 10 µs."""
+"""Two splits of 3 to 1. In the second, the smaller side makes a system call about every 10 µs.
 
+It seldom reads its CPU clock: each reading lets a busy scheduler end its turn between two ticks."""
+
+import os
 import time
 
-from spin import spin
+deadline = time.thread_time()
+
+
+def spin(seconds, calls_kernel=False):
+    global deadline
+    deadline += seconds
+    while time.thread_time() < deadline:
+        for _ in range(800):
+            if calls_kernel:
+                os.getppid()
+            for _ in range(700):
+                pass
 
 
 def three():
@@ -18,10 +32,7 @@ def quiet_three():
 
 
 def calling_one():
-    end = time.thread_time() + 0.05
-    while time.thread_time() < end:  # the system call
-        for _ in range(500):
-            pass
+    spin(0.05, calls_kernel=True)
 
 
 for _ in range(6):
