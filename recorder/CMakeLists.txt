@@ -56,3 +56,4 @@ if(SP_STATIC_RECORDER)
 endif()
 
 include(${CMAKE_CURRENT_SOURCE_DIR}/agent/agent.cmake)
+include(${CMAKE_CURRENT_SOURCE_DIR}/library/library.cmake)

@@ -113,6 +113,10 @@ enum sp_message_kind {
     SP_MESSAGE_BLOCKED_READING, /* of a thread that does not take the timer's signal */
     SP_MESSAGE_PROCESS_READING, /* it follows those of all its threads, and was read before them */
     SP_MESSAGE_FOUND_CHILD, /* sp_value_message from sp-rec: the pid and name of a silent child */
+    /* sp_value_messages from a program that was running before its recording: the CPU time that
+     * does not count. The process's comes first. */
+    SP_MESSAGE_PROCESS_SO_FAR,
+    SP_MESSAGE_THREAD_SO_FAR,
     SP_MESSAGE_KIND_COUNT,
 };
 

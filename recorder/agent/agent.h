@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <time.h>
 
+#include "formats/base/clock.h"
 #include "formats/base/macros.h"
 #include "formats/channel/writer.h"
 #include "recorder/agent/calls.h"
@@ -65,6 +66,20 @@ static inline bool sp_is_in_threads_stack(uintptr_t pointer)
     return pointer >= sp_thread.stack_low && pointer < sp_thread.stack_top;
 }
 
+static inline struct timespec sp_timespec_of(uint64_t ns)
+{
+    return (struct timespec){.tv_sec = ns / SP_NS_PER_SECOND, .tv_nsec = ns % SP_NS_PER_SECOND};
+}
+
+/* How the kernel numbers the CPU-time clock of a thread. */
+static inline clockid_t sp_clock_of_thread(uint32_t tid)
+{
+    enum {
+        THREAD_CLOCK = 6
+    };
+    return (clockid_t)(~tid << 3 | THREAD_CLOCK);
+}
+
 /* process.c */
 
 /* Whether sp-rec is listening. Starts the agent, or follows a fork, if that is due. */
@@ -121,6 +136,10 @@ struct sp_saved_registers {
 struct sp_sample_message *sp_begin_sample(struct sp_slot *slot, enum sp_message_kind kind,
                                           const struct sp_saved_registers *registers,
                                           const stack_t *signal_stack, enum sp_when_full when_full);
+/* For the handler of a timer's signal. */
+void sp_send_cpu_sample(const ucontext_t *context);
+struct itimerspec sp_timer_schedule(void);
+bool sp_is_readable(uintptr_t page);
 
 /* maps.c */
 

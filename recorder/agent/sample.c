@@ -1,4 +1,4 @@
-/* Copying a stack without reading past it. */
+/* When to take a sample, and copying a stack without reading past it. */
 #include <errno.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
@@ -22,6 +22,12 @@ static uintptr_t find_top(uintptr_t pointer, const stack_t *signal_stack)
     return 0;
 }
 
+/* This call reads its second argument before it refuses its first. */
+bool sp_is_readable(uintptr_t page)
+{
+    return page && sp_syscall(rt_sigprocmask, -1, page, NULL, sizeof(uint64_t)) == -EINVAL;
+}
+
 /* The kernel stops at the first page that cannot be read, where memcpy would crash. */
 static size_t copy_carefully(void *to, uintptr_t pointer, size_t size)
 {
@@ -29,10 +35,8 @@ static size_t copy_carefully(void *to, uintptr_t pointer, size_t size)
     long copied = sp_syscall(process_vm_readv, sp_thread.tid, &local, 1, &remote, 1);
     if (copied >= 0)
         return copied;
-    /* The call is forbidden here. This one reads its second argument before it refuses its first,
-     * and so tells whether one page can be read. The next may be unmapped at any moment. */
-    uintptr_t page = pointer - pointer % SMALLEST_PAGE;
-    if (!page || sp_syscall(rt_sigprocmask, -1, page, NULL, sizeof(uint64_t)) != -EINVAL)
+    /* The call is forbidden here. The next page may be unmapped at any moment. */
+    if (!sp_is_readable(pointer - pointer % SMALLEST_PAGE))
         return 0;
     size = SP_MIN(size, -pointer % SMALLEST_PAGE);
     memcpy(to, (void *)pointer, size);
@@ -135,4 +139,36 @@ struct sp_sample_message *sp_begin_sample(struct sp_slot *slot, enum sp_message_
         copy_sample(slot, kind, registers, signal_stack, python, when_full);
     sp_python_release_frames(python);
     return sample;
+}
+
+void sp_send_cpu_sample(const ucontext_t *context)
+{
+    struct sp_saved_registers registers = {0};
+    registers.mask = sp_registers_of_context(context, registers.values);
+    struct sp_slot slot;
+    struct sp_sample_message *sample = sp_begin_sample(&slot, SP_MESSAGE_CPU_SAMPLE, &registers,
+                                                       &context->uc_stack, SP_NEVER_WAIT);
+    if (!sample)
+        return;
+    struct rusage usage = {0};
+    if (sp_syscall(getrusage, RUSAGE_THREAD, &usage) == 0 && usage.ru_nvcsw == sp_thread.sleeps)
+        sample->flags |= SP_THREAD_STAYED_AWAKE;
+    sp_thread.sleeps = usage.ru_nvcsw;
+    /* libc's seldom needs the system call. */
+    if (sp_agent.sched_getcpu && sp_may_call(SP_CALL(getcpu)))
+        sample->cpu = sp_agent.sched_getcpu();
+    sample->amount = sp_agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    sp_send(&slot);
+}
+
+struct itimerspec sp_timer_schedule(void)
+{
+    /* A random phase gives short threads their fair chance of a sample. The least one keeps the
+     * timer from expiring inside the call that sets it, which would sample the agent. */
+    enum {
+        LEAST_PHASE_NS = 20000
+    };
+    uint64_t period = sp_agent.settings.timer_period_ns;
+    uint64_t phase = (sp_agent_clock_ns(CLOCK_MONOTONIC) * 0x9e3779b97f4a7c15 >> 16) % period;
+    return (struct itimerspec){sp_timespec_of(period), sp_timespec_of(phase + LEAST_PHASE_NS)};
 }

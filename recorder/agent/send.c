@@ -164,15 +164,11 @@ void sp_send_child(enum sp_message_kind kind, uint32_t pid, uint64_t cpu_time_ns
 
 void sp_send_clock(uint32_t tid, enum sp_when_full when_full)
 {
-    /* How the kernel numbers the clock of a thread. */
-    enum {
-        THREAD_CLOCK = 6
-    };
     struct timespec time = {0};
     if (tid == sp_thread.tid)
         sp_syscall(clock_gettime, CLOCK_THREAD_CPUTIME_ID, &time);
     else
-        sp_syscall(read_others_clock, (clockid_t)(~tid << 3 | THREAD_CLOCK), &time);
+        sp_syscall(read_others_clock, sp_clock_of_thread(tid), &time);
     struct sp_slot slot;
     struct sp_value_message *message =
         begin_message_of(tid, &slot, SP_MESSAGE_CLOCK, sizeof *message, when_full);

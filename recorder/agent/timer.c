@@ -1,5 +1,4 @@
 /* A CPU-time timer for each thread, its signal's handler, and the calls that could disturb them. */
-#include "formats/base/clock.h"
 #include "recorder/agent/agent.h"
 #include "recorder/agent/python.h"
 
@@ -63,33 +62,12 @@ static __attribute__((used)) void take_sample(int number, siginfo_t *info, void 
         sp_send_clock(sp_thread.tid, SP_NEVER_WAIT);
         return;
     }
-    const ucontext_t *context = interrupted;
-    struct sp_saved_registers registers = {0};
-    registers.mask = sp_registers_of_context(context, registers.values);
-    struct sp_slot slot;
-    struct sp_sample_message *sample = sp_begin_sample(&slot, SP_MESSAGE_CPU_SAMPLE, &registers,
-                                                       &context->uc_stack, SP_NEVER_WAIT);
-    if (!sample)
-        return;
-    struct rusage usage = {0};
-    if (sp_syscall(getrusage, RUSAGE_THREAD, &usage) == 0 && usage.ru_nvcsw == sp_thread.sleeps)
-        sample->flags |= SP_THREAD_STAYED_AWAKE;
-    sp_thread.sleeps = usage.ru_nvcsw;
-    /* libc's seldom needs the system call. */
-    if (sp_agent.sched_getcpu && sp_may_call(SP_CALL(getcpu)))
-        sample->cpu = sp_agent.sched_getcpu();
-    sample->amount = sp_agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    sp_send(&slot);
+    sp_send_cpu_sample(interrupted);
 }
 
 __attribute__((visibility("hidden"))) void sp_handle_timer(int number, siginfo_t *info,
                                                            void *interrupted);
 SP_DEFINE_STACK_SWITCH(sp_handle_timer, take_sample, sp_work_stack);
-
-static struct timespec timespec_of(uint64_t ns)
-{
-    return (struct timespec){.tv_sec = ns / SP_NS_PER_SECOND, .tv_nsec = ns % SP_NS_PER_SECOND};
-}
 
 static bool has_timers(void)
 {
@@ -114,14 +92,7 @@ static enum sp_obstacle start_timer(void)
     if (sp_syscall(timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &id) != 0)
         return SP_OBSTACLE_NO_TIMER;
     __atomic_store_n(&sp_thread.sampler->timer, id + 1, __ATOMIC_SEQ_CST);
-    /* A random phase gives short threads their fair chance of a sample. The least one keeps the
-     * timer from expiring inside the call that sets it, which would sample the agent. */
-    enum {
-        LEAST_PHASE_NS = 20000
-    };
-    uint64_t period = sp_agent.settings.timer_period_ns;
-    uint64_t phase = (sp_agent_clock_ns(CLOCK_MONOTONIC) * 0x9e3779b97f4a7c15 >> 16) % period;
-    const struct itimerspec schedule = {timespec_of(period), timespec_of(phase + LEAST_PHASE_NS)};
+    const struct itimerspec schedule = sp_timer_schedule();
     const uint64_t unblocked = SP_TIMER_SIGNAL_BIT;
     sp_syscall(rt_sigprocmask, SIG_UNBLOCK, &unblocked, NULL, sizeof unblocked);
     sp_syscall(timer_settime, id, 0, &schedule);

@@ -18,6 +18,8 @@ struct sp_backend_traits {
     bool reports_command_lines; /* else they are read from /proc */
     bool lists_mappings;        /* it reads them from /proc, and sees none being made */
     bool loses_setuid_programs; /* it reports their exec as an EXIT, and then nothing more */
+    bool has_channel;
+    int channel_id; /* then: its System V ID */
 };
 
 struct sp_backend {

@@ -2,6 +2,7 @@
 
 #include "formats/base/arguments.h"
 #include "formats/base/clock.h"
+#include "formats/channel/greeting.h"
 #include "recorder/backend/perf/plan.h"
 #include "recorder/target/pause.h"
 
@@ -24,6 +25,7 @@ enum long_option {
     OPTION_HEAP,
     OPTION_KEEP,
     OPTION_LABEL,
+    OPTION_LIBRARY,
     OPTION_NO_CACHE,
     OPTION_NO_EMBED,
     OPTION_OFF_CPU,
@@ -64,6 +66,7 @@ static const struct option long_options[] = {
     {"scrub", no_argument, NULL, OPTION_SCRUB},
     {"stack-size", required_argument, NULL, OPTION_STACK_SIZE},
     {"version", no_argument, NULL, OPTION_VERSION},
+    {SP_LIBRARY_OPTION, no_argument, NULL, OPTION_LIBRARY},
     {0},
 };
 
@@ -255,6 +258,9 @@ static struct sp_error *take_option(struct argument_parser *parser, int option, 
         return sp_parse_count("--keep", value, 1, UINT32_MAX, &options->keep);
     case OPTION_LABEL:
         return add_label(options, value);
+    case OPTION_LIBRARY:
+        options->target.keeper_pid = (uint32_t)getppid();
+        return NULL;
     case OPTION_OFF_CPU:
         return set_off_cpu(options, value);
     case OPTION_ROTATE:
@@ -274,7 +280,8 @@ static struct sp_error *complete_events(struct argument_parser *parser)
     if (!options->event_count)
         SP_TRY(add_event(options, "cpu"));
     if (!parser->common_rate.frequency && !parser->common_rate.period) {
-        bool attaches = options->target.kind != SP_TARGET_COMMAND;
+        bool attaches =
+            options->target.kind != SP_TARGET_COMMAND && !sp_rec_serves_library(options);
         parser->common_rate.frequency =
             attaches ? DEFAULT_FREQUENCY_WHEN_ATTACHING : DEFAULT_FREQUENCY;
     }
@@ -306,6 +313,9 @@ static struct sp_error *check_combination(const struct sp_rec_options *options)
 {
     if (!options->command && options->target.kind == SP_TARGET_COMMAND)
         return sp_error_usage("give a command to record, or -p, --cgroup or -a");
+    if (sp_rec_serves_library(options) &&
+        (options->command || options->target.pids.count != 1 || !strcmp(options->output, "-")))
+        return sp_error_usage("a program that records itself can give no command, -p or -o -");
     if (options->keep && !options->rotate_ns)
         return sp_error_usage("--keep needs --rotate");
     if (options->rotate_ns && !strcmp(options->output, "-"))

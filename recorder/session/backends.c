@@ -74,6 +74,7 @@ struct sp_error *sp_backends_create(struct sp_backends *backends,
         .regions = options->regions,
         .paused = options->paused,
         .python = options->python,
+        .is_linked = sp_rec_serves_library(options),
     };
     bool is_inside = sp_rec_samples_python_inside(options);
     backends->second_samples_cpu = is_inside && options->off_cpu;
@@ -110,7 +111,7 @@ struct sp_error *sp_backends_follow_command(struct sp_backends *backends, pid_t 
 
 struct sp_error *sp_backends_attach(struct sp_backends *backends)
 {
-    /* The options refuse to attach with the agent. */
+    /* The options refuse to attach with both. */
     assert(backends->count == 1 && backends->all[0]->operations->attach);
     return backends->all[0]->operations->attach(backends->all[0]);
 }

@@ -2,7 +2,9 @@
 
 const char *sp_rec_needs_perf_for(const struct sp_rec_options *options)
 {
-    if (options->target.kind != SP_TARGET_COMMAND)
+    if (sp_rec_serves_library(options) && options->python)
+        return "--python";
+    if (options->target.kind != SP_TARGET_COMMAND && !sp_rec_serves_library(options))
         return "-p, --cgroup and -a";
     if (options->event_count > 1 || !sp_event_is_cpu(&options->events[0]))
         return "events other than cpu";

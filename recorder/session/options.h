@@ -34,6 +34,12 @@ struct sp_rec_options {
     SP_VECTOR(const char *) labels; /* each is KEY=VALUE */
 };
 
+/* The target is a program that has started sp-rec through spoolprof/record.h. */
+static inline bool sp_rec_serves_library(const struct sp_rec_options *options)
+{
+    return options->target.keeper_pid != 0;
+}
+
 /* What was asked for that the signal backend cannot do; NULL if there is nothing. */
 const char *sp_rec_needs_perf_for(const struct sp_rec_options *options);
 

@@ -5,6 +5,8 @@
 #include <stdio.h>
 
 #include "formats/base/clock.h"
+#include "formats/base/file.h"
+#include "formats/channel/greeting.h"
 #include "recorder/backend/perf/host.h"
 #include "recorder/session/notice.h"
 #include "recorder/session/pipeline.h"
@@ -56,6 +58,13 @@ static struct sp_error *prepare(struct sp_session *session)
     return NULL;
 }
 
+static struct sp_error *greet_library(const struct sp_session *session)
+{
+    const struct sp_backend_traits *traits = sp_backends_traits(&session->backends);
+    const struct sp_greeting greeting = {SP_VERSION, traits->has_channel, traits->channel_id};
+    return sp_write_all(STDOUT_FILENO, &greeting, sizeof greeting, "standard output");
+}
+
 static struct sp_error *start(struct sp_session *session)
 {
     const struct sp_rec_options *options = session->options;
@@ -78,6 +87,8 @@ static struct sp_error *start(struct sp_session *session)
     if (!is_attached)
         return NULL;
     SP_TRY(sp_pipeline_add_running_processes(session->pipeline));
+    if (sp_rec_serves_library(options))
+        return greet_library(session);
     if (!options->quiet && !options->command && !options->duration_ns)
         sp_rec_notice("recording; press Ctrl-C to stop");
     return NULL;

@@ -101,17 +101,18 @@ static struct sp_error *read_parents(struct sp_map *parents)
     return NULL;
 }
 
-static struct sp_error *list_descendants(const struct sp_pids *roots, struct sp_pids *processes)
+static struct sp_error *list_descendants(const struct sp_target *target, struct sp_pids *processes)
 {
     SP_AUTO_MAP struct sp_map parents = {0}, seen = {0};
     bool must_scan = access("/proc/thread-self/children", R_OK) != 0;
     if (must_scan)
         SP_TRY(read_parents(&parents));
     SP_AUTO_VECTOR struct sp_pids queue = {0};
-    SP_FOR_EACH (pid, roots)
+    SP_FOR_EACH (pid, &target->pids)
         SP_TRY(sp_vector_push(&queue, *pid));
     /* The supervisor, and so all of sp-rec, may descend from a target. */
     SP_TRY(sp_map_set(&seen, (uint32_t)getppid(), true));
+    SP_TRY(sp_map_set(&seen, target->keeper_pid, true));
     for (size_t next = 0; next < queue.count; next++) {
         uint32_t pid = queue.items[next];
         if (sp_map_find(&seen, pid))
@@ -127,7 +128,7 @@ struct sp_error *sp_target_list(const struct sp_target *target, struct sp_pids *
 {
     switch (target->kind) {
     case SP_TARGET_PIDS:
-        return list_descendants(&target->pids, processes);
+        return list_descendants(target, processes);
     case SP_TARGET_CGROUP:
         return list_cgroup(open(target->cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC), 0, processes);
     case SP_TARGET_ALL:

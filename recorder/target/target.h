@@ -21,6 +21,7 @@ struct sp_target {
     enum sp_target_kind kind;
     struct sp_pids pids;
     const char *cgroup;
+    uint32_t keeper_pid; /* the child through which a target runs sp-rec (library/keeper.h), or 0 */
 };
 
 /* Turns thread IDs into their processes' IDs. An error if a process or the cgroup is not there. */

@@ -88,6 +88,13 @@ static struct sp_error *follow_command(struct sp_backend *backend, pid_t pid, ch
                              translator->now_ns);
 }
 
+/* A running program joins the channel, and starts its timers, by itself. */
+static struct sp_error *leave_to_program(struct sp_backend *backend)
+{
+    agent_of(backend)->translator.now_ns = sp_clock_ns(CLOCK_MONOTONIC);
+    return NULL;
+}
+
 static bool is_alive(uint32_t tid)
 {
     return kill((pid_t)(tid & INT32_MAX), 0) == 0 || errno != ESRCH;
@@ -197,6 +204,7 @@ static bool cpu_time(struct sp_backend *backend, uint64_t *total_ns)
     *total_ns = translator->ended_cpu_time_ns;
     SP_MAP_FOR_EACH (entry, &translator->processes)
         *total_ns += ((const struct sp_seen_process *)entry->pointer)->cpu_time_ns;
+    *total_ns -= SP_MIN(*total_ns, translator->earlier_cpu_time_ns);
     return true;
 }
 
@@ -219,6 +227,8 @@ static void destroy(struct sp_backend *backend)
 static const struct sp_backend_operations operations = {
     .describe = describe,
     .follow_command = follow_command,
+    .attach = leave_to_program,
+    .start_sampling = leave_to_program,
     .begin_round = begin_round,
     .next = next,
     .admit = admit,
@@ -270,7 +280,11 @@ struct sp_error *sp_agent_backend_create(const struct sp_agent_options *options,
         .pausing = options->paused,
         .python = options->python,
     };
-    struct sp_error *error = sp_agent_library_install(options->heap_interval, &agent->library);
+    struct sp_error *error = NULL;
+    if (options->is_linked)
+        agent->library = (struct sp_agent_library){.memory_fd = -1, .directory_fd = -1};
+    else
+        error = sp_agent_library_install(options->heap_interval, &agent->library);
     if (!error)
         error = sp_agent_link_open(&agent->link, settings);
     if (error) {
@@ -282,7 +296,9 @@ struct sp_error *sp_agent_backend_create(const struct sp_agent_options *options,
         .traits = {.name = "signal",
                    .stack_size = options->stack_size,
                    .reports_command_lines = true,
-                   .lists_mappings = true},
+                   .lists_mappings = true,
+                   .has_channel = true,
+                   .channel_id = agent->link.segment_id},
         .wake_fd = agent->link.wake_fd,
         .longest_interval_ns = ROUND_INTERVAL_NS,
     };

@@ -12,6 +12,7 @@ struct sp_agent_options {
     uint32_t stack_size;
     uint32_t cpu_event, heap_event; /* the IDs that its EVENT records get */
     bool regions, paused, python;
+    bool is_linked; /* the program has spoolprof/record.h's library, and needs no agent loaded */
     /* Where perf events were refused, what would permit them. Else "". */
     char perf_remedy[240];
 };

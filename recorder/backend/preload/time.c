@@ -174,11 +174,30 @@ struct sp_error *sp_settle_process(struct sp_translator *translator,
     return add_unsampled(translator, process->pid, tid, rest);
 }
 
+static struct sp_error *pass_over_earlier_time(struct sp_translator *translator,
+                                               struct sp_seen_process *process,
+                                               const struct sp_value_message *message)
+{
+    if (message->header.kind == SP_MESSAGE_PROCESS_SO_FAR) {
+        process->has_had_agent = true;
+        process->loaded_cpu_time_ns = message->value;
+        translator->earlier_cpu_time_ns += message->value;
+        count(process, message->value);
+        return NULL;
+    }
+    struct sp_seen_thread *thread = sp_seen_thread(translator, process, message->header.tid);
+    SP_TRY_ALLOC(thread);
+    thread->clock_ns = message->value;
+    return NULL;
+}
+
 struct sp_error *sp_translate_clock(struct sp_translator *translator,
                                     struct sp_seen_process *process,
                                     const struct sp_value_message *message)
 {
     uint32_t kind = message->header.kind;
+    if (kind == SP_MESSAGE_PROCESS_SO_FAR || kind == SP_MESSAGE_THREAD_SO_FAR)
+        return pass_over_earlier_time(translator, process, message);
     if (!translator->options.timer_period_ns || !process->threads.count)
         return NULL;
     if (kind == SP_MESSAGE_TIMERS_STOPPED) {

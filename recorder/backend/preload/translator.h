@@ -72,8 +72,9 @@ struct sp_translator {
     struct sp_map notes;     /* hashes of those given */
     struct sp_map outer_ids; /* a namespace and an ID in it, to sp-rec's ID */
     uint64_t ended_cpu_time_ns, polled_ns, next_search_ns;
-    uint64_t strays_ns; /* the CPU time of ended processes whose parents are not known */
-    uint64_t lost_ns;   /* when samples were last found to be lost */
+    uint64_t earlier_cpu_time_ns; /* what a process had used before the recording */
+    uint64_t strays_ns;           /* the CPU time of ended processes whose parents are not known */
+    uint64_t lost_ns;             /* when samples were last found to be lost */
     uint64_t losses[SP_LOSS_COUNT];
     uint64_t message_counts[SP_MESSAGE_KIND_COUNT];
 
@@ -153,7 +154,8 @@ SP_MUST_CHECK struct sp_error *sp_close_thread(struct sp_translator *translator,
 SP_MUST_CHECK struct sp_error *sp_settle_process(struct sp_translator *translator,
                                                  struct sp_seen_process *process, uint32_t tid,
                                                  uint64_t clock_ns, enum sp_unsampled_cause cause);
-/* For the kinds from SP_MESSAGE_NO_TIMER to SP_MESSAGE_PROCESS_READING. */
+/* For the kinds from SP_MESSAGE_NO_TIMER to SP_MESSAGE_PROCESS_READING, and the two that
+ * give the time so far. */
 SP_MUST_CHECK struct sp_error *sp_translate_clock(struct sp_translator *translator,
                                                   struct sp_seen_process *process,
                                                   const struct sp_value_message *message);

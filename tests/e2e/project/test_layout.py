@@ -47,7 +47,9 @@ ANALYZE = [
 ]
 RECORDER = [
     "include",
+    "include/spoolprof",
     "agent",
+    "library",
     "target",
     "capture",
     "backend",
