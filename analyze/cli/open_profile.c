@@ -1,5 +1,9 @@
+#include <errno.h>
+#include <unistd.h>
+
 #include "analyze/cli/commands.h"
 #include "analyze/cli/profile_options.h"
+#include "analyze/source/source.h"
 #include "analyze/store/connection.h"
 #include "analyze/store/sqlite_file.h"
 #include "analyze/store/temporary.h"
@@ -19,6 +23,16 @@ struct sp_error *sp_cli_open_recordings(const struct sp_analysis_options *option
     return sp_database_open(file->staging_path, name, database);
 }
 
+/* A listing reads a recording again, for its binaries. So a pipe gives way to its copy. */
+static struct sp_error *keep_standard_input(void)
+{
+    SP_AUTO(sp_source_destroy) struct sp_source *source = NULL;
+    SP_TRY(sp_source_open("-", (struct sp_source_options){0}, &source));
+    if (dup2(source->fd, STDIN_FILENO) < 0 || lseek(STDIN_FILENO, 0, SEEK_SET) < 0)
+        return sp_error_os(errno, "cannot read standard input");
+    return NULL;
+}
+
 struct sp_error *sp_cli_open_database(const struct sp_analysis_options *options, const char *path,
                                       struct sp_database **database)
 {
@@ -30,8 +44,10 @@ struct sp_error *sp_cli_open_database(const struct sp_analysis_options *options,
             path);
     if (is_database)
         return sp_database_open(path, path, database);
-    const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
-    return sp_cli_open_recordings(options, &path, 1, name, database);
+    if (strcmp(path, "-") != 0)
+        return sp_cli_open_recordings(options, &path, 1, path, database);
+    SP_TRY(keep_standard_input());
+    return sp_cli_open_recordings(options, &path, 1, "standard input", database);
 }
 
 struct sp_error *sp_cli_open_profile(const struct sp_profile_options *options, const char *path,

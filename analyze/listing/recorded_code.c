@@ -106,12 +106,20 @@ static bool is_spool(int fd)
            memcmp(magic, sp_spool_magic, sizeof magic) == 0;
 }
 
+/* Standard input is only read at offsets, so a pipe or a terminal loses nothing. */
+static int open_recording(const char *name)
+{
+    if (strcmp(name, "standard input") == 0)
+        return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
+    return sp_open_regular(AT_FDCWD, name, NULL);
+}
+
 /* A file that is gone, or is another recording by now, has nothing to give. */
 static struct sp_error *take_files_of(struct sp_recorded_code *recorded,
                                       const struct sp_profile_run *run, const char *path,
                                       bool *found)
 {
-    SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, path, NULL);
+    SP_AUTO_CLOSE int fd = open_recording(path);
     if (fd < 0 || !is_spool(fd))
         return NULL;
     SP_AUTO(sp_source_destroy) struct sp_source *source = NULL;

@@ -116,6 +116,8 @@ def test_code_comes_from_the_cache_or_a_bundle_and_never_from_a_changed_binary(s
     assert listing(space, "prof.sqlite", "^churn$") == rows
     shutil.rmtree(space / ".cache")
     assert listing(space, "bundle.bin", "^churn$") == rows
+    piped = space.run("sh", "-c", 'cat bundle.bin | "$0" annotate - churn --asm', space.sp_analyze).stdout
+    assert "<settle>" in piped
     os.mkdir(space / "elsewhere")
     for name in ("bundle.bin", "bundled.sqlite"):
         os.rename(space / name, space / "elsewhere" / name)
