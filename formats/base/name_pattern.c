@@ -27,6 +27,7 @@ static const char *const name_parts[] = {
     "operator+",
     "operator*",
     "operator^",
+    "+0x",
 };
 
 static void append_literal(struct sp_buffer *expression, const char *text, size_t length)

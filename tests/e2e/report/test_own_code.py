@@ -50,7 +50,7 @@ def test_hide_charges_the_caller_and_ignore_drops_the_sample(space):
 
 VECTOR = "std::vector<Row*, std::allocator<Row*> >::operator[]"
 NAMES = ["Less::operator()", "Set::operator|", "Sum::operator+", "operator new", VECTOR, "[no stack]"]
-NAMES += ["(anonymous namespace)::scan", "run::{{closure}}", "ab12"]
+NAMES += ["(anonymous namespace)::scan", "run::{{closure}}", "ab12", "ld+0x40"]
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,7 @@ NAMES += ["(anonymous namespace)::scan", "run::{{closure}}", "ab12"]
         ("operator[]|operator new", ["operator new", VECTOR]),
         ("[no stack]|scan", ["[no stack]", "(anonymous namespace)::scan"]),
         ("(anonymous namespace)::s", ["(anonymous namespace)::scan"]),
+        ("^ld+0x", ["ld+0x40"]),
         ("{{closure}}", ["run::{{closure}}"]),
         ("std::vector<Row*, std::allocator<…> >::operator[]", [VECTOR]),
         ("std::vector<..>::operator[]", [VECTOR]),
