@@ -22,9 +22,12 @@ static struct sp_python_reader own_reader;
 static uint64_t own_version;
 static struct walk_memory *memory;
 static bool is_in_use[MOST_WALKS];
-static bool has_looked_before, came_by_dlopen;
-/* It only reads a key of libc's thread-specific data, so a signal handler may call it. */
+static bool came_by_dlopen;
+/* It only reads a key of libc's thread-specific data, so a signal handler may call it. But it waits
+ * until Python code has run: before that, the loader may still have to bind its calls, which takes
+ * more stack than the handler has. */
 static void *(*this_thread_state)(void);
+static bool has_run_code;
 
 static uint64_t *place_of(uint64_t id)
 {
@@ -73,10 +76,8 @@ void sp_python_follow_fork(void)
 
 void sp_python_start(void)
 {
-    if (!sp_agent.settings.python || own_reader.symbols.code_type)
+    if (!sp_agent.settings.python)
         return;
-    came_by_dlopen = has_looked_before;
-    has_looked_before = true;
     own_reader = (struct sp_python_reader){
         .symbols = {find("Py_Version"), find("_PyRuntime"), find("PyCode_Type")},
         .knows = is_sent,
@@ -103,12 +104,25 @@ static bool is_still_loaded(void)
            version == own_version;
 }
 
+void sp_python_look_again(void)
+{
+    if (!own_reader.symbols.code_type) {
+        came_by_dlopen = true;
+        sp_python_start();
+    }
+    /* This binds a call in it that the interpreter itself may never make. */
+    if (this_thread_state && is_still_loaded())
+        this_thread_state();
+}
+
 struct sp_bytes sp_python_take_frames(uint64_t stack_pointer, enum sp_when_full when_full)
 {
     static const uint8_t missed = SP_PYTHON_MISSED;
     if (!this_thread_state || (came_by_dlopen && !is_still_loaded()))
         return (struct sp_bytes){0};
-    uint64_t state = (uintptr_t)this_thread_state();
+    if (!has_run_code && sp_python_find_state(&own_reader, sp_thread.tid, sp_thread.tid))
+        has_run_code = true;
+    uint64_t state = has_run_code ? (uintptr_t)this_thread_state() : 0;
     if (!state)
         return (struct sp_bytes){0};
     for (size_t i = 0; memory && i < MOST_WALKS; i++) {

@@ -5,8 +5,10 @@
 #include "formats/base/buffer.h"
 #include "recorder/agent/agent.h"
 
-/* Looks for an interpreter among the loaded libraries, unless it has one. */
+/* Looks for an interpreter among the loaded libraries. */
 void sp_python_start(void);
+/* For when one may be starting, perhaps from dlopen. The process must have a single thread. */
+void sp_python_look_again(void);
 void sp_python_follow_fork(void);
 
 /* This thread's frames, as in formats/spool/python_frames.h, which must be released. The code

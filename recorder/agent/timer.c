@@ -218,10 +218,10 @@ static const sigset_t *without_timer_signal(int how, const sigset_t *set, sigset
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
 SP_EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
-    /* An interpreter that came by dlopen asks about SIGINT as it starts. */
+    /* An interpreter asks about SIGINT as it starts. */
     if (number == SIGINT && !action && sp_agent.settings.python && !sp_agent.has_had_threads &&
         sp_agent_is_recording())
-        sp_python_start();
+        sp_python_look_again();
     if (stand_in(number, action, old))
         return 0;
     if (!action)

@@ -260,7 +260,9 @@ def test_a_shared_interpreter_that_comes_by_dlopen(space):
 
 @pytest.mark.parametrize("flags", [(), ("-DVERSION=0x030e00f0", "-DFREE_THREADED=1")])
 def test_an_unknown_version_gets_native_frames_and_a_message(space, flags):
-    said = space.record("--python", install(space, "python/impostor.c", "-rdynamic", *flags)).stderr
+    said = space.record(
+        "--python", install(space, "python/impostor.c", "-rdynamic", f"-I{ROOT}", *flags)
+    ).stderr
     assert "does not know this version of Python" in said
     space.analyze("raw.bin")
     assert paths_to(space.open(), "main", kinds=("user",))
@@ -268,9 +270,9 @@ def test_an_unknown_version_gets_native_frames_and_a_message(space, flags):
 
 
 def test_a_wild_pointer_does_not_crash_the_program(space):
-    program = install(space, "python/impostor.c", "-rdynamic", "-DVERSION=0x030c00f0")
-    database = space.profile("--python", program)
-    assert paths_to(database, "main", kinds=("user",))
+    program = install(space, "python/impostor.c", "-rdynamic", f"-I{ROOT}", "-DVERSION=0x030c00f0")
+    database = space.profile("--python", (space / program).rename(space / "python3"))
+    assert "broken" in {unwind for stack, unwind in database.user_stacks() if MISSING in stack}
     assert not database.column("SELECT function FROM stack_frames WHERE kind = 'python'")
 
 
