@@ -111,7 +111,7 @@ _sp_analyze() {
     "export --format") _spoolprof_offer -W "$("$program" export --help | sed -n 's/^      \([a-z]\+\) .*/\1/p')" ;;
     "diff --format") _spoolprof_offer -W "table csv json markdown html" ;;
     "diff --per") _spoolprof_offer -W "run second" ;;
-    "top --by") _spoolprof_offer -W "function line address file module thread process program region" ;;
+    "top --by") _spoolprof_offer -W "function line address file module thread process program region value" ;;
     "waits --by") _spoolprof_offer -W "line lock" ;;
     "timeline --by") _spoolprof_offer -W "function module thread process program" ;;
     *" --format") _spoolprof_offer -W "table csv json" ;;

@@ -15,22 +15,29 @@ enum {
 };
 
 /* clang-format off */
-#define SP_ANALYSIS_LONG_OPTIONS                                                                   \
+/* Those for finding binaries, which commands that store no profile take too. */
+#define SP_BINARY_LONG_OPTIONS                                                                     \
     {"jobs", required_argument, NULL, SP_OPTION_JOBS},                                             \
     {"debug-dir", required_argument, NULL, SP_OPTION_DEBUG_DIR},                                   \
     {"sysroot", required_argument, NULL, SP_OPTION_SYSROOT},                                       \
-    {"values", required_argument, NULL, SP_OPTION_VALUES},                                         \
-    {"interpreter-frames", no_argument, NULL, SP_OPTION_INTERPRETER_FRAMES},                       \
     {"debuginfod", no_argument, NULL, SP_OPTION_DEBUGINFOD}
+
+#define SP_ANALYSIS_LONG_OPTIONS                                                                   \
+    SP_BINARY_LONG_OPTIONS,                                                                        \
+    {"values", required_argument, NULL, SP_OPTION_VALUES},                                         \
+    {"interpreter-frames", no_argument, NULL, SP_OPTION_INTERPRETER_FRAMES}
 /* clang-format on */
 
-#define SP_ANALYSIS_OPTIONS_HELP                                                                   \
+#define SP_BINARY_OPTIONS_HELP                                                                     \
     "  --debug-dir DIR      look here for binaries and debug files, by build ID or name\n"         \
     "  --sysroot DIR        the recorded machine's root directory\n"                               \
     "  --debuginfod         fetch what is missing from the servers in DEBUGINFOD_URLS\n"           \
-    "  --values REGEX       read the arguments of the matching functions from each sample\n"       \
-    "  --interpreter-frames keep CPython's own frames among the Python frames\n"                   \
     "  --jobs N             threads to use (default: the CPUs available)\n"
+
+#define SP_ANALYSIS_OPTIONS_HELP                                                                   \
+    SP_BINARY_OPTIONS_HELP                                                                         \
+    "  --values REGEX       read the arguments of the matching functions from each sample\n"       \
+    "  --interpreter-frames keep CPython's own frames among the Python frames\n"
 
 /* Zeroed, it holds the defaults. */
 struct sp_analysis_options {

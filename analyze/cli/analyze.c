@@ -200,6 +200,20 @@ static struct sp_error *count_warnings(const struct sp_database *database,
     return sp_database_integer(database, sp_buffer_string(&sql), warnings);
 }
 
+static struct sp_error *mention_values(const struct sp_database *database,
+                                       const struct analysis_request *request)
+{
+    int64_t has_values;
+    SP_TRY(sp_database_integer(database, "SELECT EXISTS (SELECT * FROM _arguments)", &has_values));
+    if (!has_values)
+        sp_cli_notice("--values '%s' matches no sampled function that has parameters and was "
+                      "built with -g",
+                      request->analysis.ingest.values);
+    else if (!request->quiet)
+        sp_cli_notice("'sp-analyze top --by value' shows the cost by argument");
+    return NULL;
+}
+
 static struct sp_error *report(const struct analysis_request *request, struct sp_database *database,
                                bool stdout_is_taken, const struct sp_ingest_result *result,
                                enum sp_exit_status *status)
@@ -214,6 +228,8 @@ static struct sp_error *report(const struct analysis_request *request, struct sp
     if (error && error->errnum == EPIPE)
         sp_error_destroy(SP_TAKE(error));
     SP_TRY(error);
+    if (request->analysis.ingest.values)
+        SP_TRY(mention_values(database, request));
     int64_t warnings = 0;
     if (request->strict)
         SP_TRY(count_warnings(database, result, &warnings));

@@ -33,15 +33,21 @@ static struct sp_error *keep_standard_input(void)
     return NULL;
 }
 
+static struct sp_error *refuse_for_database(const char *option, const char *path)
+{
+    return sp_error_usage(
+        "%s applies while a recording is analyzed, and %s is a database; give the spool instead",
+        option, path);
+}
+
 struct sp_error *sp_cli_open_database(const struct sp_analysis_options *options, const char *path,
                                       struct sp_database **database)
 {
     bool is_database = strcmp(path, "-") != 0 && sp_is_sqlite_file(path);
     if (is_database && options->ingest.keeps_interpreter)
-        return sp_error_usage(
-            "--interpreter-frames applies while a recording is analyzed, and %s is "
-            "a database; give the spool instead",
-            path);
+        return refuse_for_database("--interpreter-frames", path);
+    if (is_database && options->ingest.values)
+        return refuse_for_database("--values", path);
     if (is_database)
         return sp_database_open(path, path, database);
     if (strcmp(path, "-") != 0)

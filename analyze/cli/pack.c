@@ -14,7 +14,7 @@ static const char help[] =
     "  -o, --output BUNDLE  the file to write, or -; an earlier one becomes BUNDLE.old\n"
     "  --force              replace a BUNDLE or BUNDLE.old that is not a spool\n"
     "  --strict             exit with 3 if a binary is missing, or INPUT is cut or damaged\n"
-    "  -q, --quiet          print only warnings and errors\n" SP_ANALYSIS_OPTIONS_HELP
+    "  -q, --quiet          print only warnings and errors\n" SP_BINARY_OPTIONS_HELP
     "  -h, --help           show this help\n";
 
 struct pack_request {
@@ -66,7 +66,7 @@ struct sp_error *sp_command_pack(int argc, char **argv, enum sp_exit_status *sta
                                             {"strict", no_argument, NULL, 's'},
                                             {"quiet", no_argument, NULL, 'q'},
                                             {"help", no_argument, NULL, 'h'},
-                                            SP_ANALYSIS_LONG_OPTIONS,
+                                            SP_BINARY_LONG_OPTIONS,
                                             {0}};
     SP_AUTO_ANALYSIS_OPTIONS struct sp_analysis_options analysis = {0};
     struct pack_request request = {.bundle.report_missing = report_missing};

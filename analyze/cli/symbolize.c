@@ -25,7 +25,7 @@ static const char help[] =
     "  "
     "{\"address\":\"0x1139\",\"frames\":[{\"function\":\"...\",\"symbol\":\"...\",\"file\":\"...\","
     "\"line\":7}]}\n"
-    "\n" SP_ANALYSIS_OPTIONS_HELP "  -h, --help           print this help\n";
+    "\n" SP_BINARY_OPTIONS_HELP "  -h, --help           print this help\n";
 
 struct session {
     struct sp_symbolizer *symbolizer;
@@ -141,7 +141,7 @@ static struct sp_error *symbolize(const struct sp_module_search *search, const c
 struct sp_error *sp_command_symbolize(int argc, char **argv, enum sp_exit_status *status)
 {
     static const struct option long_options[] = {
-        SP_ANALYSIS_LONG_OPTIONS, {"help", no_argument, NULL, 'h'}, {0}};
+        SP_BINARY_LONG_OPTIONS, {"help", no_argument, NULL, 'h'}, {0}};
     SP_AUTO_ANALYSIS_OPTIONS struct sp_analysis_options options = {0};
     (void)status;
     for (int option = 0; option != -1;) {

@@ -101,6 +101,17 @@ static struct sp_value value_text(struct sp_cells *cells, const struct sp_argume
     return sp_cell_text(cells, "%" PRIu64, value->bits);
 }
 
+/* For programs, an integer is a number, unless only an unsigned one can hold it. */
+static struct sp_value value_field(struct sp_cells *cells, const struct sp_argument_cost *argument,
+                                   const struct sp_value_cost *value)
+{
+    bool is_integer = value && !value->enumerator && argument->kind != SP_SCALAR_BOOLEAN &&
+                      argument->kind != SP_SCALAR_POINTER;
+    if (is_integer && (argument->is_signed || !(value->bits & SIGN_BIT)))
+        return sp_integer_value((int64_t)value->bits);
+    return value_text(cells, argument, value);
+}
+
 static void describe(struct sp_cells *cells, const struct sp_report *report,
                      const struct sp_argument_cost *argument, const struct value_range *range)
 {
@@ -132,8 +143,8 @@ static void describe(struct sp_cells *cells, const struct sp_report *report,
            .key = "module");
     SP_PUT(cells, sp_text_value(argument->name), .key = "argument");
     SP_PUT(cells, sp_text_value(argument->type), .key = "type");
-    SP_PUT(cells, low, .key = "low");
-    SP_PUT(cells, high, .key = "high");
+    SP_PUT(cells, value_field(cells, argument, range->low), .key = "low");
+    SP_PUT(cells, value_field(cells, argument, range->high), .key = "high");
     sp_put_event(cells, overview.event);
     SP_PUT(cells, sp_integer_value(cost->weight), .key = "total");
     SP_PUT(cells, sp_percent_value((double)cost->weight, (double)overview.shown.weight),

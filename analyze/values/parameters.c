@@ -121,13 +121,16 @@ static const struct sp_piece *check_single_location(const struct sp_code_point *
                                                     bool is_inlined, const struct sp_piece *piece,
                                                     struct sp_planned_field *planned)
 {
+    const struct sp_subprogram *subprogram = point->subprogram;
     if (piece->is_value) {
         bool is_copied = !is_inlined && is_in_callee_saved(point, piece);
         return is_copied && !is_past_prologue(point) ? NULL : piece;
     }
-    if (is_inlined)
+    /* LLVM's callers do not fill in a struct on the stack that they know to be unused. */
+    if (is_inlined ||
+        (planned->field.is_member && subprogram->is_from_llvm && subprogram->is_optimized))
         return NULL;
-    planned->must_be_above_cfa = point->subprogram->is_optimized || !is_past_prologue(point);
+    planned->must_be_above_cfa = subprogram->is_optimized || !is_past_prologue(point);
     return piece;
 }
 

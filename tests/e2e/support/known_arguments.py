@@ -50,11 +50,12 @@ static __attribute__((noinline, cold)) void tell(const char *name, long value)
         "switch (opaque() & 7) {{ case 0: keep({0}); case 1: keep({1} ^ 5); break; case 2: keep(7); break;"
         " case 3: keep({0} * 3); break; case 5: keep({1} / 3); break; case 6: keep(opaque()); }}",
     ],
-    main="""int main(void)
+    main="""__attribute__((noinline)) void run_probes(void) {{ keep({call}); }}
+int main(void)
 {{
     bool telling = {tells};
     do
-        for (int i = 0; i < (telling ? 1 : 5000); i++) keep({call});
+        for (int i = 0; i < (telling ? 1 : 5000); i++) run_probes();
     while (!telling && clock() < CLOCKS_PER_SEC / {share});
 }}
 """,
@@ -83,10 +84,11 @@ extern "C" { fn clock() -> i64; }
         "if opaque() & 4 != 0 {{ keep({0}) }} else {{ keep({1} ^ 1) }}",
         "for i in 0..(opaque() & 3) {{ keep({0} ^ i) }}",
     ],
-    main="""fn main() {{
+    main="""#[no_mangle] #[inline(never)] pub fn run_probes() {{ keep({call}); }}
+fn main() {{
     let telling = {tells};
     loop {{
-        for _ in 0..(if telling {{ 1 }} else {{ 2000 }}) {{ keep({call}); }}
+        for _ in 0..(if telling {{ 1 }} else {{ 2000 }}) {{ run_probes(); }}
         if telling || unsafe {{ clock() }} > 1000000 / {share} {{ break; }}
     }}
 }}
