@@ -149,9 +149,15 @@ static unsigned argument_place(const struct sp_code_point *point, int number)
     return number < ON_AARCH64 ? (unsigned)number + 1 : 0;
 }
 
-static bool is_often_wrong(const struct sp_subprogram *subprogram, const struct sp_piece *piece,
-                           const struct sp_argument_field *field)
+static bool is_often_wrong(const struct sp_subprogram *subprogram, bool is_inlined,
+                           const struct sp_piece *piece, const struct sp_argument_field *field)
 {
+    /* An inlined call's argument that LLVM has rewritten as a formula, or taken apart, may name a
+     * register that holds an earlier or later step of the computation. */
+    bool is_formula = piece->is_value && piece->in_register == SP_NO_REGISTER;
+    if (subprogram->is_from_llvm && is_inlined && piece->reads_registers &&
+        (is_formula || (field->is_member && piece->is_value)))
+        return true;
     /* When LLVM spills what a value is computed from, it computes with the slot's address. */
     if (subprogram->is_from_llvm)
         return piece->is_value && piece->needs_frame && !piece->reads_memory;
@@ -165,7 +171,7 @@ static struct sp_error *plan_field(const struct sp_code_point *point,
 {
     const struct sp_argument_field *field = &planned->field;
     const struct sp_piece *now = sp_piece_holding(&where->now, field->offset, field->size);
-    if (now && is_often_wrong(point->subprogram, now, field))
+    if (now && is_often_wrong(point->subprogram, where->is_inlined, now, field))
         now = NULL;
     if (now && !where->location.is_from_list)
         now = check_single_location(point, where->is_inlined, now, planned);

@@ -5,14 +5,17 @@ from functools import partial
 
 from measuring import SP_ANALYZE, SP_REC, column, report
 
+SHORTEST_ROTATION = 0.1
+
 
 def rotated_series(bench, name):
-    """About 180 files of the large workload."""
+    """Up to 180 files of the large workload."""
     folder = bench.directory / f"{name}-series"
     if not folder.exists():
         folder.mkdir()
         seconds = bench.run(*bench.large_workloads[name]).seconds
-        options = ["-F", "10000", "--stack-size", "16384", "--rotate", f"{seconds / 180:.3f}"]
+        interval = max(seconds / 180, SHORTEST_ROTATION)
+        options = ["-F", "10000", "--stack-size", "16384", "--rotate", f"{interval:.3f}"]
         bench.run(SP_REC, *options, "-o", folder / "raw.bin", *bench.large_workloads[name])
     return sorted(folder.iterdir())
 
