@@ -7,7 +7,8 @@ target_include_directories(sp_disassemble SYSTEM PRIVATE ${capstone_INCLUDE_DIRS
 sp_library(sp_module FOLDER module
            LINKS sp_spool sp_jit sp_elf sp_dwarf sp_disassemble PkgConfig::libdw PkgConfig::libelf
                  ${CMAKE_DL_LIBS})
-sp_library(sp_source FOLDER source source/perf_data LINKS sp_spool sp_perf_data sp_kallsyms)
+sp_library(sp_source FOLDER source source/perf_data
+           LINKS sp_spool sp_perf_data sp_text_profile sp_kallsyms)
 sp_library(sp_process FOLDER process LINKS sp_module)
 sp_library(sp_unwind FOLDER unwind LINKS sp_process)
 sp_library(sp_symbolize FOLDER symbolize LINKS sp_module ${SP_LIBIBERTY})

@@ -5,6 +5,7 @@
  * only that gives ids to stacks, so the database does not depend on how many threads there are. */
 #pragma once
 
+#include "analyze/ingest/named_frame_table.h"
 #include "analyze/ingest/tally.h"
 #include "analyze/ingest/wait_cause.h"
 #include "analyze/process/tasks.h"
@@ -31,6 +32,7 @@ enum sp_batch_item_kind {
     SP_ITEM_BLIND_WAIT,  /* without one */
     SP_ITEM_WAKER_STACK, /* no row: the next sample's stack is that of its thread's waker */
     SP_ITEM_UNSAMPLED,
+    SP_ITEM_NAMED_SAMPLE,
 };
 
 struct sp_batch_item {
@@ -39,6 +41,7 @@ struct sp_batch_item {
         enum sp_store_table table;
         enum sp_unsampled_cause cause;
         struct sp_process *process; /* that the stack is of */
+        const struct sp_stated_stack *stated_stack;
     };
     union {
         const void *row;

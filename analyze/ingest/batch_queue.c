@@ -232,11 +232,16 @@ struct sp_error *sp_batch_queue_add(struct sp_batch_queue *queue, const struct s
     return NULL;
 }
 
+struct sp_arena *sp_batch_queue_arena(struct sp_batch_queue *queue)
+{
+    return &current_batch(queue)->rows;
+}
+
 struct sp_error *sp_batch_queue_add_row(struct sp_batch_queue *queue, enum sp_store_table table,
                                         const void *row)
 {
     struct sp_batch_item item = {.kind = SP_ITEM_ROW, .table = table};
-    SP_TRY(sp_copy_row(table, row, &current_batch(queue)->rows, &item.row));
+    SP_TRY(sp_copy_row(table, row, sp_batch_queue_arena(queue), &item.row));
     return sp_batch_queue_add(queue, &item);
 }
 

@@ -28,6 +28,8 @@ SP_MUST_CHECK struct sp_error *sp_batch_queue_add_sample(struct sp_batch_queue *
                                                          const struct sp_record *sample);
 SP_MUST_CHECK struct sp_error *sp_batch_queue_add(struct sp_batch_queue *queue,
                                                   const struct sp_batch_item *item);
+/* For what the next item points at. It is freed once that item is committed. */
+struct sp_arena *sp_batch_queue_arena(struct sp_batch_queue *queue);
 /* The row and its text are copied. */
 SP_MUST_CHECK struct sp_error *sp_batch_queue_add_row(struct sp_batch_queue *queue,
                                                       enum sp_store_table table, const void *row);

@@ -242,6 +242,20 @@ static struct sp_error *store_wait(struct sp_committer *committer, const struct 
     return sp_store_add(committer->store, &row);
 }
 
+static struct sp_error *take_stated_stack(struct sp_committer *committer,
+                                          const struct sp_stated_stack *stack,
+                                          struct sp_stack_finding *finding)
+{
+    finding->ending = SP_END_COMPLETE;
+    if (stack->lacks_callers) {
+        finding->ending = SP_END_NO_REGISTERS;
+        finding->advice_on_ending =
+            "Callgrind kept too few callers to tell these stacks to their root, so the totals of "
+            "outer functions are too low. Give it a higher --separate-callers, in VALGRIND_OPTS.";
+    }
+    return sp_locate_stated_stack(committer->locator, stack, &finding->stack_id);
+}
+
 static struct sp_error *commit_item(struct sp_committer *committer, struct place *place,
                                     const struct sp_batch_item *item)
 {
@@ -271,6 +285,9 @@ static struct sp_error *commit_item(struct sp_committer *committer, struct place
     case SP_ITEM_UNSAMPLED:
         finding.ending = SP_END_UNSAMPLED;
         SP_TRY(sp_locate_unsampled(committer->locator, item->cause, &finding.stack_id));
+        break;
+    case SP_ITEM_NAMED_SAMPLE:
+        SP_TRY(take_stated_stack(committer, item->stated_stack, &finding));
         break;
     }
     if (!finding.stack_id)

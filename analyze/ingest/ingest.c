@@ -107,6 +107,7 @@ struct sp_error *sp_ingest_create(const struct sp_ingest_options *options, struc
     new->context = (struct sp_run_context){
         .store = store, .tallies = &new->tallies, .tasks.binaries = &new->binaries};
     new->context.python_codes = &new->locator.python_codes;
+    new->context.named_frames = &new->locator.named_frames;
     new->context.separates_inputs = options->separates_inputs;
     new->context.keeps_interpreter = options->keeps_interpreter;
     SP_TRY(sp_batch_queue_create(new->is_threaded ? jobs : 0, new->sites, new->planner,
@@ -271,6 +272,13 @@ static struct sp_error *begin_block(struct sp_ingest *ingest, struct sp_sample_b
     return sp_batch_queue_begin(ingest->context.queue, block);
 }
 
+static struct sp_error *blame_input(const struct sp_source *source, struct sp_error *error)
+{
+    if (error && error->kind == SP_ERROR_BAD_DATA)
+        return sp_error_context(error, "%s", source->name);
+    return error;
+}
+
 static struct sp_error *take_records(struct sp_ingest *ingest, size_t most_blocks)
 {
     struct sp_source *source = ingest->source;
@@ -280,16 +288,13 @@ static struct sp_error *take_records(struct sp_ingest *ingest, size_t most_block
             SP_TRY(source->operations->next(source, &record));
         if (!record || (source->new_block && blocks == most_blocks)) {
             ingest->held_record = record;
-            return sp_batch_queue_drain(ingest->context.queue);
+            return blame_input(source, sp_batch_queue_drain(ingest->context.queue));
         }
         if (source->new_block) {
             blocks++;
             SP_TRY(begin_block(ingest, SP_TAKE(source->new_block)));
         }
-        struct sp_error *error = take_from_stream(ingest, record);
-        if (error && error->kind == SP_ERROR_BAD_DATA)
-            return sp_error_context(error, "%s", source->name);
-        SP_TRY(error);
+        SP_TRY(blame_input(source, take_from_stream(ingest, record)));
     }
 }
 
@@ -326,6 +331,7 @@ struct sp_error *sp_ingest_end_input(struct sp_ingest *ingest)
     SP_TRY(sp_batch_queue_drain(ingest->context.queue));
     SP_TRY(sp_kernel_end_input(&ingest->kernel));
     sp_python_code_table_free(&ingest->locator.python_codes);
+    sp_named_frame_table_free(&ingest->locator.named_frames);
     ingest->bytes_done += source->size;
     ingest->source = NULL;
     ingest->has_unstored_rows = true;

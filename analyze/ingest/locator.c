@@ -41,6 +41,7 @@ void sp_locator_free(struct sp_locator *locator)
     sp_vector_free(&locator->module_ids);
     sp_vector_free(&locator->origins);
     sp_python_code_table_free(&locator->python_codes);
+    sp_named_frame_table_free(&locator->named_frames);
 }
 
 static struct sp_error *add_module(struct sp_locator *locator, struct sp_module_row row,
@@ -119,6 +120,7 @@ static struct sp_error *locate_named(struct sp_locator *locator, struct sp_locat
     if (!is_new)
         return NULL;
     SP_TRY(keep_text(locator, &names.function));
+    SP_TRY(keep_text(locator, &names.signature));
     SP_TRY(keep_text(locator, &names.file));
     SP_TRY(keep_text(locator, &names.function_file));
     SP_TRY(keep_text(locator, &names.symbol));
@@ -288,6 +290,61 @@ struct sp_error *sp_locate_stack(struct sp_locator *locator, const struct sp_unw
     if (!count)
         return sp_locate_no_stack(locator, stack_id);
     return sp_catalog_stack(locator->catalog, ids, count, stack_id);
+}
+
+static struct sp_error *stated_module(struct sp_locator *locator,
+                                      const struct sp_stated_frame *frame, uint32_t *id)
+{
+    SP_AUTO_BUFFER struct sp_buffer identity = {0};
+    sp_buffer_printf(&identity, "named %s", frame->module);
+    const struct sp_module_row row = {
+        .module = sp_namer_keep_text(locator->namer, sp_base_name(frame->module)),
+        .path = frame->module,
+        .symbols_from = "input",
+        .identity = sp_buffer_string(&identity),
+        .mtime_ns = SP_NULL};
+    SP_TRY_ALLOC(row.module && row.identity);
+    return add_module(locator, row, NULL, frame->kind, id);
+}
+
+static uint64_t hash_of_text(const char *text)
+{
+    return text ? sp_hash(text, strlen(text)) : 0;
+}
+
+/* It has no address, so its names tell it from any other. */
+static struct sp_error *locate_stated(struct sp_locator *locator, struct sp_stated_frame *frame)
+{
+    const struct sp_frame_names *names = &frame->names;
+    const uint64_t parts[] = {hash_of_text(names->function), hash_of_text(names->symbol),
+                              hash_of_text(names->function_file), hash_of_text(names->file),
+                              names->line};
+    struct sp_location location = {.kind = frame->kind,
+                                   .variant = sp_hash(parts, sizeof parts) & INT64_MAX};
+    if (frame->module) {
+        SP_TRY(stated_module(locator, frame, &location.module_id));
+        location.address = (uint64_t)SP_NULL;
+    }
+    return locate_named(locator, location, *names, &frame->location_id);
+}
+
+struct sp_error *sp_locate_stated_stack(struct sp_locator *locator,
+                                        const struct sp_stated_stack *stack, uint32_t *stack_id)
+{
+    if (!stack->depth)
+        return sp_locate_no_stack(locator, stack_id);
+    uint32_t *ids = locator->location_ids;
+    for (size_t i = 0; i < stack->depth; i++) {
+        struct sp_stated_frame *frame = stack->frames[i];
+        if (!frame) {
+            SP_TRY(locate_placeholder(locator, UNKNOWN_CODE, &ids[i]));
+            continue;
+        }
+        if (!frame->location_id)
+            SP_TRY(locate_stated(locator, frame));
+        ids[i] = frame->location_id;
+    }
+    return sp_catalog_stack(locator->catalog, ids, stack->depth, stack_id);
 }
 
 struct sp_error *sp_locate_no_stack(struct sp_locator *locator, uint32_t *stack_id)

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "analyze/ingest/kernel_names.h"
+#include "analyze/ingest/named_frame_table.h"
 #include "analyze/ingest/python_code_table.h"
 #include "analyze/unwind/unwinder.h"
 
 /* What the diagnostics need to know of a module that this analysis met. */
 struct sp_module_origin {
     const char *name;
-    const struct sp_binary *binary; /* NULL for the kernel and for generated code */
+    const struct sp_binary *binary; /* NULL for the kernel, generated code and named frames */
     enum sp_frame_kind kind;
 };
 
@@ -24,6 +25,7 @@ struct sp_locator {
     SP_VECTOR(struct sp_module_origin) origins; /* by module id */
     uint32_t jit_module_id, python_module_id;
     struct sp_python_code_table python_codes;
+    struct sp_named_frame_table named_frames;
     uint32_t location_ids[SP_MAX_CHAIN_LENGTH + SP_MAX_DEPTH];
 };
 
@@ -41,6 +43,10 @@ struct sp_unwound_frames {
 SP_MUST_CHECK struct sp_error *sp_locate_stack(struct sp_locator *locator,
                                                const struct sp_unwound_frames *frames,
                                                uint32_t *stack_id);
+
+SP_MUST_CHECK struct sp_error *sp_locate_stated_stack(struct sp_locator *locator,
+                                                      const struct sp_stated_stack *stack,
+                                                      uint32_t *stack_id);
 
 /* The stack of one frame, "[no stack]". */
 SP_MUST_CHECK struct sp_error *sp_locate_no_stack(struct sp_locator *locator, uint32_t *stack_id);

@@ -291,6 +291,26 @@ static struct sp_error *take_sample(struct sp_run *run, const struct sp_record *
     return sp_allocations_add(&run->allocations, &allocation, record->time_ns, false);
 }
 
+static struct sp_error *take_named_sample(struct sp_run *run, const struct sp_record *record)
+{
+    const struct sp_named_sample_record *sample = &record->named_sample;
+    if (sample->event >= SP_MAX_EVENTS || !run->segment.events[sample->event].tally)
+        return sp_error_bad_data("a sample is of an event that the input does not describe");
+    struct sp_thread *thread;
+    SP_TRY(sp_tasks_thread(&run->tasks, record, &thread));
+    struct sp_batch_item item = {
+        .kind = SP_ITEM_NAMED_SAMPLE,
+        .measurement = {.tally = run->segment.events[sample->event].tally,
+                        .thread = thread,
+                        .time_ns = sp_run_time(&run->writer, record->time_ns),
+                        .weight = sample->weight,
+                        .cpu = SP_UNKNOWN_CPU,
+                        .region_id = SP_NULL}};
+    SP_TRY(sp_named_frame_table_stack(run->context->named_frames, sample,
+                                      sp_batch_queue_arena(run->writer.queue), &item.stated_stack));
+    return sp_write_measurement(&run->writer, &item);
+}
+
 /* A switch, a region's mark or a free. */
 static struct sp_error *take_activity(struct sp_run *run, const struct sp_record *record)
 {
@@ -400,6 +420,10 @@ struct sp_error *sp_run_take(struct sp_run *run, const struct sp_record *record)
         return NULL;
     case SP_RECORD_PYTHON_CODE:
         return sp_python_code_table_add(run->context->python_codes, &record->python_code);
+    case SP_RECORD_NAMED_FRAME:
+        return sp_named_frame_table_add(run->context->named_frames, &record->named_frame);
+    case SP_RECORD_NAMED_SAMPLE:
+        return take_named_sample(run, record);
     case SP_RECORD_ROTATION:
         segment->goes_on = true;
         return NULL;

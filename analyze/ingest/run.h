@@ -2,6 +2,7 @@
  * here looks at a stack, so it is quick, and runs ahead of the threads that unwind. */
 #pragma once
 
+#include "analyze/ingest/named_frame_table.h"
 #include "analyze/ingest/python_code_table.h"
 #include "analyze/ingest/writer.h"
 
@@ -15,6 +16,7 @@ struct sp_run_context {
     struct sp_task_context tasks;
     struct sp_last_ids last_ids;
     struct sp_python_code_table *python_codes;
+    struct sp_named_frame_table *named_frames;
     bool keeps_interpreter;
     bool separates_inputs; /* no run is taken up again */
 };

@@ -294,7 +294,13 @@ struct sp_error *sp_live_input_source(struct sp_live_input *input, bool threads,
 {
     const struct sp_source_options options = {
         .threads = threads, .defers_samples = true, .is_growing = true};
-    return sp_source_over(input->fd, input->name, options, source);
+    SP_TRY(sp_source_over(input->fd, input->name, options, source));
+    if (!(*source)->text_format)
+        return NULL;
+    sp_source_destroy(SP_TAKE(*source));
+    return sp_error_new(
+        "%s is text, which has no times and cannot be followed; analyze it once it is whole",
+        input->name);
 }
 
 struct sp_live_file sp_live_input_file(const struct sp_live_input *input)

@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "formats/base/file.h"
+#include "formats/base/text.h"
 #include "formats/spool/chunk.h"
 
 typedef struct sp_error *create_source(const struct sp_source *base, struct sp_source **source);
@@ -23,32 +24,56 @@ bool sp_starts_recording(const char *magic)
     return memcmp(magic, sp_spool_magic, SP_MARKER_SIZE) == 0 || starts_perf_data(magic);
 }
 
-static struct sp_error *choose_format(const char *name, const char *magic, size_t size,
-                                      create_source **create)
+bool sp_may_start_text(const char *magic)
 {
+    return !sp_starts_recording(magic) && !memchr(magic, 0, SP_MARKER_SIZE);
+}
+
+/* The start of an input, and what it says of the format. */
+struct input_head {
+    size_t size;
+    create_source *create;
+    const struct sp_text_format *text_format;
+    char bytes[SP_TEXT_HEAD_SIZE + 1];
+};
+
+static struct sp_error *choose_format(const char *name, struct input_head *head)
+{
+    const char *magic = head->bytes;
+    size_t size = SP_MIN(head->size, SP_MARKER_SIZE);
     if (!size)
         return sp_error_bad_data("%s is empty", name);
-    *create = memcmp(magic, sp_spool_magic, size) == 0 ? sp_spool_source_create : NULL;
-    if (size == SP_MARKER_SIZE && starts_perf_data(magic))
-        *create = sp_perf_data_source_create;
-    if (*create)
+    head->text_format = sp_text_format_of(head->bytes, head->size);
+    if (memcmp(magic, sp_spool_magic, size) == 0)
+        head->create = sp_spool_source_create;
+    else if (starts_perf_data(magic))
+        head->create = sp_perf_data_source_create;
+    else if (head->text_format)
+        head->create = sp_text_source_create;
+    if (head->create)
         return NULL;
-    if (size == SP_MARKER_SIZE && memcmp(magic, "SQLite f", size) == 0)
+    if (sp_starts_with(magic, "SQLite f"))
         return sp_error_bad_data("%s is a database, not a recording; to read it, try "
                                  "'sp-analyze top %s'",
                                  name, name);
-    return sp_error_bad_data("%s is neither a spool nor a perf.data file", name);
+    if (sp_starts_with(magic, "\xff\xfe") || sp_starts_with(magic, "\xfe\xff"))
+        return sp_error_bad_data("%s is UTF-16 text; convert it with 'iconv -f UTF-16 -t UTF-8'",
+                                 name);
+    if (sp_starts_with(magic, "\x1f\x8b"))
+        return sp_error_bad_data("%s is compressed; give it as 'zcat FILE | sp-analyze -'", name);
+    return sp_error_bad_data("%s is neither a spool nor a perf.data file, nor folded stacks", name);
 }
 
-static struct sp_error *read_magic(int fd, const char *name, char *magic, size_t *size)
+/* Reads on until the head has `wanted` bytes, or the input ends. */
+static struct sp_error *read_head(int fd, const char *name, size_t wanted, struct input_head *head)
 {
-    for (*size = 0; *size < SP_MARKER_SIZE;) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(fd, magic + *size, SP_MARKER_SIZE - *size));
+    while (head->size < wanted) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, head->bytes + head->size, wanted - head->size));
         if (got < 0)
             return sp_error_os(errno, "cannot read %s", name);
         if (!got)
             break;
-        *size += (size_t)got;
+        head->size += (size_t)got;
     }
     return NULL;
 }
@@ -92,16 +117,19 @@ static struct sp_error *refuse_directory(int directory, const char *name)
 }
 
 /* Takes over `*fd` if it succeeds. */
-static struct sp_error *create_over(create_source *create, int *fd, const char *name,
+static struct sp_error *create_over(const struct input_head *head, int *fd, const char *name,
                                     struct sp_source_options options, struct sp_source **source)
 {
     struct stat status;
     if (fstat(*fd, &status) != 0)
         return sp_error_os(errno, "cannot read %s", name);
-    struct sp_source base = {
-        .options = options, .name = strdup(name), .fd = *fd, .size = (uint64_t)status.st_size};
+    struct sp_source base = {.options = options,
+                             .name = strdup(name),
+                             .fd = *fd,
+                             .size = (uint64_t)status.st_size,
+                             .text_format = head->text_format};
     SP_TRY_ALLOC(base.name);
-    struct sp_error *error = create(&base, source);
+    struct sp_error *error = head->create(&base, source);
     if (error)
         free(base.name);
     else
@@ -112,15 +140,14 @@ static struct sp_error *create_over(create_source *create, int *fd, const char *
 struct sp_error *sp_source_over(int fd, const char *name, struct sp_source_options options,
                                 struct sp_source **source)
 {
-    char magic[SP_MARKER_SIZE];
-    size_t magic_size;
-    create_source *create = NULL;
-    SP_TRY(sp_read_at(fd, magic, sizeof magic, 0, &magic_size, name));
-    SP_TRY(choose_format(name, magic, magic_size, &create));
+    SP_AUTO_FREE struct input_head *head = calloc(1, sizeof *head);
+    SP_TRY_ALLOC(head);
+    SP_TRY(sp_read_at(fd, head->bytes, SP_TEXT_HEAD_SIZE, 0, &head->size, name));
+    SP_TRY(choose_format(name, head));
     SP_AUTO_CLOSE int own = fcntl(fd, F_DUPFD_CLOEXEC, 3);
     if (own < 0)
         return sp_error_os(errno, "cannot read %s", name);
-    return create_over(create, &own, name, options, source);
+    return create_over(head, &own, name, options, source);
 }
 
 struct sp_error *sp_source_open(const char *path, struct sp_source_options options,
@@ -142,14 +169,15 @@ struct sp_error *sp_source_open(const char *path, struct sp_source_options optio
     if (isatty(fd))
         return sp_error_usage("%s is a terminal, not a recording", name);
 
-    char magic[SP_MARKER_SIZE];
-    size_t magic_size;
-    create_source *create = NULL;
-    SP_TRY(read_magic(fd, name, magic, &magic_size));
-    SP_TRY(choose_format(name, magic, magic_size, &create));
+    SP_AUTO_FREE struct input_head *head = calloc(1, sizeof *head);
+    SP_TRY_ALLOC(head);
+    SP_TRY(read_head(fd, name, SP_MARKER_SIZE, head));
+    if (sp_may_start_text(head->bytes))
+        SP_TRY(read_head(fd, name, SP_TEXT_HEAD_SIZE, head));
+    SP_TRY(choose_format(name, head));
     if (!S_ISREG(status.st_mode))
-        SP_TRY(copy_to_scratch(&fd, name, magic, magic_size));
-    return create_over(create, &fd, name, options, source);
+        SP_TRY(copy_to_scratch(&fd, name, head->bytes, head->size));
+    return create_over(head, &fd, name, options, source);
 }
 
 void sp_source_destroy(struct sp_source *source)

@@ -1,4 +1,4 @@
-/* An input of either format, as a stream of records.
+/* An input of any format, as a stream of records.
  *
  * Most of an input is stack copies, and most of the work is in those. So a source can defer them:
  * its samples then come without registers and stacks, which are in blocks that other threads read.
@@ -8,6 +8,7 @@
 #include "formats/spool/chunk_index.h"
 #include "formats/spool/record.h"
 #include "formats/spool/sample_codec.h"
+#include "formats/text_profile/reader.h"
 
 /* What one thread needs to read blocks. Zeroed, it is ready. */
 struct sp_sample_decoder {
@@ -42,8 +43,9 @@ struct sp_source {
     char *name; /* as the user gave it */
     int fd;     /* a regular file; a pipe is copied to one first */
     uint64_t size;
-    bool is_known_to_be_whole; /* without reading it */
-    uint64_t bytes_read;       /* for the progress bar */
+    const struct sp_text_format *text_format; /* NULL unless it is text */
+    bool is_known_to_be_whole;                /* without reading it */
+    uint64_t bytes_read;                      /* for the progress bar */
     /* Grows along the stream, and is the same at the same record however much of a growing input
      * exists. */
     uint64_t position;
@@ -71,6 +73,8 @@ struct sp_source_operations {
 
 /* Whether these first 8 bytes are those of a spool or a perf.data. */
 bool sp_starts_recording(const char *magic);
+/* Whether more of the input must be seen to tell its format. */
+bool sp_may_start_text(const char *magic);
 
 /* Tells the format by content. "-" is standard input. */
 SP_MUST_CHECK struct sp_error *sp_source_open(const char *path, struct sp_source_options options,
@@ -103,3 +107,5 @@ SP_MUST_CHECK struct sp_error *sp_spool_source_create(const struct sp_source *ba
                                                       struct sp_source **source);
 SP_MUST_CHECK struct sp_error *sp_perf_data_source_create(const struct sp_source *base,
                                                           struct sp_source **source);
+SP_MUST_CHECK struct sp_error *sp_text_source_create(const struct sp_source *base,
+                                                     struct sp_source **source);

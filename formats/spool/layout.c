@@ -62,6 +62,13 @@ static const struct sp_record_layout layouts[SP_RECORD_TYPE_COUNT] = {
         FIELDS(FIELD(python_code, id), FIELD(python_code, first_line),
                FIELD(python_code, name_width), FIELD(python_code, file_width),
                FIELD(python_code, name), FIELD(python_code, file), FIELD(python_code, line_table))},
+    [SP_RECORD_NAMED_FRAME] = {"named_frame", true,
+        FIELDS(FIELD(named_frame, id), FIELD(named_frame, flags), FIELD(named_frame, line),
+               FIELD(named_frame, function), FIELD(named_frame, module),
+               FIELD(named_frame, function_file), FIELD(named_frame, file))},
+    [SP_RECORD_NAMED_SAMPLE] = {"named_sample", false,
+        FIELDS(FIELD(named_sample, event), FIELD(named_sample, flags), FIELD(named_sample, weight),
+               FIELD(named_sample, frames))},
 };
 /* clang-format on */
 

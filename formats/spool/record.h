@@ -17,6 +17,8 @@ enum {
     SP_RECORDING_ID_SIZE = 16,
     SP_MAX_FAR_STACK_REACH = 2 << 20, /* from the stack pointer to the stack's top */
     SP_MAX_FAR_STACK_BYTES = 65536,   /* as its words are coded */
+    SP_MAX_NAMED_FRAMES = 1 << 22,    /* distinct ones in one input */
+    SP_MAX_NAMED_DEPTH = 8192,
 };
 #define SP_UNKNOWN_CPU UINT32_MAX
 
@@ -61,6 +63,8 @@ enum sp_record_type {
     SP_RECORD_ROTATION, /* before an END: the recording goes on in the next segment */
     SP_RECORD_WAKEUP,
     SP_RECORD_PYTHON_CODE,
+    SP_RECORD_NAMED_FRAME,
+    SP_RECORD_NAMED_SAMPLE,
     SP_RECORD_TYPE_COUNT,
 };
 
@@ -71,7 +75,7 @@ enum sp_run_flag {
 
 struct sp_run_record {
     const char *command, *host, *kernel;
-    const char *backend; /* "perf", "signal" or "perf.data" */
+    const char *backend; /* such as "perf", "signal" or "perf.data" */
     const char *arch;    /* as uname spells it */
     uint32_t stack_size, flags;
 };
@@ -172,6 +176,32 @@ struct sp_python_code_record {
     uint32_t first_line;
     uint32_t name_width, file_width; /* the bytes of a character: 1, 2 or 4 */
     struct sp_bytes name, file, line_table;
+};
+
+enum sp_named_frame_flag {
+    SP_NAMED_FRAME_KERNEL = 1,
+    SP_NAMED_FRAME_JIT = 2,
+    SP_NAMED_FRAME_SYMBOL = 4,  /* `function` is a raw symbol, which may be mangled */
+    SP_NAMED_FRAME_UNNAMED = 8, /* `function` only stands in for a name */
+};
+
+/* A frame of an input whose stacks come with names. It comes before the first sample that has it.
+ */
+struct sp_named_frame_record {
+    uint32_t id, flags, line;
+    const char *function, *module;
+    const char *function_file, *file; /* of the function's definition, and of `line` */
+};
+
+enum sp_named_sample_flag {
+    SP_NAMED_SAMPLE_LACKS_CALLERS = 1, /* its last frame is not the root */
+};
+
+/* All that one stack weighs. It is a sum, with no place in time. */
+struct sp_named_sample_record {
+    uint32_t event, flags;
+    uint64_t weight;
+    struct sp_bytes frames; /* their IDs as varints, leaf first */
 };
 
 enum sp_switch_flag {
@@ -325,6 +355,8 @@ struct sp_record {
         struct sp_switch_cost_record switch_cost;
         struct sp_python_code_record python_code;
         struct sp_wakeup_record wakeup;
+        struct sp_named_frame_record named_frame;
+        struct sp_named_sample_record named_sample;
     };
 };
 

@@ -91,6 +91,15 @@ static struct sp_error *check_record(struct sp_sink *sink, const struct sp_recor
         sp_fuzz_touch_string(record->file.name);
         sp_fuzz_touch(record->file.data.data, record->file.data.size);
         break;
+    case SP_RECORD_NAMED_FRAME:
+        sp_fuzz_touch_string(record->named_frame.function);
+        sp_fuzz_touch_string(record->named_frame.module);
+        sp_fuzz_touch_string(record->named_frame.function_file);
+        sp_fuzz_touch_string(record->named_frame.file);
+        break;
+    case SP_RECORD_NAMED_SAMPLE:
+        sp_fuzz_touch(record->named_sample.frames.data, record->named_sample.frames.size);
+        break;
     default:
         break;
     }
@@ -116,4 +125,24 @@ void sp_fuzz_read_source(struct sp_bytes bytes)
 {
     SP_AUTO(sp_error_destroy) struct sp_error *error = read_source(sp_fuzz_file(bytes));
     sp_fuzz_require(!error || *error->message, "an error has a message");
+}
+
+static struct sp_error *read_text(const struct sp_text_format *format, struct sp_bytes text)
+{
+    struct sp_sink sink = {check_record};
+    SP_AUTO(sp_text_reader_destroy) struct sp_text_reader *reader = NULL;
+    SP_TRY(sp_text_reader_create(format, &sink, &reader));
+    size_t half = text.size / 2;
+    SP_TRY(sp_text_reader_feed(reader, (struct sp_bytes){text.data, half}));
+    SP_TRY(sp_text_reader_feed(reader, (struct sp_bytes){text.data + half, text.size - half}));
+    return sp_text_reader_finish(reader);
+}
+
+void sp_fuzz_read_text(const struct sp_text_format *format, struct sp_bytes text)
+{
+    if (!text.size)
+        return;
+    SP_AUTO(sp_error_destroy) struct sp_error *error = read_text(format, text);
+    sp_fuzz_require(!error || error->kind == SP_ERROR_BAD_DATA, "only the text can be at fault");
+    sp_fuzz_read_source(text);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/base/buffer.h"
+#include "formats/text_profile/reader.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -22,3 +23,6 @@ void sp_fuzz_read_source(struct sp_bytes bytes);
 /* The same spool with right checksums and lengths, so that mutations reach the records.
  * A chunk whose payload checksum is all ones stays damaged. */
 void sp_fuzz_repair_spool(struct sp_bytes bytes, struct sp_buffer *repaired);
+
+/* Feeds the text to a reader of this format, in two pieces, and checks its records. */
+void sp_fuzz_read_text(const struct sp_text_format *format, struct sp_bytes text);

@@ -16,6 +16,7 @@ FORMATS = [
     "jit",
     "perf_event",
     "perf_data",
+    "text_profile",
     "channel",
     "profile",
     "export",
