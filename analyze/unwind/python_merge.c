@@ -22,7 +22,11 @@ static bool is_interpreter(struct python_merge *merge, size_t depth)
 {
     if (!merge->native[depth])
         return false;
-    const struct sp_binary *binary = sp_site_numbered(merge->sites, merge->native[depth])->binary;
+    const struct sp_site *site = sp_site_numbered(merge->sites, merge->native[depth]);
+    /* With -X perf, each Python function has a stub that would show it a second time. */
+    if (site->generated && sp_starts_with(site->generated->function, "py::"))
+        return true;
+    const struct sp_binary *binary = site->binary;
     if (binary && binary != merge->last_binary) {
         const char *name = sp_base_name(binary->mapping.path);
         merge->last_binary = binary;

@@ -10,6 +10,8 @@
 
 /* What a thread does this much later says little about its sample. */
 #define OLDEST_SAMPLE_NS (100 * SP_NS_PER_MS)
+/* This much later it may have slept, and be waiting for a CPU in that call, which used none. */
+#define OLDEST_SAMPLE_IN_CALL_NS SP_NS_PER_MS
 
 struct interpreter {
     struct sp_python_reader reader;
@@ -255,12 +257,18 @@ struct sp_error *sp_python_outside_read_running(struct sp_python_outside *outsid
     if (!state)
         return NULL;
     mark_as_missed(&sample->sample);
-    if (!SP_CAN_PAUSE || sp_clock_ns(CLOCK_MONOTONIC) - sample->time_ns > OLDEST_SAMPLE_NS)
+    uint64_t age_ns = sp_clock_ns(CLOCK_MONOTONIC) - sample->time_ns;
+    if (!SP_CAN_PAUSE || age_ns > OLDEST_SAMPLE_NS)
         return NULL;
     struct sp_pause pause;
-    if (!sp_pause_begin(&pause, sample->pid, sample->tid, &sample->sample))
+    struct sp_sample_record paused = sample->sample;
+    if (!sp_pause_begin(&pause, sample->pid, sample->tid, &paused))
         return pause.is_refused ? warn_of_refusal(interpreter, process) : NULL;
-    struct sp_error *error = sample_paused(interpreter, sample->tid, &sample->sample);
+    struct sp_error *error = NULL;
+    if (!pause.ends_call || age_ns <= OLDEST_SAMPLE_IN_CALL_NS) {
+        sample->sample = paused;
+        error = sample_paused(interpreter, sample->tid, &sample->sample);
+    }
     sp_pause_end(&pause);
     return error;
 }

@@ -68,6 +68,7 @@ bool sp_pause_begin(struct sp_pause *pause, uint32_t pid, uint32_t tid,
         sp_pause_end(pause);
         return false;
     }
+    pause->ends_call = (long)now.orig_rax >= 0;
     const uint64_t in_dwarf_order[] = {now.rax, now.rdx, now.rcx, now.rbx, now.rsi, now.rdi,
                                        now.rbp, now.rsp, now.r8,  now.r9,  now.r10, now.r11,
                                        now.r12, now.r13, now.r14, now.r15, now.rip};

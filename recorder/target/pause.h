@@ -12,6 +12,7 @@ struct sp_pause {
     uint32_t tid;
     int signal;      /* that the thread was about to take */
     bool is_refused; /* tracing it is not permitted, or it has a tracer */
+    bool ends_call;  /* it was returning from a system call */
 };
 
 /* Gives the sample the thread's registers. If it returns true, sp_pause_end must follow. It returns

@@ -5,12 +5,14 @@ import json
 import os
 import re
 import shutil
+import signal
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
 from harness import BUILD, PROGRAMS, ROOT, Workspace, cannot_run, need, need_root
-from recording import await_ready, exit_status, install, records, running
+from recording import attached, await_ready, exit_status, install, records, running, stalled
 
 TOOLS = Path(os.environ.get("SP_TOOLS", BUILD / "tools"))
 PREFIXES = {"3.11": Path("/usr"), "3.12": TOOLS / "python3.12", "3.13": TOOLS, "3.14": TOOLS / "python3.14"}
@@ -240,6 +242,19 @@ def test_a_subinterpreter_is_under_its_caller(space):
     assert paths_to(database, "spin") == {"<module>;outer;<module>;spin"}
 
 
+@pytest.mark.plain_build
+def test_perf_stubs_do_not_repeat_the_functions(space):
+    prepare(space)
+    script = "import os, spin; spin.spin(0.15); print(os.getpid())"
+    pid = space.record("--python", interpreter("3.12"), "-X", "perf", "-c", script).stdout.strip()
+    Path(f"/tmp/perf-{pid}.map").unlink()
+    for options, has_stubs in [((), False), (("--interpreter-frames",), True)]:
+        space.analyze("raw.bin", "--force", *options)
+        assert paths_to(space.open(), "spin") == {"<module>;spin"}
+        found = [stack for stack, _ in stacks(space.open(), kinds=("python", "jit")) if "spin" in stack]
+        assert any(name.startswith("py::") for stack in found for name in stack) == has_stubs
+
+
 def test_an_ordinary_user_in_a_virtual_environment(space):
     prepare(space)
     space.run(interpreter("3.11"), "-m", "venv", "--copies", "--without-pip", "env")
@@ -370,6 +385,28 @@ class TestAttaching:
         space.analyze("raw.bin")
         assert paths_to(space.open(), "work") == {"<module>;serve;work"}
         assert weight_of(space.open(), "await_end", "off-cpu") > 0.5e9
+
+    @pytest.mark.plain_build
+    def test_a_late_pause_does_not_charge_a_sleep(self, space):
+        """The recorder is held up, and then finds the program woken but without a CPU."""
+        prepare(space)
+        space.become_ordinary_user()
+        pinned = "taskset", "-c", str(min(os.sched_getaffinity(0)))
+        with (
+            running(space, *pinned, "sh", "-c", "while :; do :; done"),
+            running(space, *pinned, "chrt", "--batch", "0", interpreter("3.11"), "naps.py") as process,
+        ):
+            await_ready(process)
+            with attached(space, "--python", "-F", "4000", "-p", str(process.pid)) as recording:
+                for _ in range(30):
+                    with stalled(recording):
+                        time.sleep(0.01)
+                    time.sleep(0.005)
+                recording.send_signal(signal.SIGINT)
+                assert exit_status(recording) == 0
+        space.analyze("raw.bin")
+        nap, work, missing = (weight_of(space.open(), name) for name in ("nap", "work", MISSING))
+        assert nap < 0.1 * (work + missing)
 
     def test_an_ordinary_user_is_told_of_the_pauses(self, space):
         prepare(space)
