@@ -31,6 +31,7 @@ struct live_mapping {
 };
 
 struct sp_normalizer {
+    bool is_of_caller;
     pid_t pid;
     int directory; /* /proc/PID, which never comes to mean another process */
     struct sp_buffer maps;
@@ -39,8 +40,21 @@ struct sp_normalizer {
     uint8_t headers[HEADERS_SIZE];
 };
 
+static struct sp_error *open_directory(struct sp_normalizer *self, pid_t pid, const char *path)
+{
+    sp_close_at_scope_end(&self->directory);
+    self->pid = pid;
+    self->directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (self->directory < 0)
+        return sp_error_os(errno, "cannot find process %d in /proc", pid);
+    return NULL;
+}
+
 static struct sp_error *read_mappings(struct sp_normalizer *self)
 {
+    /* The caller may by now be the child of a fork, or have lost its main thread. */
+    if (self->is_of_caller)
+        SP_TRY(open_directory(self, gettid(), "/proc/thread-self"));
     self->maps.size = 0;
     self->mappings.count = 0;
     SP_AUTO_CLOSE int fd = openat(self->directory, "maps", O_RDONLY | O_CLOEXEC);
@@ -186,13 +200,13 @@ int sp_normalize(struct sp_normalizer *normalizer, const uint64_t *addresses, si
 static struct sp_error *open_process(struct sp_normalizer *self, pid_t pid)
 {
     SP_TRY_ALLOC(self);
-    char path[32] = "/proc/self";
-    if (pid)
+    self->directory = -1;
+    self->is_of_caller = pid == 0;
+    if (!self->is_of_caller) {
+        char path[32];
         snprintf(path, sizeof path, "/proc/%d", pid);
-    self->pid = pid ? pid : getpid();
-    self->directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (self->directory < 0)
-        return sp_error_os(errno, "cannot find process %d in /proc", self->pid);
+        SP_TRY(open_directory(self, pid, path));
+    }
     return read_mappings(self);
 }
 

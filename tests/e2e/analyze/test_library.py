@@ -140,6 +140,13 @@ def test_a_live_process_is_normalized(space, names, linking):
             assert re.fullmatch(f"800 [0-9a-f]{{40}}|{vdso} none", normalize(vdso))
 
 
+def test_the_calling_process_is_the_one_that_calls_now(space, tmp_path_factory):
+    build_plugin(space)
+    space.build(f"mkdir debug; cp plugin.so debug/{build_id(space, 'plugin.so')}.debug")
+    names = space.run(link(tmp_path_factory, "orphan", "spoolprof")).stdout
+    assert re.fullmatch(r"entry in plugin.so\n\w*clock_getres in \[vdso]\n", names)
+
+
 def test_errors_are_values(space, names, samples):
     (space / "text").write_text("neither a binary nor a recording\n" * 9)
     for command, message in [
