@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "formats/base/text.h"
@@ -29,6 +30,7 @@ struct sp_keeper {
     const char *const *arguments, *const *environment;
     pid_t pid;
     int link[2]; /* the program's end, and the keeper's */
+    ino_t link_inode;
 
     /* The keeper writes these. */
     struct sp_greeting greeting;
@@ -143,17 +145,32 @@ static struct sp_error *judge_end(struct sp_keeper *self)
     return sp_error_new("%s", newline ? newline + 1 : self->report);
 }
 
+/* 0 if it is no socket. */
+static ino_t socket_inode(int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0 || !S_ISSOCK(status.st_mode))
+        return 0;
+    return status.st_ino;
+}
+
 struct sp_error *sp_keeper_stop(struct sp_keeper *keeper)
 {
-    /* Unlike close, this is not held up by the copies that the program's children have. */
-    shutdown(keeper->link[0], SHUT_RDWR);
-    close(keeper->link[0]);
+    /* After a closefrom, the number may be that of one of the program's own files. */
+    bool has_link = socket_inode(keeper->link[0]) == keeper->link_inode;
+    if (has_link) {
+        /* Unlike close, this is not held up by the copies that the program's children have. */
+        shutdown(keeper->link[0], SHUT_RDWR);
+        close(keeper->link[0]);
+    }
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(keeper->pid, &status, __WCLONE));
     if (WIFSIGNALED(status))
         keeper->status = status;
     struct sp_error *error = judge_end(keeper);
     munmap(keeper, sizeof *keeper);
+    if (!error && !has_link)
+        return sp_error_new("the recording ended early, when the program closed its descriptor");
     return error;
 }
 
@@ -161,6 +178,7 @@ static struct sp_error *clone_keeper(struct sp_keeper *self)
 {
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, self->link) != 0)
         return sp_error_os(errno, "cannot start the recording: socketpair");
+    self->link_inode = socket_inode(self->link[0]);
     /* None of the program's handlers may run in the keeper. */
     const uint64_t all = UINT64_MAX;
     uint64_t earlier = 0;

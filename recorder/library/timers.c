@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/shm.h>
+#include <sys/stat.h>
 
 #include "formats/base/clock.h"
 #include "formats/base/map.h"
@@ -172,6 +173,18 @@ static struct sp_error *begin_sampling(struct sp_thread_timers *self)
     return sp_error_os(self->timer_errnum, "cannot create a timer to sample with");
 }
 
+/* A process whose main thread has called pthread_exit ends with its last thread, which the watcher
+ * must not put off. The main thread stays listed, but has no executable any more. */
+static bool is_last_thread(const struct sp_thread_timers *self)
+{
+    /* The directory has a link for each thread, and two more. Unlike a listing, that is exact. */
+    const nlink_t with_two_threads = 4;
+    struct stat status;
+    char byte;
+    return readlink("/proc/self/exe", &byte, 1) < 0 && errno == ENOENT &&
+           fstat(dirfd(self->tasks), &status) == 0 && status.st_nlink == with_two_threads;
+}
+
 /* Returns false when it is time to stop. */
 static bool await_next_round(struct sp_thread_timers *self)
 {
@@ -179,7 +192,7 @@ static bool await_next_round(struct sp_thread_timers *self)
     const struct timespec interval = sp_timespec_of(interval_ns);
     sp_syscall(futex, &self->must_stop, FUTEX_WAIT_PRIVATE, 0, &interval);
     return !__atomic_load_n(&self->must_stop, __ATOMIC_SEQ_CST) &&
-           sp_channel_has_reader(&sp_agent.channel);
+           sp_channel_has_reader(&sp_agent.channel) && !is_last_thread(self);
 }
 
 static void *watch_threads(void *argument)

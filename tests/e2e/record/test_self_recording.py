@@ -73,6 +73,26 @@ def test_a_bad_option_is_an_error(space, program, options, message):
     assert not list(space.path.glob("*.bin"))
 
 
+@pytest.fixture(scope="module")
+def careless(tmp_path_factory):
+    return link(tmp_path_factory, "careless", "spoolprof-record")
+
+
+@pytest.mark.parametrize("backend", ["perf", "signal"])
+@pytest.mark.parametrize(
+    "ending, output",
+    [
+        ("pthread_exit", ""),
+        ("closefrom", "the recording ended early, when the program closed its descriptor\n"),
+    ],
+)
+def test_a_careless_program_ends_and_keeps_its_files(space, careless, backend, ending, output):
+    need_perf_events()
+    assert space.run(careless, ending, "--backend", backend, "--no-cache", timeout=30).stdout == output
+    space.analyze("raw.bin")
+    assert space.open().rows("SELECT backend, intact FROM runs") == [(backend, 1)]
+
+
 def test_a_missing_sp_rec_is_an_error(space, program):
     shutil.copy(BUILD / "lib/libspoolprof-record.so.1", space.path)
     result = space.run(program, env={"LD_LIBRARY_PATH": ".", "PATH": "/nowhere"}, status=1)
