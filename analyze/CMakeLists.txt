@@ -26,6 +26,6 @@ sp_library(sp_cli FOLDER cli LINKS sp_ingest sp_pack sp_diff sp_live)
 add_executable(sp-analyze cli/main.c)
 target_link_libraries(sp-analyze PRIVATE sp_cli)
 
-sp_shared_library(spoolprof "Names for code addresses, and the samples of recordings"
+sp_shared_library(spoolprof library "Names for code addresses, and the samples of recordings"
                   include/spoolprof/symbolize.h include/spoolprof/profile.h)
 target_link_libraries(spoolprof PRIVATE sp_ingest)

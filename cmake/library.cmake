@@ -1,6 +1,6 @@
-# sp_shared_library(NAME DESCRIPTION HEADERS...): libNAME.so, from the C files and exports.map in
-# library/ beside the caller, with its headers, its pkg-config file and its CMake target.
-function(sp_shared_library name description)
+# sp_shared_library(NAME COMPONENT DESCRIPTION HEADER...): libNAME.so, from the C files and exports.map
+# in library/ beside the caller, with its headers, its pkg-config file and its CMake target.
+function(sp_shared_library name component description)
   set(folder ${CMAKE_CURRENT_SOURCE_DIR}/library)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
   add_library(${name} SHARED ${sources})
@@ -10,7 +10,8 @@ function(sp_shared_library name description)
   target_link_options(${name} PRIVATE LINKER:--version-script=${folder}/exports.map)
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  install(TARGETS ${name} EXPORT spoolprof LIBRARY COMPONENT library NAMELINK_COMPONENT development)
+  install(TARGETS ${name} EXPORT spoolprof LIBRARY COMPONENT ${component}
+          NAMELINK_COMPONENT development)
   install(FILES ${ARGN} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spoolprof COMPONENT development)
 
   # The paths are relative to the file, so that an installed tree can be moved.

@@ -21,23 +21,22 @@ if(NOT SP_RECORDER_ONLY)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC COMPONENT analyzer
           FILES_MATCHING PATTERN "*.md" PATTERN "*.png" PATTERN man EXCLUDE)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples TYPE DOC COMPONENT analyzer)
-
-  include(CMakePackageConfigHelpers)
-  set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/spoolprof)
-  write_basic_package_version_file(spoolprof-config-version.cmake COMPATIBILITY SameMajorVersion)
-  install(EXPORT spoolprof NAMESPACE spoolprof:: FILE spoolprof-config.cmake
-          DESTINATION ${package_directory} COMPONENT development)
-  install(FILES ${PROJECT_BINARY_DIR}/spoolprof-config-version.cmake
-          DESTINATION ${package_directory} COMPONENT development)
 endif()
+
+include(CMakePackageConfigHelpers)
+set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/spoolprof)
+write_basic_package_version_file(spoolprof-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(EXPORT spoolprof NAMESPACE spoolprof:: FILE spoolprof-config.cmake
+        DESTINATION ${package_directory} COMPONENT development)
+install(FILES ${PROJECT_BINARY_DIR}/spoolprof-config-version.cmake
+        DESTINATION ${package_directory} COMPONENT development)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "sampling profiler for Linux with whole DWARF stacks")
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 if(SP_RECORDER_ONLY)
-  # Left to itself, CPack would give a lone component the project's name.
-  set(CPACK_COMPONENTS_ALL recorder)
+  set(CPACK_COMPONENTS_ALL recorder record_library)
 endif()
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_MAINTAINER spoolprof CACHE STRING "The packages' Maintainer field")
@@ -62,9 +61,13 @@ set(CPACK_DEBIAN_ANALYZER_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1, sqlite3")
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libspoolprof1)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libs)
 set(CPACK_DEBIAN_LIBRARY_DESCRIPTION
-    "Libraries that name code addresses, read the samples of a recording, and let a
-program record itself. Recording needs sp-rec of the same version.")
-set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS "spoolprof-recorder (= ${PROJECT_VERSION})")
+    "A library that names code addresses, and reads the samples of a recording.")
+
+set(CPACK_DEBIAN_RECORD_LIBRARY_PACKAGE_NAME libspoolprof-record1)
+set(CPACK_DEBIAN_RECORD_LIBRARY_PACKAGE_SECTION libs)
+set(CPACK_DEBIAN_RECORD_LIBRARY_DESCRIPTION "A library with which a program records itself.")
+set(CPACK_DEBIAN_RECORD_LIBRARY_PACKAGE_DEPENDS "spoolprof-recorder (= ${PROJECT_VERSION})")
+
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 
@@ -72,7 +75,8 @@ set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME libspoolprof-dev)
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION
     "The headers of the libraries, with their files for pkg-config and CMake.")
-set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS "libspoolprof1 (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS
+    "libspoolprof1 (= ${PROJECT_VERSION}), libspoolprof-record1 (= ${PROJECT_VERSION})")
 
 if(CMAKE_CROSSCOMPILING AND CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)

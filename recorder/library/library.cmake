@@ -1,4 +1,5 @@
-sp_shared_library(spoolprof-record "Lets a program record itself" include/spoolprof/record.h)
+sp_shared_library(spoolprof-record record_library "Lets a program record itself"
+                  include/spoolprof/record.h)
 
 # It samples with the agent's own objects. Of those, the linker keeps only what is called, and so
 # none of the functions that stand in for libc's.

@@ -80,12 +80,23 @@ def test_packages_work_and_do_not_know_the_build_tree(space, packages):
 
 
 def test_the_recorder_is_a_small_package_of_its_own(space, packages):
-    assert sorted(packages) == ["libspoolprof-dev", "libspoolprof1", "spoolprof", "spoolprof-recorder"]
+    assert sorted(packages) == [
+        "libspoolprof-dev",
+        "libspoolprof-record1",
+        "libspoolprof1",
+        "spoolprof",
+        "spoolprof-recorder",
+    ]
     depends = {
         name: {word.split()[0] for word in field(space, package, "Depends").split(",")}
         for name, package in packages.items()
     }
     assert depends["spoolprof-recorder"] == {"libc6", "zlib1g"}
+    assert depends["libspoolprof-record1"] == {"libc6", "spoolprof-recorder"}
+    assert depends["libspoolprof-dev"] == {"libspoolprof1", "libspoolprof-record1"}
+    development = space.run("dpkg-deb", "--contents", packages["libspoolprof-dev"]).stdout
+    for name in ("spoolprof/record.h", "libspoolprof.so", "spoolprof-record.pc", "spoolprof-config.cmake"):
+        assert f"/{name}" in development
     assert depends["spoolprof"] >= {"libc6", "libdw1", "libelf1", "libsqlite3-0", "libjansson4", "libzstd1"}
     listing = space.run("dpkg-deb", "--contents", packages["spoolprof-recorder"]).stdout
     entries = [line.split() for line in listing.splitlines()]
