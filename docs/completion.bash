@@ -110,6 +110,7 @@ _sp_analyze() {
     case "$subcommand $previous" in
     "export --format") _spoolprof_offer -W "$("$program" export --help | sed -n 's/^      \([a-z]\+\) .*/\1/p')" ;;
     "diff --format") _spoolprof_offer -W "table csv json markdown html" ;;
+    "budget --format") _spoolprof_offer -W "table csv json markdown" ;;
     "diff --per") _spoolprof_offer -W "run second" ;;
     "top --by") _spoolprof_offer -W "function line address file module thread process program region value" ;;
     "waits --by") _spoolprof_offer -W "line lock" ;;

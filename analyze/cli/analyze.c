@@ -45,6 +45,7 @@ static const char help[] =
     "  waits PROFILE            where threads were blocked, why, and for whom\n"
     "  slow PROFILE REGION      what the slowest calls of a region did that the others did not\n"
     "  diff BEFORE AFTER        what changed, beyond noise; a regression gate\n"
+    "  budget PROFILE LIMITS    checks counts and allocations against a file of limits\n"
     "  query PROFILE SQL        read-only SQL\n"
     "  export PROFILE -o FILE   a flame graph page, or a file for another viewer\n"
     "  symbolize BINARY         the names of addresses\n"

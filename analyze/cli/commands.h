@@ -18,7 +18,7 @@ typedef struct sp_error *sp_command(int argc, char **argv, enum sp_exit_status *
 sp_command sp_command_analyze, sp_command_info, sp_command_top, sp_command_timeline,
     sp_command_tree, sp_command_callers, sp_command_annotate, sp_command_diff, sp_command_query,
     sp_command_export, sp_command_symbolize, sp_command_pack, sp_command_dump, sp_command_waits,
-    sp_command_slow;
+    sp_command_slow, sp_command_budget;
 
 /* Prints "sp-analyze: MESSAGE" on stderr, with control characters escaped. */
 SP_PRINTF(1) void sp_cli_notice(const char *format, ...);

@@ -159,11 +159,9 @@ static struct sp_error *take_option(struct diff_request *request, int option, co
 
 static int format_for_file(const char *path)
 {
-    static const char *const endings[] = {".txt", ".csv", ".json", ".md", ".html"};
-    for (size_t format = 0; format < SP_COUNT_OF(endings); format++)
-        if (sp_ends_with(path, endings[format]))
-            return (int)format;
-    return SP_FORMAT_TABLE;
+    if (sp_ends_with(path, ".html"))
+        return FORMAT_HTML;
+    return (int)sp_format_for_file(path);
 }
 
 static struct sp_error *write_page(const struct diff_request *request, int fd, const char *name)
@@ -188,10 +186,7 @@ static struct sp_error *write_result(const struct diff_request *request)
     }
 
     SP_AUTO_PRINTER struct sp_printer printer =
-        to_file ? sp_printer_for_file(file->fd, name) : sp_printer_standard();
-    printer.format = (enum sp_report_format)request->format;
-    if (printer.format == SP_FORMAT_MARKDOWN)
-        printer.unicode = true;
+        sp_printer_for_output(request->output, file->fd, (enum sp_report_format)request->format);
     bool limited = !request->has_limit && sp_printer_is_prose(&printer);
     SP_TRY(sp_print_diff(&printer, &request->comparison, limited ? DEFAULT_LIMIT : request->limit));
     return sp_staged_file_publish(file, false);

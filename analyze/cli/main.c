@@ -17,6 +17,7 @@ static const struct {
     {"export", sp_command_export},     {"symbolize", sp_command_symbolize},
     {"pack", sp_command_pack},         {"dump", sp_command_dump},
     {"waits", sp_command_waits},       {"slow", sp_command_slow},
+    {"budget", sp_command_budget},
 };
 
 int main(int argc, char **argv)

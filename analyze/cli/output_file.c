@@ -35,6 +35,10 @@ static const struct {
     {"diff", "*: * before, * after*\nBefore: *"},
     {"diff", "cost,event,unit,per,before,after,*"},
     {"diff", "{\"before\":\n  {\"profile\": *"},
+    {"budget report", "Budget [PFU]*: * of * kept*"},
+    {"budget report", "[*][*]Budget [PFU]*: * of * kept*"},
+    {"budget report", "result,measure,measured,limit,*"},
+    {"budget report", "?\n  {\"result\": \"*\", \"measure\": *"},
 };
 
 static bool holds_at(struct sp_bytes head, size_t offset, const void *bytes, size_t size)

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "formats/base/text.h"
+
 struct sp_error *sp_parse_choice(const char *option, const char *value, const char *const *names,
                                  int *index)
 {
@@ -28,6 +30,27 @@ struct sp_error *sp_parse_report_format(const char *value, enum sp_report_format
         sp_parse_choice("--format", value, (const char *[]){"table", "csv", "json", NULL}, &index));
     *format = (enum sp_report_format)index;
     return NULL;
+}
+
+enum sp_report_format sp_format_for_file(const char *path)
+{
+    if (sp_ends_with(path, ".csv"))
+        return SP_FORMAT_CSV;
+    if (sp_ends_with(path, ".json"))
+        return SP_FORMAT_JSON;
+    if (sp_ends_with(path, ".md"))
+        return SP_FORMAT_MARKDOWN;
+    return SP_FORMAT_TABLE;
+}
+
+struct sp_printer sp_printer_for_output(const char *output, int fd, enum sp_report_format format)
+{
+    struct sp_printer printer =
+        strcmp(output, "-") == 0 ? sp_printer_standard() : sp_printer_for_file(fd, output);
+    printer.format = format;
+    if (format == SP_FORMAT_MARKDOWN)
+        printer.unicode = true;
+    return printer;
 }
 
 struct sp_error *sp_parse_sort(const char *value, bool *by_total)

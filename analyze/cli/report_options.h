@@ -9,6 +9,10 @@ SP_MUST_CHECK struct sp_error *sp_parse_choice(const char *option, const char *v
 /* table, csv or json */
 SP_MUST_CHECK struct sp_error *sp_parse_report_format(const char *value,
                                                       enum sp_report_format *format);
+/* By the ending .csv, .json or .md; else a table. */
+enum sp_report_format sp_format_for_file(const char *path);
+/* For -o OUTPUT, which is open as `fd` unless it is "-". */
+struct sp_printer sp_printer_for_output(const char *output, int fd, enum sp_report_format format);
 /* self or total */
 SP_MUST_CHECK struct sp_error *sp_parse_sort(const char *value, bool *by_total);
 /* A number from 0 to `most`, with or without a percent sign. */

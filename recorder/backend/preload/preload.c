@@ -48,8 +48,17 @@ static struct sp_error *describe(struct sp_backend *backend, struct sp_sink *sin
     if (options->timer_period_ns)
         SP_TRY(describe_event(sink, options->cpu_event, "cpu", "nanoseconds"));
     if (options->heap_interval)
-        return describe_event(sink, options->heap_event, "heap", "bytes");
-    return NULL;
+        SP_TRY(describe_event(sink, options->heap_event, "heap", "bytes"));
+    if (options->heap_interval <= 1)
+        return NULL;
+    /* The weights cannot tell: a large block stands only for itself. */
+    const struct sp_record record = {
+        .type = SP_RECORD_NOTE,
+        .note = {.severity = SP_SEVERITY_INFO,
+                 .kind = "sampled_heap",
+                 .subject = "",
+                 .advice = "the allocations were only sampled; --heap=1 takes them all"}};
+    return sink->take(sink, &record);
 }
 
 /* The environment that loads the agent into the command. */

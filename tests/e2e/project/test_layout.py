@@ -41,6 +41,7 @@ ANALYZE = [
     "listing",
     "report",
     "diff",
+    "budget",
     "live",
     "include/spoolprof",
     "library",
@@ -64,7 +65,7 @@ ORDERS = {"formats": FORMATS, "analyze": ANALYZE, "recorder": RECORDER, "schema"
 MAY_USE = {"formats": [], "schema": ["formats"], "recorder": ["formats"], "analyze": ["formats", "schema"]}
 LIBRARY_USERS = {
     "sqlite3.h": ("analyze/store/", "analyze/query/"),
-    "jansson.h": ("formats/export/", "analyze/report/", "analyze/cli/"),
+    "jansson.h": ("formats/export/", "analyze/report/", "analyze/budget/", "analyze/cli/"),
     "zstd.h": ("formats/perf_data/", "analyze/elf/"),
     "elfutils/": ("analyze/",),
 }
