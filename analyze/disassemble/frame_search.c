@@ -212,6 +212,8 @@ static void undo_path(struct search *search, struct code_path *path, bool is_sur
         struct sp_term cfa = sp_symbolic_add(state, sp_term_of(state->sp), WORD);
         if (called_without_frame(path, cfa))
             return;
+        if (!sp_terms_equal(sp_of(path), sp_term_of(state->sp)))
+            frame.padding = state->ignored_sp_bits;
         finish_frame(search, sp_symbolic_add(state, entry_sp, WORD),
                      sp_symbolic_contents(state, entry_sp), &frame);
         is_sure &= calls_were_aligned(path, cfa);

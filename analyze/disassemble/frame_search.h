@@ -36,6 +36,8 @@ enum sp_frame_finding {
  * and the registers that a call preserves are meaningful, and the last kind may be unknown. */
 struct sp_found_frame {
     uint32_t finding; /* enum sp_frame_finding */
+    /* The return address and the stack pointer may lie higher by up to this much. */
+    uint32_t padding;
     struct sp_term registers[SP_MAX_REGISTERS];
 };
 

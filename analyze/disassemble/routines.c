@@ -63,10 +63,10 @@ static struct sp_error *note_target(const struct sp_routines *routines, struct s
     return sp_vector_push(&sweep->jumps, (struct jump){address, target, is_conditional});
 }
 
-/* A call may never return, so a block may start after one, where a function could. */
+/* A call may never return, so a block may also start after one and its padding. */
 static struct sp_error *find_blocks(struct sp_routines *routines, struct sweep *sweep)
 {
-    bool after_end = true, after_call = false;
+    bool after_end = true, after_call = false, after_padding = false;
     for (uint64_t address = routines->start; address < routines->end;) {
         struct sp_bytes code = sp_text_from(&routines->text, address);
         /* Some linkers fill with zeros, and on x86-64 an odd one would swallow the next byte. */
@@ -77,12 +77,13 @@ static struct sp_error *find_blocks(struct sp_routines *routines, struct sweep *
         struct sp_instruction instruction =
             sp_instruction_decode(routines->text.arch, code, address);
         if (!instruction.is_padding) {
-            if (after_end || (after_call && address % FUNCTION_ALIGNMENT == 0))
+            if (after_end || (after_call && after_padding && address % FUNCTION_ALIGNMENT == 0))
                 SP_TRY(sp_vector_push(&routines->blocks, (struct code_block){.start = address}));
             SP_TRY(note_target(routines, sweep, address, &instruction));
             after_end = ends_block(instruction.kind);
             after_call = instruction.kind == SP_INSTRUCTION_CALL;
         }
+        after_padding = instruction.is_padding;
         address += instruction.length;
     }
     return NULL;

@@ -63,6 +63,9 @@ struct sp_symbolic_state {
     struct sp_stored_word stores[SP_MOST_STORES]; /* oldest first */
     uint32_t store_count, next_unknown;
     unsigned sp, fp;
+    /* qhasm aligns a frame by adding the stack pointer's low bits to its size. They are taken to be
+     * 0, and this is their mask. */
+    uint32_t ignored_sp_bits;
 };
 
 void sp_symbolic_start(struct sp_symbolic_state *state, enum sp_arch arch);

@@ -71,6 +71,15 @@ static bool are_one_register(const ZydisDecodedOperand *a, const ZydisDecodedOpe
            a->reg.value == b->reg.value;
 }
 
+static bool takes_low_bits_of_sp(struct sp_symbolic_state *state,
+                                 const ZydisDecodedOperand *destination,
+                                 const ZydisDecodedOperand *source)
+{
+    return source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && source->imm.value.u <= UINT8_MAX &&
+           !state->store_count &&
+           sp_terms_equal(read_operand(state, destination), sp_term_of(SP_X86_64_SP));
+}
+
 static void forget_results(struct sp_symbolic_state *state,
                            const struct sp_x86_64_instruction *details)
 {
@@ -118,6 +127,14 @@ static void run_plain(struct sp_symbolic_state *state, const struct sp_x86_64_in
         write_operand(state, source, left);
         break;
     }
+    case ZYDIS_MNEMONIC_AND:
+        if (takes_low_bits_of_sp(state, destination, source)) {
+            state->ignored_sp_bits = (uint32_t)source->imm.value.u;
+            write_operand(state, destination, sp_term_of(SP_BASE_ZERO));
+        } else {
+            forget_results(state, details);
+        }
+        break;
     case ZYDIS_MNEMONIC_XOR:
         if (are_one_register(destination, source))
             write_operand(state, destination, sp_term_of(SP_BASE_ZERO));

@@ -39,6 +39,12 @@ static const struct sp_note_record ending_notes[SP_ENDING_COUNT] = {
                             "The program went on in a new piece of stack, and only that one is "
                             "copied. Build with -fno-omit-frame-pointer to see past it.",
                             0},
+    [SP_END_GO_STACK] =
+        {INFO, "truncated_stacks", "Go callers",
+         "The Go callers of C code are on another stack, to which only the kernel's frame-pointer "
+         "chain leads. Build the C code and its libraries with -fno-omit-frame-pointer, and record "
+         "with the perf backend.",
+         0},
     [SP_END_DEPTH_LIMIT] = {INFO, "truncated_stacks", "depth limit",
                             "The stack has more than the limit of 8,192 frames.", 0},
     [SP_END_PYTHON_TORN] = {INFO, "broken_stacks", "Python frames",

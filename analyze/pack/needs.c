@@ -69,7 +69,7 @@ static void observe_words(const struct sp_needs *needs, const struct sp_range_ma
                           const void *words, size_t count)
 {
     /* Above these widths, an aarch64 return address may carry a signature. */
-    static const unsigned address_bits[] = {39, 42, 47, 48};
+    static const unsigned address_bits[] = {36, 39, 42, 47, 48, 52};
     for (size_t i = 0; i < count; i++) {
         uint64_t word;
         memcpy(&word, (const uint8_t *)words + i * sizeof word, sizeof word);

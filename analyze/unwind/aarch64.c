@@ -3,8 +3,7 @@
 #include "analyze/disassemble/symbolic.h"
 
 enum {
-    INSTRUCTION_SIZE = 4,
-    USER_ADDRESS_BITS = 48
+    INSTRUCTION_SIZE = 4
 };
 
 /* 0, which is no instruction, outside the code. */
@@ -68,7 +67,6 @@ const struct sp_architecture sp_aarch64 = {
     .return_column = SP_AARCH64_LR,
     .has_link_register = true,
     .callee_saved = SP_AARCH64_CALLEE_SAVED,
-    .code_address_mask = (UINT64_C(1) << USER_ADDRESS_BITS) - 1,
     .call_before = call_before,
     .in_signal_return = in_signal_return,
     .ends_coroutine = ends_coroutine,

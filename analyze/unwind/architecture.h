@@ -23,7 +23,6 @@ struct sp_architecture {
      * caller's stack pointer was. */
     bool has_link_register;
     uint64_t callee_saved;
-    uint64_t code_address_mask; /* removes the signature of a return address */
 
     /* The instruction that ends at `code.at`. The distance is from there to a direct target. */
     enum sp_call_kind (*call_before)(struct sp_code code, int64_t *distance);

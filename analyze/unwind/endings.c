@@ -22,7 +22,7 @@ struct sp_error *sp_is_top_of_fiber(const struct sp_address_space *space,
         if (!word)
             continue;
         const struct sp_site *site;
-        SP_TRY(sp_site_at(space, sp_inside_call(word & architecture->code_address_mask), &site));
+        SP_TRY(sp_site_at(space, sp_inside_call(word & sp_code_address_mask(space)), &site));
         *is_top = !site || site->return_kind != SP_RETURN_AFTER_CALL;
     }
     return NULL;

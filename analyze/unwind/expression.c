@@ -5,6 +5,7 @@
 enum {
     STACK_DEPTH = 64,
     MOST_STEPS = 1000,
+    DWARF_AARCH64_VG = 46,
     BRANCH_SIZE = 3
 };
 
@@ -40,6 +41,8 @@ static uint64_t pop(struct evaluation *state)
 static void push_register(struct evaluation *state, uint64_t number, uint64_t offset)
 {
     uint64_t value = 0;
+    if (number == DWARF_AARCH64_VG)
+        number = SP_AARCH64_VG;
     state->failed |= !sp_machine_register(state->machine, number, &value);
     push(state, value + offset);
 }

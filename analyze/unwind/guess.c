@@ -5,6 +5,9 @@ enum {
     RECORD_SIZE = 2 * WORD,
     CODE_WINDOW = 16,
     LARGEST_FRAME = 1 << 20,
+    LARGEST_REALIGNED_FRAME = 4096,
+    /* One entry point chooses among the variants of a routine, and lies this near to them. */
+    NEARBY_CODE = 1 << 16,
     /* Generated code this short can only align the stack and call on, as CPython's stubs do. */
     LARGEST_TRAMPOLINE = 16,
 };
@@ -52,7 +55,7 @@ static struct sp_error *judge_target(const struct guess *guess, uint64_t target,
 static struct sp_error *judge(const struct guess *guess, uint64_t candidate, enum verdict *verdict)
 {
     const struct sp_site *caller;
-    candidate &= guess->architecture->code_address_mask;
+    candidate &= sp_code_address_mask(guess->space);
     SP_TRY(sp_site_at(guess->space, candidate - 1, &caller));
     if (!caller) {
         *verdict = NO_RETURN_ADDRESS;
@@ -67,8 +70,15 @@ static struct sp_error *judge(const struct guess *guess, uint64_t candidate, enu
     struct sp_code code =
         sp_site_code(caller, caller->address + 1, CODE_WINDOW, CODE_WINDOW, buffer);
     enum sp_call_kind kind = guess->architecture->call_before(code, &distance);
-    if (kind == SP_DIRECT_CALL)
-        return judge_target(guess, candidate + (uint64_t)distance, verdict);
+    if (kind == SP_DIRECT_CALL) {
+        SP_TRY(judge_target(guess, candidate + (uint64_t)distance, verdict));
+        if (*verdict != NO_RETURN_ADDRESS || guess->architecture->has_link_register)
+            return NULL;
+        /* What looked like its opcode may belong to the instruction before a short indirect call.
+         */
+        code.before = SP_MIN(code.before, sizeof(int32_t));
+        kind = guess->architecture->call_before(code, &distance);
+    }
     *verdict = kind == SP_INDIRECT_CALL || guess->architecture->in_signal_return(code)
                    ? MAY_CALL_THIS
                    : NO_RETURN_ADDRESS;
@@ -83,7 +93,7 @@ static void take_step(struct guess *guess, uint64_t kept_registers, uint64_t pc,
     sp_registers_keep(registers, kept_registers);
     if (kept_registers != architecture->callee_saved)
         registers->lapsed = 0;
-    sp_register_set(registers, architecture->pc, pc & architecture->code_address_mask);
+    sp_register_set(registers, architecture->pc, pc);
     if (sp_known)
         sp_register_set(registers, architecture->sp, sp);
     guess->stepped = true;
@@ -132,6 +142,30 @@ static void restore_callee_saved(struct guess *guess, const struct sp_found_fram
     }
 }
 
+/* Of the places where padding may have left the return address, the one that fits best, if there is
+ * only one such. A call leaves it 8 past a multiple of 16. */
+static struct sp_error *pass_padding(const struct guess *guess, uint32_t padding, uint64_t *sp,
+                                     uint64_t *pc)
+{
+    enum verdict best = NO_RETURN_ADDRESS;
+    uint64_t lowest = *sp - WORD, candidate;
+    *pc = 0;
+    for (uint64_t slot = lowest; slot - lowest <= padding; slot += WORD) {
+        enum verdict verdict;
+        if (slot % RECORD_SIZE != WORD || !sp_stack_word(&guess->machine->stack, slot, &candidate))
+            continue;
+        SP_TRY(judge(guess, candidate, &verdict));
+        if (verdict > best) {
+            *pc = candidate;
+            *sp = slot + WORD;
+            best = verdict;
+        } else if (verdict == best) {
+            *pc = 0;
+        }
+    }
+    return NULL;
+}
+
 /* Takes the frame that the instructions describe, if it leads up the stack to a return address. */
 static struct sp_error *try_found_frame(struct guess *guess, const struct sp_found_frame *found)
 {
@@ -142,6 +176,8 @@ static struct sp_error *try_found_frame(struct guess *guess, const struct sp_fou
         !evaluate(guess->machine, found->registers[architecture->pc], &pc) ||
         (guess->sp_known && sp < guess->sp))
         return NULL;
+    if (found->padding)
+        SP_TRY(pass_padding(guess, found->padding, &sp, &pc));
     SP_TRY(judge(guess, pc, &verdict));
     if (verdict == NO_RETURN_ADDRESS)
         return NULL;
@@ -201,10 +237,10 @@ static struct sp_error *try_link_register(struct guess *guess)
     const struct sp_site *caller;
     if (!sp_machine_register(guess->machine, architecture->return_column, &link))
         return NULL;
-    link &= architecture->code_address_mask;
+    link &= sp_code_address_mask(guess->space);
     if (sp_machine_register(guess->machine, architecture->fp, &fp) &&
         sp_stack_word(&guess->machine->stack, fp + WORD, &recorded) &&
-        (recorded & architecture->code_address_mask) == link)
+        (recorded & sp_code_address_mask(guess->space)) == link)
         return NULL;
     SP_TRY(judge(guess, link, &verdict));
     SP_TRY(sp_site_at(guess->space, link - 1, &caller));
@@ -349,5 +385,60 @@ struct sp_error *sp_guess_step(const struct sp_address_space *space, const struc
         *outcome = SP_GUESS_STEPPED;
     else if (site->is_jit && machine->read_failed)
         *outcome = SP_GUESS_PAST_COPY;
+    return NULL;
+}
+
+static struct sp_error *follows_nearby_call(const struct sp_address_space *space, uint64_t pc,
+                                            uint64_t return_address, bool *follows)
+{
+    const struct sp_site *caller;
+    *follows = false;
+    SP_TRY(sp_site_at(space, return_address - 1, &caller));
+    if (!caller || sp_site_architecture(caller) != &sp_x86_64)
+        return NULL;
+    uint8_t buffer[2 * CODE_WINDOW];
+    int64_t distance = 0;
+    struct sp_code code =
+        sp_site_code(caller, caller->address + 1, CODE_WINDOW, CODE_WINDOW, buffer);
+    *follows = sp_x86_64.call_before(code, &distance) == SP_DIRECT_CALL &&
+               pc - (return_address + (uint64_t)distance) < NEARBY_CODE;
+    return NULL;
+}
+
+struct sp_error *sp_guess_red_zone(const struct sp_address_space *space, const struct sp_site *site,
+                                   struct sp_machine *machine, bool *stepped)
+{
+    const struct sp_stack_copy *stack = &machine->stack;
+    *stepped = false;
+    if (space->process->arch != SP_ARCH_X86_64 || !machine->read_failed ||
+        !sp_slot_is_popped(stack, machine->failed_address))
+        return NULL;
+    uint32_t red_zone[SP_RED_ZONE_WORDS] = {0};
+    uint32_t *missing = &red_zone[(stack->start - machine->failed_address - 1) / WORD];
+    struct sp_registers caller = {0};
+    uint64_t chosen = 0, word;
+    for (uint64_t slot = stack->start;
+         slot - stack->start < LARGEST_REALIGNED_FRAME && sp_stack_word(stack, slot, &word);
+         slot += WORD) {
+        if (word <= slot || word - stack->start > LARGEST_REALIGNED_FRAME || word == chosen)
+            continue;
+        struct sp_machine trial = *machine;
+        trial.red_zone = red_zone;
+        *missing = (uint32_t)(word - stack->start);
+        if (!sp_rule_run(site->rule, &sp_x86_64, &trial))
+            continue;
+        bool fits;
+        SP_TRY(follows_nearby_call(space, machine->registers.values[SP_X86_64_PC],
+                                   trial.registers.values[SP_X86_64_PC], &fits));
+        if (fits && chosen)
+            return NULL;
+        if (fits) {
+            chosen = word;
+            caller = trial.registers;
+        }
+    }
+    *stepped = chosen;
+    if (chosen)
+        machine->registers = caller;
     return NULL;
 }

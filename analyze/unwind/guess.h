@@ -15,3 +15,10 @@ SP_MUST_CHECK struct sp_error *sp_guess_step(const struct sp_address_space *spac
                                              const struct sp_site *site, bool exact,
                                              struct sp_machine *machine,
                                              enum sp_guess_outcome *outcome);
+
+/* For a rule that has just failed. OpenSSL's SHA-2 keeps its old stack pointer in the red zone,
+ * which the kernel does not copy, and once more in its frame. If exactly one value in the frame
+ * leads the rule to a call from nearby code, the step is taken with it. */
+SP_MUST_CHECK struct sp_error *sp_guess_red_zone(const struct sp_address_space *space,
+                                                 const struct sp_site *site,
+                                                 struct sp_machine *machine, bool *stepped);

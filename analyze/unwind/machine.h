@@ -62,6 +62,7 @@ static inline void sp_register_set_saved(struct sp_registers *registers, unsigne
 /* For a step to the caller, in which only `kept` is sure to survive. */
 static inline void sp_registers_keep(struct sp_registers *registers, uint64_t kept)
 {
+    kept |= SP_REGISTER_BIT(SP_AARCH64_VG);
     registers->lapsed = (registers->lapsed | registers->known) & ~kept;
     registers->known &= kept;
 }

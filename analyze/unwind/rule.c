@@ -4,7 +4,7 @@ static inline void enter_caller(const struct sp_architecture *architecture,
                                 struct sp_registers *registers, uint64_t sp, uint64_t pc)
 {
     sp_register_set(registers, architecture->sp, sp);
-    sp_register_set(registers, architecture->pc, pc & architecture->code_address_mask);
+    sp_register_set(registers, architecture->pc, pc);
 }
 
 static inline bool simple_cfa(const struct sp_rule *rule,

@@ -35,7 +35,8 @@ struct sp_rule {
     const struct sp_general_rule *general;
 };
 
-/* Turns the machine's registers into the caller's. On failure they are unchanged. */
+/* Turns the machine's registers into the caller's. On failure they are unchanged. The PC may
+ * still carry a signature. */
 bool sp_rule_run(const struct sp_rule *rule, const struct sp_architecture *architecture,
                  struct sp_machine *machine);
 

@@ -71,6 +71,7 @@ struct sp_error *sp_short_walk(const struct sp_address_space *space,
     bool has_link = architecture->has_link_register &&
                     sample->register_mask & SP_REGISTER_BIT(architecture->return_column);
     uint64_t address = sample->registers[architecture->pc];
+    uint64_t code_address_mask = sp_code_address_mask(space);
     size_t fetched = 0;
     *is_whole = false;
     for (size_t depth = 0; depth < SP_MAX_DEPTH; depth++) {
@@ -101,7 +102,7 @@ struct sp_error *sp_short_walk(const struct sp_address_space *space,
             return NULL;
         }
         enter_caller(site, &stack, cfa, &frame);
-        address = sp_inside_call(return_address & architecture->code_address_mask);
+        address = sp_inside_call(return_address & code_address_mask);
     }
     return NULL;
 }

@@ -79,6 +79,19 @@ struct sp_address_space {
     struct sp_unwind_cache *cache;
 };
 
+/* Removes the signature of a return address. On aarch64 it starts where the kernel's addresses end,
+ * which may be anywhere from bit 36 to bit 52. No code lies above the last mapping, so a mask that
+ * covers that one is right for any kernel. */
+static inline uint64_t sp_code_address_mask(const struct sp_address_space *space)
+{
+    const uint64_t narrowest = (UINT64_C(1) << 36) - 1;
+    const struct sp_range_map *mappings = &space->process->mappings;
+    if (space->process->arch != SP_ARCH_AARCH64 || !mappings->ranges.count)
+        return UINT64_MAX;
+    uint64_t highest = mappings->ranges.items[mappings->ranges.count - 1].end - 1;
+    return UINT64_MAX >> __builtin_clzll(highest | narrowest);
+}
+
 static inline struct sp_cached_site *sp_cache_slot(struct sp_unwind_cache *cache, uint64_t address)
 {
     return &cache->sites[address * 0x9e3779b97f4a7c15 >> (64 - SP_SITE_CACHE_BITS)];

@@ -127,7 +127,7 @@ static size_t place_in_chain(struct unwinder *unwinder)
         if (record == own_record)
             return index;
         if (!sp_stack_word(stack, record + WORD, &return_address) ||
-            (return_address ^ sample->user_chain[index]) & architecture->code_address_mask ||
+            (return_address ^ sample->user_chain[index]) & sp_code_address_mask(unwinder->space) ||
             !sp_stack_word(stack, record, &record))
             break;
     }
@@ -151,8 +151,8 @@ static struct sp_error *continue_in_chain(struct unwinder *unwinder, enum sp_end
     unwinder->frame_sp = 0;
     while (index && index < sample->user_chain_length && !unwinder->ended &&
            has_frame_record(unwinder, unwinder->site))
-        SP_TRY(enter_caller(unwinder, sample->user_chain[index++] &
-                                          unwinder->architecture->code_address_mask));
+        SP_TRY(enter_caller(unwinder,
+                            sample->user_chain[index++] & sp_code_address_mask(unwinder->space)));
     unwinder->walk->guessed |= unwinder->walk->depth > depth;
     const struct sp_site *last = unwinder->site;
     bool outermost = last->rule->kind == SP_RULE_OUTERMOST || last->near_entry;
@@ -192,7 +192,7 @@ static struct sp_error *continue_in_goroutine(struct unwinder *unwinder)
         SP_TRY(sp_go_skipped_caller(unwinder->space, unwinder->sample->user_chain[index], &skipped,
                                     &fits));
     if (!fits)
-        return end(unwinder, SP_END_UNKNOWN);
+        return end(unwinder, SP_END_GO_STACK);
     unwinder->frame_sp = 0;
     unwinder->exact = false;
     if (skipped)
@@ -246,6 +246,10 @@ static struct sp_error *step(struct unwinder *unwinder)
         signal_frame = true;
     } else if (SP_LIKELY(site->rule->kind >= SP_RULE_SIMPLE)) {
         stepped = sp_rule_run(site->rule, architecture, machine);
+        if (SP_UNLIKELY(!stepped && unwinder->exact)) {
+            SP_TRY(sp_guess_red_zone(unwinder->space, site, machine, &stepped));
+            unwinder->walk->guessed |= stepped;
+        }
     } else if (site->rule->kind == SP_RULE_OUTERMOST) {
         return end(unwinder, SP_END_COMPLETE);
     } else if (site->rule->kind == SP_RULE_SWITCHES_STACK) {
@@ -261,6 +265,7 @@ static struct sp_error *step(struct unwinder *unwinder)
         return machine->read_failed ? end_outside_copy(unwinder) : end_without_frame(unwinder);
     if (!made_progress(unwinder, had_sp, old_sp, signal_frame))
         return end(unwinder, SP_END_BROKEN);
+    machine->registers.values[architecture->pc] &= sp_code_address_mask(unwinder->space);
     uint64_t pc = machine->registers.values[architecture->pc];
     bool has_sp = machine->registers.known & SP_REGISTER_BIT(architecture->sp);
     unwinder->frame_sp = has_sp ? machine->registers.values[architecture->sp] : 0;
@@ -272,7 +277,7 @@ static struct sp_error *step(struct unwinder *unwinder)
 static struct sp_error *follow_chain(struct unwinder *unwinder)
 {
     const struct sp_sample_record *sample = unwinder->sample;
-    uint64_t mask = unwinder->architecture ? unwinder->architecture->code_address_mask : UINT64_MAX;
+    uint64_t mask = sp_code_address_mask(unwinder->space);
     if (sample->user_chain_length || !(sample->flags & SP_SAMPLE_IN_KERNEL))
         SP_TRY(enter_interrupted(unwinder,
                                  sample->user_chain_length ? sample->user_chain[0] : sample->ip));

@@ -19,6 +19,7 @@ enum sp_ending {
     SP_END_UNTOUCHED_PAGE, /* the kernel stopped copying */
     SP_END_OTHER_STACK,    /* a signal handler ran on a stack of its own */
     SP_END_SPLIT_STACK,    /* the callers are on another piece of the stack */
+    SP_END_GO_STACK,       /* C code has hidden the way to its Go callers */
     SP_END_DEPTH_LIMIT,
     SP_END_MISSING_BINARY,
     SP_END_NO_UNWIND_INFO,

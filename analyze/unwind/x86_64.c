@@ -118,7 +118,6 @@ const struct sp_architecture sp_x86_64 = {
     .pc = RIP,
     .return_column = RIP,
     .callee_saved = SP_X86_64_CALLEE_SAVED,
-    .code_address_mask = UINT64_MAX,
     .call_before = call_before,
     .in_signal_return = in_signal_return,
     .ends_coroutine = ends_coroutine,

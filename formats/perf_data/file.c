@@ -219,12 +219,12 @@ static enum sp_arch arch_of(const struct sp_perf_file *file)
         return SP_ARCH_AARCH64;
     if (*file->arch_name)
         return SP_ARCH_UNKNOWN;
-    const uint64_t x86_flags_cs_ss = 0xe00, aarch64_vector_length = UINT64_C(1) << 46;
+    const uint64_t x86_flags_cs_ss = 0xe00;
     SP_FOR_EACH (event, &file->events) {
         uint64_t mask = event->attr.sample_regs_user;
         if ((mask & ~x86_flags_cs_ss) == sp_perf_register_mask(SP_ARCH_X86_64))
             return SP_ARCH_X86_64;
-        if ((mask & ~aarch64_vector_length) == sp_perf_register_mask(SP_ARCH_AARCH64))
+        if ((mask & ~SP_PERF_AARCH64_VG) == sp_perf_register_mask(SP_ARCH_AARCH64))
             return SP_ARCH_AARCH64;
         if (mask)
             return SP_ARCH_UNKNOWN;

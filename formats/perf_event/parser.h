@@ -11,7 +11,8 @@ struct sp_perf_layout {
     enum sp_arch arch;
     uint32_t event; /* goes into its samples */
     uint64_t sample_type, read_format, branch_sample_type, user_register_mask;
-    uint64_t period; /* the weight of a sample that has no PERF_SAMPLE_PERIOD */
+    uint64_t assumed_vg; /* SVE's vector length, for samples that lack it; or 0 */
+    uint64_t period;     /* the weight of a sample that has no PERF_SAMPLE_PERIOD */
     uint32_t user_register_count;
     bool sample_id_all;
 };
@@ -40,6 +41,8 @@ typedef uint64_t sp_perf_word __attribute__((aligned(1), may_alias));
 
 /* sample_regs_user for the general registers; 0 for an architecture that cannot be unwound. */
 uint64_t sp_perf_register_mask(enum sp_arch arch);
+/* The bit for SVE's vector length, which the kernel gives only with hardware events. */
+#define SP_PERF_AARCH64_VG (UINT64_C(1) << 46)
 
 /* What ends every record of the kernel's but a sample. */
 struct sp_perf_trailer {

@@ -21,6 +21,7 @@ void sp_perf_take_registers(enum sp_arch arch, uint64_t perf_mask, const sp_perf
                             struct sp_sample_record *sample)
 {
     uint64_t general = sp_perf_register_mask(arch), known = 0;
+    const sp_perf_word *first = values;
     for (uint64_t left = perf_mask; left & general; left &= left - 1, values++) {
         unsigned bit = (unsigned)__builtin_ctzll(left);
         if (!(general >> bit & 1))
@@ -28,6 +29,11 @@ void sp_perf_take_registers(enum sp_arch arch, uint64_t perf_mask, const sp_perf
         unsigned number = arch == SP_ARCH_X86_64 ? x86_64_numbers[bit] : bit;
         sample->registers[number] = *values;
         known |= UINT64_C(1) << number;
+    }
+    if (arch == SP_ARCH_AARCH64 && perf_mask & SP_PERF_AARCH64_VG) {
+        sample->registers[SP_AARCH64_VG] =
+            first[__builtin_popcountll(perf_mask & (SP_PERF_AARCH64_VG - 1))];
+        known |= UINT64_C(1) << SP_AARCH64_VG;
     }
     sample->register_mask = known;
 }

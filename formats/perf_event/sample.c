@@ -83,6 +83,10 @@ static void take_registers(const struct sp_perf_layout *layout, struct sp_cursor
     const sp_perf_word *values = take_words(body, layout->user_register_count);
     if (values)
         sp_perf_take_registers(layout->arch, layout->user_register_mask, values, sample);
+    if (values && layout->assumed_vg) {
+        sample->registers[SP_AARCH64_VG] = layout->assumed_vg;
+        sample->register_mask |= UINT64_C(1) << SP_AARCH64_VG;
+    }
 }
 
 static void take_stack(enum sp_arch arch, struct sp_cursor *body, struct sp_sample_record *sample)

@@ -23,13 +23,14 @@ enum {
     SP_X86_64_FP = 6,
     SP_X86_64_SP = 7,
     SP_X86_64_PC = 16,
-    /* x0-x30 sp pc */
+    /* x0-x30 sp pc vg */
     SP_AARCH64_FP = 29,
     SP_AARCH64_LR = 30,
     SP_AARCH64_SP = 31,
     SP_AARCH64_PC = 32,
     SP_RED_ZONE_WORDS = 16, /* below the stack pointer, which x86-64 code may use */
-    SP_MAX_REGISTERS = 33,
+    SP_AARCH64_VG = 33,     /* the length of an SVE vector, in words; DWARF and perf number it 46 */
+    SP_MAX_REGISTERS = 34,
 };
 
 static inline unsigned sp_arch_sp(enum sp_arch arch)

@@ -196,13 +196,35 @@ SP_ALWAYS_INLINE long sp_system_call(long number, long a, long b, long c, long d
     return x0;
 }
 
+/* The length of an SVE vector; 0 without SVE. A signal frame's records each start with a tag and a
+ * size. SVE's then has the length, unless the kernel has moved it out of the frame for its size. */
+static inline uint64_t sp_vector_words(const ucontext_t *context)
+{
+    struct {
+        uint32_t tag, size;
+        uint16_t vector_bytes;
+    } record;
+    const uint32_t sve_tag = 0x53564501;
+    const unsigned char *records = context->uc_mcontext.__reserved;
+    for (size_t at = 0; at + sizeof record <= sizeof context->uc_mcontext.__reserved;
+         at += record.size) {
+        __builtin_memcpy(&record, records + at, sizeof record);
+        if (record.tag == sve_tag)
+            return record.vector_bytes / sizeof(uint64_t);
+        if (!record.size)
+            break;
+    }
+    return 0;
+}
+
 static inline uint64_t sp_registers_of_context(const ucontext_t *context, uint64_t *registers)
 {
     for (unsigned i = 0; i <= SP_AARCH64_LR; i++)
         registers[i] = context->uc_mcontext.regs[i];
     registers[SP_AARCH64_SP] = context->uc_mcontext.sp;
     registers[SP_AARCH64_PC] = context->uc_mcontext.pc;
-    return (UINT64_C(1) << SP_MAX_REGISTERS) - 1;
+    registers[SP_AARCH64_VG] = sp_vector_words(context);
+    return (UINT64_C(1) << (registers[SP_AARCH64_VG] ? SP_MAX_REGISTERS : SP_AARCH64_VG)) - 1;
 }
 
 SP_ALWAYS_INLINE uint64_t sp_registers_here(uint64_t *registers)

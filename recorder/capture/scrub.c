@@ -18,6 +18,7 @@ enum {
     STACK_REACH = 8 << 20,
     /* Below 4 GB, addresses look like ordinary numbers, so little more than the copy counts. */
     LOW_STACK_REACH = SP_MAX_STACK_BYTES,
+    FRAME_POINTER = SP_ARCH_HOST == SP_ARCH_AARCH64 ? SP_AARCH64_FP : SP_X86_64_FP,
     MOST_NUMBERED_ARGUMENTS = 1 << 18,
 };
 
@@ -163,6 +164,21 @@ static void scrub_words(struct sp_scrubber *scrubber, const struct stack *stack)
     }
 }
 
+/* The kernel found a return address beside each frame pointer of its chain, so these are addresses
+ * of frames, even where they lead to another stack, as from C to Go. */
+static void keep_frame_pointers(const struct stack *stack, const struct sp_sample_record *sample)
+{
+    uint64_t record = sample->registers[FRAME_POINTER];
+    for (uint32_t link = 2; link < sample->user_chain_length; link++) {
+        size_t index = (record - stack->address) / sizeof record;
+        if (index >= stack->count || record % sizeof record)
+            return;
+        record = word_at(stack, index);
+        if (record % sizeof record == 0)
+            stack->kept[index] = record;
+    }
+}
+
 static void scrub_stack(struct sp_scrubber *scrubber, struct sp_sample_record *sample,
                         const struct sp_tracked_process *process)
 {
@@ -179,6 +195,7 @@ static void scrub_stack(struct sp_scrubber *scrubber, struct sp_sample_record *s
                           .count = (size - skipped) / sizeof(uint64_t)};
     memset(scrubber->words, 0, (stack.count + 2) * sizeof(uint64_t));
     scrub_words(scrubber, &stack);
+    keep_frame_pointers(&stack, sample);
     sample->stack = (struct sp_bytes){(const uint8_t *)stack.kept - skipped, size};
 }
 
@@ -191,7 +208,10 @@ static void scrub_registers(struct sp_scrubber *scrubber, struct sp_sample_recor
     uint64_t sp = sample->registers[sp_number];
     for (unsigned i = 0; i < SP_MAX_REGISTERS; i++) {
         uint64_t *value = &sample->registers[i], bit = UINT64_C(1) << i;
-        if (!(sample->register_mask & bit) || i == sp_number || i == pc_number)
+        if (!(sample->register_mask & bit) || i == sp_number || i == pc_number ||
+            i == SP_AARCH64_VG)
+            continue;
+        if (i == FRAME_POINTER && sample->user_chain_length > 1 && *value % sizeof *value == 0)
             continue;
         bool near_stack = process && *value % sizeof(uint64_t) == 0 &&
                           (lies_above(*value, sp) || lies_above(sp, *value));
@@ -223,9 +243,9 @@ void sp_scrub_sample(struct sp_scrubber *scrubber, struct sp_sample_record *samp
     /* A 32-bit process gives only its leaf frame. */
     if (sample->flags & SP_SAMPLE_32_BIT)
         process = NULL;
+    scrub_chain(scrubber, sample, process);
     scrub_stack(scrubber, sample, process);
     scrub_registers(scrubber, sample, process);
-    scrub_chain(scrubber, sample, process);
 }
 
 struct sp_error *sp_scrub_wait_sample(struct sp_scrubber *scrubber, struct sp_sample_record *sample,

@@ -150,6 +150,25 @@ static void cuts_the_chain_where_it_leaves_the_code(void **state)
     assert_memory_equal(fixture->sample.user_chain, chain, 2 * sizeof *chain);
 }
 
+static void keeps_a_far_frame_pointer_only_if_the_chain_follows_it(void **state)
+{
+    struct fixture *fixture = *state;
+    const unsigned fp = SP_ARCH_HOST == SP_ARCH_AARCH64 ? SP_AARCH64_FP : SP_X86_64_FP;
+    const uint64_t chain[] = {CODE, CODE + 8, CODE + 16};
+    const uint64_t record[] = {HEAP, CODE + 8}, cleared[] = {0, CODE + 8};
+    for (uint32_t length = 1; length <= 3; length++) {
+        fixture->sample.user_chain = chain;
+        fixture->sample.user_chain_length = length;
+        fixture->sample.registers[fp] = HEAP;
+        fixture->sample.register_mask |= UINT64_C(1) << fp;
+        expect_stack(fixture, record, cleared, sizeof record);
+        assert_int_equal(fixture->sample.registers[fp], length > 1 ? HEAP : 0);
+
+        fixture->sample.registers[fp] = STACK;
+        expect_stack(fixture, record, length > 2 ? record : cleared, sizeof record);
+    }
+}
+
 static void keeps_only_the_leaf_of_a_32_bit_process(void **state)
 {
     struct fixture *fixture = *state;
@@ -174,6 +193,7 @@ int main(void)
         TEST(keeps_the_interrupted_stack_of_a_signal_frame),
         TEST(drops_registers_that_hold_data),
         TEST(cuts_the_chain_where_it_leaves_the_code),
+        TEST(keeps_a_far_frame_pointer_only_if_the_chain_follows_it),
         TEST(keeps_only_the_leaf_of_a_32_bit_process),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -73,7 +73,7 @@ static void a_step_past_the_copy_says_where(void **state)
     assert_int_equal(value_of(&machine, SP_X86_64_SP), STACK);
 }
 
-static void aarch64_returns_by_register_once_and_strips_signatures(void **state)
+static void aarch64_returns_by_register_once(void **state)
 {
     struct sp_machine machine = machine_of(&sp_aarch64, 0x400000);
     struct sp_rule rule = {.kind = SP_RULE_SIMPLE, .cfa_register = SP_AARCH64_SP};
@@ -84,7 +84,7 @@ static void aarch64_returns_by_register_once_and_strips_signatures(void **state)
     rule.cfa_offset = 32;
     rule.return_offset = -8;
     assert_true(sp_rule_run(&rule, &sp_aarch64, &machine));
-    assert_int_equal(value_of(&machine, SP_AARCH64_PC), 0x405678);
+    assert_int_equal(value_of(&machine, SP_AARCH64_PC), words[3]);
     assert_int_equal(value_of(&machine, X19), 0x100 + X19);
 }
 
@@ -164,7 +164,7 @@ int main(void)
         cmocka_unit_test(a_step_restores_what_was_saved_and_forgets_the_rest),
         cmocka_unit_test(an_epilogue_keeps_the_register_that_it_popped),
         cmocka_unit_test(a_step_past_the_copy_says_where),
-        cmocka_unit_test(aarch64_returns_by_register_once_and_strips_signatures),
+        cmocka_unit_test(aarch64_returns_by_register_once),
         cmocka_unit_test(expressions_compute),
         cmocka_unit_test(faulty_expressions_fail),
         cmocka_unit_test(calls_are_recognized_from_behind),

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 
 #include "formats/base/clock.h"
 #include "recorder/target/proc.h"
@@ -68,6 +69,14 @@ static struct perf_event_attr sample_attributes(const struct sp_counters *counte
     return attributes;
 }
 
+/* Software events cannot sample SVE's vector length. Nearly every program keeps the one that it
+ * inherits, which is also ours. 0 without SVE. */
+static uint64_t own_vector_words(void)
+{
+    int setting = SP_ARCH_HOST == SP_ARCH_AARCH64 ? prctl(PR_SVE_GET_VL) : -1;
+    return setting < 0 ? 0 : (setting & PR_SVE_VL_LEN_MASK) / sizeof(uint64_t);
+}
+
 static void add_slot(struct sp_counters *counters, const char *name,
                      struct perf_event_attr attributes, enum sp_ring_kind ring, uint32_t event)
 {
@@ -76,6 +85,7 @@ static void add_slot(struct sp_counters *counters, const char *name,
                                  .attributes = attributes,
                                  .layout = sp_perf_layout_of(&attributes, SP_ARCH_HOST, event),
                                  .ring = ring};
+    counters->slots[counters->slot_count - 1].layout.assumed_vg = own_vector_words();
 }
 
 static void add_event_slot(struct sp_counters *counters, const char *name,

@@ -93,8 +93,9 @@ static struct sp_error *add_sample(struct sp_translator *translator,
                     (message->flags & SP_STACK_FULL ? SP_SAMPLE_COPY_FULL : 0) |
                     (message->flags & SP_STACK_HAS_RED_ZONE ? SP_SAMPLE_HAS_RED_ZONE : 0);
     sample->red_zone = message->red_zone;
-    sample->register_mask = message->register_mask & ((UINT64_C(2) << pc) - 1);
-    memcpy(sample->registers, message->registers, (pc + 1) * sizeof(uint64_t));
+    unsigned last_register = SP_ARCH_HOST == SP_ARCH_AARCH64 ? SP_AARCH64_VG : pc;
+    sample->register_mask = message->register_mask & ((UINT64_C(2) << last_register) - 1);
+    memcpy(sample->registers, message->registers, (last_register + 1) * sizeof(uint64_t));
     sample->ip = sample->registers[pc];
     size_t size = message->header.size - sizeof *message, word = sizeof *message->words;
     size_t python_size = SP_MIN(message->python_size, SP_MIN(size, SP_MAX_PYTHON_FRAME_BYTES));

@@ -23,6 +23,12 @@ RECORDINGS = {
     "ordinary": "su nobody -c '/opt/bin/sp-rec -o ordinary.bin /opt/bin/signed'",
 }
 
+FURTHER = {
+    "bare": "sp-rec -o bare.bin bare",
+    "vectors": "sp-rec --scrub -o vectors.bin vectors",
+    "agent-vectors": "sp-rec --backend signal -o agent-vectors.bin vectors shorter",
+}
+
 FRAGILE = ["deep-handler", "tiny-coroutine"]
 
 
@@ -34,8 +40,14 @@ def guest(tmp_path_factory):
         flags = f"-O2 -g -mbranch-protection={protection}"
         space.build(f"{aarch64_guest.COMPILER} {flags} $SRC/architectures/frames.c -o root/opt/bin/{name}")
     space.build(f"{aarch64_guest.COMPILER} -O2 -Wl,-z,now $SRC/agent/fragile.c -o root/opt/bin/fragile")
+    compile_for_guest = f"{aarch64_guest.COMPILER} -O2 -fomit-frame-pointer $SRC/architectures"
+    without_cfi = "-fno-asynchronous-unwind-tables -fno-unwind-tables -mbranch-protection=standard"
+    space.build(f"{compile_for_guest}/frames.c {without_cfi} -o root/opt/bin/bare")
+    space.build(f"{compile_for_guest}/vectors.S -o root/opt/bin/vectors")
     steps = ["cat /proc/sys/kernel/perf_event_paranoid >paranoid", "cat /proc/cpuinfo >cpuinfo"]
-    steps += [f"{command} 2>{name}.err; echo $? >{name}.status" for name, command in RECORDINGS.items()]
+    steps += [
+        f"{command} 2>{name}.err; echo $? >{name}.status" for name, command in (RECORDINGS | FURTHER).items()
+    ]
     for how in FRAGILE:
         steps += [
             f"sp-rec --backend signal --heap=1 -o /dev/null fragile {how} 2>{how}.err; echo $? >{how}.status"
@@ -56,7 +68,7 @@ def ending_in(database, function):
 
 
 @pytest.mark.plain_build
-@pytest.mark.parametrize("name", RECORDINGS)
+@pytest.mark.parametrize("name", [*RECORDINGS, "bare"])
 def test_leaves_and_signal_frames_are_unwound_to_the_start(guest, name):
     database = profile(guest, name)
     assert database.value("SELECT arch FROM runs") == "aarch64"
@@ -84,6 +96,40 @@ def test_the_vdso_is_left_without_cfi(guest, name):
     ]
     assert len(right) >= max(5, 0.9 * len(stacks)), set(stacks)
     assert not [stack for stack in stacks if ";main;" in stack and stack not in right]
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("name", ["vectors", "agent-vectors"])
+def test_a_frame_of_sve_vectors_is_passed(guest, name):
+    leaves = [row for row in profile(guest, name).user_stacks() if row[0].endswith("leaf")]
+    assert len(leaves) >= 5
+    assert all(re.fullmatch(r"_start;.*;main;leaf", stack) for stack, _ in leaves), set(leaves)
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("address_bits", [39, 42, 47, 48, 52])
+def test_a_signature_starts_where_the_kernels_addresses_end(space, address_bits):
+    aarch64_guest.need_cross_compiler()
+    (space / "prog.s").write_text(
+        "outer: .cfi_startproc; .cfi_undefined x30; bl leaf; nop; .cfi_endproc\n"
+        "leaf: .cfi_startproc; ret; .cfi_endproc\n"
+    )
+    space.build(
+        f"{aarch64_guest.COMPILER} -shared -nostdlib -Wl,-Ttext=0x800,--build-id=0x1234abcd prog.s -o prog"
+    )
+    base = (1 << address_bits) - 0x10000
+    signature = (1 << 55) - (1 << address_bits)
+    registers = [*[0] * 30, signature | base + 0x804, base - 0x1000, base + 0x808]
+    event = perf_file.event(extra=perf_file.REGS_USER | perf_file.STACK_USER, registers=2**33 - 1)
+    records = [
+        perf_file.mmap(1, str(space / "prog"), base, build_id=bytes.fromhex("1234abcd")),
+        perf_file.sample(2, base + 0x808, rest=perf_file.words(2, *registers, 64, *[0] * 8, 64)),
+    ]
+    (space / "perf.data").write_bytes(
+        perf_file.file_mode(records, [event], perf_file.machine(arch="aarch64"))
+    )
+    space.analyze("perf.data")
+    assert space.open().user_stacks() == [("outer;leaf", "complete")]
 
 
 @pytest.mark.plain_build

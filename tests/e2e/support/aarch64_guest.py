@@ -13,6 +13,7 @@ from harness import BUILD, ROOT, cannot_run, need
 CACHE = BUILD / "aarch64"
 CROSS_LIBC = Path("/usr/aarch64-linux-gnu/lib")
 COMPILER = "aarch64-linux-gnu-gcc"
+KERNEL = "linux-image-cloud-arm64"  # it depends on the current one
 MARK = b"-----results-----"
 
 INIT = f"""#!/bin/busybox sh
@@ -33,11 +34,8 @@ def run(*command, **options):
     return done.stdout
 
 
-def arm64_packages():
-    """The unpacked kernel, busybox and zlib. apt keeps its state here, so the host's is untouched."""
-    unpacked, state = CACHE / "packages", CACHE / "apt"
-    if unpacked.exists():
-        return unpacked
+def unpack_packages(packages, state, destination):
+    """Unpacks Debian's arm64 packages. apt keeps its state in `state`, so the host's is untouched."""
     shutil.rmtree(state, ignore_errors=True)
     for folder in ("lists/partial", "cache/archives/partial"):
         (state / folder).mkdir(parents=True)
@@ -50,14 +48,22 @@ def arm64_packages():
     ]
     options = [word for setting in settings for word in ("-o", setting)]
     run("apt-get", *options, "update")
-    needs = run("apt-cache", *options, "depends", "linux-image-cloud-arm64", text=True).split()
-    kernel = needs[needs.index("Depends:") + 1]
-    run("apt-get", *options, "download", kernel, "busybox-static", "zlib1g", "zlib1g-dev", cwd=state)
+    if KERNEL in packages:
+        needs = run("apt-cache", *options, "depends", KERNEL, text=True).split()
+        packages = [*packages, needs[needs.index("Depends:") + 1]]
+    run("apt-get", *options, "download", *packages, cwd=state)
     for package in state.glob("*.deb"):
-        run("dpkg-deb", "-x", package, state / "unpacked")
-    shutil.rmtree(state / "unpacked/lib/modules", ignore_errors=True)
-    (state / "unpacked").rename(unpacked)
+        run("dpkg-deb", "-x", package, destination)
     shutil.rmtree(state)
+
+
+def arm64_packages():
+    """The unpacked kernel, busybox and zlib."""
+    unpacked, partial = CACHE / "packages", CACHE / "partial"
+    if not unpacked.exists():
+        unpack_packages([KERNEL, "busybox-static", "zlib1g", "zlib1g-dev"], CACHE / "apt", partial)
+        shutil.rmtree(partial / "lib/modules", ignore_errors=True)
+        partial.rename(unpacked)
     return unpacked
 
 

@@ -123,7 +123,7 @@ def stacks(chunk):
         if kind != SAMPLE:
             continue
         _, _, _, mask, _, _, _, slot, *chain_lengths, size = (body.varint() for _ in range(11))
-        known = registers.setdefault(slot, bytearray(34 * 8))
+        known = registers.setdefault(slot, bytearray(35 * 8))
         decoder.update(body, known, 0, mask.bit_count() + 1)
         for length in chain_lengths:
             decoder.update(body, bytearray(8 * length), 0, length)

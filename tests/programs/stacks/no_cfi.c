@@ -22,6 +22,15 @@ FUNCTION(opaque, "mov %edi,%edx\nand $0xff0,%edx\nsub %rdx,%rsp\n" LOOP "add %rd
 FUNCTION(realigned, "push %rbp\nmov %rsp,%rax\nand $-64,%rsp\nsub $128,%rsp\nmov %rax,120(%rsp)\n"
                     "xor %eax,%eax\nxor %ebp,%ebp\ncall 2f\nmov 120(%rsp),%rsp\npop %rbp\nret\n"
                     "2:\n" LOOP "ret\n");
+/* As qhasm does for libsodium: the frame's size depends on the stack pointer's low bits. */
+FUNCTION(padded, "mov %rsp,%r11\nand $31,%r11\nadd $64,%r11\nsub %r11,%rsp\nmov %r11,(%rsp)\n" LOOP
+                 "add (%rsp),%rsp\nret\n");
+/* As OpenSSL's SHA-512 does: the CFI names a slot in the red zone, of which the frame has a copy.
+ */
+FUNCTION(in_red_zone, ".cfi_startproc\nmov %rsp,%rax\n.cfi_def_cfa_register %rax\nsub $256,%rsp\n"
+                      "and $-128,%rsp\nmov %rax,152(%rsp)\nmov %rax,-8(%rsp)\n"
+                      ".cfi_escape 0x0f,5,0x77,0x78,0x06,0x23,8\nxor %eax,%eax\n" LOOP
+                      "mov 152(%rsp),%rsp\n.cfi_def_cfa %rsp,8\nret\n.cfi_endproc\n");
 /* The frame pointer leads to a record that points at itself. */
 FUNCTION(circular, "mov %edi,%edx\nand $0xff0,%edx\npush %rbp\nsub %rdx,%rsp\n"
                    "lea 1f+1(%rip),%rax\npush %rax\nlea -8(%rsp),%rbp\npush %rbp\nadd %rdx,%rbp\n"
