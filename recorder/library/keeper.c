@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
+#include <stddef.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -89,6 +92,37 @@ static void read_report(struct sp_keeper *self)
     sp_syscall(pread64, REPORT_FD, self->report, room, size > room ? size - room : 0);
 }
 
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+#define REFUSE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
+#define ALLOW_IF(value) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1), ALLOW
+#define REFUSE_UNLESS(value) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0), REFUSE
+
+/* A program that drops its privileges can still write the keeper's stack, and so could act with the
+ * keeper's. This leaves the keeper only the calls that it has yet to make. */
+static void confine(pid_t sp_rec)
+{
+    struct sock_filter rules[] = {
+        LOAD(arch),
+        REFUSE_UNLESS(SP_HOST_AUDIT_ARCH),
+        LOAD(nr),
+        ALLOW_IF(SYS_read),
+        ALLOW_IF(SYS_write),
+        ALLOW_IF(SYS_shutdown),
+        ALLOW_IF(SYS_wait4),
+        ALLOW_IF(SYS_lseek),
+        ALLOW_IF(SYS_pread64),
+        ALLOW_IF(SYS_exit),
+        REFUSE_UNLESS(SYS_kill),
+        LOAD(args[0]),
+        REFUSE_UNLESS((uint32_t)sp_rec),
+        ALLOW,
+    };
+    const struct sock_fprog filter = {SP_COUNT_OF(rules), rules};
+    sp_syscall(prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    sp_syscall(prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
+}
+
 static int keep(void *argument)
 {
     struct sp_keeper *self = argument;
@@ -112,6 +146,7 @@ static int keep(void *argument)
         return 0;
     }
     sp_syscall(close, GREETING_FD);
+    confine(sp_rec);
 
     char byte = 0;
     if (sp_syscall(read, greeting_fd, &self->greeting, sizeof self->greeting) ==

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <semaphore.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -20,7 +21,8 @@
 #define INTERVAL_PER_THREAD_NS (SP_NS_PER_MS / 10)
 
 enum {
-    NO_TIMER = -1
+    NO_TIMER = -1,
+    LISTING_SIZE = 8192,
 };
 
 struct timed_thread {
@@ -36,7 +38,8 @@ struct sp_thread_timers {
     struct sp_error *error; /* of the start */
 
     /* These are the watcher's. */
-    DIR *tasks;
+    int tasks; /* /proc/self/task */
+    struct stat tasks_status;
     SP_VECTOR(struct timed_thread) threads;
     struct sp_map places; /* in `threads`, by tid */
     uint64_t round;
@@ -146,11 +149,17 @@ static void forget_ended_threads(struct sp_thread_timers *self)
 
 static struct sp_error *review_threads(struct sp_thread_timers *self)
 {
-    rewinddir(self->tasks);
-    for (const struct dirent *entry = readdir(self->tasks); entry; entry = readdir(self->tasks)) {
-        uint32_t tid = (uint32_t)strtoul(entry->d_name, NULL, 10);
-        if (tid)
-            SP_TRY(note_listed_thread(self, tid));
+    /* Not readdir, as a DIR cannot be freed without closing its descriptor. */
+    _Alignas(struct dirent64) char listing[LISTING_SIZE];
+    lseek(self->tasks, 0, SEEK_SET);
+    for (ssize_t size; (size = getdents64(self->tasks, listing, sizeof listing)) > 0;) {
+        for (ssize_t at = 0; at < size;) {
+            const struct dirent64 *entry = (const void *)(listing + at);
+            uint32_t tid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+            if (tid)
+                SP_TRY(note_listed_thread(self, tid));
+            at += entry->d_reclen;
+        }
     }
     forget_ended_threads(self);
     self->round++;
@@ -159,8 +168,8 @@ static struct sp_error *review_threads(struct sp_thread_timers *self)
 
 static struct sp_error *begin_sampling(struct sp_thread_timers *self)
 {
-    self->tasks = opendir("/proc/self/task");
-    if (!self->tasks)
+    self->tasks = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (self->tasks < 0 || fstat(self->tasks, &self->tasks_status) != 0)
         return sp_error_os(errno, "cannot list the threads in /proc");
     SP_TRY(sp_handler_install());
     tell_of(sp_agent.pid, SP_MESSAGE_PROCESS_SO_FAR, sp_agent_clock_ns(CLOCK_PROCESS_CPUTIME_ID));
@@ -173,6 +182,14 @@ static struct sp_error *begin_sampling(struct sp_thread_timers *self)
     return sp_error_os(self->timer_errnum, "cannot create a timer to sample with");
 }
 
+/* After a closefrom, the number may be that of one of the program's own files. */
+static bool has_task_directory(const struct sp_thread_timers *self)
+{
+    struct stat status;
+    return fstat(self->tasks, &status) == 0 && status.st_dev == self->tasks_status.st_dev &&
+           status.st_ino == self->tasks_status.st_ino;
+}
+
 /* A process whose main thread has called pthread_exit ends with its last thread, which the watcher
  * must not put off. The main thread stays listed, but has no executable any more. */
 static bool is_last_thread(const struct sp_thread_timers *self)
@@ -182,7 +199,7 @@ static bool is_last_thread(const struct sp_thread_timers *self)
     struct stat status;
     char byte;
     return readlink("/proc/self/exe", &byte, 1) < 0 && errno == ENOENT &&
-           fstat(dirfd(self->tasks), &status) == 0 && status.st_nlink == with_two_threads;
+           fstat(self->tasks, &status) == 0 && status.st_nlink == with_two_threads;
 }
 
 /* Returns false when it is time to stop. */
@@ -192,7 +209,8 @@ static bool await_next_round(struct sp_thread_timers *self)
     const struct timespec interval = sp_timespec_of(interval_ns);
     sp_syscall(futex, &self->must_stop, FUTEX_WAIT_PRIVATE, 0, &interval);
     return !__atomic_load_n(&self->must_stop, __ATOMIC_SEQ_CST) &&
-           sp_channel_has_reader(&sp_agent.channel) && !is_last_thread(self);
+           sp_channel_has_reader(&sp_agent.channel) && has_task_directory(self) &&
+           !is_last_thread(self);
 }
 
 static void *watch_threads(void *argument)
@@ -221,8 +239,8 @@ static void release(struct sp_thread_timers *self)
         if (sp_agent.channel.header)
             shmdt(sp_agent.channel.header);
     }
-    if (self->tasks)
-        closedir(self->tasks);
+    if (has_task_directory(self))
+        close(self->tasks);
     sp_vector_free(&self->threads);
     sp_map_free(&self->places);
     sp_error_destroy(self->error);
@@ -249,6 +267,7 @@ struct sp_error *sp_thread_timers_start(int channel_id, struct sp_thread_timers 
 {
     struct sp_thread_timers *self = calloc(1, sizeof *self);
     SP_TRY_ALLOC(self);
+    self->tasks = -1;
     sem_init(&self->has_started, 0, 0);
     struct sp_error *error = join_channel(channel_id);
     if (!error)

@@ -5,8 +5,7 @@
  * with free(), or to NULL if memory has run out. `error` may be NULL.
  *
  * Any thread may call these, but no signal handler. A process has one recording at a time. While it
- * runs, it has one descriptor, and a child that wait() and SIGCHLD do not see. That child
- * shares the program's memory and keeps its privileges, so drop those before the start. */
+ * runs, it has one or two descriptors, and a child that wait() and SIGCHLD do not see. */
 #ifndef SPOOLPROF_RECORD_H
 #define SPOOLPROF_RECORD_H
 

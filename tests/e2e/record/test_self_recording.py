@@ -1,6 +1,9 @@
 """spoolprof/record.h. The program checks for itself that it is left as it was."""
 
+import re
 import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 from harness import BUILD, need, need_perf_events, need_root
@@ -91,6 +94,19 @@ def test_a_careless_program_ends_and_keeps_its_files(space, careless, backend, e
     assert space.run(careless, ending, "--backend", backend, "--no-cache", timeout=30).stdout == output
     space.analyze("raw.bin")
     assert space.open().rows("SELECT backend, intact FROM runs") == [(backend, 1)]
+
+
+def test_the_child_that_shares_the_memory_is_confined(space, careless):
+    need_perf_events()
+    need("pgrep")
+    with space.start(
+        careless, "wait", "--no-cache", stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as program:
+        assert program.stdout.readline() == b"started\n"
+        keeper = int(space.run("pgrep", "-P", str(program.pid)).stdout)
+        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in (program.pid, keeper)]
+    filters = [int(re.search(r"Seccomp_filters:\t(\d+)", status)[1]) for status in statuses]
+    assert filters[1] == filters[0] + 1 and program.returncode == 0
 
 
 def test_a_missing_sp_rec_is_an_error(space, program):

@@ -1,4 +1,5 @@
-/* careless pthread_exit|closefrom [OPTION]...: does that while it records itself to raw.bin. */
+/* careless pthread_exit|wait|closefrom [OPTION]...: does that while it records itself to raw.bin.
+ */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
@@ -21,6 +22,12 @@ int main(int argc, char **argv)
         return 1;
     if (strcmp(argv[1], "pthread_exit") == 0)
         pthread_exit(NULL);
+    if (strcmp(argv[1], "wait") == 0) {
+        puts("started");
+        fflush(stdout);
+        getchar();
+        return sp_recording_stop(recording, NULL) == 0 ? 0 : 1;
+    }
 
     closefrom(FIRST_FILE);
     for (int i = 0; i < FILES; i++)
