@@ -171,7 +171,9 @@ static struct sp_error *print_report(const struct command *command, struct repor
         request->report.least_percent = command->least_percent;
     struct sp_filter *filter = &request->profile.filter;
     filter->regions_suffice = request->report.by == SP_TOP_REGION || command->compares_calls;
-    if (command->event && filter->event && strcmp(filter->event, command->event) != 0)
+    /* A report on waits reads all of wall time in any case. */
+    if (command->event && filter->event && strcmp(filter->event, command->event) != 0 &&
+        strcmp(filter->event, "wall") != 0)
         return sp_error_usage("this report shows the event %s, not --event %s", command->event,
                               filter->event);
     if (command->event)

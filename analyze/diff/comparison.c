@@ -4,6 +4,7 @@
 
 #include "analyze/diff/gate.h"
 #include "analyze/query/recorded_time.h"
+#include "analyze/report/call_sites.h"
 #include "formats/base/map.h"
 
 enum {
@@ -15,15 +16,17 @@ enum {
 
 #define SAME_LENGTH_TOLERANCE 0.001
 
-/* The samples of one stack in one run. */
+/* The samples of one stack and one stored event, and so of one run. */
 struct tally {
     uint32_t event_id, stack_id;
+    uint32_t self_function_id; /* the leaf's, or for a wait the one that `top` charges */
     double weight, variance;
     int64_t samples;
 };
 
 struct tallies {
     const struct sp_profile *profile;
+    struct sp_call_sites sites; /* only where waits are compared */
     bool waits_are_exact;
     SP_VECTOR(struct tally) rows; /* by event */
     struct sp_map places;
@@ -52,19 +55,30 @@ static void free_work(struct comparison_work *work)
     for (int side = 0; side < SP_SIDES; side++) {
         sp_vector_free(&work->tallies[side].rows);
         sp_map_free(&work->tallies[side].places);
+        sp_call_sites_free(&work->tallies[side].sites);
     }
     sp_vector_free(&work->accounts);
+}
+
+static const struct sp_profile_frame *self_frame(struct tallies *tallies,
+                                                 const struct sp_profile_sample *sample)
+{
+    if (tallies->profile->event->is_wait)
+        return sp_charged_frame(&tallies->sites, sample);
+    return sp_profile_frame_at(tallies->profile, sample->stack_id, 0);
 }
 
 static struct sp_error *tally_sample(void *context, const struct sp_profile_sample *sample)
 {
     struct tallies *tallies = context;
     struct sp_map_entry *place =
-        sp_map_insert(&tallies->places, (uint64_t)sample->event_id << 32 | sample->stack_id);
+        sp_map_insert(&tallies->places, (uint64_t)sample->stored_event_id << 32 | sample->stack_id);
     SP_TRY_ALLOC(place);
     if (!place->value) {
-        SP_TRY(sp_vector_push(&tallies->rows,
-                              (struct tally){sample->event_id, sample->stack_id, 0, 0, 0}));
+        const struct tally first = {.event_id = sample->stored_event_id,
+                                    .stack_id = sample->stack_id,
+                                    .self_function_id = self_frame(tallies, sample)->function_id};
+        SP_TRY(sp_vector_push(&tallies->rows, first));
         place->value = tallies->rows.count;
     }
     /* An allocation taken with chance p has the weight size / p. If that is its size, it is exact.
@@ -100,6 +114,8 @@ static struct sp_error *tally_side(struct comparison_work *work, int side)
     SP_TRY_ALLOC(sampled);
     comparison->pairing.numbers[side] = sampled;
     tallies->profile = profile;
+    if (profile->event->is_wait)
+        SP_TRY(sp_call_sites_init(&tallies->sites, profile));
     /* Waits are timed, not sampled. With one run a side, their number is the only gauge of noise.
      */
     tallies->waits_are_exact = SP_MIN(comparison->runs[SP_BEFORE], comparison->runs[SP_AFTER]) > 1;
@@ -133,12 +149,15 @@ static void charge_stack(struct comparison_work *work, int side, const struct ta
 {
     const struct sp_comparison *comparison = work->comparison;
     const struct sp_profile *profile = comparison->sides[side].profile;
-    uint32_t depths =
-        comparison->options.by_total ? profile->stacks.items[tally->stack_id].depth : 1;
+    const uint32_t *numbers = comparison->pairing.numbers[side];
     charge(&work->accounts.items[0], tally);
-    for (uint32_t depth = 0; depth < depths; depth++) {
+    if (!comparison->options.by_total) {
+        charge(&work->accounts.items[numbers[tally->self_function_id]], tally);
+        return;
+    }
+    for (uint32_t depth = 0; depth < profile->stacks.items[tally->stack_id].depth; depth++) {
         uint32_t function_id = sp_profile_frame_at(profile, tally->stack_id, depth)->function_id;
-        charge(&work->accounts.items[comparison->pairing.numbers[side][function_id]], tally);
+        charge(&work->accounts.items[numbers[function_id]], tally);
     }
 }
 

@@ -78,7 +78,8 @@ static const struct system_call {
     {"rt_sigtimedwait",  128,  137, {SP_WAIT_SIGNAL, NO_OBJECT}},
 };
 
-/* Kernel functions that say more than the system call does, by how their names start. */
+/* Kernel functions that say more than the system call does, by how their names start. The first
+ * match counts, so one with SP_WAIT_UNKNOWN is an exception to a later one. */
 static const struct {
     const char *prefix;
     enum sp_wait_reason reason;
@@ -100,7 +101,11 @@ static const struct {
     {"timerfd_read", SP_WAIT_SLEEP},
     {"do_sys_poll", SP_WAIT_POLL},          {"do_select", SP_WAIT_POLL},
     {"ep_poll", SP_WAIT_POLL},
+    /* The helpers of wait queues and completions, which serve every kind of wait. */
+    {"do_wait_intr", SP_WAIT_UNKNOWN},      {"do_wait_for", SP_WAIT_UNKNOWN},
     {"do_wait", SP_WAIT_CHILD},             {"wait_for_vfork", SP_WAIT_CHILD},
+    /* wait_for_vfork_done is often inlined in kernel_clone, whose other waits are in copy_process. */
+    {"copy_process", SP_WAIT_OTHER},        {"kernel_clone", SP_WAIT_CHILD},
     {"sigsuspend", SP_WAIT_SIGNAL},         {"do_sigtimedwait", SP_WAIT_SIGNAL},
     {"signalfd_", SP_WAIT_SIGNAL},
     {"do_signal_stop", SP_WAIT_STOPPED},    {"ptrace_stop", SP_WAIT_STOPPED},
@@ -144,11 +149,12 @@ static bool starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* The entry of a system call often ends in a jump, so the function behind it counts too. */
+/* The entry of a system call often ends in a jump, so the function behind it counts too. That of a
+ * call without arguments has several names, and the kernel may give any. */
 static const struct system_call *system_call_of(const char *function)
 {
-    static const char *const prefixes[] = {"__x64_sys_", "__arm64_sys_", "__se_sys_", "__do_sys_",
-                                           "__sys_",     "ksys_",        "do_"};
+    static const char *const prefixes[] = {"__x64_sys_", "__ia32_sys_", "__arm64_sys_", "__se_sys_",
+                                           "__do_sys_",  "__sys_",      "ksys_",        "do_"};
     for (size_t i = 0; i < SP_COUNT_OF(prefixes); i++) {
         if (!starts_with(function, prefixes[i]))
             continue;

@@ -207,23 +207,28 @@ const struct sp_profile_frame *sp_charged_frame(struct sp_call_sites *sites,
     return &sites->profile->frames.items[stack.frame_ids[0]];
 }
 
-struct sp_error *sp_totals_at_call_sites(const struct sp_profile *profile, enum sp_totals_kind kind,
-                                         struct sp_totals *totals)
+struct sp_error *sp_cut_at_call_sites(const struct sp_profile *profile, struct sp_cut_profile *cut)
 {
     SP_AUTO_CALL_SITES struct sp_call_sites sites = {0};
     SP_TRY(sp_call_sites_init(&sites, profile));
     size_t count = profile->stacks.count * VERSION_COUNT;
-    SP_AUTO_FREE struct sp_stack_weight *weights = calloc(count, sizeof *weights);
-    SP_AUTO_FREE struct sp_profile_stack *stacks = calloc(count, sizeof *stacks);
-    SP_TRY_ALLOC(weights && stacks);
+    struct sp_profile_stack *stacks = calloc(count, sizeof *stacks);
+    cut->profile = *profile;
+    cut->profile.stacks.items = stacks;
+    cut->profile.stacks.count = count;
+    cut->weights = calloc(count, sizeof *cut->weights);
+    SP_TRY_ALLOC(cut->weights && stacks);
     SP_TRY(profile->for_each_sample(profile, SP_ORDER_STORED, add_to_version,
-                                    &(struct cut_sums){profile, weights}));
+                                    &(struct cut_sums){profile, cut->weights}));
     for (size_t i = 0; i < count; i++) {
-        if (weights[i].samples)
+        if (cut->weights[i].samples)
             stacks[i] = cut_stack(&sites, (uint32_t)(i / VERSION_COUNT), i % VERSION_COUNT);
     }
-    struct sp_profile cut = *profile;
-    cut.stacks.items = stacks;
-    cut.stacks.count = count;
-    return sp_totals_of_stacks(&cut, weights, kind, totals);
+    return NULL;
+}
+
+void sp_cut_profile_free(struct sp_cut_profile *cut)
+{
+    free(cut->profile.stacks.items);
+    free(cut->weights);
 }

@@ -39,11 +39,20 @@ bool sp_site_calls_through(struct sp_call_sites *sites, uint32_t stack_id, const
 SP_MUST_CHECK struct sp_error *sp_call_path(struct sp_call_sites *sites, uint32_t stack_id,
                                             uint32_t length, const char **path);
 
-/* Totals of the selected samples, in which a wait for something ends at its call site, and one for
- * a CPU where the kernel was entered. */
-SP_MUST_CHECK struct sp_error *sp_totals_at_call_sites(const struct sp_profile *profile,
-                                                       enum sp_totals_kind kind,
-                                                       struct sp_totals *totals);
-/* The frame that has the sample's self cost in those totals. */
+/* The selected samples' stacks and their weights, where a wait for something ends at its call site,
+ * and one for a CPU where the kernel was entered. The stacks have ids of their own, so samples
+ * cannot be read through this profile. */
+struct sp_cut_profile {
+    struct sp_profile profile;
+    struct sp_stack_weight *weights; /* by stack */
+};
+
+/* `cut` starts zeroed. */
+SP_MUST_CHECK struct sp_error *sp_cut_at_call_sites(const struct sp_profile *profile,
+                                                    struct sp_cut_profile *cut);
+void sp_cut_profile_free(struct sp_cut_profile *cut);
+#define SP_AUTO_CUT_PROFILE __attribute__((cleanup(sp_cut_profile_free)))
+
+/* The frame at which the sample's stack ends, once it is cut in that way. */
 const struct sp_profile_frame *sp_charged_frame(struct sp_call_sites *sites,
                                                 const struct sp_profile_sample *sample);

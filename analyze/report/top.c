@@ -41,8 +41,10 @@ static struct sp_error *rank_by_totals(struct ranking *ranking, struct sp_select
     enum sp_totals_kind kind = ranking->by == SP_TOP_LINE ? SP_TOTALS_LINES : SP_TOTALS_FUNCTIONS;
     /* Every wait ends in the scheduler, so its own leaf says nothing. */
     if (ranking->profile->event->is_wait) {
+        SP_AUTO_CUT_PROFILE struct sp_cut_profile cut = {0};
         SP_TRY(sp_selection_load_stacks(selection));
-        SP_TRY(sp_totals_at_call_sites(ranking->profile, kind, &totals));
+        SP_TRY(sp_cut_at_call_sites(ranking->profile, &cut));
+        SP_TRY(sp_totals_of_stacks(&cut.profile, cut.weights, kind, &totals));
     } else {
         SP_TRY(sp_selection_totals(selection, 0, kind, &totals));
     }
@@ -69,17 +71,14 @@ static void charge(struct top_entry *entry, struct sp_stack_weight cost, bool is
     }
 }
 
-static struct sp_error *rank_by_stacks(struct ranking *ranking, struct sp_selection *selection)
+static struct sp_error *charge_stacks(struct ranking *ranking, const struct sp_profile *profile,
+                                      const struct sp_stack_weight *weights)
 {
-    const struct sp_profile *profile = ranking->profile;
     bool by_file = ranking->by == SP_TOP_FILE;
     size_t count = by_file ? profile->files.count : profile->modules.count;
-    SP_AUTO_FREE struct sp_stack_weight *weights = NULL;
     SP_AUTO_FREE uint32_t *last_stack = calloc(count, sizeof *last_stack);
     SP_TRY_ALLOC(last_stack);
     SP_TRY(sp_vector_resize(&ranking->entries, count));
-    SP_TRY(sp_selection_load_stacks(selection));
-    SP_TRY(sp_profile_sum_stacks(profile, 0, &weights));
     for (uint32_t stack = 1; stack < profile->stacks.count; stack++) {
         if (!weights[stack].samples)
             continue;
@@ -96,6 +95,19 @@ static struct sp_error *rank_by_stacks(struct ranking *ranking, struct sp_select
         }
     }
     return NULL;
+}
+
+static struct sp_error *rank_by_stacks(struct ranking *ranking, struct sp_selection *selection)
+{
+    SP_TRY(sp_selection_load_stacks(selection));
+    if (ranking->profile->event->is_wait) {
+        SP_AUTO_CUT_PROFILE struct sp_cut_profile cut = {0};
+        SP_TRY(sp_cut_at_call_sites(ranking->profile, &cut));
+        return charge_stacks(ranking, &cut.profile, cut.weights);
+    }
+    SP_AUTO_FREE struct sp_stack_weight *weights = NULL;
+    SP_TRY(sp_profile_sum_stacks(ranking->profile, 0, &weights));
+    return charge_stacks(ranking, ranking->profile, weights);
 }
 
 static struct sp_error *charge_task(void *context, const struct sp_profile_sample *sample)
@@ -278,7 +290,7 @@ static struct sp_error *describe(struct sp_cells *cells, const struct sp_report 
 
 static void advise_on_waits(const struct sp_report *report, const struct ranking *ranking)
 {
-    if (!report->profile->event->is_wait || ranking->by > SP_TOP_LINE || !ranking->entries.count)
+    if (!report->profile->event->is_wait || ranking->by > SP_TOP_MODULE || !ranking->entries.count)
         return;
     sp_print_paragraph(report->printer, SP_STYLE_DIM, 0,
                        "A wait is charged to the program's own call. `sp-analyze waits` says why "

@@ -28,6 +28,7 @@ struct listing {
     struct sp_wait_list *list;
     struct thread_sums *threads;
     uint8_t *lock_kinds; /* by stack */
+    bool *lacks_wakers;  /* by run */
 };
 
 enum lock_kind {
@@ -57,6 +58,19 @@ static enum lock_kind lock_kind_of(struct listing *listing, uint32_t stack_id)
     return *kind;
 }
 
+/* For a wait that either another thread or a timer may end. Where wakers could not be recorded, a
+ * missing one is no sign of a timer. */
+static enum wait_sort sort_by_waker(const struct listing *listing,
+                                    const struct sp_profile_sample *sample, enum wait_sort if_woken)
+{
+    const struct sp_profile *profile = listing->list->sites->profile;
+    if (sample->wait.waker_thread_id)
+        return if_woken;
+    if (listing->lacks_wakers[profile->events.items[sample->stored_event_id].run_id])
+        return WAITS_FOR_WORK;
+    return PASSES_TIME;
+}
+
 static enum wait_sort sort_of(struct listing *listing, const struct sp_profile_sample *sample)
 {
     if (sample->region_id)
@@ -70,7 +84,7 @@ static enum wait_sort sort_of(struct listing *listing, const struct sp_profile_s
         return PASSES_TIME;
     case SP_WAIT_POLL:
     case SP_WAIT_UNKNOWN:
-        return sample->wait.waker_thread_id ? WAITS_FOR_WORK : PASSES_TIME;
+        return sort_by_waker(listing, sample, WAITS_FOR_WORK);
     case SP_WAIT_NETWORK:
     case SP_WAIT_PIPE:
     case SP_WAIT_IO:
@@ -85,9 +99,9 @@ static enum wait_sort sort_of(struct listing *listing, const struct sp_profile_s
     case JOIN:
         return WAITS_FOR_END;
     case CONDITION:
-        return sample->wait.waker_thread_id ? WAITS_FOR_WORK : PASSES_TIME;
+        return sort_by_waker(listing, sample, WAITS_FOR_WORK);
     case OTHER_FUTEX:
-        return sample->wait.waker_thread_id ? HELD_UP : PASSES_TIME;
+        return sort_by_waker(listing, sample, HELD_UP);
     default:
         return HELD_UP;
     }
@@ -146,13 +160,24 @@ static struct sp_error *list_wait(void *context, const struct sp_profile_sample 
     return sp_vector_push(&list->waits, wait);
 }
 
+bool sp_says_wakers_are_missing(const struct sp_profile_diagnostic *diagnostic)
+{
+    return strcmp(diagnostic->kind, "no_wakers") == 0 ||
+           strcmp(diagnostic->kind, "no_wait_stacks") == 0;
+}
+
 struct sp_error *sp_list_waits(struct sp_wait_list *list)
 {
     const struct sp_profile *profile = list->sites->profile;
     SP_AUTO_FREE struct thread_sums *threads = calloc(profile->threads.count, sizeof *threads);
     SP_AUTO_FREE uint8_t *lock_kinds = calloc(profile->stacks.count, sizeof *lock_kinds);
-    SP_TRY_ALLOC(threads && lock_kinds);
-    struct listing listing = {list, threads, lock_kinds};
+    SP_AUTO_FREE bool *lacks_wakers = calloc(profile->runs.count, sizeof *lacks_wakers);
+    SP_TRY_ALLOC(threads && lock_kinds && lacks_wakers);
+    SP_FOR_EACH (diagnostic, &profile->diagnostics) {
+        if (sp_says_wakers_are_missing(diagnostic))
+            lacks_wakers[diagnostic->run_id] = true;
+    }
+    struct listing listing = {list, threads, lock_kinds, lacks_wakers};
     SP_TRY(profile->for_each_in_time(profile, false, sum_thread, &listing));
     return profile->for_each_in_time(profile, true, list_wait, &listing);
 }

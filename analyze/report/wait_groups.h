@@ -18,6 +18,8 @@ struct sp_wait_list {
     int64_t runnable_ns; /* the preemptions that pass the filters */
 };
 
+bool sp_says_wakers_are_missing(const struct sp_profile_diagnostic *diagnostic);
+
 /* Set `sites`, and zero the rest. */
 SP_MUST_CHECK struct sp_error *sp_list_waits(struct sp_wait_list *list);
 void sp_wait_list_free(struct sp_wait_list *list);

@@ -24,24 +24,10 @@ static void free_waits_report(struct waits_report *waits)
     sp_call_sites_free(&waits->sites);
 }
 
-struct object_name {
-    char text[24];
-};
-
-static struct object_name name_of_object(const struct sp_profile *profile,
-                                         const struct sp_wait_group *group)
+static struct sp_object_name name_of_object(const struct sp_profile *profile,
+                                            const struct sp_wait_group *group)
 {
-    struct object_name name = {""};
-    uint32_t run_id = profile->processes.items[group->process_id].run_id;
-    if (group->object == SP_UNKNOWN)
-        return name;
-    if (profile->runs.items[run_id].scrubbed)
-        snprintf(name.text, sizeof name.text, "#%lld", (long long)group->object);
-    else if (group->reason == SP_WAIT_LOCK)
-        snprintf(name.text, sizeof name.text, "0x%llx", (unsigned long long)group->object);
-    else
-        snprintf(name.text, sizeof name.text, "fd %lld", (long long)group->object);
-    return name;
+    return sp_name_wait_object(profile, group->process_id, group->reason, group->object);
 }
 
 /* The table. */
@@ -243,8 +229,7 @@ static void print_heading(const struct waits_report *waits)
     if (profile->narrowed)
         sp_print_paragraph(printer, SP_STYLE_DIM, 0, "With %s", profile->filters);
     SP_FOR_EACH (diagnostic, &profile->diagnostics) {
-        if (strcmp(diagnostic->kind, "no_wakers") == 0 ||
-            strcmp(diagnostic->kind, "no_wait_stacks") == 0 ||
+        if (sp_says_wakers_are_missing(diagnostic) ||
             strcmp(diagnostic->kind, "sampled_waits") == 0)
             sp_print_paragraph(printer, SP_STYLE_YELLOW, 0, "Note: %s.", diagnostic->advice);
     }

@@ -320,8 +320,10 @@ static struct sp_error *put_wait(const struct sp_firefox_thread *thread,
     uint64_t number = sp_map_find(&thread->stack_numbers, sample->stack_id)->value;
     sp_buffer_printf(out, "{\"type\":\"Wait\",\"cause\":{\"stack\":%lld}",
                      (long long)thread->leaf_rows.items[number]);
-    if (wait->object != SP_UNKNOWN)
-        sp_buffer_printf(out, ",\"object\":\"0x%llx\"", (unsigned long long)wait->object);
+    struct sp_object_name object = sp_name_wait_object(thread->profile, thread->source->process_id,
+                                                       wait->reason, wait->object);
+    if (*object.text)
+        sp_buffer_printf(out, ",\"object\":\"%s\"", object.text);
     if (wait->woken_ns != SP_UNKNOWN) {
         sp_buffer_text(out, ",\"cpuDelay\":");
         sp_append_milliseconds(out, sample->time_ns + wait->length_ns - wait->woken_ns);

@@ -1,6 +1,7 @@
 #include "formats/profile/profile.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "formats/base/clock.h"
@@ -95,4 +96,19 @@ char *sp_folded_name(const char *name)
             *at = ' ';
     }
     return copy;
+}
+
+struct sp_object_name sp_name_wait_object(const struct sp_profile *profile, uint32_t process_id,
+                                          enum sp_wait_reason reason, int64_t object)
+{
+    struct sp_object_name name = {""};
+    if (object == SP_UNKNOWN)
+        return name;
+    if (profile->runs.items[profile->processes.items[process_id].run_id].scrubbed)
+        snprintf(name.text, sizeof name.text, "#%lld", (long long)object);
+    else if (reason == SP_WAIT_LOCK)
+        snprintf(name.text, sizeof name.text, "0x%llx", (unsigned long long)object);
+    else
+        snprintf(name.text, sizeof name.text, "fd %lld", (long long)object);
+    return name;
 }

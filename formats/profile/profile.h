@@ -176,6 +176,16 @@ struct sp_profile_wait {
     uint32_t waker_thread_id, waker_stack_id; /* 0 for none */
 };
 
+struct sp_profile;
+
+struct sp_object_name {
+    char text[24];
+};
+
+/* "0x7f3a10", "fd 3", or "#12" in a scrubbed run. It is empty for SP_UNKNOWN. */
+struct sp_object_name sp_name_wait_object(const struct sp_profile *profile, uint32_t process_id,
+                                          enum sp_wait_reason reason, int64_t object);
+
 struct sp_profile_sample {
     int64_t id, time_ns, weight; /* a wait is cut to --from and --to */
     int64_t cpu;                 /* may be SP_UNKNOWN */

@@ -241,14 +241,24 @@ static struct sp_error *record_to_the_end(struct sp_session *session)
     return end_segment(session, true);
 }
 
+static const char *remedy_for_losses(const struct sp_rec_options *options,
+                                     const struct sp_recording_totals *totals)
+{
+    /* -F has no bearing on how many waits are sampled. */
+    if (options->off_cpu)
+        return "record fewer waits with --off-cpu=N, or lower --stack-size";
+    if (totals->dropped_samples)
+        return "the output is too slow: lower -F, or use --scrub";
+    return "lower -F or --stack-size";
+}
+
 static void print_summary(const struct sp_session *session, uint64_t bytes)
 {
     const struct sp_recording_totals *totals = sp_pipeline_totals(session->pipeline);
     if (totals->lost_samples)
         sp_rec_notice("lost %" PRIu64 " of %" PRIu64 " samples; %s", totals->lost_samples,
                       totals->samples + totals->lost_samples,
-                      totals->dropped_samples ? "the output is too slow: lower -F, or use --scrub"
-                                              : "lower -F or --stack-size");
+                      remedy_for_losses(session->options, totals));
     if (session->options->quiet)
         return;
     char earlier[48] = "";

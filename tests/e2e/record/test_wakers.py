@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from harness import ROOT, need_root
 from recording import analyzed, attached, exit_status, install, records, running, soon, state
+from reporting import json_of
 
 WAITS = """
 SELECT t.thread, {own} = w.stack_id ORDER BY depth LIMIT 1), reason, object, k.thread,
@@ -56,6 +57,24 @@ def test_a_wait_has_its_reason_and_waker(space, blocking, case, waiter, reason, 
         if waker[1] in stack
     )
     assert Path("/proc/self/mountinfo").read_text().count("tracefs") == mounts
+
+
+@pytest.mark.plain_build
+def test_waits_that_share_the_kernels_helpers_keep_their_own_reasons(space, blocking):
+    database = space.profile("--off-cpu", blocking, "reasons")
+    rows = [row for row in database.rows(WAITS) if row[0] == "waiter"]
+    reasons = {
+        "read_counter": "io",
+        "poll_counter": "poll",
+        "lock_file": "file_lock",
+        "read_timer": "sleep",
+        "spawn_child": "child",
+    }
+    for function, reason in reasons.items():
+        assert Counter(row[2] for row in rows if row[1] == function).most_common(1)[0][0] == reason
+    for function in ("read_counter", "poll_counter", "lock_file"):
+        check_wakers(waits_in(database, "waiter", function, reasons[function]), "ender", "end_each_wait", 1)
+    assert {wait[1:] for wait in waits_in(database, "waiter", "read_timer", "sleep")} == {(None, None)}
 
 
 @pytest.mark.parametrize("options", [[], ["--scrub"]])
@@ -119,10 +138,13 @@ def test_an_outsider_is_no_waker_and_an_earlier_wait_has_its_reason(space, block
 
 
 @pytest.mark.plain_build
-def test_rotation_keeps_the_wakers(space, blocking):
-    space.record("--off-cpu", "--rotate", "0.1", blocking, "chain")
+def test_rotation_keeps_the_wakers_and_following_gives_the_same(space, blocking):
+    with running(space, space.sp_analyze, "--follow", "raw.bin", "--db", "followed.sqlite") as follower:
+        space.record("--off-cpu", "--rotate", "0.1", blocking, "chain")
+        assert exit_status(follower) == 0
     segments = sorted(space.path.glob("raw.bin.0*"))
     waits = waits_in(analyzed(space, *segments), "middle", "look_up", "lock")
+    assert waits_in(space.open("followed.sqlite"), "middle", "look_up", "lock") == waits
     wakers = Counter(wait[1:] for wait in waits)
     # A rotation cuts a wait in two, and one part has the waker.
     assert len(segments) > 1 and wakers.pop((None, None), 0) < len(segments)
@@ -134,7 +156,8 @@ def test_one_wait_in_n_stands_for_the_others(space, blocking):
     """Two kinds of wait take turns, so a period of 10 would only ever meet one."""
     database = space.profile("--off-cpu=10", blocking, "two-sleeps")
     rows = database.rows(
-        """SELECT folded LIKE '%;long_nap;%', sum(weight / (end_ns - start_ns)), total(weight % (end_ns - start_ns))
+        """SELECT folded LIKE '%;long_nap;%', sum(weight / (end_ns - start_ns)),
+               total(weight % (end_ns - start_ns))
            FROM waits JOIN samples USING (sample_id, stack_id) JOIN stacks USING (stack_id)
            WHERE reason = 'sleep' GROUP BY 1"""
     )
@@ -154,3 +177,11 @@ def test_without_the_privilege_the_rest_works(space, blocking):
     assert "without who woke them" in said
     waits = waits_in(analyzed(space), "waiter", "look_up", "lock")
     assert waits and {wait[1:] for wait in waits} == {(None, None)}
+
+
+@pytest.mark.plain_build
+def test_an_ordinary_users_waits_for_a_lock_are_not_called_idle(space, blocking):
+    space.become_ordinary_user()
+    assert "root" in space.record("--off-cpu", blocking, "mutex").stderr
+    rows = json_of(space, "waits", "raw.bin", "--thread", "waiter")
+    assert rows and not any(row["idle"] or row["waker_thread"] for row in rows)

@@ -128,6 +128,25 @@ def test_top_charges_a_wait_to_the_users_call(chain, event):
     costs = {row["function"]: row["self"] for row in json_of(chain, "top", DB, "--event", event)}
     assert "schedule" not in costs and (costs["tick"], costs["serve"]) == (1000 * MS, 115 * MS)
     assert costs.get("memcpy") == (70 * MS if event == "wall" else None)
+    changes = json_of(chain, "diff", DB, DB, "--event", event)["functions"]
+    assert {row["function"]: row["after"] for row in changes} == {
+        function: cost for function, cost in costs.items() if cost
+    }
+    assert "[kernel]" not in prose(chain, "top", DB, "--event", event, "--by", "module")
+    assert json_of(chain, "top", DB, "--event", event, "--by", "file")[0]["file"] == "/src/app.c"
+    assert json_of(chain, "waits", DB, "--event", event) == json_of(chain, "waits", DB)
+
+
+@pytest.mark.parametrize(("missing", "is_idle"), [(None, True), ("no_wakers", False)])
+def test_a_missing_waker_means_a_timeout_only_if_wakers_were_recorded(space, missing, is_idle):
+    profile = Synthetic()
+    run = profile.run()
+    for start in range(0, 50, 10):
+        wait(run, None, [own("take"), libc("sem_timedwait")], start, start + 10, on=8)
+    if missing:
+        run.diagnostic(missing, "that needs root", "info")
+    profile.write(space / DB)
+    assert [row["idle"] for row in json_of(space, "waits", DB)] == [is_idle]
 
 
 def test_waits_are_markers_in_the_firefox_export(chain):
@@ -149,6 +168,7 @@ def test_waits_are_markers_in_the_firefox_export(chain):
         functions.append(strings[front["funcTable"]["name"][function]])
         stack = front["stackTable"]["prefix"][stack]
     assert functions == ["schedule", "pthread_mutex_lock", "serve", "work"]
+    assert (data["object"], threads["back"]["markers"]["data"][0]["object"]) == ("0xa0", "fd 3")
     assert "waker" not in markers("--event", "wall", "--thread", "front")["front"]["markers"]["data"][0]
 
 

@@ -1,13 +1,19 @@
 /* Waits whose reasons and wakers are known. The argument chooses the case. */
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
+#include <spawn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -232,6 +238,70 @@ static KEPT void return_serve(void)
     sink++;
 }
 
+static int counter_fd, held_fd;
+
+static KEPT void read_counter(void)
+{
+    eventfd_t count;
+    sink += eventfd_read(counter_fd, &count);
+}
+
+static KEPT void poll_counter(void)
+{
+    int fd = epoll_create1(0);
+    struct epoll_event event = {.events = EPOLLIN};
+    epoll_ctl(fd, EPOLL_CTL_ADD, counter_fd, &event);
+    epoll_wait(fd, &event, 1, -1);
+    close(fd);
+}
+
+static KEPT void lock_file(void)
+{
+    int fd = open("locked", O_RDONLY);
+    flock(fd, LOCK_EX);
+    close(fd);
+}
+
+static KEPT void read_timer(void)
+{
+    int fd = timerfd_create(CLOCK_MONOTONIC, 0);
+    uint64_t count;
+    timerfd_settime(fd, 0, &(struct itimerspec){.it_value.tv_nsec = 2000000}, NULL);
+    sink += read(fd, &count, sizeof count);
+    close(fd);
+}
+
+static KEPT void spawn_child(void)
+{
+    pid_t pid;
+    sink += posix_spawnp(&pid, "true", NULL, NULL, (char *[]){"true", NULL}, environ);
+}
+
+static void wait_in_every_way(void)
+{
+    read_counter();
+    poll_counter();
+    read_counter();
+    lock_file();
+    read_timer();
+    spawn_child();
+    wait(NULL);
+    sem_post(&turns[0]);
+}
+
+static KEPT void end_each_wait(void)
+{
+    flock(held_fd, LOCK_EX);
+    for (int i = 0; i < 2; i++) {
+        long_nap();
+        eventfd_write(counter_fd, 1);
+    }
+    long_nap();
+    flock(held_fd, LOCK_UN);
+    sem_wait(&turns[0]);
+    sink++;
+}
+
 static KEPT void parse_request(void)
 {
     compute(400);
@@ -309,6 +379,11 @@ int main(int argc, char **argv)
         play_all((struct role[]){{"sleeper", nap_twice, 5 * ROUNDS}}, 1);
     } else if (strcmp(name, "race") == 0) {
         play_all((struct role[]){{"server", serve, RACES}, {"returner", return_serve, RACES}}, 2);
+    } else if (strcmp(name, "reasons") == 0) {
+        counter_fd = eventfd(0, EFD_SEMAPHORE);
+        held_fd = open("locked", O_RDONLY | O_CREAT, 0600);
+        play_all((struct role[]){{"waiter", wait_in_every_way, 20}, {"ender", end_each_wait, 20}},
+                 2);
     } else if (strcmp(name, "stdin") == 0) {
         while (receive_byte(STDIN_FILENO))
             send_byte(STDOUT_FILENO);
