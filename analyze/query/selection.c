@@ -3,6 +3,7 @@
 #include "analyze/query/argument_scan.h"
 #include "analyze/query/choice.h"
 #include "analyze/query/explain.h"
+#include "analyze/query/whole_waits.h"
 #include "formats/base/clock.h"
 
 struct sp_selection {
@@ -53,10 +54,13 @@ static struct sp_error *for_each_in_time(const struct sp_profile *profile, bool 
                                          sp_sample_visitor *visit, void *context)
 {
     const struct sp_selection *selection = SP_CONTAINER_OF(profile, struct sp_selection, profile);
-    if (!filtered || !sp_filter_drops_samples(selection->filter))
-        return sp_read_wall_time(selection->loader, visit, context);
-    struct filtered_visit passing = {selection->predicate, visit, context};
-    return sp_read_wall_time(selection->loader, visit_if_passed, &passing);
+    struct sp_wait_joiner joiner = {.visit = visit, .context = context};
+    struct filtered_visit passing = {selection->predicate, sp_wait_joiner_take, &joiner};
+    if (filtered && sp_filter_drops_samples(selection->filter))
+        SP_TRY(sp_read_wall_time(selection->loader, visit_if_passed, &passing));
+    else
+        SP_TRY(sp_read_wall_time(selection->loader, sp_wait_joiner_take, &joiner));
+    return sp_wait_joiner_flush(&joiner);
 }
 
 struct sample_count {

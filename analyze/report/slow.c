@@ -183,17 +183,11 @@ static struct sp_error *choose_sides(struct slow_report *slow)
 
 /* The causes. */
 
-static bool is_time(const struct sp_profile_event *event)
-{
-    return event->unit == SP_PROFILE_NANOSECONDS &&
-           (event->is_wait || strcmp(event->name, "cpu") == 0);
-}
-
 static struct sp_error *keep_sample(void *context, const struct sp_profile_sample *sample)
 {
     struct slow_report *slow = context;
     enum side side = slow->call_sides.items[slow->call_ids.items[sample->region_id]];
-    if (side == NEITHER || !is_time(&slow->profile->events.items[sample->stored_event_id]))
+    if (side == NEITHER || !slow->profile->events.items[sample->event_id].selected)
         return NULL;
     return sp_vector_push(&slow->sides[side].spans, sp_time_span_of(slow->profile, sample));
 }
@@ -285,7 +279,7 @@ static int compare_causes(const void *first, const void *second)
 
 static struct sp_error *find_causes(struct slow_report *slow)
 {
-    SP_TRY(slow->profile->for_each_sample(slow->profile, SP_ORDER_STORED, keep_sample, slow));
+    SP_TRY(slow->profile->for_each_in_time(slow->profile, true, keep_sample, slow));
     SP_TRY(sum_typical_functions(slow));
     struct cause unseen = {.is_unseen = true, .order = SIZE_MAX};
     for (enum side side = TYPICAL; side <= SLOW; side++) {

@@ -257,7 +257,8 @@ struct sp_profile {
                                         enum sp_sample_order order, sp_sample_visitor *visit,
                                         void *context);
     /* Visits the cpu, off-cpu and runnable samples of the selected runs, by thread and time,
-     * whichever event is selected. The other filters apply if `filtered`. Stacks must be loaded. */
+     * whichever event is selected. A wait that a rotation cut comes as one. The other filters apply
+     * if `filtered`. Stacks must be loaded. */
     struct sp_error *(*for_each_in_time)(const struct sp_profile *profile, bool filtered,
                                          sp_sample_visitor *visit, void *context);
     /* Visits the arguments of the samples that pass the filters, by sample and depth. It is NULL in

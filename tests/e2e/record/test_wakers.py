@@ -149,6 +149,8 @@ def test_rotation_keeps_the_wakers_and_following_gives_the_same(space, blocking)
     # A rotation cuts a wait in two, and one part has the waker.
     assert len(segments) > 1 and wakers.pop((None, None), 0) < len(segments)
     assert set(wakers) == {("holder", "hold_first")}
+    joined = json_of(space, "waits", "prof.sqlite", "--by", "lock", "--focus", "look_up")[0]
+    assert joined["waits"] == pytest.approx(wakers["holder", "hold_first"], abs=1)
 
 
 @pytest.mark.plain_build

@@ -10,7 +10,7 @@ from reporting import csv_of, json_of
 from synthetic import MS, Frame, Synthetic
 
 DB = "prof.sqlite"
-REASONS = {"lock": 2, "sleep": 3, "disk": 4, "poll": 7}
+REASONS = {"lock": 2, "sleep": 3, "disk": 4, "pipe": 6, "poll": 7}
 SCHEDULE = Frame("schedule", "[kernel]", kind="kernel")
 
 
@@ -98,6 +98,27 @@ def test_a_window_cuts_the_wait_and_what_happened_meanwhile(chain):
     assert (row["total_ns"], row["cpu_delay_ns"], row["meanwhile_ns"]) == (30 * MS, 0, 30 * MS)
 
 
+def test_a_wait_that_rotations_cut_counts_once(space):
+    profile = Synthetic()
+    run = profile.run()
+    waiter, holder, reader = (run.thread(name, tid=tid) for tid, name in enumerate("abc", 1))
+    stack = [own("take"), libc("pthread_mutex_lock")]
+    wait(run, waiter, stack, 0, 10, on=8)
+    wait(run, waiter, stack, 10, 20, on=8)
+    wait(run, waiter, stack, 20, 30, on=8, waker=holder, by=[own("give")], woken=28)
+    wait(run, waiter, stack, 30, 31, on=8)
+    wait(run, waiter, stack, 32, 33, on=8)
+    run.add([own("work")], 28, thread=holder, time_ns=0)
+    for start in range(0, 40, 10):
+        wait(run, reader, [own("listen"), libc("read")], start, start + 10, "pipe", on=0)
+    profile.write(space / DB)
+    keys = ("idle", "waits", "total_ns", "longest_ns", "cpu_delay_ns", "waker_ns", "meanwhile_ns")
+    assert [tuple(row[key] for key in keys) for row in json_of(space, "waits", DB)] == [
+        (False, 2, 32 * MS, 31 * MS, 3 * MS, 31 * MS, 28 * MS),
+        (True, 1, 40 * MS, 40 * MS, 0, 0, 0),
+    ]
+
+
 def test_wakers_that_wait_for_each_other_end_the_chain(space):
     profile = Synthetic()
     run = profile.run()
@@ -142,7 +163,7 @@ def test_a_missing_waker_means_a_timeout_only_if_wakers_were_recorded(space, mis
     profile = Synthetic()
     run = profile.run()
     for start in range(0, 50, 10):
-        wait(run, None, [own("take"), libc("sem_timedwait")], start, start + 10, on=8)
+        wait(run, None, [own("take"), libc("sem_timedwait")], start, start + 9, on=8)
     if missing:
         run.diagnostic(missing, "that needs root", "info")
     profile.write(space / DB)
@@ -209,6 +230,7 @@ def test_slow_divides_the_difference_among_its_causes(requests):
     assert "the slowest 2 of 100 calls take 33.0 ms each, and typical ones 2.00 ms" in text
     assert "100%: keeper (2) ran compact < keep" in text
     assert json_of(requests, "slow", DB, "request", "--slowest", "4")[0]["extra_ms"] == 10
+    assert json_of(requests, "slow", DB, "request", "--event", "wall") == rows
     assert "of 50 calls" in prose(requests, "slow", DB, "request", "--from", "5")
 
 
