@@ -103,8 +103,8 @@ FROM _events WHERE run_id = ?1 AND event = 'cpu' AND unsampled_weight;
 -- CPython is in most of the stacks, and nothing shows that its frames were asked for.
 WITH shares AS (
     SELECT module = '[python]' AS is_python, 1.0 * total / nullif(weight - unsampled_weight, 0) AS share
-    FROM _modules m CROSS JOIN _functions f USING (module_id) CROSS JOIN _events e
-    CROSS JOIN _function_totals t ON (t.event_id, t.function_id) = (e.event_id, f.function_id)
+    FROM _events e CROSS JOIN _modules m CROSS JOIN _function_totals t USING (event_id)
+    CROSS JOIN _functions f ON (f.function_id, f.module_id) = (t.function_id, m.module_id)
     WHERE e.run_id = ?1 AND (module = '[python]'
         OR event = 'cpu' AND (module = 'python' OR module GLOB 'python3*' OR module GLOB 'libpython3*'))
         AND (module GLOB '*python*'))
