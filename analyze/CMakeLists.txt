@@ -30,3 +30,5 @@ target_link_libraries(sp-analyze PRIVATE sp_cli)
 sp_shared_library(spoolprof library "Names for code addresses, and the samples of recordings"
                   include/spoolprof/symbolize.h include/spoolprof/profile.h)
 target_link_libraries(spoolprof PRIVATE sp_ingest)
+
+add_subdirectory(fleet)

@@ -1,22 +1,24 @@
 # What `cmake --install` installs, and the Debian packages that `cpack` makes of it.
 
-# sp_install_program(TARGET COMPONENT): a program with its man page and its bash completion.
-function(sp_install_program name component)
+# sp_install_manual(PROGRAM COMPONENT): its man page and its bash completion.
+function(sp_install_manual name component)
   set(man_page ${PROJECT_BINARY_DIR}/man/${name}.1)
   configure_file(${PROJECT_SOURCE_DIR}/docs/man/${name}.1 ${man_page} @ONLY)
   file(ARCHIVE_CREATE OUTPUT ${man_page}.gz PATHS ${man_page} FORMAT raw COMPRESSION GZip)
-  install(TARGETS ${name} COMPONENT ${component})
   install(FILES ${man_page}.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT ${component})
   install(FILES ${PROJECT_SOURCE_DIR}/docs/completion.bash RENAME ${name}
           DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT ${component})
 endfunction()
 
 # sp-rec carries its agent inside it, so it needs no other file.
-sp_install_program(sp-rec recorder)
+install(TARGETS sp-rec COMPONENT recorder)
+sp_install_manual(sp-rec recorder)
 install(FILES ${PROJECT_SOURCE_DIR}/recorder/include/spoolprof.h TYPE INCLUDE COMPONENT recorder)
 
 if(NOT SP_RECORDER_ONLY)
-  sp_install_program(sp-analyze analyzer)
+  install(TARGETS sp-analyze COMPONENT analyzer)
+  sp_install_manual(sp-analyze analyzer)
+  sp_install_manual(sp-fleet analyzer)
   install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC COMPONENT analyzer OPTIONAL)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC COMPONENT analyzer
           FILES_MATCHING PATTERN "*.md" PATTERN "*.png" PATTERN man EXCLUDE)
@@ -51,12 +53,13 @@ which a program marks regions of its own work.")
 set(CPACK_DEBIAN_ANALYZER_PACKAGE_NAME spoolprof)
 set(CPACK_DEBIAN_ANALYZER_DESCRIPTION
     "sp-analyze unwinds and names the samples of sp-rec or perf, and stores them in
-SQLite. It gives reports, comparisons, flame graphs and exports.")
+SQLite. It gives reports, comparisons, flame graphs and exports. sp-fleet runs
+it on Apache Spark, for the recordings of many hosts.")
 # dpkg-shlibdeps sees which C functions are called, but not which features of SQL are used.
 set(CPACK_DEBIAN_ANALYZER_PACKAGE_DEPENDS "libsqlite3-0 (>= ${sqlite3_VERSION})")
 string(REGEX MATCH "^[0-9]+" capstone_major "${capstone_VERSION}")
 set(CPACK_DEBIAN_ANALYZER_PACKAGE_RECOMMENDS "spoolprof-recorder, libcapstone${capstone_major}")
-set(CPACK_DEBIAN_ANALYZER_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1, sqlite3")
+set(CPACK_DEBIAN_ANALYZER_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1, sqlite3, python3, default-jre-headless")
 
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libspoolprof1)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libs)

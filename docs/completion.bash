@@ -1,10 +1,10 @@
 # shellcheck shell=bash
-# Bash completion for sp-rec and sp-analyze. Options and subcommands come from --help, so they are
-# those of the installed program. The bash-completion package is optional.
+# Bash completion for sp-rec, sp-analyze and sp-fleet. Options and subcommands come from --help, so they
+# are those of the installed program. The bash-completion package is optional.
 
 # Prints a line for each option of COMMAND...: its name, and its argument if it must have one.
 _spoolprof_options() {
-    local line pattern='^ +((-[a-zA-Z]), )?(--[a-z-]+)( ([A-Z]+))?'
+    local line pattern='^ +((-[a-zA-Z])[ A-Z]*, )?(--[a-z-]+)( ([A-Z]+))?'
     while IFS= read -r line; do
         [[ $line =~ $pattern ]] || continue
         echo "${BASH_REMATCH[3]} ${BASH_REMATCH[5]}"
@@ -128,5 +128,22 @@ _sp_analyze() {
     esac
 }
 
+_sp_fleet() {
+    local program=${1/#\~/$HOME} current previous options
+    _spoolprof_words
+    if ((COMP_CWORD == 1)); then
+        _spoolprof_offer -W "ingest top sql folded"
+        return
+    fi
+    options=$(_spoolprof_options "$program" "${COMP_WORDS[1]}")
+    case $previous in
+    --by) _spoolprof_offer -W "host day process label:" ;;
+    --format) _spoolprof_offer -W "table csv json" ;;
+    --sort) _spoolprof_offer -W "self total" ;;
+    *) _spoolprof_complete_option || _spoolprof_offer_paths -f ;;
+    esac
+}
+
 complete -F _sp_rec sp-rec
 complete -F _sp_analyze sp-analyze
+complete -F _sp_fleet sp-fleet

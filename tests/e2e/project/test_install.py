@@ -49,6 +49,8 @@ def do_the_main_job(space, prefix):
         stacks = database.user_stacks()
         assert sum("main;work" in stack and end == "complete" for stack, end in stacks) > len(stacks) / 2
         assert database.value("SELECT sum(ms) FROM cpu_samples") > 50
+    assert space.run(prefix / "bin/sp-fleet", "--version").stdout == f"sp-fleet {VERSION}\n"
+    assert (prefix / "share/man/man1/sp-fleet.1.gz").is_file()
     assert '["work",' in space.analyze("export", "prof.sqlite", "--format", "html").stdout
 
 
@@ -139,6 +141,15 @@ def test_man_pages_have_exactly_the_options_of_help(space):
         if subcommand not in ("query", "symbolize", "pack", "dump"):
             described |= sections["FILTERS"]
         assert described == help_options(space, SP_ANALYZE, subcommand) | {"-h", "--help"}, subcommand
+
+
+@pytest.mark.parametrize("subcommand", ["ingest", "top", "sql", "folded"])
+def test_sp_fleets_man_page_and_completion_have_the_options_of_help(space, subcommand):
+    command = [BUILD / "bin/sp-fleet", subcommand]
+    options = set(re.findall(r"(?<= )--?[a-z][a-z-]*", space.run(*command, "--help").stdout))
+    sections = man_options("sp-fleet")
+    assert sections[subcommand] | sections["COMMON"] == options
+    assert complete(space, *command, "--") == {option for option in options if option.startswith("--")}
 
 
 def test_man_pages_format_without_warnings(space):

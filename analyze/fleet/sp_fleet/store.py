@@ -1,0 +1,141 @@
+"""The directory of tables, on any file system that Hadoop knows.
+
+An ingest writes TABLE/ingest=ID/, which no reader looks at until commits/NUMBER/ID.json names it.
+An ID starts with the number that its ingest means to commit, one more than the last that it saw.
+Only one ingest gets each number, so whatever commits has seen all that was committed before it, and
+the leftovers of a number that is taken can be deleted without asking whether their writer still runs.
+"""
+
+import json
+import re
+import secrets
+from importlib import resources
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from . import FleetError
+from .tables import TABLES, TEXT
+
+FORMAT = 1
+STAGING = "staging"
+
+
+def literal(path: str) -> str:
+    """Spark takes every path for a glob."""
+    return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
+
+
+def hadoop_path(spark: SparkSession, path: str) -> tuple[Any, Any]:
+    """Java's objects for the file system and for the absolute path."""
+    jvm: Any = spark._jvm
+    named = jvm.org.apache.hadoop.fs.Path(path)
+    files = named.getFileSystem(spark._jsc.hadoopConfiguration())
+    return files, files.makeQualified(named)
+
+
+def number_of(ingest_id: str) -> str:
+    return ingest_id.partition("-")[0]
+
+
+class Store:
+    def __init__(self, spark: SparkSession, directory: str, create: bool = False) -> None:
+        self.spark = spark
+        jvm: Any = spark._jvm
+        self.hadoop = jvm.org.apache.hadoop.fs
+        self.files, root = hadoop_path(spark, directory)
+        self.root: str = root.toString()
+        if not self.files.exists(self.path("commits")):
+            if not create:
+                raise FleetError(f"{directory} has no tables of sp-fleet; `sp-fleet ingest` makes them")
+            if set(self.names_in("")) - {"lost+found"}:
+                raise FleetError(f"{directory} has other files than tables of sp-fleet; give a new directory")
+            self.files.mkdirs(self.path("commits"))
+        self.commits = self.read_commits()
+        self.check_format()
+
+    def path(self, relative: str) -> Any:
+        return self.hadoop.Path(f"{self.root}/{relative}")
+
+    def names_in(self, relative: str) -> list[str]:
+        if not self.files.exists(self.path(relative)):
+            return []
+        return [status.getPath().getName() for status in self.files.listStatus(self.path(relative))]
+
+    def read_commits(self) -> list[str]:
+        found = self.files.globStatus(self.hadoop.Path(f"{literal(self.root)}/commits/*/[0-9]*.json"))
+        return sorted(status.getPath().getName().removesuffix(".json") for status in found)
+
+    def check_format(self) -> None:
+        if not self.commits:
+            return
+        stream = self.files.open(self.path(f"commits/{number_of(self.commits[-1])}/{self.commits[-1]}.json"))
+        content = bytes(stream.readAllBytes())
+        stream.close()
+        if json.loads(content)["format"] != FORMAT:
+            raise FleetError(f"{self.root} was written by a later release of sp-fleet")
+
+    def read(self, table: str) -> DataFrame:
+        """The committed rows, with the column `ingest`."""
+        schema = from_arrow_schema(TABLES[table].append(pa.field("ingest", TEXT)))
+        reader = self.spark.read.schema(schema)
+        present = set(self.names_in(table))
+        parts = [self.place(table, name) for name in self.commits if f"ingest={name}" in present]
+        if parts:
+            reader = reader.option("basePath", f"{self.root}/{table}")
+        return reader.parquet(*map(literal, parts))
+
+    def create_views(self) -> None:
+        for table in TABLES:
+            self.read(table).createOrReplaceTempView(f"_{table}")
+        for statement in resources.files(__package__).joinpath("views.sql").read_text().split(";\n"):
+            if statement:
+                self.spark.sql(statement)
+
+    def new_ingest_id(self) -> str:
+        last = int(number_of(self.commits[-1])) if self.commits else 0
+        return f"{last + 1:08}-{secrets.token_hex(6)}"
+
+    def place(self, table: str, ingest_id: str) -> str:
+        return f"{self.root}/{table}/ingest={ingest_id}"
+
+    def write(self, table: str, ingest_id: str, rows: DataFrame) -> None:
+        writer = rows.select(TABLES[table].names).write
+        if "day" in TABLES[table].names:
+            writer = writer.partitionBy("day")
+        writer.parquet(self.place(table, ingest_id))
+
+    def keep_from_others(self) -> None:
+        """For command lines, which may hold secrets."""
+        mode = self.files.getFileStatus(self.path("")).getPermission().toShort()
+        self.files.setPermission(self.path(""), self.hadoop.permission.FsPermission(f"{mode & ~0o7:03o}"))
+
+    def commit(self, ingest_id: str) -> None:
+        """A rename of a directory never replaces one that has a file, which settles a race."""
+        draft = f"{STAGING}/ingest={ingest_id}/commit"
+        stream = self.files.create(self.path(f"{draft}/{ingest_id}.json"))
+        stream.write(json.dumps({"ingest": ingest_id, "format": FORMAT}).encode())
+        stream.close()
+        self.check_not_overtaken(ingest_id)
+        self.files.rename(self.path(draft), self.path(f"commits/{number_of(ingest_id)}"))
+        self.check_not_overtaken(ingest_id)
+        if ingest_id not in self.read_commits():
+            raise FleetError(f"cannot write to {self.root}/commits")
+
+    def check_not_overtaken(self, ingest_id: str) -> None:
+        for other in self.read_commits():
+            if other != ingest_id and number_of(other) == number_of(ingest_id):
+                raise FleetError(f"another ingest added to {self.root} meanwhile; run this one again")
+
+    def clean_up(self, ingest_id: str) -> None:
+        """Deletes what this ingest, and those that can no longer commit, have left."""
+        commits = set(self.read_commits())
+        taken = set(map(number_of, commits))
+        for table in (*TABLES, STAGING):
+            for name in self.names_in(table):
+                writer = name.removeprefix("ingest=")
+                has_ended = writer == ingest_id or number_of(writer) in taken
+                if has_ended and (table == STAGING or writer not in commits):
+                    self.files.delete(self.path(f"{table}/{name}"), True)
