@@ -60,12 +60,26 @@ static void compare_kernels(struct sp_bytes recorded, bool *same)
         *same = own.size == recorded.size && memcmp(own.data, recorded.data, own.size) == 0;
 }
 
+/* The coarse clocks stand still between ticks, so every analysis reads the same difference. */
+static uint64_t monotonic_offset_ns(void)
+{
+    for (;;) {
+        uint64_t monotonic_ns = sp_clock_ns(CLOCK_MONOTONIC_COARSE);
+        uint64_t unix_ns = sp_clock_ns(CLOCK_REALTIME_COARSE);
+        if (sp_clock_ns(CLOCK_MONOTONIC_COARSE) == monotonic_ns)
+            return unix_ns - monotonic_ns;
+    }
+}
+
 static struct boot_clock read_boot_clock(const struct perf_event_attr *attr)
 {
     bool is_named = attr->use_clockid && attr->clockid >= 0;
     clockid_t clock = is_named ? attr->clockid : CLOCK_MONOTONIC;
     struct boot_clock boot = {.now_ns = sp_clock_ns(clock), .error_ns = 20 * SP_NS_PER_MS};
-    boot.offset_ns = sp_clock_ns(CLOCK_REALTIME) - boot.now_ns;
+    if (clock == CLOCK_MONOTONIC)
+        boot.offset_ns = monotonic_offset_ns();
+    else
+        boot.offset_ns = sp_clock_ns(CLOCK_REALTIME) - boot.now_ns;
     /* perf's default clock cannot be read from here. It starts with this one, and is not steered.
      */
     if (!is_named || clock == CLOCK_MONOTONIC_RAW)
