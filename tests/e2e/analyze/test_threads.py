@@ -1,5 +1,6 @@
 """Every thread of both programs at work. CI also runs this under ThreadSanitizer."""
 
+import filecmp
 import re
 
 from harness import need, need_perf_events
@@ -10,7 +11,7 @@ SCRIPT = "for i in 1 2 3; do ./nested >/dev/null & done; /usr/bin/python3 -c 'su
 def check_jobs(space, *inputs):
     for jobs in "128":
         space.analyze(*inputs, "--jobs", jobs, "--db", jobs)
-    assert (space / "1").read_bytes() == (space / "2").read_bytes() == (space / "8").read_bytes()
+    assert all(filecmp.cmp(space / "1", space / jobs, shallow=False) for jobs in "28")
     assert space.open("8").value("SELECT count(*) FROM modules") >= 3
 
 

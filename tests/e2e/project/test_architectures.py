@@ -174,7 +174,8 @@ def test_the_analyzer_compiles_for_aarch64():
     aarch64_guest.need_cross_compiler()
 
     def complaints(unit):
-        definitions = [word for word in shlex.split(unit["command"]) if word.startswith(("-D", "-I", "-std"))]
+        words = shlex.split(unit["command"].replace("-isystem ", "-isystem"))
+        definitions = [word for word in words if word.startswith(("-D", "-I", "-isystem", "-std"))]
         # The libraries' headers are the same for every architecture, so the host's will do.
         flags = ["-idirafter", "/usr/include", "-Wall", "-Wextra", "-Werror", "-c"]
         command = [aarch64_guest.COMPILER, *flags, *definitions, unit["file"], "-o", "/dev/null"]

@@ -123,5 +123,8 @@ class Database:
             "SELECT stack_id, function FROM stack_frames WHERE kind <> 'kernel' ORDER BY stack_id, depth DESC"
         ):
             frames.setdefault(stack_id, []).append(function)
-        samples = self.rows("SELECT stack_id, unwind FROM samples WHERE event = ?", event)
+        # On a busy machine some time goes unsampled. Its rows are not samples, and have no stack.
+        samples = self.rows(
+            "SELECT stack_id, unwind FROM samples WHERE event = ? AND unwind <> 'unsampled'", event
+        )
         return [(";".join(frames.get(stack_id, [])), unwind) for stack_id, unwind in samples]
