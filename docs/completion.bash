@@ -86,7 +86,7 @@ _sp_rec() {
         return
     fi
     case $previous in
-    --backend) _spoolprof_offer -W "auto perf signal" ;;
+    --backend) _spoolprof_offer -W "auto perf signal callgrind" ;;
     -e | --event)
         _spoolprof_offer -W "$("$program" --help | sed -n '/^Software events:/,$ { s/.*://; s/,//g; p; }')"
         ;;

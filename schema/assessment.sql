@@ -36,8 +36,11 @@ INSERT INTO _diagnostics
 SELECT ?1, 'no_samples', '', 'warning', 0, 'There are no samples. ' || CASE
     WHEN EXISTS (SELECT 1 FROM _events WHERE run_id = ?1 AND unsampled_weight)
         OR EXISTS (SELECT 1 FROM _diagnostics WHERE run_id = ?1 AND kind IN
-            ('unseen_program', 'signal_taken', 'sandboxed', 'no_timer', 'never_resumed'))
+            ('unseen_program', 'signal_taken', 'sandboxed', 'no_timer', 'never_resumed',
+                'uncounted_process'))
         THEN 'The other diagnostics say why.'
+    WHEN (SELECT backend FROM _runs WHERE run_id = ?1) = 'callgrind'
+        THEN 'Under --paused, the program must be dynamically linked, and call sp_resume().'
     ELSE 'The program may have been idle, or too short: run it for longer' ||
         (SELECT CASE backend WHEN 'signal' THEN '.'
             WHEN 'perf' THEN ', or raise the rate with -F. --off-cpu shows its waits.'
@@ -126,14 +129,15 @@ WHERE run_id = ?1
     AND (run_id, kind, subject) IN (SELECT run_id, kind, subject FROM _diagnostic_events);
 
 -- Stacks can also end early in many places, of which each is rare, or for no known cause. A thread
--- that waits for a CPU often has no stack to miss.
+-- that waits for a CPU often has no stack to miss. Callgrind's rows are sums, whose number says nothing.
 INSERT INTO _diagnostics
 SELECT ?1, 'few_whole_stacks', '', 'warning', taken - complete_samples,
     printf('Only %d%% of the stacks of the event %s are whole, so callers'' totals are too low. ' ||
         'The column unwind of the view samples says how each ends.',
         100 * complete_samples / taken, event)
 FROM (SELECT event, complete_samples, samples - unsampled_rows AS taken FROM _events WHERE run_id = ?1)
-WHERE event <> 'runnable' AND taken - complete_samples > 10 AND complete_samples < 0.8 * taken
+WHERE (SELECT backend FROM _runs WHERE run_id = ?1) IS NOT 'callgrind'
+    AND event <> 'runnable' AND taken - complete_samples > 10 AND complete_samples < 0.8 * taken
     AND NOT EXISTS (SELECT 1 FROM _diagnostics WHERE run_id = ?1 AND severity = 'warning'
         AND kind IN ('truncated_stacks', 'broken_stacks', 'no_unwind_info', 'no_callers',
             'missing_binary', 'mappings_lost', 'unsupported_architecture'))

@@ -16,7 +16,7 @@ static const char help[] =
     "Usage: sp-analyze INPUT... [OPTION]...\n"
     "   or: sp-analyze SUBCOMMAND [OPTION]... ARGUMENT...\n"
     "Unwind and name the samples of recordings, and store them in SQLite. An INPUT is a spool\n"
-    "from sp-rec, a perf.data file, folded stacks, or - for standard input.\n"
+    "from sp-rec, a perf.data file, folded stacks, Callgrind's output, or - for standard input.\n"
     "Each recording becomes one run.\n"
     "\n"
     "  --db FILE            the database (default, without --json: " DEFAULT_DATABASE ");\n"

@@ -87,6 +87,9 @@ static struct sp_error *tally_sample(void *context, const struct sp_profile_samp
     double variance = weight * fmax(weight - fmax((double)sample->size, 0), 0);
     if (tallies->waits_are_exact && tallies->profile->events.items[sample->stored_event_id].is_wait)
         variance = 0;
+    const struct sp_profile_event *event = &tallies->profile->events.items[sample->event_id];
+    if (sp_event_is_exact(&tallies->profile->runs.items[event->run_id], event))
+        variance = 0;
     struct tally *tally = &tallies->rows.items[place->value - 1];
     tally->weight += weight;
     tally->variance += variance;
@@ -315,6 +318,8 @@ static struct sp_error *measure_side(struct sp_comparison *comparison, int side)
         SP_TRY(sp_recorded_time(opened->database, run->id, run->window, &ns));
         comparison->seconds[side] += fmax((double)ns / 1e9, 0);
         comparison->runs[side]++;
+        if (!comparison->event->id || !sp_event_is_exact(run, comparison->event))
+            comparison->is_exact = false;
     }
     if (!comparison->runs[side])
         return sp_error_new("%s holds no run", opened->name);
@@ -334,6 +339,7 @@ struct sp_error *sp_compare(struct sp_comparison *comparison)
     const struct sp_profile *profiles[] = {comparison->sides[SP_BEFORE].profile,
                                            comparison->sides[SP_AFTER].profile};
     SP_TRY(choose_event(comparison));
+    comparison->is_exact = true;
     for (int side = 0; side < SP_SIDES; side++)
         SP_TRY(measure_side(comparison, side));
     if (comparison->options.may_go_per_second && sides_differ_in_length(comparison))

@@ -41,6 +41,7 @@ struct sp_comparison {
     int64_t samples[SP_SIDES], unsampled_rows[SP_SIDES]; /* that pass the filters */
     double seconds[SP_SIDES]; /* recorded within the filters' window, over all runs */
     bool is_counted;          /* `whole` is the kernel's count of CPU time, and no sum of samples */
+    bool is_exact;            /* every run has counted the event, and not sampled it */
     double assumed_spread;    /* a factor between runs, where nothing measures it; else 1 */
     struct sp_change whole;   /* without that factor */
     struct sp_pairing pairing;

@@ -24,6 +24,11 @@ static bool interval_is_assumed(const struct sp_comparison *comparison)
     return comparison->is_counted && sp_has_one_run_a_side(comparison);
 }
 
+static bool has_no_noise(const struct sp_comparison *comparison)
+{
+    return comparison->is_exact && sp_has_one_run_a_side(comparison);
+}
+
 static bool interval_is_of_spread(const struct sp_change *change)
 {
     return change->method == SP_METHOD_STUDENT || change->method == SP_METHOD_WELCH;
@@ -41,7 +46,7 @@ static void append_headline(struct sp_buffer *text, const struct sp_comparison *
     if (whole->before <= 0)
         return;
     sp_buffer_printf(text, ": %s", growth(whole->after / whole->before).text);
-    if (!interval_is_assumed(comparison))
+    if (!interval_is_assumed(comparison) && !has_no_noise(comparison))
         sp_buffer_printf(text, " (95%% interval %s to %s)", growth(whole->ratio_low).text,
                          growth(whole->ratio_high).text);
 }
@@ -66,9 +71,11 @@ static void append_basis(struct sp_buffer *text, const struct sp_comparison *com
                          comparison->sides[side].name);
         if (comparison->options.has_windows)
             append_options(text, " ", sp_describe_window, comparison->sides[side].filter, "");
-        sp_buffer_printf(text, ", %s%.0f run%s, %s sample%s. ", runs > 1 ? "mean of " : "", runs,
-                         sp_plural(runs), sp_quantity(SP_MEASURE_COUNT, samples).text,
-                         sp_plural(samples));
+        sp_buffer_printf(text, ", %s%.0f run%s", runs > 1 ? "mean of " : "", runs, sp_plural(runs));
+        if (!comparison->is_exact)
+            sp_buffer_printf(text, ", %s sample%s", sp_quantity(SP_MEASURE_COUNT, samples).text,
+                             sp_plural(samples));
+        sp_buffer_text(text, ". ");
     }
     append_options(text, "Filters: ", sp_filter_describe, comparison->options.filter, ". ");
     /* No space ends the last sentence. */
@@ -84,7 +91,13 @@ static void append_noise(struct sp_buffer *text, const struct sp_comparison *com
         [SP_METHOD_STUDENT] = "the spread between runs (Student's t)",
         [SP_METHOD_WELCH] = "the spread between runs (Welch's t)",
     };
-    if (comparison->is_counted)
+    if (has_no_noise(comparison)) {
+        sp_buffer_text(text, "Every instruction was counted, so there is no sampling noise.");
+        return;
+    }
+    if (comparison->is_exact)
+        sp_buffer_text(text, "Every instruction was counted. ");
+    else if (comparison->is_counted)
         sp_buffer_text(text, "The whole is the kernel's count of CPU time. ");
     else
         sp_buffer_text(text, "The whole is the sum of the samples. ");
@@ -201,10 +214,11 @@ static void put_change(struct sp_cells *cells, const struct sp_comparison *compa
            .measure = measure);
     SP_PUT(cells, amount(change->low), .key = "change_low");
     SP_PUT(cells, amount(change->high), .key = "change_high");
-    SP_PUT(cells,
-           sp_cell_text(cells, "%s %s", cells->table.printer->unicode ? "±" : "+-",
-                        sp_quantity(measure, (change->high - change->low) / 2).text),
-           .heading = "Noise", .kind = SP_COLUMN_QUANTITY);
+    if (!has_no_noise(comparison))
+        SP_PUT(cells,
+               sp_cell_text(cells, "%s %s", cells->table.printer->unicode ? "±" : "+-",
+                            sp_quantity(measure, (change->high - change->low) / 2).text),
+               .heading = "Noise", .kind = SP_COLUMN_QUANTITY);
     SP_PUT(cells, sp_cell_text(cells, "%s", growth_in_words(change).text), .heading = "",
            .kind = SP_COLUMN_QUANTITY);
     SP_PUT(cells, sp_real_value(growth_percent(ratio)), .key = "percent");
@@ -286,6 +300,8 @@ static const char *noise_name(const struct sp_comparison *comparison)
 {
     if (interval_is_assumed(comparison))
         return "assumed";
+    if (has_no_noise(comparison))
+        return "none";
     return interval_is_of_spread(&comparison->whole) ? "runs" : "sampling";
 }
 
@@ -330,10 +346,14 @@ static void append_legend(struct sp_buffer *text, const struct sp_comparison *co
         if (function->significant)
             significant++;
     }
-    sp_buffer_printf(text, "%s cost: %zu of %zu function%s changed beyond %snoise%s.",
+    const char *beyond = " beyond noise";
+    if (has_no_noise(comparison))
+        beyond = "";
+    else if (sp_has_one_run_a_side(comparison))
+        beyond = " beyond sampling noise";
+    sp_buffer_printf(text, "%s cost: %zu of %zu function%s changed%s%s.",
                      comparison->options.by_total ? "Total" : "Self", significant, count,
-                     sp_plural((double)count), sp_has_one_run_a_side(comparison) ? "sampling " : "",
-                     significant ? " (*)" : "");
+                     sp_plural((double)count), beyond, significant ? " (*)" : "");
 }
 
 struct sp_error *sp_print_diff(struct sp_printer *printer, const struct sp_comparison *comparison,

@@ -97,8 +97,10 @@ static const char *advice_on_symbols(const struct sp_module_origin *origin, bool
     if (origin->kind == SP_FRAME_KERNEL)
         return "These addresses are not among the kernel's symbols, or the recorder could not read "
                "those. Reading them needs CAP_SYSLOG, and kernel.kptr_restrict below 2.";
-    const char *source =
-        origin->binary ? sp_module_info(origin->binary->module)->symbols_from : NULL;
+    if (!origin->binary)
+        return NO_SYMBOLS "Valgrind names code as it runs: install the debug file, or do not strip "
+                          "the binary, and record again.";
+    const char *source = sp_module_info(origin->binary->module)->symbols_from;
     if (source && (strcmp(source, "dwarf") == 0 || strcmp(source, "symtab") == 0))
         return NO_SYMBOLS "The module's symbols were read, and do not cover this code.";
     if (asks_debuginfod)

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <sched.h>
 
+#include "analyze/ingest/callgrind_files.h"
 #include "analyze/ingest/diagnose.h"
 #include "analyze/ingest/run.h"
 
@@ -28,6 +29,7 @@ struct sp_ingest {
     struct sp_source *source;            /* NULL between inputs */
     const struct sp_record *held_record; /* the first of a block that the last feed left, or NULL */
     struct sp_sink attachment_sink;
+    struct sp_callgrind_files callgrind_files;
     bool is_retractable, has_been_fed;
     struct sp_input_status status;
 
@@ -52,6 +54,7 @@ void sp_ingest_destroy(struct sp_ingest *ingest)
         return;
     sp_batch_queue_destroy(ingest->context.queue);
     sp_kernel_frames_free(&ingest->kernel);
+    sp_callgrind_files_free(&ingest->callgrind_files);
     sp_run_destroy(ingest->run);
     sp_committer_free(&ingest->committer);
     sp_locator_free(&ingest->locator);
@@ -156,6 +159,13 @@ static struct sp_error *take_file(struct sp_ingest *ingest, const struct sp_file
     return sp_attachments_add(ingest->attachments, piece);
 }
 
+static struct sp_error *blame_input(const struct sp_source *source, struct sp_error *error)
+{
+    if (error && error->kind == SP_ERROR_BAD_DATA)
+        return sp_error_context(error, "%s", source->name);
+    return error;
+}
+
 static struct sp_error *take_attachment(struct sp_sink *sink, const struct sp_record *record)
 {
     struct sp_ingest *ingest = ingest_of(sink);
@@ -164,6 +174,9 @@ static struct sp_error *take_attachment(struct sp_sink *sink, const struct sp_re
             ingest->status.has_late_names = true;
         return sp_kernel_add_symbol(&ingest->kernel, &record->kernel_symbol);
     }
+    if (record->file.role == SP_FILE_CALLGRIND)
+        return blame_input(ingest->source, sp_callgrind_files_add(&ingest->callgrind_files,
+                                                                  &record->file, ingest->run));
     if (ingest->has_been_fed)
         note_late_file(ingest, &record->file);
     return take_file(ingest, &record->file);
@@ -272,13 +285,6 @@ static struct sp_error *begin_block(struct sp_ingest *ingest, struct sp_sample_b
     return sp_batch_queue_begin(ingest->context.queue, block);
 }
 
-static struct sp_error *blame_input(const struct sp_source *source, struct sp_error *error)
-{
-    if (error && error->kind == SP_ERROR_BAD_DATA)
-        return sp_error_context(error, "%s", source->name);
-    return error;
-}
-
 static struct sp_error *take_records(struct sp_ingest *ingest, size_t most_blocks)
 {
     struct sp_source *source = ingest->source;
@@ -332,6 +338,7 @@ struct sp_error *sp_ingest_end_input(struct sp_ingest *ingest)
     SP_TRY(sp_kernel_end_input(&ingest->kernel));
     sp_python_code_table_free(&ingest->locator.python_codes);
     sp_named_frame_table_free(&ingest->locator.named_frames);
+    sp_callgrind_files_free(&ingest->callgrind_files);
     ingest->bytes_done += source->size;
     ingest->source = NULL;
     ingest->has_unstored_rows = true;

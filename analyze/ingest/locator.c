@@ -42,6 +42,7 @@ void sp_locator_free(struct sp_locator *locator)
     sp_vector_free(&locator->origins);
     sp_python_code_table_free(&locator->python_codes);
     sp_named_frame_table_free(&locator->named_frames);
+    sp_interner_free(&locator->stated_module_names);
 }
 
 static struct sp_error *add_module(struct sp_locator *locator, struct sp_module_row row,
@@ -295,15 +296,17 @@ struct sp_error *sp_locate_stack(struct sp_locator *locator, const struct sp_unw
 static struct sp_error *stated_module(struct sp_locator *locator,
                                       const struct sp_stated_frame *frame, uint32_t *id)
 {
+    uint32_t name;
+    SP_TRY(sp_intern_string(&locator->stated_module_names, sp_base_name(frame->module), &name));
     SP_AUTO_BUFFER struct sp_buffer identity = {0};
     sp_buffer_printf(&identity, "named %s", frame->module);
-    const struct sp_module_row row = {
-        .module = sp_namer_keep_text(locator->namer, sp_base_name(frame->module)),
-        .path = frame->module,
-        .symbols_from = "input",
-        .identity = sp_buffer_string(&identity),
-        .mtime_ns = SP_NULL};
-    SP_TRY_ALLOC(row.module && row.identity);
+    const struct sp_module_row row = {.module =
+                                          sp_interned_string(&locator->stated_module_names, name),
+                                      .path = frame->module,
+                                      .symbols_from = "input",
+                                      .identity = sp_buffer_string(&identity),
+                                      .mtime_ns = SP_NULL};
+    SP_TRY_ALLOC(row.identity);
     return add_module(locator, row, NULL, frame->kind, id);
 }
 

@@ -26,6 +26,7 @@ struct sp_locator {
     uint32_t jit_module_id, python_module_id;
     struct sp_python_code_table python_codes;
     struct sp_named_frame_table named_frames;
+    struct sp_interner stated_module_names;
     uint32_t location_ids[SP_MAX_CHAIN_LENGTH + SP_MAX_DEPTH];
 };
 

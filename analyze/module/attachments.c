@@ -57,6 +57,8 @@ static struct sp_error *make_key(uint32_t role, const char *name, struct sp_buff
 
 static struct sp_error *add(struct sp_attachments *attachments, const struct sp_file_record *piece)
 {
+    if (piece->role == SP_FILE_CALLGRIND)
+        return NULL;
     SP_AUTO_BUFFER struct sp_buffer key = {0};
     uint32_t number;
     SP_TRY(make_key(piece->role, piece->name, &key));

@@ -44,3 +44,16 @@ struct sp_error *sp_put_address(struct sp_cells *cells, const struct sp_profile 
     SP_PUT(cells, sp_nonzero_value(frame->line), .key = "line");
     return NULL;
 }
+
+struct sp_error *sp_require_addresses(const struct sp_profile *profile)
+{
+    SP_FOR_EACH (event, &profile->events) {
+        const struct sp_profile_run *run = &profile->runs.items[event->run_id];
+        if (event->selected && sp_run_has_sums(run))
+            return sp_error_new(
+                "run %u (%s) has no addresses, only functions and lines; try 'top --by line', "
+                "or 'annotate' without --asm",
+                run->id, run->backend);
+    }
+    return NULL;
+}

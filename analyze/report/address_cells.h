@@ -10,3 +10,6 @@ SP_MUST_CHECK struct sp_error *sp_put_address(struct sp_cells *cells,
                                               const struct sp_profile *profile,
                                               struct sp_lister *lister,
                                               const struct sp_address_cost *row);
+
+/* An error if a selected run has only names. */
+SP_MUST_CHECK struct sp_error *sp_require_addresses(const struct sp_profile *profile);

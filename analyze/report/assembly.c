@@ -4,6 +4,7 @@
 #include "analyze/listing/address_costs.h"
 #include "analyze/listing/lister.h"
 #include "analyze/query/own_code.h"
+#include "analyze/report/address_cells.h"
 #include "analyze/report/matches.h"
 #include "analyze/report/overview.h"
 #include "analyze/report/sources.h"
@@ -313,6 +314,7 @@ struct sp_error *sp_report_assembly(const struct sp_report *report)
     };
     SP_AUTO_TOTALS struct sp_totals matches = {0};
     size_t left_out;
+    SP_TRY(sp_require_addresses(report->profile));
     SP_TRY(sp_find_matches(report, &matches, &left_out));
     SP_TRY(sp_selection_load_stacks(report->selection));
     SP_TRY(sp_lister_create(report->database, report->profile, report->search, &assembly.lister));

@@ -342,7 +342,7 @@ static struct sp_error *print_diagnostics(struct sp_printer *printer,
             sp_print_paragraph(printer, SP_STYLE_DIM, 2, "%s", diagnostic->advice);
     }
     int64_t samples = samples_taken(profile, run);
-    if (samples < FEW_SAMPLES)
+    if (!samples || (samples < FEW_SAMPLES && !sp_run_has_sums(run)))
         sp_print_paragraph(printer, SP_STYLE_YELLOW, 0,
                            samples ? "With so few samples, shares are rough."
                                    : "Nothing was sampled.");

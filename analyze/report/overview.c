@@ -53,10 +53,11 @@ void sp_print_overview(struct sp_printer *printer, const struct sp_profile *prof
     if (overview.shown.unsampled_rows)
         snprintf(unsampled, sizeof unsampled, " (%.1f%% unsampled)",
                  sp_percent((double)overview.shown.unsampled_weight, weight));
-    sp_print_paragraph(printer, SP_STYLE_BOLD, 0, "%s: %s in %s sample%s%s%s", profile->event->name,
+    const char *row = sp_run_has_sums(profile->run) ? "stack" : "sample";
+    sp_print_paragraph(printer, SP_STYLE_BOLD, 0, "%s: %s in %s %s%s%s%s", profile->event->name,
                        sp_quantity(overview.measure, weight).text,
-                       sp_quantity(SP_MEASURE_COUNT, samples).text, sp_plural(samples), unsampled,
-                       runs);
+                       sp_quantity(SP_MEASURE_COUNT, samples).text, row, sp_plural(samples),
+                       unsampled, runs);
     if (profile->event->is_wall)
         print_parts_of_wall(printer, profile, weight);
     /* The live view has only the last seconds, and its title names the filters. */

@@ -161,6 +161,7 @@ static struct sp_error *rank_addresses(struct ranking *ranking, const struct sp_
 {
     const struct sp_profile *profile = ranking->profile;
     SP_TRY(sp_selection_load_stacks(report->selection));
+    SP_TRY(sp_require_addresses(profile));
     SP_TRY(sp_lister_create(report->database, profile, report->search, &ranking->lister));
     SP_TRY(sp_sum_addresses(profile, sp_lister_code(ranking->lister), NULL, &ranking->addresses));
     SP_FOR_EACH (row, &ranking->addresses.rows) {

@@ -61,7 +61,9 @@ static struct sp_error *choose_format(const char *name, struct input_head *head)
                                  name);
     if (sp_starts_with(magic, "\x1f\x8b"))
         return sp_error_bad_data("%s is compressed; give it as 'zcat FILE | sp-analyze -'", name);
-    return sp_error_bad_data("%s is neither a spool nor a perf.data file, nor folded stacks", name);
+    return sp_error_bad_data(
+        "%s is neither a spool nor a perf.data file, nor folded stacks or Callgrind's output",
+        name);
 }
 
 /* Reads on until the head has `wanted` bytes, or the input ends. */

@@ -7,8 +7,6 @@
 #include "formats/base/interner.h"
 #include "formats/spool/layout.h"
 
-#define LARGEST_TEXT (UINT64_C(16) << 30)
-
 enum {
     PIECE_SIZE = 1 << 16,
 };
@@ -38,7 +36,8 @@ static struct sp_error *finish(struct text_source *self)
 {
     SP_AUTO(sp_text_reader_destroy) struct sp_text_reader *reader = SP_TAKE(self->reader);
     SP_TRY(sp_text_reader_finish(reader));
-    const struct sp_record run = {.type = SP_RECORD_RUN, .run.backend = reader->format->name};
+    const struct sp_record run = {.type = SP_RECORD_RUN,
+                                  .run = {.command = reader->command, .backend = reader->backend}};
     SP_TRY(enqueue(&self->sink, &run));
     return enqueue(&self->sink, &(struct sp_record){.type = SP_RECORD_END});
 }
@@ -110,9 +109,9 @@ static struct sp_error *identify(struct text_source *self)
 struct sp_error *sp_text_source_create(const struct sp_source *base, struct sp_source **source)
 {
     static const struct sp_source_operations operations = {.next = next, .destroy = destroy};
-    if (base->size > LARGEST_TEXT)
+    if (base->size > SP_LARGEST_TEXT)
         return sp_error_bad_data("%s is larger than the limit of %" PRIu64 " GiB for text",
-                                 base->name, LARGEST_TEXT >> 30);
+                                 base->name, SP_LARGEST_TEXT >> 30);
     SP_AUTO_FREE struct text_source *new = calloc(1, sizeof *new);
     SP_TRY_ALLOC(new);
     new->source = *base;

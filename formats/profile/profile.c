@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "formats/base/clock.h"
+#include "formats/base/text.h"
 
 static void add_figure(int64_t *sum, int64_t figure)
 {
@@ -111,4 +112,16 @@ struct sp_object_name sp_name_wait_object(const struct sp_profile *profile, uint
     else
         snprintf(name.text, sizeof name.text, "fd %lld", (long long)object);
     return name;
+}
+
+bool sp_run_has_sums(const struct sp_profile_run *run)
+{
+    return run->backend &&
+           (strcmp(run->backend, "folded") == 0 || sp_starts_with(run->backend, "callgrind"));
+}
+
+bool sp_event_is_exact(const struct sp_profile_run *run, const struct sp_profile_event *event)
+{
+    return run->backend && strcmp(run->backend, "callgrind") == 0 &&
+           strcmp(event->name, "instructions") == 0;
 }

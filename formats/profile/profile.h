@@ -30,6 +30,9 @@ struct sp_profile_run {
     struct sp_window window;                      /* of --from and --to, if it is selected */
 };
 
+/* Whether each of its samples is all that one stack weighs, so that their number says nothing. */
+bool sp_run_has_sums(const struct sp_profile_run *run);
+
 struct sp_profile_label {
     uint32_t run_id;
     const char *key, *value; /* never NULL */
@@ -68,6 +71,9 @@ struct sp_profile_event {
     struct sp_profile_figures recorded; /* whatever the filters */
     struct sp_profile_figures shown;    /* of the samples that pass them */
 };
+
+/* Whether the run has counted every occurrence of the event, and not sampled some. */
+bool sp_event_is_exact(const struct sp_profile_run *run, const struct sp_profile_event *event);
 
 struct sp_profile_diagnostic {
     uint32_t run_id;

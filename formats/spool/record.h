@@ -73,6 +73,9 @@ enum sp_run_flag {
     SP_RUN_NUMA_BALANCING = 2, /* the kernel unmaps pages now and then, which ends its copies */
 };
 
+/* A run of this backend has counted its instructions, and not sampled them. */
+#define SP_CALLGRIND_BACKEND "callgrind"
+
 struct sp_run_record {
     const char *command, *host, *kernel;
     const char *backend; /* such as "perf", "signal" or "perf.data" */
@@ -309,6 +312,7 @@ enum sp_file_role {
     SP_FILE_DEBUG_PART, /* a dwz or split-DWARF file, under a name that the analysis chooses */
     SP_FILE_PERF_MAP,   /* named by sp_process_key */
     SP_FILE_JITDUMP,    /* the same */
+    SP_FILE_CALLGRIND,  /* counts, under the name that Callgrind gave them */
 };
 
 /* Files of the other roles are named by their content. */

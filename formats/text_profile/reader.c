@@ -13,7 +13,7 @@ static size_t length_of_byte_order_mark(const char *text)
 
 const struct sp_text_format *sp_text_format_of(const char *head, size_t size)
 {
-    static const struct sp_text_format *const formats[] = {&sp_folded_format};
+    static const struct sp_text_format *const formats[] = {&sp_callgrind_format, &sp_folded_format};
     if (strlen(head) < size)
         return NULL;
     head += length_of_byte_order_mark(head);
@@ -29,6 +29,7 @@ struct sp_error *sp_text_reader_create(const struct sp_text_format *format, stru
     SP_TRY_ALLOC(*reader = calloc(1, format->reader_size));
     (*reader)->format = format;
     (*reader)->sink = sink;
+    (*reader)->backend = format->name;
     return NULL;
 }
 

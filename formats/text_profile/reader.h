@@ -5,6 +5,8 @@
 
 #include "formats/spool/record.h"
 
+#define SP_LARGEST_TEXT (UINT64_C(16) << 30)
+
 enum {
     SP_MAX_TEXT_LINE = 16 << 20,
     SP_TEXT_HEAD_SIZE = 65536, /* enough to tell the format by */
@@ -16,10 +18,12 @@ struct sp_text_reader {
     struct sp_buffer line; /* as much as has come of it */
     uint64_t line_count;
     bool follows_return;
+    /* For the run, once it has finished. The command may be NULL. */
+    const char *backend, *command;
 };
 
 struct sp_text_format {
-    const char *name; /* as `runs.backend` has it */
+    const char *name; /* the run's backend, unless the reader finds a better one */
     /* Whether an input that starts with this text is in the format. With `is_all` it ends there. */
     bool (*recognizes)(const char *head, bool is_all);
     size_t reader_size; /* of a struct that starts with an sp_text_reader, and is ready if zeroed */
@@ -29,7 +33,7 @@ struct sp_text_format {
     void (*free)(struct sp_text_reader *reader);
 };
 
-extern const struct sp_text_format sp_folded_format;
+extern const struct sp_text_format sp_folded_format, sp_callgrind_format;
 
 /* NULL for none. `head` has the input's first SP_TEXT_HEAD_SIZE bytes or all of it, then a NUL. */
 const struct sp_text_format *sp_text_format_of(const char *head, size_t size);

@@ -129,12 +129,14 @@ static struct sp_error *set_target(struct sp_target *target, enum sp_target_kind
 
 static struct sp_error *set_backend(struct sp_rec_options *options, const char *name)
 {
-    static const char *const names[] = {
-        [SP_BACKEND_AUTO] = "auto", [SP_BACKEND_PERF] = "perf", [SP_BACKEND_SIGNAL] = "signal"};
+    static const char *const names[] = {[SP_BACKEND_AUTO] = "auto",
+                                        [SP_BACKEND_PERF] = "perf",
+                                        [SP_BACKEND_SIGNAL] = "signal",
+                                        [SP_BACKEND_CALLGRIND] = SP_CALLGRIND_BACKEND};
     for (options->backend = 0; options->backend < SP_COUNT_OF(names); options->backend++)
         if (!strcmp(name, names[options->backend]))
             return NULL;
-    return sp_error_usage("--backend takes auto, perf or signal, not '%s'", name);
+    return sp_error_usage("--backend takes auto, perf, signal or callgrind, not '%s'", name);
 }
 
 static struct sp_error *set_stack_size(struct sp_rec_options *options, const char *text)
@@ -331,6 +333,28 @@ static struct sp_error *check_combination(const struct sp_rec_options *options)
     return NULL;
 }
 
+/* NULL if every option has a meaning where nothing is sampled. */
+static const char *option_for_sampling(const struct argument_parser *parser)
+{
+    const struct sp_rec_options *options = parser->options;
+    const struct sp_event_choice *event = &options->events[0];
+    if (options->target.kind != SP_TARGET_COMMAND)
+        return "-p, --cgroup and -a";
+    if (options->event_count > 1 ||
+        (options->event_count && strcmp(event->name, "instructions") != 0))
+        return "events other than instructions";
+    if (event->frequency || event->period || parser->common_rate.frequency ||
+        parser->common_rate.period || options->stack_size)
+        return "-F, -c and --stack-size";
+    if (options->duration_ns || options->rotate_ns)
+        return "-d and --rotate";
+    if (options->off_cpu || options->heap_interval || options->python || options->regions)
+        return "--off-cpu, --heap, --python and --regions";
+    if (options->capture.scrub)
+        return "--scrub; its spool holds names and command lines, and no memory";
+    return NULL;
+}
+
 struct sp_error *sp_rec_options_parse(int argc, char **argv, struct sp_rec_options *options)
 {
     *options = (struct sp_rec_options){.output = "raw.bin"};
@@ -346,12 +370,20 @@ struct sp_error *sp_rec_options_parse(int argc, char **argv, struct sp_rec_optio
     options->command = optind < argc ? argv + optind : NULL;
     if (!parser.embedding_is_chosen)
         options->capture.embed = !strcmp(options->output, "-");
+    bool counts = options->backend == SP_BACKEND_CALLGRIND;
+    if (counts && option_for_sampling(&parser))
+        return sp_error_usage("--backend callgrind does not support %s",
+                              option_for_sampling(&parser));
     SP_TRY(complete_events(&parser));
-    return check_combination(options);
+    SP_TRY(check_combination(options));
+    if (counts)
+        return sp_callgrind_command_make(options->command, options->paused, &options->callgrind);
+    return NULL;
 }
 
 void sp_rec_options_free(struct sp_rec_options *options)
 {
     sp_vector_free(&options->target.pids);
     sp_vector_free(&options->labels);
+    sp_arena_free(&options->callgrind.storage);
 }

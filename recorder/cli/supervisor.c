@@ -188,7 +188,7 @@ int sp_supervise(struct sp_rec_options *options)
         error = sp_signals_take(options->command, &self.signal_fd);
     struct sp_child child = {0};
     if (!error && options->command)
-        error = sp_command_fork(options->command, &inheritance, &child);
+        error = sp_command_fork(options->callgrind.words ?: options->command, &inheritance, &child);
     if (!error)
         error = fork_recorder(&self);
     if (error) {

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "formats/base/clock.h"
+#include "recorder/backend/callgrind/callgrind.h"
 #include "recorder/backend/perf/perf.h"
 #include "recorder/backend/perf/plan.h"
 #include "recorder/backend/preload/preload.h"
@@ -67,6 +68,12 @@ static struct sp_error *add_agent(struct sp_backends *backends,
 struct sp_error *sp_backends_create(struct sp_backends *backends,
                                     const struct sp_rec_options *options)
 {
+    if (options->backend == SP_BACKEND_CALLGRIND) {
+        SP_TRY(sp_callgrind_backend_create(options->callgrind.directory, options->paused,
+                                           &backends->all[0]));
+        backends->count = 1;
+        return NULL;
+    }
     struct sp_agent_options agent = {
         .heap_interval = options->heap_interval,
         .stack_size = options->stack_size ? options->stack_size : SP_LARGEST_STACK_COPY,

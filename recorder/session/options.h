@@ -2,6 +2,7 @@
  * has refused what does not go together. */
 #pragma once
 
+#include "recorder/backend/callgrind/command.h"
 #include "recorder/backend/perf/events.h"
 #include "recorder/capture/capture.h"
 #include "recorder/target/target.h"
@@ -10,6 +11,7 @@ enum sp_backend_choice {
     SP_BACKEND_AUTO,
     SP_BACKEND_PERF,
     SP_BACKEND_SIGNAL,
+    SP_BACKEND_CALLGRIND,
 };
 
 /* The strings are argv's. */
@@ -20,6 +22,7 @@ struct sp_rec_options {
     uint64_t duration_ns; /* 0 for no limit */
 
     enum sp_backend_choice backend;
+    struct sp_callgrind_command callgrind; /* with that backend, what is run for `command` */
     struct sp_event_choice events[SP_MAX_CHOSEN_EVENTS]; /* at least one, each with a rate */
     uint32_t event_count;
     uint32_t stack_size;    /* a multiple of 8; 0 for the default */

@@ -261,6 +261,11 @@ static void print_summary(const struct sp_session *session, uint64_t bytes)
                       remedy_for_losses(session->options, totals));
     if (session->options->quiet)
         return;
+    if (session->options->backend == SP_BACKEND_CALLGRIND) {
+        sp_rec_notice("wrote the counts, %" PRIu64 " KiB, to %s", (bytes + 1023) >> 10,
+                      session->destination->path);
+        return;
+    }
     char earlier[48] = "";
     if (totals->segments > 1)
         snprintf(earlier, sizeof earlier, " and %" PRIu64 " before it", totals->segments - 1);

@@ -50,12 +50,15 @@ static struct sp_error *number_event(struct html_page *page, const struct sp_pro
     return NULL;
 }
 
-/* A comparison needs an allocation's size to tell noise, and shows no wakers. */
+/* A comparison needs an allocation's size to tell noise, and shows no wakers. A sample that is as
+ * large as its weight has no noise. */
 static struct sp_error *find_detail(struct html_page *page, const struct sp_profile_sample *sample,
                                     uint64_t *detail)
 {
     if (page->side_count > 1) {
-        *detail = SP_MAX(sample->size, 0);
+        const struct sp_profile_event *event = &page->profile->events.items[sample->event_id];
+        bool is_exact = sp_event_is_exact(&page->profile->runs.items[event->run_id], event);
+        *detail = SP_MAX(is_exact ? sample->weight : sample->size, 0);
     } else if (page->profile->events.items[sample->stored_event_id].is_off_cpu) {
         uint32_t waker = 0;
         SP_TRY(sp_html_number_waker(page->tables, sample, &waker));

@@ -43,8 +43,15 @@ static struct sp_error *unpack(struct sp_buffer *image)
     return sp_error_no_memory();
 }
 
+static bool is_hidden(enum sp_agent_hooks hooks, const char *section, const char *symbol)
+{
+    if (hooks == SP_HOOKS_NONE)
+        return *section && strcmp(symbol, "spoolprof_mark") != 0;
+    return hooks == SP_HOOKS_BUT_HEAP && strcmp(section, SP_HEAP_HOOK_SECTION) == 0;
+}
+
 /* The loader passes over a symbol that is local and has no value. */
-static void hide_heap_hooks(uint8_t *image)
+static void hide_hooks(uint8_t *image, enum sp_agent_hooks hooks)
 {
     const Elf64_Ehdr *header = (void *)image;
     const Elf64_Shdr *sections = (void *)(image + header->e_shoff);
@@ -54,7 +61,8 @@ static void hide_heap_hooks(uint8_t *image)
         for (size_t i = 0; table->sh_type == SHT_DYNSYM && i < table->sh_size / sizeof *symbols;
              i++)
             if (symbols[i].st_shndx < header->e_shnum &&
-                strcmp(names + sections[symbols[i].st_shndx].sh_name, SP_HEAP_HOOK_SECTION) == 0)
+                is_hidden(hooks, names + sections[symbols[i].st_shndx].sh_name,
+                          (char *)image + sections[table->sh_link].sh_offset + symbols[i].st_name))
                 symbols[i] = (Elf64_Sym){.st_name = symbols[i].st_name};
     }
 }
@@ -136,13 +144,13 @@ static struct sp_error *keep_in_memory(const char *name, const struct sp_buffer 
     return NULL;
 }
 
-struct sp_error *sp_agent_library_install(bool with_heap_hooks, struct sp_agent_library *library)
+struct sp_error *sp_agent_library_install(enum sp_agent_hooks hooks,
+                                          struct sp_agent_library *library)
 {
     *library = (struct sp_agent_library){.memory_fd = -1, .directory_fd = -1};
     SP_AUTO_BUFFER struct sp_buffer image = {0};
     SP_TRY(unpack(&image));
-    if (!with_heap_hooks)
-        hide_heap_hooks(image.data);
+    hide_hooks(image.data, hooks);
     char name[64], path[LONGEST_DIRECTORY + 32 + sizeof name];
     snprintf(name, sizeof name, SP_AGENT_NAME "%016" PRIx64 ".so", sp_hash(image.data, image.size));
 

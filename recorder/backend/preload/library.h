@@ -14,8 +14,15 @@ struct sp_agent_library {
     int directory_fd; /* locked, or -1 */
 };
 
+/* Which of libc's functions the agent stands in for. */
+enum sp_agent_hooks {
+    SP_HOOKS_ALL,
+    SP_HOOKS_BUT_HEAP,
+    SP_HOOKS_NONE, /* it only serves spoolprof.h */
+};
+
 /* The file is named after its contents and stays for later runs: programs that outlive sp-rec still
  * have it in LD_PRELOAD, and the loader would complain if it were gone. */
-SP_MUST_CHECK struct sp_error *sp_agent_library_install(bool with_heap_hooks,
+SP_MUST_CHECK struct sp_error *sp_agent_library_install(enum sp_agent_hooks hooks,
                                                         struct sp_agent_library *library);
 void sp_agent_library_close(struct sp_agent_library *library);

@@ -293,7 +293,8 @@ struct sp_error *sp_agent_backend_create(const struct sp_agent_options *options,
     if (options->is_linked)
         agent->library = (struct sp_agent_library){.memory_fd = -1, .directory_fd = -1};
     else
-        error = sp_agent_library_install(options->heap_interval, &agent->library);
+        error = sp_agent_library_install(options->heap_interval ? SP_HOOKS_ALL : SP_HOOKS_BUT_HEAP,
+                                         &agent->library);
     if (!error)
         error = sp_agent_link_open(&agent->link, settings);
     if (error) {

@@ -57,6 +57,7 @@ RECORDER = [
     "backend",
     "backend/perf",
     "backend/preload",
+    "backend/callgrind",
     "output",
     "session",
     "cli",
