@@ -27,6 +27,7 @@ struct copy_step {
     uint8_t to, from, size;
     int16_t constant;
     bool is_indirect, is_landing_pad; /* the first is for a jump through a table */
+    bool may_be_half_done;
     struct flow before;
 };
 
@@ -111,6 +112,12 @@ static void note_writes(const struct sp_x86_64_instruction *details, struct copy
             step->written |= 1U << to;
     if (step->kind == SP_INSTRUCTION_CALL || mnemonic == ZYDIS_MNEMONIC_SYSCALL)
         step->written |= (uint16_t)~SP_X86_64_CALLEE_SAVED;
+    /* A repeated string instruction is interrupted between its steps, and the kernel moves the PC
+     * back to a system call that it will restart. */
+    step->may_be_half_done =
+        mnemonic == ZYDIS_MNEMONIC_SYSCALL ||
+        details->decoded.attributes &
+            (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
 }
 
 static struct sp_error *decode_range(struct sp_copy_table *table, const struct sp_module *module,
@@ -317,4 +324,10 @@ struct sp_entry_copies sp_copy_table_at(const struct sp_copy_table *table, uint6
 {
     const struct copy_step *step = step_at(table, address);
     return step ? step->before.copies : (struct sp_entry_copies){0};
+}
+
+uint64_t sp_copy_table_changing_at(const struct sp_copy_table *table, uint64_t address)
+{
+    const struct copy_step *step = step_at(table, address);
+    return step && step->may_be_half_done ? step->written & ~(1U << SP_X86_64_SP) : 0;
 }

@@ -37,3 +37,6 @@ bool sp_copy_table_has_no_tail_call(const struct sp_copy_table *table);
 
 /* Before the instruction that has the address in it. */
 struct sp_entry_copies sp_copy_table_at(const struct sp_copy_table *table, uint64_t address);
+
+/* The registers, as bits, that may have changed already while the PC is still at this address. */
+uint64_t sp_copy_table_changing_at(const struct sp_copy_table *table, uint64_t address);

@@ -130,7 +130,11 @@ static const struct sp_piece *check_single_location(const struct sp_code_point *
     if (is_inlined ||
         (planned->field.is_member && subprogram->is_from_llvm && subprogram->is_optimized))
         return NULL;
-    planned->must_be_above_cfa = subprogram->is_optimized || !is_past_prologue(point);
+    /* A frame that is aligned anew is reached through a register, which prologue and epilogue
+     * change. */
+    if (!subprogram->is_optimized && (!is_past_prologue(point) || piece->reads_registers))
+        return NULL;
+    planned->must_be_above_cfa = subprogram->is_optimized;
     return piece;
 }
 
@@ -157,6 +161,9 @@ static bool is_often_wrong(const struct sp_subprogram *subprogram, bool is_inlin
     bool is_formula = piece->is_value && piece->in_register == SP_NO_REGISTER;
     if (subprogram->is_from_llvm && is_inlined && piece->reads_registers &&
         (is_formula || (field->is_member && piece->is_value)))
+        return true;
+    /* Of a struct that is passed by a hidden pointer, callers fill in only what will be read. */
+    if (subprogram->is_optimized && field->is_member && !piece->is_value && piece->reads_registers)
         return true;
     /* When LLVM spills what a value is computed from, it computes with the slot's address. */
     if (subprogram->is_from_llvm)

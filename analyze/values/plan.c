@@ -146,6 +146,7 @@ static struct sp_error *make_plan(struct sp_planner *planner, struct sp_code_poi
         subprogram->has_no_tail_call = sp_copy_table_has_no_tail_call(subprogram->copies);
     }
     plan->copies = sp_copy_table_at(subprogram->copies, site->address);
+    plan->changing_registers = sp_copy_table_changing_at(subprogram->copies, site->address);
     bool may_reenter = false;
     if (!subprogram->has_no_tail_call)
         SP_TRY(sp_subprogram_may_reenter(&module->subprograms, subprogram, &may_reenter));

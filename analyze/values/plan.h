@@ -41,6 +41,7 @@ struct sp_argument_plan {
     size_t field_count;
     struct sp_planned_call call;
     struct sp_entry_copies copies;
+    uint64_t changing_registers; /* in the middle of the instruction, as bits */
 
     /* Of the function that has the code. */
     uint64_t entry;

@@ -64,6 +64,8 @@ static struct sp_error *visit(struct sp_frame_visitor *visitor,
     reader->has_guessed = reader->walk->guessed;
 
     SP_TRY(find_plan(reader, &frame));
+    if (frame.is_interrupted)
+        registers->known &= ~frame.plan->changing_registers;
     return sp_vector_push(&reader->frames, frame);
 }
 

@@ -78,6 +78,19 @@ def test_no_value_is_wrong_at_any_instruction(space, compiler, seed, least_known
     assert not [pair for pair in pairs if pair[2] != pair[3]]
 
 
+@pytest.mark.parametrize("compiler", ["g++ -O0", "g++ -Os", "g++ -O2", "clang++ -O0"])
+def test_no_value_is_wrong_in_unusual_frames(space, compiler):
+    if platform.machine() != "x86_64":
+        cannot_run("needs x86-64")
+    need(compiler.split()[0])
+    space.build(f"{compiler} -g $SRC/values/unusual.cpp -o unusual")
+    space.record("-F", "20000", "--stack-size", "2048", "./unusual")
+    space.analyze("raw.bin", "--values", "^probe_")
+    rows = space.open().rows("SELECT DISTINCT name, value FROM argument_values WHERE value NOT NULL")
+    assert rows
+    assert rows == [(name, int(name.rpartition("is_")[2])) for name, _ in rows]
+
+
 @pytest.fixture
 def sorter(space):
     space.build("gcc -O2 -g $SRC/values/sorter.c -o sorter")
