@@ -41,9 +41,9 @@ static const struct sp_note_record ending_notes[SP_ENDING_COUNT] = {
                             0},
     [SP_END_GO_STACK] =
         {INFO, "truncated_stacks", "Go callers",
-         "The Go callers of C code are on another stack, to which only the kernel's frame-pointer "
-         "chain leads. Build the C code and its libraries with -fno-omit-frame-pointer, and record "
-         "with the perf backend.",
+         "The Go callers of C code are on another stack. The C code broke the frame-pointer chain "
+         "to them, and they could not be read later. Build it and its libraries with "
+         "-fno-omit-frame-pointer.",
          0},
     [SP_END_DEPTH_LIMIT] = {INFO, "truncated_stacks", "depth limit",
                             "The stack has more than the limit of 8,192 frames.", 0},

@@ -65,6 +65,12 @@ static struct sp_error *judge(const struct guess *guess, uint64_t candidate, enu
         *verdict = caller->generated ? IN_NAMED_GENERATED_CODE : UNREADABLE;
         return NULL;
     }
+    /* The first return address of a goroutine or a coroutine was planted, and follows no call. */
+    if (caller->return_kind == SP_RETURN_FROM_COROUTINE ||
+        (caller->is_go && caller->rule->kind == SP_RULE_OUTERMOST)) {
+        *verdict = MAY_CALL_THIS;
+        return NULL;
+    }
     uint8_t buffer[2 * CODE_WINDOW];
     int64_t distance = 0;
     struct sp_code code =

@@ -1,6 +1,7 @@
 #include "analyze/unwind/recovery.h"
 
 #include "analyze/unwind/far_walk.h"
+#include "analyze/unwind/go.h"
 #include "formats/base/map.h"
 
 /* tests/bench/recovery_errors.py measures what these lead to. */
@@ -16,6 +17,9 @@ enum {
     FEWEST_NEIGHBOUR_MOMENTS = 3,
     LONGEST_NEIGHBOUR_GAP = 64, /* in samples */
     LONGEST_READ_DELAY = 256,   /* in samples */
+    /* A caller that lasts fewer moments than this may come and go between a sample and its read. */
+    STEADY_MOMENTS = 8,
+    FEWEST_GO_MOMENTS = 16,
     /* Past this many frames in one batch, its stacks are left as they are. */
     MOST_FRAMES = 1 << 22,
 };
@@ -26,8 +30,9 @@ struct seen_stack {
     size_t sample;
     uint64_t time_ns, read_ns; /* the second is 0 without a far stack */
     uint32_t first_frame, copied_depth, depth;
-    bool is_cut;   /* the copy ran out */
-    bool has_root; /* its last frame is outermost */
+    bool is_cut;     /* the copy ran out */
+    bool is_from_go; /* what it lacks lies on a goroutine's stack */
+    bool has_root;   /* its last frame is outermost */
 };
 
 /* That a stack holds a frame and its caller, which is the next in `sites` and `stack_pointers`. */
@@ -42,6 +47,8 @@ struct frame_history {
     uint32_t first, last;
     uint32_t reached; /* the last sighting before the stack that is being recovered, or 0 */
     uint32_t moments, changes;
+    uint32_t last_change; /* the moment's number */
+    bool flickers;        /* a caller did not last */
 };
 
 struct sp_recovery {
@@ -116,9 +123,18 @@ struct sp_error *sp_recovery_add(struct sp_recovery *recovery, const struct sp_a
                                .copied_depth = (uint32_t)walk->depth,
                                .is_cut = walk->ending == SP_END_STACK_SIZE ||
                                          walk->ending == SP_END_UNTOUCHED_PAGE};
+    if (walk->ending == SP_END_GO_STACK) {
+        SP_TRY(sp_go_walk_far(space, record, walk, &recovery->far_walk));
+        if (!recovery->far_walk.depth)
+            return NULL;
+        stack.is_from_go = true;
+        stack.is_cut = true;
+        stack.thread -= tid; /* goroutines move between threads */
+    } else if (stack.is_cut) {
+        SP_TRY(sp_walk_far(space, record, walk, &recovery->memory, &recovery->far_walk));
+    }
     if (stack.is_cut) {
         recovery->has_cut_stack = true;
-        SP_TRY(sp_walk_far(space, record, walk, &recovery->memory, &recovery->far_walk));
         if (recovery->far_walk.depth) {
             walk = &recovery->far_walk;
             stack.read_ns = space->time_ns + record->far_stack.delay_ns;
@@ -176,8 +192,12 @@ static struct sp_error *add_sighting(struct sp_recovery *recovery, uint32_t stac
     if (!previous)
         return NULL;
     recovery->sightings.items[previous].next = frame;
-    if (!is_same_frame(recovery, previous + 1, frame + 1))
-        history->changes++;
+    if (is_same_frame(recovery, previous + 1, frame + 1))
+        return NULL;
+    if (history->changes && history->moments - history->last_change < STEADY_MOMENTS)
+        history->flickers = true;
+    history->changes++;
+    history->last_change = history->moments;
     return NULL;
 }
 
@@ -289,6 +309,24 @@ static bool far_caller_stood_still(const struct thread_stacks *thread, uint32_t 
     return !before || has_same_caller(recovery, before, frame);
 }
 
+/* No copy holds a goroutine's frame, and a call of C may last a microsecond. So the read just
+ * before the sample must agree with the one after it, and no caller may have come and gone. */
+static bool go_caller_stood_still(const struct thread_stacks *thread, uint32_t frame)
+{
+    const struct sp_recovery *recovery = thread->recovery;
+    const struct sighting *sighting = &recovery->sightings.items[frame];
+    if (!sighting->history)
+        return false;
+    const struct frame_history *history = &recovery->histories.items[sighting->history];
+    if (history->flickers || history->moments < FEWEST_GO_MOMENTS)
+        return false;
+    uint32_t before = sighting_before(recovery, sighting->previous, sighting->stack);
+    if (before)
+        return has_same_caller(recovery, before, frame);
+    return !history->changes && !was_sampled_before_read(thread, sighting->stack + 1,
+                                                         stack_of(recovery, frame)->read_ns);
+}
+
 /* The frame's caller in the stacks before and after, if they agree; else 0. */
 static uint32_t caller_among_neighbours(const struct thread_stacks *thread, uint32_t index,
                                         uint32_t frame)
@@ -299,7 +337,8 @@ static uint32_t caller_among_neighbours(const struct thread_stacks *thread, uint
     if (!entry)
         return 0;
     struct frame_history *history = &recovery->histories.items[entry->value];
-    if (history->moments < FEWEST_NEIGHBOUR_MOMENTS ||
+    bool is_from_go = recovery->stacks.items[index].is_from_go;
+    if (history->moments < (is_from_go ? FEWEST_GO_MOMENTS : FEWEST_NEIGHBOUR_MOMENTS) ||
         history->changes * RESTLESS_FOR_NEIGHBOURS > history->moments)
         return 0;
     const struct sighting *sightings = recovery->sightings.items;
@@ -348,7 +387,10 @@ static struct sp_error *recover(const struct thread_stacks *thread, uint32_t ind
     bool trusts_far_stack = true;
     for (size_t depth = stack->copied_depth; depth < SP_MAX_DEPTH && !result.is_whole; depth++) {
         uint32_t caller = frame + 1;
-        trusts_far_stack = trusts_far_stack && far_caller_stood_still(thread, frame);
+        if (trusts_far_stack && stack->is_from_go)
+            trusts_far_stack = go_caller_stood_still(thread, frame);
+        else if (trusts_far_stack)
+            trusts_far_stack = far_caller_stood_still(thread, frame);
         if (!trusts_far_stack) {
             caller = caller_among_neighbours(thread, index, frame);
             if (!caller)
@@ -359,7 +401,7 @@ static struct sp_error *recover(const struct thread_stacks *thread, uint32_t ind
         SP_TRY(sp_vector_push(&recovered->sites, recovery->sites.items[frame]));
         result.is_whole = source->has_root && frame + 1 == end_of(source);
     }
-    if (!result.is_whole)
+    if (!result.is_whole && !stack->is_from_go)
         SP_TRY(add_root(thread, index, frame, recovered));
     result.site_count = recovered->sites.count - result.first_site;
     if (!result.site_count)

@@ -150,8 +150,11 @@ enum sp_sample_flag {
 
 /* The stack past the copy, which the recorder read after the sample, while the thread ran on. */
 struct sp_far_stack {
-    uint64_t delay_ns;     /* since the sample */
-    uint64_t intact_size;  /* this much of the copy's end still had the same code addresses */
+    uint64_t delay_ns; /* since the sample */
+    union {
+        uint64_t intact_size; /* this much of the copy's end still had the same code addresses */
+        uint64_t goroutine_depth; /* for C called from Go: its stack's size at the sample */
+    };
     struct sp_bytes words; /* see formats/spool/far_words.h */
 };
 

@@ -23,6 +23,7 @@ enum {
     SHORTEST_PROMPT_INTERVAL_NS = 900000,
     SAMPLE_WRITING_NS = 30000, /* from a sample's time until it is in the ring */
     MOST_MIRRORS = 32,
+    READS_GOROUTINES = SP_ARCH_HOST != SP_ARCH_AARCH64,
 };
 
 static void forget_mirror(struct sp_far_reader *reader, size_t index)
@@ -51,6 +52,8 @@ void sp_far_reader_free(struct sp_far_reader *reader)
     if (reader->tools)
         sp_vector_free(&reader->tools->fresh);
     free(reader->tools);
+    if (READS_GOROUTINES)
+        sp_goroutine_reader_free(&reader->goroutines);
 }
 
 uint64_t sp_far_reader_due_ns(const struct sp_far_reader *reader, uint64_t now_ns)
@@ -171,6 +174,12 @@ static struct sp_error *set_top(struct sp_tracked_process *process, struct sp_ra
     return sp_range_map_put(&process->stacks, stack);
 }
 
+static void be_prompt(struct sp_far_reader *reader, const struct sp_record *record, unsigned rounds)
+{
+    reader->last_sample_ns = record->time_ns;
+    reader->prompt_rounds = SP_MIN(reader->prompt_rounds + rounds, MOST_PROMPT_ROUNDS);
+}
+
 static struct sp_error *attach(struct sp_far_reader *reader, struct sp_record *record,
                                struct sp_tracked_process *process, struct sp_range stack,
                                uint64_t sp)
@@ -196,10 +205,27 @@ static struct sp_error *attach(struct sp_far_reader *reader, struct sp_record *r
 
     sample->far_stack.delay_ns = mirror->time_ns - SP_MIN(record->time_ns, mirror->time_ns);
     sample->flags |= SP_SAMPLE_HAS_FAR_STACK;
-    reader->last_sample_ns = record->time_ns;
     bool is_deep = sample->flags & SP_SAMPLE_COPY_FULL;
-    reader->prompt_rounds += is_deep ? PROMPT_ROUNDS_A_FULL_COPY : PROMPT_ROUNDS_A_SHORT_COPY;
-    reader->prompt_rounds = SP_MIN(reader->prompt_rounds, MOST_PROMPT_ROUNDS);
+    be_prompt(reader, record, is_deep ? PROMPT_ROUNDS_A_FULL_COPY : PROMPT_ROUNDS_A_SHORT_COPY);
+    return NULL;
+}
+
+static struct sp_error *attach_goroutine(struct sp_far_reader *reader, struct sp_record *record,
+                                         const struct sp_tracked_process *process)
+{
+    if (!sp_may_lack_go_callers(record, process) ||
+        !has_time_left(&reader->for_reading, sp_clock_ns(CLOCK_MONOTONIC), READING_SHARE))
+        return NULL;
+    int64_t start_ns = cpu_time_ns();
+    struct sp_far_stack *far = &record->sample.far_stack;
+    SP_TRY(sp_read_goroutine(&reader->goroutines, record, process, far));
+    reader->for_reading.left_ns -= cpu_time_ns() - start_ns;
+    if (!far->goroutine_depth)
+        return NULL;
+    be_prompt(reader, record, PROMPT_ROUNDS_A_FULL_COPY);
+    uint64_t now_ns = sp_clock_ns(CLOCK_MONOTONIC);
+    far->delay_ns = now_ns - SP_MIN(record->time_ns, now_ns);
+    record->sample.flags |= SP_SAMPLE_HAS_FAR_STACK;
     return NULL;
 }
 
@@ -208,7 +234,11 @@ struct sp_error *sp_read_far_stack(struct sp_far_reader *reader, struct sp_recor
 {
     const struct sp_sample_record *sample = &record->sample;
     unsigned sp_number = sp_arch_sp(SP_ARCH_HOST);
-    if (!process || sample->flags & (SP_SAMPLE_COPY_AT_TOP | SP_SAMPLE_32_BIT) ||
+    if (!process || sample->flags & SP_SAMPLE_32_BIT)
+        return NULL;
+    if (READS_GOROUTINES)
+        SP_TRY(attach_goroutine(reader, record, process));
+    if (sample->flags & (SP_SAMPLE_COPY_AT_TOP | SP_SAMPLE_HAS_FAR_STACK) ||
         !(sample->register_mask >> sp_number & 1) ||
         (sample->flags & SP_SAMPLE_COPY_FULL && sample->stack.size < reader->shortest_full_copy))
         return NULL;
@@ -223,7 +253,9 @@ struct sp_error *sp_read_far_stack(struct sp_far_reader *reader, struct sp_recor
 
     const struct sp_range *stack;
     SP_TRY(find_stack(reader, process, record, sp, &stack));
-    uint64_t top = stack ? (uint64_t)stack->value : 0;
+    if (!stack)
+        return NULL;
+    uint64_t top = (uint64_t)stack->value;
     if (top <= sp + sample->stack.size || top - sp > SP_MAX_FAR_STACK_REACH ||
         !has_time_left(&reader->for_reading, sp_clock_ns(CLOCK_MONOTONIC), READING_SHARE))
         return NULL;

@@ -6,6 +6,7 @@
  * the analysis believes only what other samples show to have stood still. */
 #pragma once
 
+#include "recorder/capture/goroutine.h"
 #include "recorder/capture/stack_mirror.h"
 
 /* CPU time that may be spent, which grows with the time that passes. */
@@ -22,6 +23,7 @@ struct sp_far_reader {
 
     struct sp_mirror_tools *tools;
     SP_VECTOR(struct sp_stack_mirror) mirrors;
+    struct sp_goroutine_reader goroutines;
     struct sp_time_budget for_listing, for_reading;
     uint64_t first_round_ns, last_sample_ns;
     unsigned prompt_rounds;

@@ -6,12 +6,19 @@
 #include "formats/base/range_map.h"
 #include "formats/spool/record.h"
 
+enum sp_language {
+    SP_LANGUAGE_UNKNOWN,
+    SP_LANGUAGE_GO,
+    SP_LANGUAGE_OTHER,
+};
+
 /* What a mapping shows. Mappings with the same path, identity and flags share one, in any process.
  * It may be freed once no live process maps it. */
 struct sp_tracked_file {
     const char *path;
     struct sp_file_identity identity;
-    uint32_t flags; /* enum sp_map_flag */
+    uint32_t flags;            /* enum sp_map_flag */
+    enum sp_language language; /* kept for recorder/capture/goroutine.h */
     /* The tracker's own. */
     struct sp_tracked_file *same_hash;
     bool in_use;
