@@ -8,6 +8,7 @@
 #define MIRROR_LIFETIME_NS SP_NS_PER_SECOND
 #define FIRST_INTERVAL_NS (4 * SP_NS_PER_MS)
 #define EARLY_NS (32 * SP_NS_PER_MS)
+#define LONGEST_PAUSE_NS (250 * SP_NS_PER_MS)
 #define LISTING_LIFETIME_NS (10 * SP_NS_PER_SECOND)
 
 enum {
@@ -40,8 +41,11 @@ void sp_far_reader_end_round(struct sp_far_reader *reader, uint64_t now_ns)
     }
     if (!reader->first_round_ns)
         reader->first_round_ns = now_ns;
-    if (reader->prompt_rounds)
+    /* On a busy machine, a deep thread may only be waiting for a CPU. */
+    bool is_paused = !reader->round_had_sample && now_ns < reader->last_deep_ns + LONGEST_PAUSE_NS;
+    if (reader->prompt_rounds && !is_paused)
         reader->prompt_rounds--;
+    reader->round_had_sample = false;
 }
 
 void sp_far_reader_free(struct sp_far_reader *reader)
@@ -174,8 +178,11 @@ static struct sp_error *set_top(struct sp_tracked_process *process, struct sp_ra
     return sp_range_map_put(&process->stacks, stack);
 }
 
-static void be_prompt(struct sp_far_reader *reader, const struct sp_record *record, unsigned rounds)
+static void be_prompt(struct sp_far_reader *reader, const struct sp_record *record, bool is_deep)
 {
+    unsigned rounds = is_deep ? PROMPT_ROUNDS_A_FULL_COPY : PROMPT_ROUNDS_A_SHORT_COPY;
+    if (is_deep)
+        reader->last_deep_ns = record->time_ns;
     reader->last_sample_ns = record->time_ns;
     reader->prompt_rounds = SP_MIN(reader->prompt_rounds + rounds, MOST_PROMPT_ROUNDS);
 }
@@ -205,8 +212,7 @@ static struct sp_error *attach(struct sp_far_reader *reader, struct sp_record *r
 
     sample->far_stack.delay_ns = mirror->time_ns - SP_MIN(record->time_ns, mirror->time_ns);
     sample->flags |= SP_SAMPLE_HAS_FAR_STACK;
-    bool is_deep = sample->flags & SP_SAMPLE_COPY_FULL;
-    be_prompt(reader, record, is_deep ? PROMPT_ROUNDS_A_FULL_COPY : PROMPT_ROUNDS_A_SHORT_COPY);
+    be_prompt(reader, record, sample->flags & SP_SAMPLE_COPY_FULL);
     return NULL;
 }
 
@@ -222,7 +228,7 @@ static struct sp_error *attach_goroutine(struct sp_far_reader *reader, struct sp
     reader->for_reading.left_ns -= cpu_time_ns() - start_ns;
     if (!far->goroutine_depth)
         return NULL;
-    be_prompt(reader, record, PROMPT_ROUNDS_A_FULL_COPY);
+    be_prompt(reader, record, true);
     uint64_t now_ns = sp_clock_ns(CLOCK_MONOTONIC);
     far->delay_ns = now_ns - SP_MIN(record->time_ns, now_ns);
     record->sample.flags |= SP_SAMPLE_HAS_FAR_STACK;
@@ -234,6 +240,7 @@ struct sp_error *sp_read_far_stack(struct sp_far_reader *reader, struct sp_recor
 {
     const struct sp_sample_record *sample = &record->sample;
     unsigned sp_number = sp_arch_sp(SP_ARCH_HOST);
+    reader->round_had_sample = true;
     if (!process || sample->flags & SP_SAMPLE_32_BIT)
         return NULL;
     if (READS_GOROUTINES)

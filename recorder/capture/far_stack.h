@@ -25,8 +25,9 @@ struct sp_far_reader {
     SP_VECTOR(struct sp_stack_mirror) mirrors;
     struct sp_goroutine_reader goroutines;
     struct sp_time_budget for_listing, for_reading;
-    uint64_t first_round_ns, last_sample_ns;
+    uint64_t first_round_ns, last_sample_ns, last_deep_ns;
     unsigned prompt_rounds;
+    bool round_had_sample;
 };
 
 void sp_far_reader_free(struct sp_far_reader *reader);
