@@ -71,12 +71,21 @@ static struct callgrind_reader *callgrind_reader_of(struct sp_text_reader *reade
     return SP_CONTAINER_OF(reader, struct callgrind_reader, base);
 }
 
+static bool has_line(const char *text, const char *start)
+{
+    while (*text && !sp_starts_with(text, start)) {
+        text += strcspn(text, "\r\n");
+        text += strspn(text, "\r\n");
+    }
+    return *text != 0;
+}
+
 static bool recognizes(const char *head, bool is_all)
 {
     (void)is_all;
     if (sp_starts_with(head + strspn(head, " \t\r\n"), FORMAT_COMMENT))
         return true;
-    return (sp_starts_with(head, "events:") || strstr(head, "\nevents:")) && strstr(head, "\nfn=");
+    return has_line(head, "events:") && has_line(head, "fn=");
 }
 
 static struct sp_error *pass_on(const struct callgrind_reader *self, struct sp_record record)

@@ -128,7 +128,10 @@ totals: 19 4
 """
 
 
-@pytest.mark.parametrize("text", [COMPRESSED, "\ufeff" + COMPRESSED.replace("\n", " \r\n").rstrip()])
+@pytest.mark.parametrize(
+    "text",
+    [COMPRESSED, COMPRESSED.replace("\n", "\r"), "\ufeff" + COMPRESSED.replace("\n", " \r\n").rstrip()],
+)
 def test_short_names_positions_and_several_events(space, text):
     database = analyzed(space, text)
     assert database.rows("SELECT event, weight FROM events") == [("instructions", 19), ("Dr", 4)]
