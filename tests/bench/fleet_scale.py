@@ -45,7 +45,10 @@ def record_originals(bench, samples):
         folder = bench.directory / f"{name}-{samples}"
         if not folder.exists():
             folder.mkdir()
-            bench.run(SP_REC, "--scrub", "-F", str(samples), "--rotate", "1", "-o", folder / "cpu", *command)
+            # A segment is to hold a second of CPU time, also on a busy machine.
+            bare = bench.run(*command)
+            rotation = f"--rotate={bare.seconds / bare.cpu_seconds:.2f}"
+            bench.run(SP_REC, "--scrub", "-F", str(samples), rotation, "-o", folder / "cpu", *command)
         recordings.append(sorted(folder.iterdir()))
     return recordings
 
@@ -167,7 +170,7 @@ def print_results(small, large):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--directory", type=Path, default=BUILD / "fleet-bench")
-    parser.add_argument("--samples", type=int, default=19 * 60, help="in a segment, on an idle machine")
+    parser.add_argument("--samples", type=int, default=19 * 60, help="in a full segment")
     parser.add_argument("--segments", type=int, nargs=2, default=[200, 2000])
     arguments = parser.parse_args()
     bench = Bench(arguments.directory, 1, "/usr/bin/python3")

@@ -19,6 +19,10 @@ SCALES = {
 }
 
 
+class Figure(str):
+    """A number that has been formatted, which a table still aligns to the right."""
+
+
 def printable(text: str) -> str:
     return UNPRINTABLE.sub(lambda found: "".join(f"\\x{byte:02x}" for byte in found[0].encode()), text)
 
@@ -27,11 +31,11 @@ def notice(message: str) -> None:
     print(f"sp-fleet: {printable(message)}", file=sys.stderr)
 
 
-def quantity(weight: int, unit: str) -> str:
+def quantity(weight: int, unit: str) -> Figure:
     for size, name in SCALES.get(unit, []):
         if weight >= size:
-            return f"{weight / size:,.1f} {name}"
-    return f"{weight:,}" + {"nanoseconds": " ns", "bytes": " B"}.get(unit, "")
+            return Figure(f"{weight / size:,.1f} {name}")
+    return Figure(f"{weight:,}" + {"nanoseconds": " ns", "bytes": " B"}.get(unit, ""))
 
 
 def plain(value: object) -> object:
@@ -76,7 +80,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         max(len(printable(cell(value))) for value in column) for column in zip(columns, *first, strict=True)
     ]
     is_number = [
-        any(isinstance(value, int | float | Decimal) for value in column)
+        any(isinstance(value, int | float | Decimal | Figure) for value in column)
         for column in zip(columns, *first, strict=True)
     ]
     for row in chain([columns], first, remaining):

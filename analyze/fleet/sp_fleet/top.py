@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame, Row, Window
 from pyspark.sql import functions as sql
 
 from . import FleetError
-from .output import print_rows, printable, quantity
+from .output import Figure, print_rows, printable, quantity
 from .selection import Selection
 
 # A binary without debug information names no files. Its function is then taken for the one of that
@@ -45,7 +45,8 @@ def percent(part: float, whole: float) -> float:
 
 def print_costs(heading: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(printable(heading))
-    print_rows(columns, rows, "table")
+    cells = ([Figure(f"{cell:.2f}") if isinstance(cell, float) else cell for cell in row] for row in rows)
+    print_rows(columns, cells, "table")
 
 
 def print_top(selection: Selection, arguments: Namespace) -> None:

@@ -224,7 +224,7 @@ def database(fleet, first_ingest):
     analyzer = fleet.hooked_analyzer("pausing", f"echo $$ >{space / 'paused'}; exec sleep 600")
     command = ["ingest", "spools", "viewfs://remote/spools", "--into", "fleet", "--analyzer", analyzer]
     with ThreadPoolExecutor() as pool:
-        ingest = pool.submit(fleet.run, *command, *BINARIES, "--strict", status=3)
+        ingest = pool.submit(fleet.run, *command, *BINARIES, "--command-lines", "--strict", status=3)
         wait_for(lambda: ingest.done() or (space / "paused").exists() and (space / "paused").read_text())
         if not ingest.done():
             paused = int((space / "paused").read_text())
@@ -248,8 +248,11 @@ def database(fleet, first_ingest):
         """SELECT recording_id, host, duration_ns, cpu_time_ns, r.samples, event, unit, weight,
            unsampled_weight, complete_samples, key, value
            FROM runs r JOIN events USING (run_id) LEFT JOIN labels USING (run_id)""",
+        # The runs with labels are rotated, and have diagnostics for each segment.
+        """SELECT recording_id, severity, kind, subject, d.samples, advice
+           FROM diagnostics d JOIN runs USING (run_id) WHERE run_id NOT IN (SELECT run_id FROM labels)""",
     ],
-    ids=["samples", "function_totals", "call_edges", "runs"],
+    ids=["samples", "function_totals", "call_edges", "runs", "diagnostics"],
 )
 def test_the_views_equal_a_database_after_an_executor_is_killed(fleet, database, sql):
     assert_same(fleet, database, sql)
@@ -286,6 +289,7 @@ def test_top_by_day_follows_each_samples_time(fleet, database):
         "day 2001-09-09, cpu: 3.0 ms",
         "day 2001-09-10, cpu: 1.0 ms",
     ]
+    assert "100.00  100.00  3.0 ms  [unknown]" in listing
 
 
 def test_top_compares_two_releases(fleet, database):
@@ -330,14 +334,17 @@ def test_duckdb_reads_the_tables_by_the_documented_query(fleet, database):
     assert costs == dict(database.rows("SELECT function, sum(weight) FROM cpu_samples GROUP BY 1"))
 
 
-def test_content_is_stored_once_and_without_command_lines(fleet, database):
+def test_content_is_stored_once_and_command_lines_only_on_request(fleet, database):
     for table, key in (("functions", "function_id"), ("stacks", "stack_id")):
         counts = f"count(*) AS stored, count(DISTINCT {key}) AS different"
         (row,) = duckdb(fleet.space, f"SELECT {counts} FROM 'fleet/{table}/*/*.parquet'")
         assert row["stored"] == row["different"] > 0
     assert SECRET in database.value("SELECT group_concat(command) FROM runs")
-    segments = json.dumps(duckdb(fleet.space, "FROM 'fleet/segments/*/*/*.parquet'"))
-    assert "app-1.0" in segments and SECRET not in segments
+    first, second = (
+        duckdb(fleet.space, f"FROM 'fleet/segments/ingest=0000000{n}-*/*/*.parquet'") for n in "12"
+    )
+    assert "app-1.0" in json.dumps(first) and SECRET not in json.dumps(first)
+    assert "./app-0.3" in [segment["command"] for segment in second]
     assert not any((fleet.space / "fleet/staging").iterdir())
 
 
