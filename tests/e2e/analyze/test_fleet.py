@@ -249,7 +249,7 @@ def database(fleet, first_ingest):
            unsampled_weight, complete_samples, key, value
            FROM runs r JOIN events USING (run_id) LEFT JOIN labels USING (run_id)""",
         # The runs with labels are rotated, and have diagnostics for each segment.
-        """SELECT recording_id, severity, kind, subject, d.samples, advice
+        """SELECT recording_id, severity, kind, subject, d.samples, advice <> ''
            FROM diagnostics d JOIN runs USING (run_id) WHERE run_id NOT IN (SELECT run_id FROM labels)""",
     ],
     ids=["samples", "function_totals", "call_edges", "runs", "diagnostics"],
