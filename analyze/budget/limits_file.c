@@ -86,8 +86,7 @@ static struct sp_error *set_amount(json_t *object, const char *measure, int64_t 
     return NULL;
 }
 
-/* Times are left out, as they depend on the machine. Each limit is 1 and not 0, so that a part that
- * the profile lacks is in doubt. */
+/* Times are left out, as they depend on the machine. */
 static struct sp_error *add_counted_measures(json_t *object, const struct sp_profile *model)
 {
     SP_FOR_EACH (event, &model->events) {
@@ -95,9 +94,9 @@ static struct sp_error *add_counted_measures(json_t *object, const struct sp_pro
             continue;
         if (strcmp(event->name, "heap") == 0) {
             for (size_t i = 0; i < SP_COUNT_OF(heap_measures); i++)
-                SP_TRY(set_amount(object, heap_measures[i].name, 1));
+                SP_TRY(set_amount(object, heap_measures[i].name, 0));
         } else if (event->unit == SP_PROFILE_COUNT) {
-            SP_TRY(set_amount(object, event->name, 1));
+            SP_TRY(set_amount(object, event->name, 0));
         }
     }
     return NULL;

@@ -1,5 +1,6 @@
 #include "analyze/budget/measure.h"
 
+#include "analyze/budget/absent_function.h"
 #include "analyze/budget/capture.h"
 #include "analyze/query/heap_peak.h"
 #include "formats/base/interner.h"
@@ -25,6 +26,8 @@ enum membership {
 
 /* One event of one run. */
 struct event_costs {
+    const struct sp_database *database;
+    const struct sp_module_search *search;
     struct sp_selection *selection;
     const struct sp_profile *profile;
     bool is_heap, is_estimated;
@@ -37,10 +40,15 @@ struct event_costs {
     bool has_region;
 
     SP_VECTOR(int64_t) shares; /* of the last sum, by leaf function */
+
+    struct sp_recorded_code *code; /* NULL until a function is in no sample */
+    struct sp_defined_functions defined;
 };
 
 static void free_costs(struct event_costs *self)
 {
+    sp_defined_functions_free(&self->defined);
+    sp_recorded_code_destroy(self->code);
     sp_selection_destroy(self->selection);
     sp_vector_free(&self->costs);
     sp_vector_free(&self->changes);
@@ -65,10 +73,9 @@ static struct sp_error *keep_cost(void *context, const struct sp_profile_sample 
     return sp_vector_push(&self->costs, cost);
 }
 
-static struct sp_error *load_costs(struct event_costs *self, const struct sp_database *database,
-                                   const struct sp_filter *filter)
+static struct sp_error *load_costs(struct event_costs *self, const struct sp_filter *filter)
 {
-    SP_TRY(sp_select(database, filter, SP_SCOPE_ONE_EVENT, &self->selection));
+    SP_TRY(sp_select(self->database, filter, SP_SCOPE_ONE_EVENT, &self->selection));
     const struct sp_profile *profile = sp_selection_profile(self->selection);
     self->profile = profile;
     self->is_heap = strcmp(filter->event, "heap") == 0;
@@ -227,18 +234,44 @@ static struct sp_error *take_contributors(struct event_costs *self, struct sp_bu
     return NULL;
 }
 
-/* A renamed function costs nothing, and would pass for ever. */
-static const char *doubt_part(const struct event_costs *self, const struct sp_budget_limit *limit)
+/* Only the binaries in this event's stacks: others may be of another run, or sampled by chance. */
+static struct sp_error *list_defined_functions(struct event_costs *self)
+{
+    if (self->code)
+        return NULL;
+    const struct sp_profile *profile = self->profile;
+    SP_TRY(sp_recorded_code_create(self->database, profile, self->search, &self->code));
+    SP_AUTO_VECTOR SP_VECTOR(bool) is_listed = {0};
+    SP_TRY(sp_vector_resize(&is_listed, profile->modules.count));
+    SP_FOR_EACH (cost, &self->costs) {
+        for (uint32_t depth = 0; depth < profile->stacks.items[cost->stack_id].depth; depth++) {
+            const struct sp_profile_frame *frame =
+                sp_profile_frame_at(profile, cost->stack_id, depth);
+            if (!frame->has_address || !frame->module_id || is_listed.items[frame->module_id])
+                continue;
+            is_listed.items[frame->module_id] = true;
+            const struct sp_module_code *code;
+            SP_TRY(sp_recorded_code_of(self->code, frame->module_id, &code));
+            SP_TRY(sp_defined_functions_add(&self->defined, code));
+        }
+    }
+    return NULL;
+}
+
+/* A renamed part costs nothing, and would pass for ever. */
+static struct sp_error *doubt_part(struct event_costs *self, struct sp_budget_limit *limit)
 {
     if (limit->part == SP_BUDGET_REGION && !self->has_region)
-        return "the run has no such region; is it renamed, or was --regions left out?";
-    if (limit->part != SP_BUDGET_FUNCTION || limit->most == 0)
+        limit->doubt = "the run has no such region; is it renamed, or was --regions left out?";
+    if (limit->part != SP_BUDGET_FUNCTION)
         return NULL;
     SP_FOR_EACH (cost, &self->costs)
         if (self->stacks.items[cost->stack_id])
             return NULL;
-    return "no sample has such a function; correct its name or, if it costs nothing, set the limit "
-           "to 0";
+    SP_TRY(list_defined_functions(self));
+    const char *word = limit->name;
+    const struct sp_filter_words name = {.words = {.items = &word, .count = 1}};
+    return sp_doubt_absent_function(&self->defined, &name, &limit->doubt);
 }
 
 static struct sp_error *measure_limit(struct event_costs *self, struct sp_budget_limit *limit,
@@ -260,15 +293,17 @@ static struct sp_error *measure_limit(struct event_costs *self, struct sp_budget
     if (reason.size)
         SP_TRY_ALLOC(limit->doubt = sp_arena_copy(texts, reason.data, reason.size));
     else
-        limit->doubt = doubt_part(self, limit);
+        SP_TRY(doubt_part(self, limit));
     return NULL;
 }
 
 static struct sp_error *measure_event(struct sp_budget *budget, const struct sp_database *database,
+                                      const struct sp_module_search *search,
                                       const struct sp_filter *filter)
 {
-    __attribute__((cleanup(free_costs))) struct event_costs costs = {0};
-    SP_AUTO(sp_error_destroy) struct sp_error *error = load_costs(&costs, database, filter);
+    __attribute__((cleanup(free_costs))) struct event_costs costs = {.database = database,
+                                                                     .search = search};
+    SP_AUTO(sp_error_destroy) struct sp_error *error = load_costs(&costs, filter);
     if (error && !sp_selection_matched_nothing(error))
         return SP_TAKE(error);
     SP_FOR_EACH (limit, &budget->limits) {
@@ -283,6 +318,7 @@ static struct sp_error *measure_event(struct sp_budget *budget, const struct sp_
 }
 
 struct sp_error *sp_budget_measure(struct sp_budget *budget, const struct sp_database *database,
+                                   const struct sp_module_search *search,
                                    const struct sp_filter *filter)
 {
     SP_AUTO_INTERNER struct sp_interner events = {0};
@@ -294,7 +330,7 @@ struct sp_error *sp_budget_measure(struct sp_budget *budget, const struct sp_dat
             continue;
         struct sp_filter of_event = *filter;
         of_event.event = limit->event;
-        SP_TRY(measure_event(budget, database, &of_event));
+        SP_TRY(measure_event(budget, database, search, &of_event));
     }
     return NULL;
 }

@@ -77,6 +77,9 @@ static struct sp_error *take_option(struct budget_request *request, int option, 
     case SP_OPTION_HEAP_VIEW:
         return sp_error_usage(
             "LIMITS says what is measured, so there is no --event or --heap-view");
+    case SP_OPTION_FOCUS:
+        return sp_error_usage("--focus would drop the samples whose stacks are cut, and so let too "
+                              "much pass; name the function in LIMITS");
     default:
         return sp_profile_option(&request->profile, option, value);
     }
@@ -149,7 +152,8 @@ static struct sp_error *check_budget(struct budget_request *request, enum sp_exi
                                                    [SP_BUDGET_FAIL] = SP_EXIT_CHECK_FAILED,
                                                    [SP_BUDGET_UNDECIDED] = SP_EXIT_TOO_LITTLE_DATA};
     SP_TRY(open_inputs(request));
-    SP_TRY(sp_budget_measure(&request->budget, request->database, &request->profile.filter));
+    SP_TRY(sp_budget_measure(&request->budget, request->database,
+                             &request->profile.analysis.ingest.search, &request->profile.filter));
     if (request->writes)
         sp_budget_renew(&request->budget, request->headroom_percent);
     *status = statuses[sp_budget_judge(&request->budget)];

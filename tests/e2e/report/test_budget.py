@@ -93,6 +93,7 @@ def test_filters_apply_first(space):
     )
     budget(space, None, "--process", "absent", status=4)
     assert "for one run" in budget(space, None, "--run", "all", status=2).stderr
+    assert "name the function" in budget(space, None, "--focus", "parse", status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -135,12 +136,12 @@ def test_a_renamed_part_does_not_pass(space):
     build(space)
     for limits in [
         {"functions": {"pars": {"allocations": 5}}},
+        {"functions": {"pars": {"allocations": 0}}},
         {"regions": {"reqest": {"allocations": 0}}},
     ]:
         budget(space, limits, status=4)
         budget(space, limits, "--write", status=4)
     budget(space, {"functions": {"pars": {}}}, "--write", status=4)
-    budget(space, {"functions": {"idle": {"allocations": 0}}})
 
 
 def test_writing_creates_renews_and_fills_in(space):
@@ -245,3 +246,44 @@ def test_a_program_is_held_to_its_own_budget(space):
     assert "exit status 1" in check("--heap=1", ["5", "fail"], None, status=4)
     # Its one sample is of the large block, and looks exact.
     assert "sampled_heap" in check("--heap", ["5"], {"total": {"allocations": 1}}, status=4)
+
+
+QUIET = """
+#include <cstdlib>
+void *volatile block;
+int without_debug_info();
+#define APART __attribute__((noipa))
+namespace app {
+APART int add(int n) { return n + 1; }
+APART void *make() { return malloc(8); }
+}
+extern "C" APART void fill() { block = malloc(8); }
+extern "C" void other_fill() __attribute__((alias("fill")));
+int main() { block = app::make(); other_fill(); return app::add(-1) + without_debug_info(); }
+"""
+
+
+def test_a_function_without_samples_passes_only_if_it_is_shown_to_cost_nothing(space):
+    need("g++")
+    (space / "quiet.cpp").write_text(QUIET)
+    (space / "bare.cpp").write_text("int without_debug_info() { return 0; }")
+    space.build("g++ -O2 -c bare.cpp")
+    space.build("g++ -O2 -g quiet.cpp bare.o -o quiet")
+    space.record("--heap=1", "-F", "99", "--no-cache", "./quiet")
+    space.analyze("raw.bin")
+    doubts = {
+        "app::ad": "correct its name",
+        "app::make": "tail call",
+        "app::*": "tail call",
+        "other_fill": "another name",
+        "without_debug_info": "-g",
+    }
+    names = ["app::add", "app::add(int)", *doubts]
+    found = rows(space, {"functions": {name: {"allocations": 0} for name in names}}, status=4)
+    assert [name for (name, _), row in found.items() if row["result"] == "pass"] == names[:2]
+    assert all(doubt in found[name, "allocations"]["doubt"] for name, doubt in doubts.items())
+
+    budget(space, {"functions": {"app::add": {}}}, "--write")
+    assert saved(space) == {"functions": {"app::add": dict.fromkeys(HEAP, 0)}}
+    (space / "quiet").unlink()
+    budget(space, None, status=4)
