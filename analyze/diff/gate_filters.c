@@ -139,7 +139,11 @@ static struct sp_error *check_partly_gone_focus(struct sp_comparison *comparison
         }
     }
     double percent = sp_percent(gone_weight, all_weight);
-    if (gone_samples >= LEAST_SAMPLES_TO_MISS && percent > MOST_GONE_PERCENT)
+    bool matters = gone_samples >= LEAST_SAMPLES_TO_MISS && percent > MOST_GONE_PERCENT;
+    /* Counts miss nothing by chance, and their limits are tight. */
+    if (comparison->is_exact)
+        matters = percent > fmin(MOST_GONE_PERCENT, comparison->options.limit_percent);
+    if (matters)
         sp_buffer_printf(&comparison->undecided_reason,
                          "%.0f%% of the cost in --focus was in functions that are gone, and may "
                          "have been renamed, such as %s",
@@ -167,6 +171,51 @@ static void check_stacks(struct sp_comparison *comparison)
                          "not see the sides alike",
                          shares[SP_BEFORE], cut ? "a whole stack" : "a name", shares[SP_AFTER],
                          has_focus(comparison) ? "--focus" : "--ignore");
+}
+
+static struct sp_error *add_if_cut(void *context, const struct sp_profile_sample *sample)
+{
+    if (sp_profile_lacks_callers(sample->unwind))
+        *(double *)context += (double)sample->weight;
+    return NULL;
+}
+
+/* The cost in cut stacks that --focus alone leaves out. */
+static struct sp_error *sum_cut_stacks(const struct sp_comparison *comparison, int side,
+                                       double *cost)
+{
+    const struct sp_side *opened = &comparison->sides[side];
+    struct sp_filter filter = *opened->filter;
+    filter.event = comparison->event->name;
+    filter.focus = (struct sp_filter_words){0};
+    SP_AUTO(sp_selection_destroy) struct sp_selection *unfocused = NULL;
+    SP_TRY(select_again(opened, &filter, &unfocused));
+    *cost = 0;
+    if (!unfocused)
+        return NULL;
+    const struct sp_profile *profile = sp_selection_profile(unfocused);
+    double all = 0, in_focus = 0;
+    SP_TRY(profile->for_each_sample(profile, SP_ORDER_STORED, add_if_cut, &all));
+    SP_TRY(
+        opened->profile->for_each_sample(opened->profile, SP_ORDER_STORED, add_if_cut, &in_focus));
+    *cost = (all - in_focus) / sp_side_divisor(comparison, side);
+    return NULL;
+}
+
+/* Counts pass only if they would, had all the growth in cut stacks been under the focus. */
+static struct sp_error *check_cut_counts(struct sp_comparison *comparison)
+{
+    double before, after;
+    SP_TRY(sum_cut_stacks(comparison, SP_BEFORE, &before));
+    SP_TRY(sum_cut_stacks(comparison, SP_AFTER, &after));
+    const struct sp_change *whole = &comparison->whole;
+    if (sp_exceeds_limit(whole->before, whole->after + after - before,
+                         comparison->options.limit_percent))
+        sp_buffer_printf(&comparison->undecided_reason,
+                         "the cost in stacks that are not whole grew by %s, and may be under "
+                         "--focus; see `sp-analyze info`",
+                         sp_quantity(sp_measure_of(comparison->event), after - before).text);
+    return NULL;
 }
 
 /* Of one side, in the comparison's unit. */
@@ -286,6 +335,8 @@ struct sp_error *sp_check_filters(struct sp_comparison *comparison)
             SP_TRY(check_gone_focus(comparison));
         if (!reason->size && comparison->verdict == SP_VERDICT_PASS)
             SP_TRY(check_partly_gone_focus(comparison));
+        if (!reason->size && comparison->verdict == SP_VERDICT_PASS && comparison->is_exact)
+            SP_TRY(check_cut_counts(comparison));
     }
     if (!reason->size && strcmp(comparison->event->name, "cpu") == 0)
         SP_TRY(check_unsampled_time(comparison));

@@ -252,7 +252,8 @@ static struct sp_error *take_stated_stack(struct sp_committer *committer,
         finding->ending = SP_END_NO_REGISTERS;
         finding->advice_on_ending =
             "Callgrind kept too few callers to tell these stacks to their root, so the totals of "
-            "outer functions are too low. Give it a higher --separate-callers, in VALGRIND_OPTS.";
+            "outer functions are too low. Give it a higher --separate-callers, in VALGRIND_OPTS. "
+            "That does not help in a coroutine.";
     }
     return sp_locate_stated_stack(committer->locator, stack, &finding->stack_id);
 }

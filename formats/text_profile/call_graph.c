@@ -84,6 +84,20 @@ static struct sp_error *add_caller(struct stack_writer *writer, struct sp_graph_
     return NULL;
 }
 
+/* Callgrind keeps one stack for a thread. After a switch it piles the new coroutine's frames on the
+ * old one's, and takes the new one's returns for calls. */
+static bool switches_stacks(const struct sp_graph_function *function)
+{
+    static const char *const names[] = {"swapcontext", "setcontext", "jump_fcontext",
+                                        "ontop_fcontext"};
+    const char *name = function->name + strspn(function->name, "_");
+    size_t length = strcspn(name, "@");
+    for (size_t i = 0; i < SP_COUNT_OF(names); i++)
+        if (strlen(names[i]) == length && memcmp(name, names[i], length) == 0)
+            return true;
+    return false;
+}
+
 /* Where a context has several callers, they agree in the functions that it names. So any one of
  * them serves to find those functions, though not their lines. */
 static struct sp_error *find_callers(struct stack_writer *writer, struct sp_graph_context *leaf)
@@ -99,8 +113,8 @@ static struct sp_error *find_callers(struct stack_writer *writer, struct sp_grap
             is_only_path = false;
         if (!is_only_path && !named)
             return NULL;
-        /* Only calls that go round in a circle get this far. */
-        if (depth == SP_MAX_NAMED_DEPTH) {
+        /* Only calls that go round in a circle get to that depth. */
+        if (depth == SP_MAX_NAMED_DEPTH || context->caller->switches_stacks) {
             writer->callers.size = 0;
             return NULL;
         }
@@ -156,8 +170,10 @@ struct sp_error *sp_call_graph_write(struct sp_call_graph *graph, uint32_t pid, 
     __attribute__((cleanup(free_writer))) struct stack_writer writer = {.numbering = numbering,
                                                                         .sink = sink};
     struct sp_graph_context *contexts = graph->contexts.items;
-    SP_FOR_EACH (context, &graph->contexts)
+    SP_FOR_EACH (context, &graph->contexts) {
         writer.most_named_callers = SP_MAX(writer.most_named_callers, context->named_callers);
+        context->switches_stacks = switches_stacks(&context->function);
+    }
     SP_FOR_EACH (call, &graph->calls)
         link_call(&contexts[call->caller], &contexts[call->callee], call);
     SP_FOR_EACH (cost, &graph->costs)

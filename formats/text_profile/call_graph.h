@@ -27,7 +27,7 @@ struct sp_graph_context {
 
     /* The rest is the graph's own. */
     struct sp_graph_context *caller; /* one of them */
-    bool has_several_callers;
+    bool has_several_callers, switches_stacks;
     struct sp_graph_line call_site;     /* in the caller; zero unless all calls agree */
     uint64_t cost, cost_of_calls_to_it; /* with what it calls, in the first event */
     uint32_t frames[2]; /* of the caller, without and with the call site: the number plus 1 */

@@ -236,8 +236,11 @@ static void take_log(struct callgrind_backend *self, uint32_t pid)
     const char *failure = strstr(text, "unhandled instruction");
     if (!failure)
         failure = strcasestr(text, "valgrind: ");
-    if (failure)
+    /* The process has then not done all its work, whatever its parent makes of that. */
+    if (failure) {
+        self->has_loss = true;
         text += failure - text;
+    }
     text[strnlen(text, LONGEST_MESSAGE)] = 0;
     for (char *at = strchr(text, '\n'); at; at = strchr(at, '\n'))
         *at = ' ';

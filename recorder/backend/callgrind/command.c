@@ -12,6 +12,7 @@
  * stay mangled, for the analysis to spell them as it does any other. */
 static const char fixed_options[] = "--tool=callgrind\0"
                                     "--quiet\0"
+                                    "--sigill-diagnostics=yes\0"
                                     "--vgdb=no\0"
                                     "--trace-children=yes\0"
                                     "--separate-threads=no\0"

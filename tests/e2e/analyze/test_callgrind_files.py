@@ -57,6 +57,38 @@ def test_a_function_that_is_also_a_root_is_not_all_charged_to_its_caller(space):
     assert stacks(database) == {("main", True): 1, ("handler", False): 50}
 
 
+def test_a_coroutine_is_not_stacked_on_the_one_that_switched_to_it(space):
+    text = part(
+        function("main", 1, ("swapcontext@@GLIBC_2.2.5", 2, 9)),
+        function("swapcontext@@GLIBC_2.2.5", 2, ("yield", 3, 7)),
+        function("yield", 3, ("yields_caller", 4, 4)),
+        function("yields_caller", 4),
+    )
+    assert stacks(analyzed(space, text)) == {
+        ("main", True): 1,
+        ("main;swapcontext", True): 2,
+        ("yield", False): 3,
+        ("yields_caller", False): 4,
+    }
+
+
+@pytest.mark.parametrize(
+    "shared, helper, status",
+    [(10, "parse_word", 0), (14, "parse_word", 0), (30, "parse_word", 4), (10, "word", 4)],
+)
+def test_a_focused_gate_does_not_pass_what_it_may_have_missed(space, shared, helper, status):
+    for side, cost, name in ("before", 10, "parse_word"), ("after", shared, helper):
+        text = part(
+            function("main", 1, ("parse", 2, 1000 + cost), ("draw", 3, 6), (name, 4, 20)),
+            function("parse", 1000, ("shared", 5, cost)),
+            function("draw", 1, ("shared", 6, 5)),
+            function(name, 20),
+            function("shared", cost + 5),
+        )
+        (space / side).write_text(text)
+    space.analyze("diff", "before", "after", "--focus", "^parse", "--fail-over", "0.5", status=status)
+
+
 def test_a_context_that_was_cut_has_the_callers_that_it_names_and_no_more(space):
     database = analyzed(
         space,

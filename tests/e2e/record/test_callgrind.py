@@ -107,6 +107,15 @@ def test_a_fork_or_exec_that_valgrind_cannot_see_coming_is_noticed(space):
     assert not analyzed(space).value("SELECT intact FROM runs")
 
 
+@pytest.mark.plain_build
+def test_a_child_that_valgrind_cannot_run_decides_no_gate(space):
+    avx512 = ".byte 0x62, 0xf1, 0x7d, 0x48, 0xef, 0xc0"
+    (space / "wide.c").write_text(f'int main(void) {{ __asm__("{avx512}"); }}')
+    space.build("cc wide.c -o wide")
+    assert "unhandled instruction" in count(space, "sh", "-c", "./wide; true").stderr
+    assert not analyzed(space).value("SELECT intact FROM runs")
+
+
 def test_what_cannot_be_counted_is_refused(space):
     assert "apt install valgrind" in count(space, "/bin/true", env={"PATH": "/nowhere"}, status=125).stderr
     assert "cannot run no-such" in count(space, "no-such", status=127).stderr
