@@ -134,10 +134,12 @@ def man_options(name):
 def test_man_pages_have_exactly_the_options_of_help(space):
     assert set().union(*man_options("sp-rec").values()) == help_options(space, SP_REC)
     sections = man_options("sp-analyze")
-    assert sections["OPTIONS"] | sections["COMMON"] == help_options(space, SP_ANALYZE)
+    assert sections["OPTIONS"] | sections["COMMON"] | sections["UNWINDING"] == help_options(space, SP_ANALYZE)
     assert [heading for heading in sections if heading.islower()] == subcommands(space)
     for subcommand in subcommands(space):
         described = sections[subcommand] | ({"-h", "--help"} if subcommand == "dump" else sections["COMMON"])
+        if subcommand not in ("symbolize", "pack", "dump"):
+            described |= sections["UNWINDING"]
         if subcommand not in ("query", "symbolize", "pack", "dump"):
             described |= sections["FILTERS"]
         assert described == help_options(space, SP_ANALYZE, subcommand) | {"-h", "--help"}, subcommand
