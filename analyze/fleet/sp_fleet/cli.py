@@ -103,7 +103,8 @@ def run(arguments: argparse.Namespace) -> int:
     from .commands import run_command
     from .session import spark_session
 
-    with spark_session(arguments.master, dict(setting.split("=", 1) for setting in arguments.conf)) as spark:
+    settings = dict(setting.split("=", 1) for setting in arguments.conf)
+    with spark_session(arguments.master, settings, is_ingest=arguments.command == "ingest") as spark:
         return run_command(spark, arguments)
 
 

@@ -23,6 +23,7 @@ SAMPLES_AT_ONCE, STACKS_AT_ONCE = 16384, 1024
 MICROSECONDS_A_DAY = 86_400 * 10**6
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 UNWINDS = ["complete", "truncated", "missing_binary", "no_unwind_info", "broken", "unknown", "unsampled"]
+FAULTS = {"cut_input", "damaged_input", "trailing_bytes"}  # the diagnostics of a file that was read in part
 
 Row = dict[str, Any]
 Integers = NDArray[np.int64]
@@ -243,12 +244,14 @@ def frame_ids(texts: Sequence[bytes], width: int) -> Integers:
 
 
 def outcome_of(segment: Row) -> Row:
-    faults = [
-        note["advice"] for note in segment["diagnostics"] if note["kind"] in ("cut_input", "damaged_input")
-    ]
+    if segment["backend"] == "folded":
+        # Such a file has no identity but its bytes, and may be this fleet's own output.
+        return {"path": segment["source"], "reason": "the file has folded stacks, and is no recording"}
+    faults = [note["advice"] for note in segment["diagnostics"] if note["kind"] in FAULTS]
     return segment | {
         "path": segment["source"],
         "samples": sum(event["samples"] - event["unsampled_rows"] for event in segment["events"]),
         "complete_samples": sum(event["complete_samples"] for event in segment["events"]),
+        "unnamed_samples": sum(event["unnamed_samples"] for event in segment["events"]),
         "reason": " ".join(faults) or None,
     }

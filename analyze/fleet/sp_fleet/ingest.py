@@ -18,26 +18,27 @@ from .store import STAGING, Store, literal
 from .tables import OUTCOMES, TABLES
 
 MOST_LISTED_FAULTS = 50
+READING = "segment_id, recording_id, segment, samples, complete_samples, unnamed_samples"
 
 # Of the copies of a segment, the one with the most in it counts: a file that has grown, a whole copy
-# of a damaged one, or a bundle that brings the binaries. At a tie, what is stored stays.
+# of a damaged one, or a reading with more binaries or symbols. At a tie, what is stored stays.
 VERDICTS = f"""
 WITH attempts AS (
-    SELECT path, size, modified, segment_id, recording_id, segment, samples, complete_samples,
+    SELECT path, size, modified, {READING},
         CASE WHEN segment_id IS NOT NULL OR reason IS NOT NULL THEN reason
             WHEN size > {MOST_REMOTE_BYTES} THEN 'a file of over {MOST_REMOTE_BYTES >> 20} MiB ' ||
                 'must be on a file system that the executors have mounted'
             ELSE 'Spark could not read the file' END AS reason
     FROM {{unread}} LEFT JOIN {{outcomes}} USING (path)),
 held AS (
-    SELECT path, size, modified, segment_id, recording_id, segment, samples, complete_samples, reason
+    SELECT path, size, modified, {READING}, reason
     FROM {{files}} f LEFT ANTI JOIN {{files}} later ON later.replaces = f.segment_id
     WHERE state = 'stored'),
 ranked AS (
     SELECT *, max(if(is_new, NULL, segment_id)) OVER copies AS held_id,
         row_number() OVER (PARTITION BY recording_id, segment
-            ORDER BY samples DESC, reason IS NULL DESC, complete_samples DESC, size DESC,
-                is_new, path) AS rank
+            ORDER BY samples DESC, reason IS NULL DESC, complete_samples DESC, unnamed_samples,
+                size DESC, is_new, path) AS rank
     FROM (SELECT *, true AS is_new FROM attempts UNION ALL SELECT *, false FROM held)
     WINDOW copies AS (PARTITION BY recording_id, segment))
 SELECT *, if(rank = 1, held_id, NULL) AS replaces,
@@ -82,10 +83,11 @@ class Ingest:
         return reader.parquet(literal(self.store.place(table, self.id)))
 
     def write_tables(self, verdicts: DataFrame) -> None:
-        repeated = verdicts.where("state = 'repeated'")
+        # A file that is moved after its analysis may have rows and no verdict. It counts at its new place.
+        stored = verdicts.where("state = 'stored'")
         for table in ("segments", "samples"):
             rows = self.staged(table, TABLES[table])
-            self.store.write(table, self.id, rows.join(repeated, "segment_id", "left_anti"))
+            self.store.write(table, self.id, rows.join(stored, "segment_id", "left_semi"))
         for table, key in (("stacks", "stack_id"), ("functions", "function_id")):
             rows = self.staged(table, TABLES[table]).join(self.store.read(table), key, "left_anti")
             self.store.write(table, self.id, rows.dropDuplicates([key]))

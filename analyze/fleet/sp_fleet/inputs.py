@@ -18,7 +18,11 @@ def read_files(spark: SparkSession, globs: list[str]) -> DataFrame:
     """Spark opens a file only if its content is selected."""
     reader = spark.read.format("binaryFile")
     reader = reader.options(recursiveFileLookup=True, ignoreMissingFiles=True, ignoreCorruptFiles=True)
-    return reader.load(globs).selectExpr("path", "length AS size", "modificationTime AS modified", "content")
+    # _metadata is of the driver's one listing. The plain columns are read anew by a task that is repeated,
+    # and a file that grew after its analysis would then pass for read.
+    return reader.load(globs).selectExpr(
+        "path", "_metadata.file_size AS size", "_metadata.file_modification_time AS modified", "content"
+    )
 
 
 def as_glob(spark: SparkSession, text: str) -> str:

@@ -26,7 +26,11 @@ DEFAULTS = {
     # Without it, Spark sorts all samples by day before it writes them.
     "spark.sql.maxConcurrentOutputFileWriters": "16",
     "spark.sql.execution.arrow.maxBytesPerBatch": "32m",
+    # At Spark's 4 MB, a task gets at most 32 files, however small.
+    "spark.sql.files.openCostInBytes": "256k",
 }
+# An ingest's work is mostly outside the JVM, whose optimizing compiler then costs more than it saves.
+QUICK_COMPILER = "-XX:TieredStopAtLevel=1"
 # What the tables and views rely on.
 FIXED = {
     "spark.sql.session.timeZone": "UTC",
@@ -51,13 +55,15 @@ def prepare_launch(master: str) -> None:
         os.environ.setdefault("SPARK_SCALA_VERSION", "2.13")
 
 
-def start(master: str | None, settings: dict[str, str]) -> SparkSession:
+def start(master: str | None, settings: dict[str, str], is_ingest: bool) -> SparkSession:
     chosen = dict(settings)
     if master:
         chosen["spark.master"] = master
     is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     if not is_submitted:
         prepare_launch(chosen.setdefault("spark.master", "local[*]"))
+        if is_ingest:
+            os.environ.setdefault("SPARK_SUBMIT_OPTS", QUICK_COMPILER)
         # The launcher would turn it on.
         chosen.setdefault("spark.ui.showConsoleProgress", str(sys.stderr.isatty()).lower())
     # Only a configuration that is made once the JVM runs has spark-submit's and spark-defaults.conf's.
@@ -66,6 +72,8 @@ def start(master: str | None, settings: dict[str, str]) -> SparkSession:
     is_local = configuration.get("spark.master", "local").startswith("local")
     for key, value in (DEFAULTS | ON_THIS_MACHINE if is_local else DEFAULTS).items():
         configuration.setIfMissing(key, value)
+    if is_ingest:
+        configuration.setIfMissing("spark.executor.defaultJavaOptions", QUICK_COMPILER)
     jvm = SparkContext._jvm
     assert jvm
     # Spark would apply the level only after it has logged its start.
@@ -95,14 +103,16 @@ def spark_errors() -> Iterator[None]:
 
 
 @contextmanager
-def spark_session(master: str | None, settings: dict[str, str]) -> Iterator[SparkSession]:
+def spark_session(
+    master: str | None, settings: dict[str, str], is_ingest: bool = False
+) -> Iterator[SparkSession]:
     # PySpark gives timestamps in Python's zone, and prints each failed query's stack through a logger.
     os.environ["TZ"] = "UTC"
     time.tzset()
     for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
         PySparkLogger.getLogger(logger).disabled = True
     try:
-        spark = start(master, settings)
+        spark = start(master, settings, is_ingest)
     except (PySparkRuntimeError, Py4JError) as error:
         raise FleetError(f"cannot start Spark, which needs Java 17 or later: {describe(error)}") from error
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -50,7 +50,8 @@ class Store:
         if not self.files.exists(self.path("commits")):
             if not create:
                 raise FleetError(f"{directory} has no tables of sp-fleet; `sp-fleet ingest` makes them")
-            if set(self.names_in("")) - {"lost+found"}:
+            # Another first ingest may just have made `commits`.
+            if set(self.names_in("")) - {"lost+found", "commits"}:
                 raise FleetError(f"{directory} has other files than tables of sp-fleet; give a new directory")
             self.files.mkdirs(self.path("commits"))
         self.commits = self.read_commits()

@@ -14,13 +14,14 @@ def list_of(**types: pa.DataType) -> pa.DataType:
     return pa.list_(pa.struct(types.items()))
 
 
-# What an executor says of a file. The first five are NULL if it could not be analyzed.
+# What an executor says of a file. The first six are NULL if it could not be analyzed.
 OUTCOMES = columns(
     segment_id=KEY,
     recording_id=TEXT,
     segment=INTEGER,
     samples=INTEGER,
     complete_samples=INTEGER,
+    unnamed_samples=INTEGER,
     path=TEXT,
     reason=TEXT,
 )

@@ -108,6 +108,15 @@ def record_moved_binaries(space):
     space.environment["DEBUGINFOD_URLS"] = (space / "server").as_uri()
 
 
+def record_stripped_binary(space):
+    """Its stacks are whole at once, and its names come only with the directory of builds."""
+    symbols = f"builds/.build-id/55/{'5' * 38}.debug"
+    (space / symbols).parent.mkdir(parents=True)
+    space.build(f"gcc -O2 -g -DPARSE=150 -I $SRC build-1.0/app.c -Wl,--build-id=0x{'5' * 40} -o {symbols}")
+    space.run("strip", symbols, "-o", "app-0.5")
+    space.record("--no-cache", "-o", "spools/a/stripped.bin", "./app-0.5")
+
+
 def record_inputs(space):
     """Two builds of one program in rotated files, a pipeline with its waits, and a perf.data."""
     for folder in ("spools/a", "spools/b", "remote", "later"):
@@ -121,6 +130,7 @@ def record_inputs(space):
         space.record(*labels, "--rotate", "0.1", "-o", f"spools/{host}/cpu", *program)
     space.record("--off-cpu", "-o", "spools/a/odd name:[1].bin", "sh", "-c", "seq 200000 | gzip | wc")
     record_moved_binaries(space)
+    record_stripped_binary(space)
     space.run(
         *("perf", "record", "-q", "--no-bpf-event", "-N", "-e", "cpu-clock", "-F", "200"),
         *("--call-graph", "dwarf", "-o", "later/perf.data", "build-1.0/app-1.0"),
@@ -216,10 +226,13 @@ def database(fleet, first_ingest):
     shutil.copy(space / "later/growing", space / "spools/growing")
     shutil.copy(space / "later/served.bin", space / "spools/b")
     (space / "spools/a/late.bin").touch()
+    (space / "spools/a/stripped.bin").touch()
     shutil.copy(space / "later/perf.data", space / "spools/b/perf.data")
     shutil.copy(space / "spools/a/cpu.000001", space / "spools/copy")
     whole = (space / "spools/a/cpu.000002").read_bytes()
     (space / "spools/cut copy").write_bytes(whole[:-40])
+    (space / "spools/joined").write_bytes(whole + (space / "spools/copy").read_bytes())
+    (space / "spools/old.folded").write_text("# event: cpu nanoseconds\nmain;parse 1000000\n")
     (space / "spools/bad header").write_bytes(spool_format.damaged(whole, 20))
     analyzer = fleet.hooked_analyzer("pausing", f"echo $$ >{space / 'paused'}; exec sleep 600")
     command = ["ingest", "spools", "viewfs://remote/spools", "--into", "fleet", "--analyzer", analyzer]
@@ -230,10 +243,10 @@ def database(fleet, first_ingest):
             paused = int((space / "paused").read_text())
             os.kill(executor_above(paused), signal.SIGKILL)
             os.kill(paused, signal.SIGKILL)
-        assert ingest.result().stdout == "Segments: 3 new, 2 completed, 2 repeated. Failed files: 2.\n"
+        assert ingest.result().stdout == "Segments: 3 new, 3 completed, 3 repeated. Failed files: 3.\n"
     assert (space / "paused").exists()
     whole = reference(space, *RECORDINGS, "remote/*", options=BINARIES)
-    assert whole.value("SELECT count(DISTINCT run_id) FROM samples WHERE module GLOB 'app-0.*'") == 3
+    assert whole.value("SELECT count(DISTINCT run_id) FROM samples WHERE module GLOB 'app-0.*'") == 4
     assert not whole.rows("SELECT * FROM diagnostics WHERE kind = 'missing_binary'")
     return whole
 
@@ -265,8 +278,11 @@ def test_files_are_listed_with_their_fate(fleet, database):
         ("copy", "repeated", False),
         ("cut copy", "repeated", True),
         ("growing", "replaced", True),
+        ("joined", "repeated", True),
         ("late.bin", "replaced", False),
         ("notes.txt", "failed", True),
+        ("old.folded", "failed", True),
+        ("stripped.bin", "replaced", False),
     ]
 
 
