@@ -25,9 +25,15 @@ pytestmark = pytest.mark.plain_build
 SP_FLEET = BUILD / "bin/sp-fleet"
 HOME = BUILD / "share/spoolprof"
 SPARK = Path(os.environ.get("SP_TOOLS", BUILD / "tools")) / "spark/bin"
-# Such short jobs never win back what the JVM's optimizer and Spark's code generator cost.
+# Such short jobs never win back what the JVM's optimizer and Spark's code generator cost,
+# and Spark's classes need no verifying.
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
-QUICK_SPARK = ["spark.sql.codegen.wholeStage=false", "spark.locality.wait=0"]
+QUICK_JVM += " -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+QUICK_SPARK = [
+    "spark.sql.codegen.wholeStage=false",
+    "spark.sql.codegen.factoryMode=NO_CODEGEN",
+    "spark.locality.wait=0",
+]
 SECRET, ODD_LABEL = "hunter2-secret", "=1+'\x1b[2J${x}"
 PROGRAM = """
 #include "agent/burn.h"
