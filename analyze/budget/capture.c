@@ -42,6 +42,9 @@ static const struct {
     {"in_step_with_tick", HARMS_OTHER_EVENTS},
     {"no_regions", HARMS_REGIONS},
     {"unbalanced_regions", HARMS_REGIONS},
+    {"too_many_regions", HARMS_REGIONS},
+    /* It harms only the region that it names, which measure.c sees to. */
+    {"shared_region", HARMS_NOTHING},
     /* These are only info, but something is missing. */
     {"sampled_heap", HARMS_HEAP},
     {"outlived", HARMS_ALL},

@@ -38,6 +38,7 @@ struct event_costs {
     const json_t *marked_part;
     SP_VECTOR(bool) functions, stacks, regions;
     bool has_region;
+    const struct sp_profile_diagnostic *region_doubt;
 
     SP_VECTOR(int64_t) shares; /* of the last sum, by leaf function */
 
@@ -111,14 +112,18 @@ static void mark_region(struct event_costs *self, const struct sp_filter_words *
 {
     const struct sp_profile *profile = self->profile;
     self->has_region = false;
+    self->region_doubt = NULL;
     /* A region gets its id as it begins, so its parent is marked before it. */
     for (size_t id = 1; id < profile->regions.count; id++) {
         const struct sp_profile_region *region = &profile->regions.items[id];
         self->regions.items[id] = self->regions.items[region->parent_id] ||
                                   sp_filter_words_match(name, region->name) ||
                                   sp_filter_words_match(name, region->path);
-        if (self->regions.items[id] && region->selected)
-            self->has_region = true;
+        if (!self->regions.items[id] || !region->selected)
+            continue;
+        self->has_region = true;
+        if (!self->region_doubt && region->run_id == profile->run->id)
+            self->region_doubt = sp_doubt_of_region(profile, region);
     }
 }
 
@@ -286,6 +291,8 @@ static struct sp_error *measure_limit(struct event_costs *self, struct sp_budget
 
     SP_AUTO_BUFFER struct sp_buffer reason = {0};
     sp_budget_doubt_capture(self->profile, limit, &reason);
+    if (!reason.size && limit->part == SP_BUDGET_REGION && self->region_doubt)
+        sp_buffer_printf(&reason, "%s: %s", self->region_doubt->kind, self->region_doubt->advice);
     /* Spools of version 1.0 have no diagnostic that says so. */
     if (!reason.size && self->is_estimated)
         sp_buffer_text(&reason, "the allocations were only sampled; --heap=1 takes them all");

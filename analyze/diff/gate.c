@@ -120,6 +120,24 @@ static void check_samples(struct sp_comparison *comparison)
     }
 }
 
+/* --region has loaded the regions, and selected those within it. */
+static void check_regions(struct sp_comparison *comparison)
+{
+    for (int side = 0; side < SP_SIDES; side++) {
+        const struct sp_profile *profile = comparison->sides[side].profile;
+        SP_FOR_EACH (region, &profile->regions) {
+            const struct sp_profile_diagnostic *doubt =
+                region->selected ? sp_doubt_of_region(profile, region) : NULL;
+            if (!doubt)
+                continue;
+            sp_buffer_printf(&comparison->undecided_reason,
+                             "run %u of %s has no whole count for the region; see its warning %s",
+                             region->run_id, comparison->sides[side].name, doubt->kind);
+            return;
+        }
+    }
+}
+
 struct sp_error *sp_decide_gate(struct sp_comparison *comparison)
 {
     const struct sp_buffer *reason = &comparison->undecided_reason;
@@ -130,6 +148,8 @@ struct sp_error *sp_decide_gate(struct sp_comparison *comparison)
         check_endings(comparison);
     if (!comparison->is_counted)
         check_samples(comparison);
+    if (!reason->size && comparison->options.filter->regions.words.count)
+        check_regions(comparison);
     if (!reason->size && sp_comparison_drops_samples(comparison))
         SP_TRY(sp_check_filters(comparison));
     SP_TRY_ALLOC(sp_buffer_string(&comparison->undecided_reason));

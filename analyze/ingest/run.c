@@ -306,6 +306,8 @@ static struct sp_error *take_named_sample(struct sp_run *run, const struct sp_re
                         .weight = sample->weight,
                         .cpu = SP_UNKNOWN_CPU,
                         .region_id = SP_NULL}};
+    if (sample->flags & SP_NAMED_SAMPLE_IN_REGION)
+        item.measurement.region_id = sp_innermost_region(&run->regions, thread);
     SP_TRY(sp_named_frame_table_stack(run->context->named_frames, sample,
                                       sp_batch_queue_arena(run->writer.queue), &item.stated_stack));
     return sp_write_measurement(&run->writer, &item);

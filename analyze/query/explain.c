@@ -267,7 +267,9 @@ static void describe_rejected(struct rejected_samples *rejected, struct sp_buffe
     bool by_region = rejected->stage == SP_STAGE_REGION;
     bool has_names = rejected->names.weights.count > 0;
     if (by_region && any_region_is_selected(rejected->profile)) {
-        sp_buffer_text(text, ", none in the region, whose durations 'top --by region' shows");
+        sp_buffer_text(text, sp_run_has_sums(rejected->profile->run)
+                                 ? ", none known to be in the region; see 'sp-analyze info'"
+                                 : ", none in the region, whose durations 'top --by region' shows");
     } else if (by_region && !has_names) {
         sp_buffer_text(text, ", none in a region (regions need sp-rec --regions)");
     } else if (has_names) {

@@ -14,6 +14,7 @@ struct group {
     int64_t total_ns;
     struct sp_stack_weight sampled;
     uint32_t last_charged; /* the region whose samples were added last */
+    bool is_timed, lacks_weight;
 };
 
 struct grouping {
@@ -70,6 +71,10 @@ static struct sp_error *add_call(struct grouping *grouping, const struct sp_prof
         group->sampled.weight += grouping->weights[region->id].weight;
         group->sampled.samples += grouping->weights[region->id].samples;
     }
+    if (!sp_run_has_sums(&grouping->profile->runs.items[region->run_id]))
+        own->is_timed = true;
+    else if (sp_doubt_of_region(grouping->profile, region))
+        own->lacks_weight = true;
     int64_t duration;
     if (__builtin_sub_overflow(region->end_ns, region->start_ns, &duration) || duration < 0)
         duration = 0;
@@ -88,6 +93,8 @@ static int compare_groups(const void *first, const void *second)
     const struct group *a = first, *b = second;
     if (b->total_ns != a->total_ns)
         return SP_COMPARE(b->total_ns, a->total_ns);
+    if (!a->total_ns && b->sampled.weight != a->sampled.weight)
+        return SP_COMPARE(b->sampled.weight, a->sampled.weight);
     return strcmp(a->name, b->name);
 }
 
@@ -128,28 +135,31 @@ static int64_t mean(const struct group *group)
     return 0;
 }
 
-static void put_duration(struct sp_cells *cells, int64_t ns, const char *key, const char *heading,
-                         unsigned spare)
+static void put_duration(struct sp_cells *cells, const struct group *group, int64_t ns,
+                         const char *key, const char *heading, unsigned spare)
 {
-    SP_PUT(cells, sp_integer_value(ns), key, heading, SP_COLUMN_QUANTITY, SP_MEASURE_DURATION,
-           .spare = spare);
+    SP_PUT(cells, group->is_timed ? sp_integer_value(ns) : (struct sp_value){0}, key, heading,
+           SP_COLUMN_QUANTITY, SP_MEASURE_DURATION, .spare = spare, .omit_if_empty = true);
 }
 
-static void describe(struct sp_cells *cells, const struct sp_profile_event *event,
+static void describe(struct sp_cells *cells, const struct sp_profile *profile,
                      const struct group *group)
 {
+    const struct sp_profile_event *event = profile->event;
+    const char *heading = event->id && sp_run_has_sums(profile->run) ? "Counted" : "Sampled";
     SP_PUT(cells, sp_text_value(group->name), .key = "region", .heading = "Region");
     SP_PUT(cells, sp_integer_value((int64_t)group->durations.count), "calls", "Calls",
            .kind = SP_COLUMN_QUANTITY);
-    put_duration(cells, group->total_ns, "total_ns", "Total", 0);
-    put_duration(cells, mean(group), "mean_ns", "Mean", 0);
-    put_duration(cells, percentile(group, 50), "p50_ns", "p50", 0);
-    put_duration(cells, percentile(group, 95), "p95_ns", "p95", 0);
-    put_duration(cells, percentile(group, 99), "p99_ns", "p99", 0);
-    put_duration(cells, percentile(group, 100), "max_ns", "Max", 2);
+    put_duration(cells, group, group->total_ns, "total_ns", "Total", 0);
+    put_duration(cells, group, mean(group), "mean_ns", "Mean", 0);
+    put_duration(cells, group, percentile(group, 50), "p50_ns", "p50", 0);
+    put_duration(cells, group, percentile(group, 95), "p95_ns", "p95", 0);
+    put_duration(cells, group, percentile(group, 99), "p99_ns", "p99", 0);
+    put_duration(cells, group, percentile(group, 100), "max_ns", "Max", 2);
     sp_put_event(cells, event);
-    SP_PUT(cells, sp_integer_value(group->sampled.weight), "weight", event->id ? "Sampled" : NULL,
-           SP_COLUMN_QUANTITY, sp_measure_of(event), .spare = 1);
+    SP_PUT(
+        cells, group->lacks_weight ? (struct sp_value){0} : sp_integer_value(group->sampled.weight),
+        "weight", event->id ? heading : NULL, SP_COLUMN_QUANTITY, sp_measure_of(event), .spare = 1);
     SP_PUT(cells, sp_integer_value(group->sampled.samples), .key = "samples");
 }
 
@@ -170,11 +180,11 @@ struct sp_error *sp_report_regions(const struct sp_report *report)
         if (group->durations.count && limit && cells.table.row_count == limit) {
             left_out++;
         } else if (group->durations.count) {
-            describe(&cells, profile->event, group);
+            describe(&cells, profile, group);
             SP_TRY(sp_cells_end_row(&cells));
         }
     }
-    describe(&cells, profile->event, &(struct group){0});
+    describe(&cells, profile, &(struct group){0});
     SP_TRY(sp_cells_finish(&cells));
     sp_print_left_out(report->printer, left_out, "region");
     return sp_printer_flush(report->printer);

@@ -458,6 +458,8 @@ struct sp_error *sp_report_slow(const struct sp_report *report)
 {
     __attribute__((cleanup(free_slow_report))) struct slow_report slow = {
         .report = report, .profile = report->profile, .histories.sites = &slow.sites};
+    if (report->profile->run && sp_run_has_sums(report->profile->run))
+        return sp_error_new("this profile has no times, so no call is slow; see 'top --by region'");
     SP_TRY(sp_selection_load_stacks(report->selection));
     SP_TRY(sp_selection_load_regions(report->selection));
     SP_TRY(sp_call_sites_init(&slow.sites, report->profile));

@@ -125,3 +125,17 @@ bool sp_event_is_exact(const struct sp_profile_run *run, const struct sp_profile
     return run->backend && strcmp(run->backend, "callgrind") == 0 &&
            strcmp(event->name, "instructions") == 0;
 }
+
+const struct sp_profile_diagnostic *sp_doubt_of_region(const struct sp_profile *profile,
+                                                       const struct sp_profile_region *region)
+{
+    SP_FOR_EACH (diagnostic, &profile->diagnostics) {
+        if (diagnostic->run_id != region->run_id)
+            continue;
+        if (strcmp(diagnostic->kind, "too_many_regions") == 0 ||
+            (strcmp(diagnostic->kind, "shared_region") == 0 &&
+             strcmp(diagnostic->subject ?: "", region->name ?: "") == 0))
+            return diagnostic;
+    }
+    return NULL;
+}

@@ -307,3 +307,7 @@ sp_profile_process_of(const struct sp_profile *profile, uint32_t thread_id)
 {
     return &profile->processes.items[profile->threads.items[thread_id].process_id];
 }
+
+/* Why Callgrind's count for the regions of this one's name is not known, or NULL. */
+const struct sp_profile_diagnostic *sp_doubt_of_region(const struct sp_profile *profile,
+                                                       const struct sp_profile_region *region);

@@ -201,6 +201,7 @@ struct sp_named_frame_record {
 
 enum sp_named_sample_flag {
     SP_NAMED_SAMPLE_LACKS_CALLERS = 1, /* its last frame is not the root */
+    SP_NAMED_SAMPLE_IN_REGION = 2,     /* it belongs to its thread's innermost open region */
 };
 
 /* All that one stack weighs. It is a sum, with no place in time. */

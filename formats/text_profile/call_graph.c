@@ -49,6 +49,33 @@ static void link_call(struct sp_graph_context *caller, struct sp_graph_context *
         callee->call_site = (struct sp_graph_line){0};
 }
 
+void sp_call_graph_link(struct sp_call_graph *graph)
+{
+    struct sp_graph_context *contexts = graph->contexts.items;
+    SP_FOR_EACH (call, &graph->calls)
+        link_call(&contexts[call->caller], &contexts[call->callee], call);
+    SP_FOR_EACH (cost, &graph->costs)
+        if (cost->event == graph->first_event)
+            contexts[cost->context].cost += cost->weight;
+}
+
+bool sp_call_graph_has_one_root(const struct sp_call_graph *graph)
+{
+    uint64_t total = 0;
+    SP_FOR_EACH (cost, &graph->costs)
+        if (cost->event == graph->first_event)
+            total += cost->weight;
+    size_t roots = 0;
+    SP_FOR_EACH (context, &graph->contexts) {
+        if (context->caller || !context->cost)
+            continue;
+        if (context->cost != total)
+            return false;
+        roots++;
+    }
+    return roots == 1;
+}
+
 /* A function can be called, and be a root as well, such as a signal's handler. */
 static bool has_one_caller(const struct sp_graph_context *context)
 {
@@ -144,9 +171,10 @@ static struct sp_error *write_sample(struct stack_writer *writer,
     sp_buffer_varint(&writer->stack, leaf);
     sp_buffer_append(&writer->stack, writer->callers.data, writer->callers.size);
     SP_TRY(sp_buffer_check(&writer->stack));
+    uint32_t flags = record.named_sample.flags;
     record.named_sample = (struct sp_named_sample_record){
         .event = cost->event,
-        .flags = writer->lacks_callers ? SP_NAMED_SAMPLE_LACKS_CALLERS : 0,
+        .flags = flags | (writer->lacks_callers ? SP_NAMED_SAMPLE_LACKS_CALLERS : 0),
         .weight = cost->weight,
         .frames = {writer->stack.data, writer->stack.size}};
     return writer->sink->take(writer->sink, &record);
@@ -174,14 +202,13 @@ struct sp_error *sp_call_graph_write(struct sp_call_graph *graph, uint32_t pid, 
         writer.most_named_callers = SP_MAX(writer.most_named_callers, context->named_callers);
         context->switches_stacks = switches_stacks(&context->function);
     }
-    SP_FOR_EACH (call, &graph->calls)
-        link_call(&contexts[call->caller], &contexts[call->callee], call);
-    SP_FOR_EACH (cost, &graph->costs)
-        if (cost->event == graph->first_event)
-            contexts[cost->context].cost += cost->weight;
 
     sp_vector_sort(&graph->costs, compare_costs);
-    const struct sp_record record = {.type = SP_RECORD_NAMED_SAMPLE, .pid = pid, .tid = tid};
+    const struct sp_record record = {.type = SP_RECORD_NAMED_SAMPLE,
+                                     .pid = pid,
+                                     .tid = tid,
+                                     .named_sample.flags =
+                                         graph->is_in_region ? SP_NAMED_SAMPLE_IN_REGION : 0};
     const struct sp_graph_context *followed = NULL;
     for (size_t i = 0; i < graph->costs.count; i++) {
         struct sp_graph_cost *cost = &graph->costs.items[i];

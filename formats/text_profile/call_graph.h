@@ -52,10 +52,17 @@ struct sp_call_graph {
     SP_VECTOR(struct sp_graph_call) calls;
     uint32_t first_event;
     bool is_flat; /* its maker tells of no calls, so a context without a caller is no root */
+    bool is_in_region;
 };
 
 /* Leaves it empty. */
 void sp_call_graph_free(struct sp_call_graph *graph);
+
+/* Works out callers and costs. Call it once, when the vectors are full. */
+void sp_call_graph_link(struct sp_call_graph *graph);
+
+/* Whether a single root, with the calls that it makes, accounts for all of the first event. */
+bool sp_call_graph_has_one_root(const struct sp_call_graph *graph);
 
 /* Passes on a NAMED_SAMPLE of this thread for each line of each context. Call it once. */
 SP_MUST_CHECK struct sp_error *sp_call_graph_write(struct sp_call_graph *graph, uint32_t pid,

@@ -7,6 +7,7 @@
 #include "formats/base/map.h"
 #include "formats/base/text.h"
 #include "formats/text_profile/call_graph.h"
+#include "formats/text_profile/counted_regions.h"
 #include "formats/text_profile/reader.h"
 
 #define BLANKS " \t"
@@ -64,6 +65,8 @@ struct callgrind_reader {
     struct part_body body;
     struct sp_interner context_keys;
     struct sp_call_graph graph;
+    struct sp_part_ending ending;
+    struct sp_counted_regions regions;
 };
 
 static struct callgrind_reader *callgrind_reader_of(struct sp_text_reader *reader)
@@ -393,7 +396,12 @@ static struct sp_error *end_part(struct callgrind_reader *self, bool is_damaged)
     graph->is_flat = !header->is_by_callgrind && !graph->calls.count;
     /* Valgrind numbers a process's threads from 1. */
     uint32_t tid = header->thread > 1 ? header->thread : header->pid;
+    sp_call_graph_link(graph);
+    SP_TRY(sp_counted_regions_place(&self->regions, header->pid, &self->ending, graph,
+                                    self->base.sink));
     SP_TRY(sp_call_graph_write(graph, header->pid, tid, &self->numbering, self->base.sink));
+    SP_TRY(sp_counted_regions_follow(&self->regions, header->pid, &self->ending, self->base.sink));
+    self->ending = (struct sp_part_ending){0};
     sp_call_graph_free(graph);
     sp_interner_free(&self->context_keys);
     self->body = (struct part_body){0};
@@ -514,6 +522,11 @@ static struct sp_error *take_header(struct callgrind_reader *self, const char *k
         return take_id(value, &header->pid);
     if (strcmp(key, "thread") == 0)
         return take_id(value, &header->thread);
+    if (strcmp(key, "desc") == 0)
+        return sp_part_ending_read(value, &self->ending);
+    /* After an exec, the parts are numbered anew. */
+    if (strcmp(key, "part") == 0 && strcmp(value, "1") == 0)
+        return sp_counted_regions_end_program(&self->regions, header->pid, self->base.sink);
     if (strcmp(key, "creator") == 0)
         header->is_by_callgrind = sp_starts_with(value, "callgrind-");
     if (strcmp(key, "cmd") == 0) {
@@ -565,6 +578,7 @@ static void free_reader(struct sp_text_reader *reader)
     sp_map_free(&self->command_by_pid);
     sp_interner_free(&self->context_keys);
     sp_call_graph_free(&self->graph);
+    sp_counted_regions_free(&self->regions);
 }
 
 const struct sp_text_format sp_callgrind_format = {.name = "callgrind-format",

@@ -1,5 +1,6 @@
 /* The other end of spoolprof.h. */
 #include "recorder/agent/agent.h"
+#include "recorder/agent/callgrind.h"
 
 #define SPOOLPROF_DISABLE
 #include "recorder/include/spoolprof.h"
@@ -43,44 +44,12 @@ static void set_paused(bool paused)
         sp_send_value(SP_MESSAGE_PAUSE, 0, NULL, SP_WAIT_FOR_READER);
 }
 
-/* Callgrind's client requests. */
-enum {
-    DUMP_COUNTS = 'C' << 24 | 'T' << 16,
-    START_COUNTING = DUMP_COUNTS + 4,
-    STOP_COUNTING = DUMP_COUNTS + 5,
-};
-
-/* Valgrind knows these instructions, which do nothing on a real processor. */
-__attribute__((always_inline)) static inline void ask_valgrind(uint64_t request)
-{
-    const uint64_t words[6] = {request};
-#ifdef __x86_64__
-    __asm__ volatile(
-        "rolq $3, %%rdi; rolq $13, %%rdi; rolq $61, %%rdi; rolq $51, %%rdi; xchgq %%rbx, %%rbx"
-        :
-        : "a"(words)
-        : "rdx", "cc", "memory");
-#else
-    __asm__ volatile("mov x4, %0; ror x12, x12, #3; ror x12, x12, #13; ror x12, x12, #51; ror x12, "
-                     "x12, #61; orr x10, x10, x10"
-                     :
-                     : "r"(words)
-                     : "x3", "x4", "cc", "memory");
-#endif
-}
-
 SP_EXPORT void spoolprof_mark(int mark, const char *name);
 void spoolprof_mark(int mark, const char *name)
 {
-    /* Under --backend callgrind there is no channel. While Callgrind does not count, it sees no
-     * fork or exec coming, so the counts are written out at the pause. */
+    /* Under --backend callgrind there is no channel. */
     if (!sp_agent_is_recording()) {
-        if (mark == SP_MARK_RESUME_)
-            ask_valgrind(START_COUNTING);
-        if (mark == SP_MARK_PAUSE_) {
-            ask_valgrind(STOP_COUNTING);
-            ask_valgrind(DUMP_COUNTS);
-        }
+        sp_callgrind_mark(mark, name);
         return;
     }
     if (mark == SP_MARK_REGION_BEGIN_ && sp_agent.settings.regions)

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "recorder/agent/callgrind.h"
 #include "recorder/agent/heap.h"
 #include "recorder/agent/lines.h"
 #include "recorder/agent/program.h"
@@ -198,6 +199,7 @@ static void start(char **environment)
 {
     sp_agent.started = true;
     sp_note_startup_libraries();
+    sp_callgrind_start(environment);
     const char *address = sp_environment_value(environment, SP_CHANNEL_VARIABLE);
     if (!address || strlen(address) >= sizeof sp_agent.address)
         return;

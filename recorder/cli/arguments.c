@@ -348,8 +348,8 @@ static const char *option_for_sampling(const struct argument_parser *parser)
         return "-F, -c and --stack-size";
     if (options->duration_ns || options->rotate_ns)
         return "-d and --rotate";
-    if (options->off_cpu || options->heap_interval || options->python || options->regions)
-        return "--off-cpu, --heap, --python and --regions";
+    if (options->off_cpu || options->heap_interval || options->python)
+        return "--off-cpu, --heap and --python";
     if (options->capture.scrub)
         return "--scrub; its spool holds names and command lines, and no memory";
     return NULL;

@@ -70,7 +70,7 @@ struct sp_error *sp_backends_create(struct sp_backends *backends,
 {
     if (options->backend == SP_BACKEND_CALLGRIND) {
         SP_TRY(sp_callgrind_backend_create(options->callgrind.directory, options->paused,
-                                           &backends->all[0]));
+                                           options->regions, &backends->all[0]));
         backends->count = 1;
         return NULL;
     }

@@ -13,6 +13,7 @@
 #include "formats/base/file.h"
 #include "formats/base/map.h"
 #include "formats/base/text.h"
+#include "formats/spool/callgrind_marks.h"
 #include "recorder/backend/callgrind/command.h"
 #include "recorder/backend/preload/library.h"
 
@@ -37,6 +38,7 @@ struct callgrind_backend {
     struct sp_agent_library agent;
     struct sp_map uncounted;  /* from a pid to its flags */
     uint64_t unclaimed_files; /* were written early, and no fork has followed */
+    bool has_pauses, has_regions;
     bool has_started, is_last_round, has_loss, has_survivor;
 
     _Alignas(struct inotify_event) char changes[4096];
@@ -70,6 +72,10 @@ static struct sp_error *follow_command(struct sp_backend *backend, pid_t pid, ch
             sp_buffer_printf(&libraries, ":%s", others);
         SP_TRY_ALLOC(sp_buffer_string(&libraries) &&
                      setenv("LD_PRELOAD", sp_buffer_string(&libraries), 1) == 0);
+        if (self->has_regions)
+            SP_TRY_ALLOC(setenv(SP_COUNTED_REGIONS_VARIABLE,
+                                self->has_pauses ? SP_COUNTED_WITH_PAUSES : SP_COUNTED_THROUGHOUT,
+                                1) == 0);
         *environment = environ;
     }
     return sp_map_set(&self->uncounted, (uint32_t)pid, 0);
@@ -139,7 +145,7 @@ static void set_note(struct callgrind_backend *self, enum sp_severity severity, 
 /* While it is paused, Callgrind sees no fork or exec coming, and the agent has made up for that. */
 static void note_unseen(struct callgrind_backend *self, uint32_t pid)
 {
-    if (self->agent.path)
+    if (self->has_pauses)
         return;
     set_note(self, SP_SEVERITY_WARNING, "uncounted_process", pid,
              "Valgrind did not see its fork or exec coming, so counts are repeated or lost; "
@@ -168,6 +174,14 @@ static struct sp_error *take_log_change(struct callgrind_backend *self, uint32_t
     return NULL;
 }
 
+/* Such a file says nothing of a fork or exec to come. */
+static bool ends_at_mark(struct callgrind_backend *self)
+{
+    ssize_t size = pread(self->fd, self->piece, sizeof self->piece - 1, 0);
+    self->piece[SP_MAX(size, 0)] = 0;
+    return strstr(self->piece, "Request: " SP_MARK_LABEL_PREFIX);
+}
+
 static void take_closed_file(struct callgrind_backend *self, const char *name)
 {
     char *suffix;
@@ -181,6 +195,8 @@ static void take_closed_file(struct callgrind_backend *self, const char *name)
     }
     if (is_last)
         self->ended_pid = pid;
+    else if (ends_at_mark(self))
+        return;
     else
         self->unclaimed_files++;
     struct sp_map_entry *process = sp_map_find(&self->uncounted, pid);
@@ -336,7 +352,7 @@ static void destroy(struct sp_backend *backend)
     free(self);
 }
 
-static struct sp_error *prepare(struct callgrind_backend *self, bool paused)
+static struct sp_error *prepare(struct callgrind_backend *self)
 {
     if (mkdir(self->path, 0700) != 0)
         return sp_error_os(errno, "cannot create %s", self->path);
@@ -348,12 +364,12 @@ static struct sp_error *prepare(struct callgrind_backend *self, bool paused)
     if (self->backend.wake_fd < 0 || inotify_add_watch(self->backend.wake_fd, self->path,
                                                        IN_CREATE | IN_OPEN | IN_CLOSE_WRITE) < 0)
         return sp_error_os(errno, "cannot watch %s with inotify", self->path);
-    if (paused)
+    if (self->has_pauses || self->has_regions)
         return sp_agent_library_install(SP_HOOKS_NONE, &self->agent);
     return NULL;
 }
 
-struct sp_error *sp_callgrind_backend_create(const char *directory, bool paused,
+struct sp_error *sp_callgrind_backend_create(const char *directory, bool paused, bool regions,
                                              struct sp_backend **backend)
 {
     static const struct sp_backend_operations operations = {.follow_command = follow_command,
@@ -371,9 +387,11 @@ struct sp_error *sp_callgrind_backend_create(const char *directory, bool paused,
                             .wake_fd = -1,
                             .longest_interval_ns = SP_NS_PER_SECOND};
     new->path = directory;
+    new->has_pauses = paused;
+    new->has_regions = regions;
     new->fd = -1;
     new->agent = (struct sp_agent_library){.memory_fd = -1, .directory_fd = -1};
-    struct sp_error *error = prepare(new, paused);
+    struct sp_error *error = prepare(new);
     if (error)
         destroy(&new->backend);
     else
