@@ -1,5 +1,8 @@
 /* The input is an ELF file. The arguments of every function are read from samples all over its
  * code, whose registers and stack are full of addresses in that code. */
+#include <stdio.h>
+#include <unistd.h>
+
 #include "analyze/values/reader.h"
 #include "tests/fuzz/support.h"
 
@@ -46,10 +49,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     /* Nothing can be under this root, so no file that the input names is opened. */
     struct sp_binaries binaries = {.search.sysroot = "/dev/null"};
-    struct sp_binary binary = {.mapping.path = sp_fuzz_file((struct sp_bytes){data, size})};
+    /* A module needs a real path, which a memfd lacks. */
+    char path[] = P_tmpdir "/spoolprof-fuzz.XXXXXX";
+    SP_AUTO_CLOSE int fd = mkstemp(path);
+    sp_fuzz_require(fd >= 0 && write(fd, data, size) == (ssize_t)size, "the input can be stored");
+    struct sp_binary binary = {.mapping.path = path};
     SP_AUTO(sp_error_destroy)
     struct sp_error *refusal =
         sp_module_open_path(&binaries.search, binary.mapping.path, &binary.module);
+    unlink(path);
     if (refusal)
         return 0;
 
