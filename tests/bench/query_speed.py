@@ -72,7 +72,9 @@ def measure(bench):
     bench.analyze(large_spool(bench, "compile"), large.name)
     for name, sql in LOOK_UPS.items():
         runs = bench.in_turn(large=partial(milliseconds, large, sql), small=partial(milliseconds, small, sql))
-        report(f"{name}: in a large database, in a tenth of it", runs["large"], runs["small"], "ms", at_most=2)
+        report(
+            f"{name}: in a large database, in a tenth of it", runs["large"], runs["small"], "ms", at_most=2
+        )
 
     # A second run, for the query that compares two.
     bench.remove(large.name)

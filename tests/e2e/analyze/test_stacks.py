@@ -16,7 +16,7 @@ SLOW_TO_BUILD = {"c-called-from-go", "go", "go-stripped", "goroutines", "rust-v0
 
 def check_stacks(database, expected):
     stacks = database.user_stacks()
-    guessed = database.column("SELECT guessed FROM samples WHERE event = 'cpu'")
+    guessed = database.column("SELECT guessed FROM samples WHERE event = 'cpu' AND unwind <> 'unsampled'")
     matches = {stack for stack in {stack for stack, _ in stacks} if re.search(expected["stack"], stack)}
     matching = [
         {"leaf": stack.rpartition(";")[2], "unwind": unwind, "guessed": guess}
