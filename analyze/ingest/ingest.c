@@ -224,11 +224,10 @@ static struct sp_error *store_names_and_totals(struct sp_ingest *ingest, bool is
     SP_TRY(sp_namer_store(ingest->namer));
     if (is_last)
         sp_namer_trim(ingest->namer);
-    SP_TRY(sp_catalog_store_stacks(&ingest->catalog));
     SP_TRY(sp_flaws_report(&ingest->committer.flaws, &ingest->locator));
     SP_TRY(sp_diagnose_modules(&ingest->locator, &ingest->tallies,
                                ingest->binaries.search.debuginfod));
-    SP_TRY(sp_tallies_store(&ingest->tallies, &ingest->catalog));
+    SP_TRY(sp_tallies_store(&ingest->tallies, &ingest->catalog, ingest->is_threaded));
     ingest->has_unstored_rows = false;
     return NULL;
 }

@@ -1,5 +1,11 @@
 #include "analyze/ingest/tally.h"
 
+#include <pthread.h>
+
+enum {
+    FEWEST_STACKS_FOR_A_THREAD = 256
+};
+
 void sp_tallies_free(struct sp_tallies *tallies)
 {
     SP_FOR_EACH (tally, &tallies->all) {
@@ -81,19 +87,52 @@ static void empty(struct sp_tally *tally)
     tally->is_stored = true;
 }
 
-struct sp_error *sp_tallies_store(struct sp_tallies *tallies, struct sp_catalog *catalog)
+struct summing {
+    struct sp_catalog *catalog;
+    const struct sp_tally *tally;
+};
+
+/* Gives an error. */
+static void *sum(void *argument)
+{
+    const struct summing *summing = argument;
+    const struct sp_tally *tally = summing->tally;
+    return sp_catalog_sum(summing->catalog, tally->stacks.items, tally->stacks.count);
+}
+
+/* Both go through every distinct stack, when the other threads have little left to do. */
+static struct sp_error *sum_and_store_stacks(struct summing summing, bool is_threaded)
+{
+    pthread_t thread;
+    if (!is_threaded || summing.tally->stacks.count < FEWEST_STACKS_FOR_A_THREAD ||
+        pthread_create(&thread, NULL, sum, &summing) != 0) {
+        SP_TRY(sum(&summing));
+        return sp_catalog_store_stacks(summing.catalog);
+    }
+    struct sp_error *error = sp_catalog_store_stacks(summing.catalog);
+    void *sum_error;
+    pthread_join(thread, &sum_error);
+    if (!error)
+        return sum_error;
+    sp_error_destroy(sum_error);
+    return error;
+}
+
+struct sp_error *sp_tallies_store(struct sp_tallies *tallies, struct sp_catalog *catalog,
+                                  bool is_threaded)
 {
     SP_FOR_EACH (entry, &tallies->all) {
         struct sp_tally *tally = *entry;
         if (tally->is_stored && !tally->stacks.count)
             continue;
+        SP_TRY(sum_and_store_stacks((struct summing){catalog, tally}, is_threaded));
         SP_FOR_EACH (stack, &tally->stacks)
             if (sp_catalog_leaf_is_unnamed(catalog, stack->stack_id))
                 tally->row.unnamed_samples += (int64_t)stack->samples;
         SP_TRY(sp_store_add(catalog->store, &tally->row));
-        SP_TRY(sp_catalog_store_totals(catalog, tally->row.event_id, tally->stacks.items,
-                                       tally->stacks.count));
+        SP_TRY(sp_catalog_store_totals(catalog, tally->row.event_id));
         empty(tally);
     }
-    return NULL;
+    /* A waker's stack is in no tally. */
+    return sp_catalog_store_stacks(catalog);
 }

@@ -43,6 +43,7 @@ SP_MUST_CHECK struct sp_error *sp_tally_add(struct sp_tally *tally,
 /* Frees what only the reading of a run needs. */
 void sp_tallies_end_run(struct sp_tallies *tallies);
 
-/* Adds them to the stored events and totals, and empties them. Every location is named by now. */
+/* Adds them to the stored events and totals, and empties them. It stores the catalog's new stacks
+ * too, so every location is named by now. */
 SP_MUST_CHECK struct sp_error *sp_tallies_store(struct sp_tallies *tallies,
-                                                struct sp_catalog *catalog);
+                                                struct sp_catalog *catalog, bool is_threaded);

@@ -9,6 +9,7 @@ struct spool_source {
 
 struct chunk_block {
     struct sp_sample_block block;
+    struct sp_spool_reader *reader;
     struct sp_chunk *chunk;
     enum sp_arch arch;
     bool has_started;
@@ -48,7 +49,7 @@ static struct sp_error *next_sample(struct sp_sample_block *block,
 static void release_block(struct sp_sample_block *block)
 {
     struct chunk_block *self = SP_CONTAINER_OF(block, struct chunk_block, block);
-    sp_chunk_destroy(self->chunk);
+    sp_spool_reader_give_back(self->reader, self->chunk);
     free(self);
 }
 
@@ -69,6 +70,7 @@ static struct sp_error *offer_block(struct sp_source *source)
     struct chunk_block *block = malloc(sizeof *block);
     SP_TRY_ALLOC(block);
     *block = (struct chunk_block){.block = {next_sample, release_block},
+                                  .reader = reader_of(source),
                                   .chunk = sp_spool_reader_take_chunk(reader_of(source)),
                                   .arch = source->recording.arch};
     if (source->new_block)

@@ -12,6 +12,12 @@ static void free_table(struct sp_catalog_table *table)
     sp_digests_free(&table->digests);
 }
 
+static void free_listed(struct sp_listed_stack *listed)
+{
+    sp_vector_free(&listed->indexes);
+    sp_vector_free(&listed->ids);
+}
+
 void sp_catalog_free(struct sp_catalog *catalog)
 {
     free_table(&catalog->modules);
@@ -29,8 +35,8 @@ void sp_catalog_free(struct sp_catalog *catalog)
     sp_vector_free(&catalog->key_of_new_stack);
     sp_buffer_free(&catalog->key);
     sp_buffer_free(&catalog->stored_key);
-    sp_vector_free(&catalog->frame_indexes);
-    sp_vector_free(&catalog->frame_ids);
+    free_listed(&catalog->listed);
+    free_listed(&catalog->listed_for_sums);
     sp_vector_free(&catalog->stored_frame_ids);
     sp_stack_speller_free(&catalog->speller);
     sp_summation_destroy(SP_TAKE(catalog->summation));
@@ -355,26 +361,27 @@ static struct sp_error *replace_head(sp_frame_list *list, size_t added, size_t k
     return NULL;
 }
 
-/* Fills `frame_indexes` and `frame_ids` for the stack with this key, whose locations are named.
+/* Lists the stack with this key, whose locations are named.
  * Most of its outer frames are those of the stack that was listed before, and stay. */
-static struct sp_error *list_frames(struct sp_catalog *catalog, uint32_t number)
+static struct sp_error *list_frames(const struct sp_catalog *catalog, uint32_t number,
+                                    struct sp_listed_stack *listed)
 {
     struct sp_bytes key = catalog->stacks.keys.keys.items[number];
     const uint32_t *new = (const uint32_t *)key.data;
-    const uint32_t *old = (const uint32_t *)catalog->listed_key.data;
+    const uint32_t *old = (const uint32_t *)listed->key.data;
     size_t new_count = key.size / sizeof *new;
-    size_t old_count = catalog->listed_key.size / sizeof *old;
+    size_t old_count = listed->key.size / sizeof *old;
     while (new_count && old_count && new[new_count - 1] == old[old_count - 1]) {
         new_count--;
         old_count--;
     }
-    size_t kept = catalog->frame_ids.count - count_frames(catalog, old, old_count);
+    size_t kept = listed->ids.count - count_frames(catalog, old, old_count);
     size_t added = count_frames(catalog, new, new_count);
-    SP_TRY(replace_head(&catalog->frame_indexes, added, kept));
-    SP_TRY(replace_head(&catalog->frame_ids, added, kept));
-    catalog->listed_key = key;
+    SP_TRY(replace_head(&listed->indexes, added, kept));
+    SP_TRY(replace_head(&listed->ids, added, kept));
+    listed->key = key;
 
-    uint32_t *indexes = catalog->frame_indexes.items, *ids = catalog->frame_ids.items;
+    uint32_t *indexes = listed->indexes.items, *ids = listed->ids.items;
     for (size_t i = 0; i < new_count; i++) {
         struct sp_frame_span span = catalog->spans.items[new[i] - 1];
         assert(span.count > 0);
@@ -414,8 +421,8 @@ static struct sp_error *find_stored_stack(struct sp_catalog *catalog, uint32_t n
         if (catalog->location_facts.items[location_ids[i] - 1].is_new)
             return NULL;
     }
-    SP_TRY(list_frames(catalog, number));
-    const sp_frame_list *wanted = &catalog->frame_ids, *stored = &catalog->stored_frame_ids;
+    SP_TRY(list_frames(catalog, number, &catalog->listed));
+    const sp_frame_list *wanted = &catalog->listed.ids, *stored = &catalog->stored_frame_ids;
     struct sp_digest_search search = {.digest = digest_of_ids(wanted)};
     for (;;) {
         *id = sp_digests_next_match(&catalog->stacks.digests, &search);
@@ -476,12 +483,12 @@ bool sp_catalog_leaf_is_unnamed(const struct sp_catalog *catalog, uint32_t stack
 
 static struct sp_error *store_stack(struct sp_catalog *catalog, uint32_t id)
 {
-    SP_TRY(list_frames(catalog, key_of_stack(catalog, id)));
-    SP_TRY(sp_digests_add(&catalog->stacks.digests, digest_of_ids(&catalog->frame_ids)));
+    SP_TRY(list_frames(catalog, key_of_stack(catalog, id), &catalog->listed));
+    SP_TRY(sp_digests_add(&catalog->stacks.digests, digest_of_ids(&catalog->listed.ids)));
     struct sp_stack_row row;
-    SP_TRY(sp_spell_stack(&catalog->speller, id, &catalog->frame_ids, catalog->frame_indexes.items,
-                          catalog->spelled_frames.items, catalog->functions.digests.by_id.count,
-                          &row));
+    SP_TRY(sp_spell_stack(&catalog->speller, id, &catalog->listed.ids,
+                          catalog->listed.indexes.items, catalog->spelled_frames.items,
+                          catalog->functions.digests.by_id.count, &row));
     for (; catalog->depth_count < row.frame_count; catalog->depth_count++) {
         const struct sp_depth_row depth = {catalog->depth_count};
         SP_TRY(sp_store_add(catalog->store, &depth));
@@ -511,15 +518,21 @@ static struct sp_error *describe_kept_frame(void *context, uint32_t index,
     return NULL;
 }
 
-struct sp_error *sp_catalog_store_totals(struct sp_catalog *catalog, int64_t event_id,
-                                         const struct sp_weighted_stack *stacks, size_t count)
+struct sp_error *sp_catalog_sum(struct sp_catalog *catalog, const struct sp_weighted_stack *stacks,
+                                size_t count)
 {
-    const sp_frame_list *indexes = &catalog->frame_indexes;
+    struct sp_listed_stack *listed = &catalog->listed_for_sums;
     for (size_t i = 0; i < count; i++) {
         const struct sp_stack_weight cost = {(int64_t)stacks[i].weight, (int64_t)stacks[i].samples};
-        SP_TRY(list_frames(catalog, key_of_stack(catalog, stacks[i].stack_id)));
-        SP_TRY(sp_summation_add(catalog->summation, indexes->items, indexes->count, cost));
+        SP_TRY(list_frames(catalog, key_of_stack(catalog, stacks[i].stack_id), listed));
+        SP_TRY(sp_summation_add(catalog->summation, listed->indexes.items, listed->indexes.count,
+                                cost));
     }
+    return NULL;
+}
+
+struct sp_error *sp_catalog_store_totals(struct sp_catalog *catalog, int64_t event_id)
+{
     return sp_store_totals(catalog->store, event_id, catalog->summation);
 }
 

@@ -53,6 +53,12 @@ struct sp_location_facts {
 };
 
 /* Zeroed but for `store`, it can be opened. Its other fields are catalog.c's. */
+/* The frames of one stack, leaf first. */
+struct sp_listed_stack {
+    struct sp_bytes key;
+    sp_frame_list indexes, ids;
+};
+
 struct sp_catalog {
     struct sp_store *store;
     struct sp_catalog_table modules, files, symbols, functions;
@@ -70,8 +76,8 @@ struct sp_catalog {
     int64_t depth_count;
 
     struct sp_buffer key, stored_key;
-    sp_frame_list frame_indexes, frame_ids, stored_frame_ids;
-    struct sp_bytes listed_key; /* of the stack that is in the first two lists */
+    struct sp_listed_stack listed, listed_for_sums;
+    sp_frame_list stored_frame_ids;
     struct sp_stack_speller speller;
     struct sp_summation *summation;
 };
@@ -110,10 +116,13 @@ struct sp_weighted_stack {
     uint64_t weight, samples;
 };
 
-/* Adds to the event's rows in the four tables of totals. The stacks have been stored. */
-SP_MUST_CHECK struct sp_error *sp_catalog_store_totals(struct sp_catalog *catalog, int64_t event_id,
-                                                       const struct sp_weighted_stack *stacks,
-                                                       size_t count);
+/* Their locations are named. It may run on another thread beside sp_catalog_store_stacks. */
+SP_MUST_CHECK struct sp_error *sp_catalog_sum(struct sp_catalog *catalog,
+                                              const struct sp_weighted_stack *stacks, size_t count);
+
+/* Adds what has been summed to the event's rows in the four tables of totals. */
+SP_MUST_CHECK struct sp_error *sp_catalog_store_totals(struct sp_catalog *catalog,
+                                                       int64_t event_id);
 
 /* These take the id of a stack that sp_catalog_stack has given. */
 const uint32_t *sp_catalog_stack_locations(const struct sp_catalog *catalog, uint32_t stack_id,

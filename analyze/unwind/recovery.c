@@ -173,8 +173,13 @@ static uint64_t moment_of(const struct sp_recovery *recovery, uint32_t frame)
     return frame + 1 - stack->first_frame < stack->copied_depth ? stack->time_ns : stack->read_ns;
 }
 
-static struct sp_error *add_sighting(struct sp_recovery *recovery, uint32_t stack, uint32_t frame)
+/* Most frames are the same as their twins, which saves a search. */
+static struct sp_error *find_history(struct sp_recovery *recovery, uint32_t frame, uint32_t twin,
+                                     uint32_t *number)
 {
+    *number = recovery->sightings.items[twin].history;
+    if (*number && is_same_frame(recovery, frame, twin))
+        return NULL;
     struct sp_map_entry *entry =
         sp_map_insert(&recovery->history_by_frame, key_of_frame(recovery, frame));
     SP_TRY_ALLOC(entry);
@@ -182,10 +187,19 @@ static struct sp_error *add_sighting(struct sp_recovery *recovery, uint32_t stac
         entry->value = recovery->histories.count;
         SP_TRY(sp_vector_push(&recovery->histories, (struct frame_history){.first = frame}));
     }
-    struct frame_history *history = &recovery->histories.items[entry->value];
+    *number = (uint32_t)entry->value;
+    return NULL;
+}
+
+static struct sp_error *add_sighting(struct sp_recovery *recovery, uint32_t stack, uint32_t frame,
+                                     uint32_t twin)
+{
+    uint32_t number;
+    SP_TRY(find_history(recovery, frame, twin, &number));
+    struct frame_history *history = &recovery->histories.items[number];
     uint32_t previous = history->last;
     recovery->sightings.items[frame] =
-        (struct sighting){.history = (uint32_t)entry->value, .previous = previous, .stack = stack};
+        (struct sighting){.history = number, .previous = previous, .stack = stack};
     history->last = frame;
     if (!previous || moment_of(recovery, previous) != moment_of(recovery, frame))
         history->moments++;
@@ -226,16 +240,45 @@ static void compare_roots(struct thread_stacks *thread, uint32_t index)
     thread->last_rooted = index;
 }
 
+/* The frame that lies as far from the root in the thread's stack before, or 0. */
+static uint32_t twin_of(const struct thread_stacks *thread, uint32_t index, uint32_t frame)
+{
+    if (index == thread->first)
+        return 0;
+    const struct seen_stack *stack = &thread->recovery->stacks.items[index], *before = stack - 1;
+    uint32_t distance = end_of(stack) - frame;
+    return distance <= before->depth ? end_of(before) - distance : 0;
+}
+
+/* Nothing is ever asked about a frame further down the stack than this. */
+static uint64_t lowest_in_doubt(const struct thread_stacks *thread)
+{
+    const struct sp_recovery *recovery = thread->recovery;
+    uint64_t lowest = UINT64_MAX;
+    for (uint32_t index = thread->first; index < thread->end; index++) {
+        const struct seen_stack *stack = &recovery->stacks.items[index];
+        if (!stack->is_cut)
+            continue;
+        uint32_t last_copied = stack->first_frame + stack->copied_depth - 1;
+        for (uint32_t frame = last_copied; frame < end_of(stack); frame++) {
+            if (recovery->stack_pointers.items[frame])
+                lowest = SP_MIN(lowest, recovery->stack_pointers.items[frame]);
+        }
+    }
+    return lowest;
+}
+
 static struct sp_error *gather_evidence(struct thread_stacks *thread)
 {
     struct sp_recovery *recovery = thread->recovery;
     sp_map_free(&recovery->history_by_frame);
     SP_TRY(sp_vector_resize(&recovery->histories, 1));
+    uint64_t lowest = lowest_in_doubt(thread);
     for (uint32_t index = thread->first; index < thread->end; index++) {
         const struct seen_stack *stack = &recovery->stacks.items[index];
         for (uint32_t frame = stack->first_frame; frame + 1 < end_of(stack); frame++) {
-            if (recovery->stack_pointers.items[frame])
-                SP_TRY(add_sighting(recovery, index, frame));
+            if (recovery->stack_pointers.items[frame] >= lowest)
+                SP_TRY(add_sighting(recovery, index, frame, twin_of(thread, index, frame)));
         }
         if (stack->has_root)
             compare_roots(thread, index);

@@ -80,14 +80,16 @@ struct sp_error *sp_chunk_index_extend(struct sp_chunk_index *index)
     return NULL;
 }
 
-struct sp_error *sp_chunk_index_load(const struct sp_chunk_index *index,
-                                     const struct sp_chunk_place *place, struct sp_chunk **chunk)
+struct sp_error *sp_chunk_index_reload(const struct sp_chunk_index *index,
+                                       const struct sp_chunk_place *place,
+                                       struct sp_buffer *scratch, struct sp_chunk **chunk)
 {
+    SP_AUTO(sp_chunk_destroy) struct sp_chunk *new = SP_TAKE(*chunk);
+    if (!new)
+        SP_TRY_ALLOC(new = calloc(1, sizeof *new));
     size_t size = sp_chunk_payload_size(&place->header), got;
-    SP_AUTO_FREE uint8_t *payload = malloc(size + 1);
-    SP_AUTO(sp_chunk_destroy) struct sp_chunk *new = calloc(1, sizeof *new);
-    SP_TRY_ALLOC(payload && new);
-    *chunk = NULL;
+    uint8_t *payload = sp_buffer_room(scratch, size + 1);
+    SP_TRY_ALLOC(payload);
     SP_TRY(sp_read_at(index->fd, payload, size, place->payload_offset, &got, index->name));
     if (got < size)
         return NULL;
@@ -98,4 +100,12 @@ struct sp_error *sp_chunk_index_load(const struct sp_chunk_index *index,
     else if (error->kind == SP_ERROR_BAD_DATA)
         sp_error_destroy(SP_TAKE(error));
     return error;
+}
+
+struct sp_error *sp_chunk_index_load(const struct sp_chunk_index *index,
+                                     const struct sp_chunk_place *place, struct sp_chunk **chunk)
+{
+    SP_AUTO_BUFFER struct sp_buffer scratch = {0};
+    *chunk = NULL;
+    return sp_chunk_index_reload(index, place, &scratch, chunk);
 }

@@ -34,3 +34,8 @@ SP_MUST_CHECK struct sp_error *sp_chunk_index_extend(struct sp_chunk_index *inde
 SP_MUST_CHECK struct sp_error *sp_chunk_index_load(const struct sp_chunk_index *index,
                                                    const struct sp_chunk_place *place,
                                                    struct sp_chunk **chunk);
+/* The same, in the memory of an earlier chunk, if `*chunk` is one. */
+SP_MUST_CHECK struct sp_error *sp_chunk_index_reload(const struct sp_chunk_index *index,
+                                                     const struct sp_chunk_place *place,
+                                                     struct sp_buffer *scratch,
+                                                     struct sp_chunk **chunk);

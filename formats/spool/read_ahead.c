@@ -1,5 +1,7 @@
 #include "formats/spool/read_ahead.h"
 
+#include <stdatomic.h>
+
 #include "formats/base/queue.h"
 
 enum {
@@ -14,7 +16,24 @@ struct sp_read_ahead {
     struct sp_queue loaded;
     struct sp_error *error;  /* set before the queue is closed */
     struct sp_chunk damaged; /* stands in the queue for a chunk that did not load */
+    /* Faulting in fresh memory for each chunk would take longer than expanding it. */
+    struct sp_chunk *_Atomic spare;
+    struct sp_buffer scratch;
 };
+
+static struct sp_error *load(struct sp_read_ahead *ahead, const struct sp_chunk_place *place,
+                             struct sp_chunk **chunk)
+{
+    *chunk = atomic_exchange(&ahead->spare, NULL);
+    return sp_chunk_index_reload(ahead->index, place, &ahead->scratch, chunk);
+}
+
+void sp_read_ahead_give_back(struct sp_read_ahead *ahead, struct sp_chunk *chunk)
+{
+    if (ahead && chunk)
+        chunk = atomic_exchange(&ahead->spare, chunk);
+    sp_chunk_destroy(chunk);
+}
 
 static void release(struct sp_read_ahead *ahead, struct sp_chunk *chunk)
 {
@@ -30,7 +49,7 @@ static void *load_all(void *argument)
         struct sp_chunk *chunk = NULL;
         if (place->header.kind != SP_CHUNK_TIMELINE)
             continue;
-        ahead->error = sp_chunk_index_load(ahead->index, place, &chunk);
+        ahead->error = load(ahead, place, &chunk);
         if (ahead->error)
             break;
         if (!sp_queue_put(&ahead->loaded, chunk ? chunk : &ahead->damaged)) {
@@ -57,13 +76,17 @@ struct sp_error *sp_read_ahead_create(const struct sp_chunk_index *index, size_t
 
 void sp_read_ahead_destroy(struct sp_read_ahead *ahead)
 {
-    if (ahead && ahead->threaded) {
+    if (!ahead)
+        return;
+    if (ahead->threaded) {
         sp_queue_close(&ahead->loaded);
         pthread_join(ahead->thread, NULL);
         for (struct sp_chunk *chunk; (chunk = sp_queue_take(&ahead->loaded));)
             release(ahead, chunk);
         sp_error_destroy(ahead->error);
     }
+    sp_chunk_destroy(ahead->spare);
+    sp_buffer_free(&ahead->scratch);
     free(ahead);
 }
 
@@ -75,7 +98,7 @@ struct sp_error *sp_read_ahead_load(struct sp_read_ahead *ahead, const struct sp
         ahead->threaded = pthread_create(&ahead->thread, NULL, load_all, ahead) == 0;
     ahead->thread_wanted = false;
     if (!ahead->threaded)
-        return sp_chunk_index_load(ahead->index, place, chunk);
+        return load(ahead, place, chunk);
     struct sp_chunk *loaded = sp_queue_take(&ahead->loaded);
     *chunk = loaded == &ahead->damaged ? NULL : loaded;
     return loaded ? NULL : SP_TAKE(ahead->error);

@@ -15,3 +15,6 @@ void sp_read_ahead_destroy(struct sp_read_ahead *ahead);
 SP_MUST_CHECK struct sp_error *sp_read_ahead_load(struct sp_read_ahead *ahead,
                                                   const struct sp_chunk_place *place,
                                                   struct sp_chunk **chunk);
+
+/* Destroys a chunk, or keeps its memory for a later one. Either may be NULL. */
+void sp_read_ahead_give_back(struct sp_read_ahead *ahead, struct sp_chunk *chunk);

@@ -91,6 +91,11 @@ struct sp_chunk *sp_spool_reader_take_chunk(struct sp_spool_reader *reader)
     return SP_TAKE(reader->chunk);
 }
 
+void sp_spool_reader_give_back(struct sp_spool_reader *reader, struct sp_chunk *chunk)
+{
+    sp_read_ahead_give_back(reader->ahead, chunk);
+}
+
 struct sp_error *sp_spool_reader_grow(struct sp_spool_reader *reader, bool is_last)
 {
     assert(!reader->is_in_chunk);
@@ -223,7 +228,7 @@ static struct sp_error *open_next_chunk(struct sp_spool_reader *reader)
         reader->latest_ns = SP_MAX(reader->latest_ns, reader->place.header.complete_before_ns);
     reader->timeline_lost |= reader->records.bytes.failed;
     reader->records = reader->recap = (struct record_stream){0};
-    sp_chunk_destroy(SP_TAKE(reader->chunk));
+    sp_spool_reader_give_back(reader, SP_TAKE(reader->chunk));
     if (reader->is_in_chunk)
         reader->lost_until_ns = 0;
     while (!reader->chunk && reader->next_place < reader->index.places.count) {

@@ -50,3 +50,4 @@ const struct sp_chunk_place *sp_spool_reader_position(const struct sp_spool_read
  * another, or gives NULL. */
 bool sp_spool_reader_has_chunk(const struct sp_spool_reader *reader);
 struct sp_chunk *sp_spool_reader_take_chunk(struct sp_spool_reader *reader);
+void sp_spool_reader_give_back(struct sp_spool_reader *reader, struct sp_chunk *chunk);
