@@ -93,6 +93,18 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         )
 
 
+def distinct_keys(columns: Sequence[str]) -> list[str]:
+    """A repeated name is numbered, as `sp-analyze query` does."""
+    keys: list[str] = []
+    for column in columns:
+        key, number = column, 0
+        while key in keys or (number and key in columns):
+            number += 1
+            key = f"{column}:{number}"
+        keys.append(key)
+    return keys
+
+
 def print_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], form: str) -> None:
     if form == "table":
         print_table(columns, rows)
@@ -100,8 +112,8 @@ def print_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], form: s
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerows(map(csv_cell, row) for row in chain([columns], rows))
     else:
-        separator = "["
+        keys, separator = distinct_keys(columns), "["
         for row in rows:
-            print(separator, json.dumps(dict(zip(columns, map(plain, row), strict=True))), sep="\n", end="")
+            print(separator, json.dumps(dict(zip(keys, map(plain, row), strict=True))), sep="\n", end="")
             separator = ","
         print("[]" if separator == "[" else "\n]")

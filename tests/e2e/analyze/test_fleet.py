@@ -277,6 +277,10 @@ def test_the_views_equal_a_database_after_an_executor_is_killed(fleet, database,
     assert_same(fleet, database, sql)
 
 
+def test_json_keeps_columns_of_one_name_apart(fleet):
+    assert fleet.objects("sql", "fleet", "SELECT 1 AS a, 2 AS a") == [{"a": 1, "a:1": 2}]
+
+
 def test_files_are_listed_with_their_fate(fleet, database):
     files = fleet.rows("SELECT path, state, reason FROM files WHERE state <> 'stored'")
     assert sorted((Path(path).name, state, bool(reason)) for path, state, reason in files) == [
