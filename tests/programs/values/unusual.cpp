@@ -52,12 +52,14 @@ struct Unread {
     }
 };
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the copy is what is tested
 APART void probe_read(Read read)
 {
     sink = read.is_5;
     spin();
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the copy is what is tested
 APART void probe_unread([[maybe_unused]] Unread unread)
 {
     spin();
