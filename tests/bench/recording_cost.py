@@ -74,7 +74,9 @@ def measure(bench):
 
     runs = bench.in_turn(
         rounds=5 * bench.rounds,
-        ours=lambda: bench.run(SP_REC, "-q", "-o", "out", "true").seconds * 1000,
-        perf=lambda: bench.run("perf", "record", "-q", "--no-bpf-event", "-o", "out", "true").seconds * 1000,
+        ours=lambda: bench.run(SP_REC, "-q", "-o", "true.bin", "true").seconds * 1000,
+        perf=lambda: (
+            bench.run("perf", "record", "-q", "--no-bpf-event", "-o", "true.data", "true").seconds * 1000
+        ),
     )
     report("`sp-rec true`, `perf record true`", runs["ours"], runs["perf"], "ms", at_most=0.25)
