@@ -118,7 +118,7 @@ static struct sp_error *find_kind(const char *path, const char **kind)
 
 static struct sp_error *require_kind(const char *path, const char *kind)
 {
-    const char *found;
+    const char *found = "";
     SP_TRY(find_kind(path, &found));
     if (strcmp(found, kind) != 0)
         return sp_error_new("%s is another kind of file: %s, not our %s", path, found, kind);

@@ -1,7 +1,9 @@
 """sp-rec --backend callgrind --regions."""
 
 import json
+import os
 import re
+import shutil
 
 import pytest
 from harness import ROOT, need
@@ -120,6 +122,14 @@ def test_past_the_limit_no_region_is_decided(space):
 
 @pytest.mark.plain_build
 def test_the_total_is_callgrinds_own(space):
-    database = count(space, "threads", env={"VALGRIND_OPTS": "-v"})
-    printed = database.value("SELECT advice FROM diagnostics WHERE kind = 'valgrind'")
+    need("valgrind")
+    # sp-rec may take Valgrind's log before the total is in it, so this sends the log elsewhere.
+    (space / "valgrind").write_text(
+        f"""#!/bin/bash
+        exec {shutil.which("valgrind")} "${{@/#--log-file=*/--log-file={space / "valgrind.log"}}}"
+        """
+    )
+    (space / "valgrind").chmod(0o755)
+    database = count(space, "threads", env={"VALGRIND_OPTS": "-v", "PATH": f"{space.path}:{os.defpath}"})
+    printed = (space / "valgrind.log").read_text()
     assert database.value("SELECT weight FROM events") == int(re.search(r"Collected : (\d+)", printed)[1])
