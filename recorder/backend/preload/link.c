@@ -30,6 +30,7 @@ static void pledge_life(struct sp_agent_link *link)
     };
     syscall(SYS_set_robust_list, &link->robust_list, sizeof link->robust_list);
     __atomic_store_n(reader, syscall(SYS_gettid), __ATOMIC_SEQ_CST);
+    wake(reader);
 }
 
 static void *listen_to_doorbell(void *context)
@@ -58,6 +59,10 @@ static struct sp_error *start_listener(struct sp_agent_link *link)
     link->is_listening = !error;
     if (error)
         return sp_error_os(error, "cannot start the thread that listens to the agent");
+    /* If sp-rec were killed before the pledge, a program would wait for it for ever. */
+    uint32_t *reader = &link->channel.header->reader;
+    while (!__atomic_load_n(reader, __ATOMIC_SEQ_CST))
+        syscall(SYS_futex, reader, FUTEX_WAIT, 0, NULL);
     return NULL;
 }
 

@@ -373,7 +373,7 @@ def test_the_program_runs_on_without_sp_rec(space, programs, options, blow):
                 os.kill(victim, signal.SIGCONT)
         _, errors = recorder.communicate(timeout=60)
     if blow == signal.SIGKILL:
-        # The recording process outlives the blow, and may finish the spool before the program ends.
+        # The recording process may see its parent go, and warn, just before it is killed too.
         assert re.fullmatch(r"(sp-rec: behave: it was still running when the recording ended.*\n)?", errors)
     else:
         space.analyze("raw.bin")
