@@ -172,6 +172,20 @@ static bool is_often_wrong(const struct sp_subprogram *subprogram, bool is_inlin
     return field->is_member && piece->in_register != SP_NO_REGISTER;
 }
 
+/* Where an inlined function reads only some bits of a number, LLVM may not compute the others, and
+ * still names its place. What the outer function was called with has not been computed. */
+static bool may_lack_bits(const struct sp_code_point *point, const struct sp_piece *piece,
+                          const struct sp_argument_field *field)
+{
+    if (!point->subprogram->is_from_llvm || !point->subprogram->is_optimized ||
+        field->kind == SP_SCALAR_BOOLEAN || field->kind == SP_SCALAR_POINTER)
+        return false;
+    if (piece->in_register == SP_NO_REGISTER || piece->in_register >= SP_COPIED_REGISTERS)
+        return piece->reads_registers || piece->needs_frame;
+    struct sp_entry_copy copy = point->copies->registers[piece->in_register];
+    return copy.origin == SP_FROM_CONSTANT || copy.size < field->size;
+}
+
 static struct sp_error *plan_field(const struct sp_code_point *point,
                                    const struct whereabouts *where,
                                    struct sp_planned_field *planned)
@@ -179,6 +193,8 @@ static struct sp_error *plan_field(const struct sp_code_point *point,
     const struct sp_argument_field *field = &planned->field;
     const struct sp_piece *now = sp_piece_holding(&where->now, field->offset, field->size);
     if (now && is_often_wrong(point->subprogram, where->is_inlined, now, field))
+        now = NULL;
+    if (now && where->is_inlined && may_lack_bits(point, now, field))
         now = NULL;
     if (now && !where->location.is_from_list)
         now = check_single_location(point, where->is_inlined, now, planned);

@@ -40,6 +40,9 @@ def perf_data_of(stepped):
         pytest.param("clang -Os -gdwarf-4", 10, 0.3, marks=pytest.mark.plain_build),
         pytest.param("clang -O0", 2, 0.5, marks=pytest.mark.plain_build),
         pytest.param("rustc -O", 5, 0.3, marks=pytest.mark.plain_build),
+        # In these two, an inlined function reads only some bits of an argument.
+        pytest.param("clang -O2", 5, 0.3, marks=pytest.mark.plain_build),
+        pytest.param("rustc -O", 4, 0.3, marks=pytest.mark.plain_build),
     ],
 )
 def test_no_value_is_wrong_at_any_instruction(space, compiler, seed, least_known):
