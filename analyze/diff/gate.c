@@ -120,14 +120,29 @@ static void check_samples(struct sp_comparison *comparison)
     }
 }
 
+/* One end too many closes every region around it early, and so takes cost from them. */
+static const struct sp_profile_diagnostic *find_stray_end(const struct sp_profile *profile,
+                                                          uint32_t run_id)
+{
+    SP_FOR_EACH (diagnostic, &profile->diagnostics) {
+        if (diagnostic->run_id == run_id && strcmp(diagnostic->kind, "unbalanced_regions") == 0 &&
+            strcmp(diagnostic->subject ?: "", "sp_region_end") == 0)
+            return diagnostic;
+    }
+    return NULL;
+}
+
 /* --region has loaded the regions, and selected those within it. */
 static void check_regions(struct sp_comparison *comparison)
 {
     for (int side = 0; side < SP_SIDES; side++) {
         const struct sp_profile *profile = comparison->sides[side].profile;
         SP_FOR_EACH (region, &profile->regions) {
-            const struct sp_profile_diagnostic *doubt =
-                region->selected ? sp_doubt_of_region(profile, region) : NULL;
+            if (!region->selected)
+                continue;
+            const struct sp_profile_diagnostic *doubt = sp_doubt_of_region(profile, region);
+            if (!doubt)
+                doubt = find_stray_end(profile, region->run_id);
             if (!doubt)
                 continue;
             sp_buffer_printf(&comparison->undecided_reason,

@@ -254,6 +254,21 @@ def test_the_gate_does_not_guess(space, count, facts, reason):
     space.analyze(*DIFF)
 
 
+@pytest.mark.parametrize(("subject", "status"), [("sp_region_end", 4), ("parse", 0)])
+def test_a_region_that_may_have_ended_early_is_undecided(space, subject, status):
+    def mark(run):
+        run.add("main;parse", 4000, region=run.region("parse", 0, 10**10))
+
+    def mark_badly(run):
+        mark(run)
+        run.diagnostic("unbalanced_regions", "Pair the calls.", subject=subject)
+
+    write(space, "before", {}, {}, {}, adjust=mark)
+    write(space, "after", {}, {}, {}, adjust=mark_badly)
+    assert gate(space, "10", "--region", "parse") == status
+    assert gate(space, "10") == 0
+
+
 def test_cut_stacks_cannot_hide_growth_from_the_focus(space):
     write(space, "before", {("main", "serve", "work"): 1000})
     write(
