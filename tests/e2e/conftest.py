@@ -20,6 +20,9 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "plain_build: not repeated under the sanitizers, where it cannot run or adds nothing"
     )
+    config.addinivalue_line(
+        "markers", "alone: holds sampled time to a clock, so no other test runs beside it"
+    )
 
 
 @pytest.fixture

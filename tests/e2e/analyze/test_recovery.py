@@ -76,12 +76,14 @@ def go_callers(space, *arguments):
     return found
 
 
+@pytest.mark.alone
 def test_c_that_uses_the_frame_pointer_keeps_its_go_callers(cgo):
     found = go_callers(cgo, "--scrub", "./prog", "100000000", "1")
     assert sum(is_whole for is_whole, _ in found) >= 0.7 * len(found)
     assert sum(bool(others) for _, others in found) <= 0.01 * len(found)
 
 
+@pytest.mark.alone
 def test_go_callers_that_take_turns_quickly_are_not_confused(cgo):
     found = go_callers(cgo, "./prog", "30000", "1")
     assert sum(bool(others) for _, others in found) <= 0.02 * len(found)

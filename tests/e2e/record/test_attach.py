@@ -26,6 +26,7 @@ def descriptors(process):
     return len(os.listdir(f"/proc/{recording_process(process)}/fd"))
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("ordinary", [False, True], ids=["as-is", "ordinary-user"])
 def test_old_and_new_threads_and_children(space, ordinary):
     service = install(space)
@@ -58,6 +59,7 @@ def test_the_rate_is_lower_when_attaching(space, options, frequency):
     assert {sample["weight"] for sample in records(space, "sample")} == {10**9 // frequency}
 
 
+@pytest.mark.alone
 def test_no_thread_is_missed_or_counted_twice_in_the_race(space):
     def few_descriptors():
         resource.setrlimit(resource.RLIMIT_NOFILE, (40, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
@@ -129,6 +131,7 @@ def cgroup():
     directory.rmdir()
 
 
+@pytest.mark.alone
 def test_a_cgroup_with_its_residents_and_newcomers(space, cgroup):
     service = install(space)
     with (

@@ -27,6 +27,7 @@ def is_whole(space, spool="raw.bin"):
     return records(space, spool=spool)[-1]["type"] == "end"
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("ordinary", [False, True], ids=["as-is", "ordinary-user"])
 def test_records_a_process_tree(space, ordinary):
     service = install(space)

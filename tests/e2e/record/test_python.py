@@ -126,6 +126,7 @@ def test_at_every_instruction_a_walk_is_right_or_torn(stepper, python, warm_up):
     assert wrong == set()
 
 
+@pytest.mark.alone
 def test_splits_of_three_to_one(space, python):
     prepare(space)
     database = space.profile("--python", python, "split.py")

@@ -48,6 +48,7 @@ def test_regions_nest_and_label_samples(space, profile, marks):
     assert [row["calls"] for row in csv.DictReader(table.splitlines())] == ["6", "6"]
 
 
+@pytest.mark.alone
 def test_a_pause_leaves_out_samples_allocations_and_regions(profile, marks):
     database = profile("--paused", "--regions", "--heap=1", marks, "paused")
     functions = set(database.column("SELECT function FROM stack_frames"))

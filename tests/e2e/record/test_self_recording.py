@@ -41,6 +41,7 @@ def check_spools(space, backend):
             assert 95 * threads < database.value("SELECT sum(ms) FROM cpu_samples") < 100 * threads + 150
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("backend", ["perf", "signal"])
 def test_an_ordinary_user_records_every_thread_twice(space, program, backend):
     need_perf_events()
@@ -53,6 +54,7 @@ def test_an_ordinary_user_records_every_thread_twice(space, program, backend):
     check_spools(space, backend)
 
 
+@pytest.mark.alone
 def test_pid_1_records_itself(space, program):
     need_root()
     need("unshare")

@@ -30,6 +30,7 @@ ACCOUNTED = """
     WHERE t.thread IN ('locker', 'sleeper') GROUP BY thread_id"""
 
 
+@pytest.mark.alone
 def test_several_events_each_at_its_rate(space):
     database = space.profile(
         "-F", "200", "-e", "faults", "-c", "1", "-e", "cpu", install(space), "burn", "200"
@@ -53,6 +54,7 @@ def test_a_hardware_event_is_sampled_or_said_to_be_missing(space):
         assert samples_in(analyzed(space), "burn", "cycles")
 
 
+@pytest.mark.alone
 def test_one_long_wait_outweighs_many_naps(space):
     need_root()
     database = space.profile("--off-cpu", install(space), "waits")
@@ -84,6 +86,7 @@ def segments(space):
     return sorted(name for name in os.listdir(space.path) if name.startswith("raw.bin"))
 
 
+@pytest.mark.alone
 def test_segments_read_alone_and_together(space):
     need_root()
     service = install(space)
@@ -132,6 +135,7 @@ def test_a_closed_pipe_spares_the_command(space):
         assert exit_status(process) == 125
 
 
+@pytest.mark.alone
 def test_a_stuck_pipe_loses_only_what_the_buffer_cannot_hold(space):
     need_root()
     with recorder(space, "-F", "5000", "--no-embed", "-o", "-", install(space), "noise", "700") as process:
@@ -154,6 +158,7 @@ def while_stopped(process, action):
         action()
 
 
+@pytest.mark.alone
 def test_samples_that_overflow_a_ring_are_counted(space):
     with recorder(space, install(space), "burn-on-order", "400") as process:
         while_stopped(process, lambda: (order(process), await_ready(process)))
@@ -184,6 +189,7 @@ def test_lost_mappings_are_read_again(space):
     assert database.column("SELECT DISTINCT process FROM samples WHERE function = 'burn'") == ["successor"]
 
 
+@pytest.mark.alone
 def test_little_locked_memory_shrinks_the_copy_with_a_notice(space):
     service = install(space)
     space.become_ordinary_user()

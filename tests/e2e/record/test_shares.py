@@ -8,7 +8,7 @@ from harness import cannot_run, need_perf_events, need_root
 from recording import install
 from reporting import json_of
 
-pytestmark = pytest.mark.plain_build
+pytestmark = [pytest.mark.alone, pytest.mark.plain_build]
 
 SHARE = """SELECT 100 * total(ms) FILTER (WHERE stack_id IN (
     SELECT stack_id FROM stack_frames WHERE function = ?)) / sum(ms) FROM cpu_samples"""

@@ -53,6 +53,7 @@ def total_ms(database, condition="1"):
     return database.value(query)
 
 
+@pytest.mark.alone
 def test_auto_falls_back_under_seccomp_from_a_lone_copy(space, programs):
     space.become_ordinary_user()
     lone = shutil.copy(space.sp_rec, space / "lone-sp-rec")
@@ -66,6 +67,7 @@ def test_auto_falls_back_under_seccomp_from_a_lone_copy(space, programs):
     assert cpu_ms(database, "work") > 80
 
 
+@pytest.mark.alone
 def test_equal_threads_read_alike_and_match_their_clocks(space, programs):
     result, database = profile(space, programs / "behave", "threads")
     clocks = dict(line.split() for line in result.stdout.splitlines())
@@ -213,6 +215,7 @@ def test_losing_the_signal_is_reported(space, programs, how, kind):
     assert subjects(database, kind) == ["behave"]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(
     ("how", "cause"),
     [
@@ -245,6 +248,7 @@ def test_time_without_samples_has_rows_on_its_own_thread(space, programs, how, c
         assert total_ms(database, f"{missed} AND time_ns < {work_start} - 200e6") > 250
 
 
+@pytest.mark.alone
 def test_each_program_of_a_script_has_its_own_time(space, programs):
     shutil.copy(programs / "static-spend", space / "launcher")
     script = f"{programs}/spend exec {programs}/static-spend; ./launcher child {programs}/behave; :"
@@ -400,6 +404,7 @@ def test_advice_after_a_fall_back_says_what_would_permit_perf_events(space, prog
     assert "--backend perf" not in advice
 
 
+@pytest.mark.alone
 def test_a_static_command_has_all_its_time(space, programs):
     result, database = profile(space, programs / "static-spend")
     used_ms = int(result.stdout.split()[1]) / 1e6

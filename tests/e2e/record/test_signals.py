@@ -176,6 +176,7 @@ def test_the_recordings_cpu_time_counts_as_sp_recs(space):
     assert usage.ru_utime + usage.ru_stime >= 0.05
 
 
+@pytest.mark.alone
 @pytest.mark.plain_build
 def test_an_ordinary_user_loses_next_to_nothing_beside_500_busy_threads(space):
     need_root()
