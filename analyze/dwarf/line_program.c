@@ -1,5 +1,5 @@
-/* Runs a line program into rows. Only a change of file or line is kept, which is a fraction of what
- * an optimizing compiler writes. */
+/* Runs a line program into rows. Names need only a change of file or line, which is a fraction of
+ * what an optimizing compiler writes. */
 #include "analyze/dwarf/line_table.h"
 
 struct machine {
@@ -17,9 +17,11 @@ static inline struct sp_error *add_row(struct sp_line_table *table, struct machi
                                     machine->file, machine->line};
     if (table->rows.count > machine->first_row) {
         struct sp_line_row *last = &table->rows.items[table->rows.count - 1];
-        if (last->offset == row.offset)
+        if (last->offset == row.offset) {
             *last = row;
-        if (last->line == row.line && last->file == row.file)
+            return NULL;
+        }
+        if (last->line == row.line && last->file == row.file && !table->keeps_every_row)
             return NULL;
     }
     return sp_vector_push(&table->rows, row);
@@ -112,6 +114,7 @@ static struct sp_error *find_row(struct sp_unit *unit, uint64_t address, struct 
     struct sp_line_table *table = unit->lines;
     if (!table->has_run) {
         table->has_run = true;
+        table->keeps_every_row = unit->dwarf->keeps_every_line_row;
         SP_TRY(run_program(unit));
     }
     const struct sp_span *sequence = sp_spans_lowest(&table->sequences, address);
@@ -139,17 +142,25 @@ struct sp_error *sp_unit_line(struct sp_unit *unit, uint64_t address, const char
     return sp_unit_file(found.unit, found.row->file, path);
 }
 
-struct sp_error *sp_unit_next_line_start(struct sp_unit *unit, uint64_t address, uint64_t *start)
+struct sp_error *sp_unit_body_start(struct sp_unit *unit, uint64_t entry, uint64_t function_end,
+                                    uint64_t *start)
 {
     struct found_row found;
     *start = 0;
-    SP_TRY(find_row(unit, address, &found));
+    SP_TRY(find_row(unit, entry, &found));
     if (!found.row)
         return NULL;
     const struct sp_line_row *first = &found.unit->lines->rows.items[found.sequence->value >> 32];
     const struct sp_line_row *end = first + (uint32_t)found.sequence->value;
-    for (const struct sp_line_row *row = found.row + 1; row < end && !*start; row++)
-        if (row->line && row->line != found.row->line)
-            *start = found.sequence->start + row->offset;
+    for (const struct sp_line_row *row = found.row + 1; row < end; row++) {
+        uint64_t address = found.sequence->start + row->offset;
+        if (address >= function_end)
+            break;
+        bool is_another_line = row->line && row->line != found.row->line;
+        if (is_another_line || (row->line && !*start))
+            *start = address;
+        if (is_another_line)
+            break;
+    }
     return NULL;
 }

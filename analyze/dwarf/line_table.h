@@ -24,7 +24,7 @@ struct sp_line_table {
     uint8_t instruction_size, line_range, opcode_base;
     int8_t line_base;
 
-    bool has_run;
+    bool has_run, keeps_every_row;
     SP_VECTOR(struct sp_line_row) rows;
     sp_spans sequences; /* the value is the first row in the upper half, and the count below */
 };

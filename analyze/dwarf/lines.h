@@ -13,9 +13,10 @@ SP_MUST_CHECK struct sp_error *sp_unit_file(struct sp_unit *unit, uint64_t numbe
 SP_MUST_CHECK struct sp_error *sp_unit_line(struct sp_unit *unit, uint64_t address,
                                             const char **path, uint32_t *line);
 
-/* The first address after this one that has another line; 0 if there is none. */
-SP_MUST_CHECK struct sp_error *sp_unit_next_line_start(struct sp_unit *unit, uint64_t address,
-                                                       uint64_t *start);
+/* Where a function's prologue is over: at its second line, or at its second row if it has only one
+ * line. 0 if it has neither. */
+SP_MUST_CHECK struct sp_error *sp_unit_body_start(struct sp_unit *unit, uint64_t entry,
+                                                  uint64_t function_end, uint64_t *start);
 
 /* Drops "." and "NAME/.." in place, so that units agree on a header's path. */
 void sp_tidy_path(char *path);

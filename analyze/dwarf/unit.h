@@ -39,7 +39,8 @@ struct sp_dwarf {
     SP_VECTOR(struct sp_unit) units;
     struct sp_map abbreviation_tables, line_tables;
     struct sp_arena arena;
-    uint64_t allowance; /* bytes of tables and lists that may still be read */
+    uint64_t allowance;        /* bytes of tables and lists that may still be read */
+    bool keeps_every_line_row; /* also those that stay on their line */
     bool damaged;
 };
 

@@ -51,6 +51,7 @@ struct sp_error *sp_read_location_sections(const struct sp_elf_file *file, const
 struct sp_error *sp_debug_info_read_locations(struct sp_debug_info *info)
 {
     const struct sp_elf_file *file = sp_module_file_with(info->module, ".debug_info");
+    info->dwarf->keeps_every_line_row = true;
     return sp_read_location_sections(file, "", &info->copies, &info->dwarf->sections);
 }
 

@@ -14,7 +14,7 @@ SP_DEFINE_AUTO(struct sp_debug_info, sp_debug_info_destroy)
 
 struct sp_dwarf *sp_debug_info_dwarf(const struct sp_debug_info *info);
 
-/* Also reads the lists that say where variables are. */
+/* Also reads the lists that say where variables are, and keeps the rows that end prologues. */
 SP_MUST_CHECK struct sp_error *sp_debug_info_read_locations(struct sp_debug_info *info);
 
 /* The unit that has the entries of a loaded one: its split unit if there is one, else itself. Ask

@@ -98,6 +98,18 @@ static int compare_calls(const void *a, const void *b)
                       ((const struct sp_call_site *)b)->return_address);
 }
 
+static struct sp_error *find_body(struct sp_subprogram *subprogram)
+{
+    SP_AUTO_VECTOR sp_spans ranges = {0};
+    SP_TRY(sp_die_add_ranges(&subprogram->die, 0, &ranges));
+    SP_FOR_EACH (range, &ranges) {
+        if (range->start <= subprogram->entry && subprogram->entry < range->end)
+            return sp_unit_body_start(subprogram->die.unit, subprogram->entry, range->end,
+                                      &subprogram->body);
+    }
+    return NULL;
+}
+
 static struct sp_error *read_subprogram(struct sp_subprogram *subprogram)
 {
     struct sp_die child;
@@ -111,7 +123,7 @@ static struct sp_error *read_subprogram(struct sp_subprogram *subprogram)
             subprogram->is_optimized |= shows_optimization(&child);
     }
     sp_vector_sort(&subprogram->calls, compare_calls);
-    return sp_unit_next_line_start(subprogram->die.unit, subprogram->entry, &subprogram->body);
+    return find_body(subprogram);
 }
 
 struct sp_error *sp_subprogram_at(struct sp_subprograms *subprograms,

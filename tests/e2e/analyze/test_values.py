@@ -35,10 +35,10 @@ def perf_data_of(stepped):
         ("gcc -O2", 3, 0.5),
         pytest.param("gcc -O2 -gdwarf-4", 39, 0.5, marks=pytest.mark.plain_build),
         pytest.param("gcc -O3 -gsplit-dwarf", 7, 0.5, marks=pytest.mark.plain_build),
-        pytest.param("gcc -O0", 1, 0.5, marks=pytest.mark.plain_build),
+        pytest.param("gcc -O0", 1, 0.7, marks=pytest.mark.plain_build),
         ("clang -O2", 8, 0.3),
         pytest.param("clang -Os -gdwarf-4", 10, 0.3, marks=pytest.mark.plain_build),
-        pytest.param("clang -O0", 2, 0.5, marks=pytest.mark.plain_build),
+        pytest.param("clang -O0", 2, 0.7, marks=pytest.mark.plain_build),
         pytest.param("rustc -O", 5, 0.3, marks=pytest.mark.plain_build),
         # In these two, an inlined function reads only some bits of an argument.
         pytest.param("clang -O2", 5, 0.3, marks=pytest.mark.plain_build),

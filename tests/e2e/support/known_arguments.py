@@ -166,12 +166,14 @@ class Writer:
                 call = self.call(part - 1, parameters)
                 body.append(f"return {call};" if is_tail else f"keep({call});")
         body.append(f"return {self.cast(self.random.choice(values), self.long)};")
-        self.text += self.language.function.format(
+        text = self.language.function.format(
             attribute=self.random.choice(self.language.attributes),
             name=name,
             parameters=",\n".join(self.language.parameter.format(name=n, type=t) for n, t in parameters),
             body="\n".join(body),
         )
+        # Every third is on one line, so that no second line shows where its prologue ends.
+        self.text += text if int(name.removeprefix("probe")) % 3 else text.replace("\n", " ") + "\n"
         return f"{name}({', '.join(self.argument(type, callers_parameters) for type in types)})"
 
 
