@@ -28,8 +28,13 @@ enum membership {
 struct event_costs {
     const struct sp_database *database;
     const struct sp_module_search *search;
+    /* With every frame, or a function that is hidden would cost nothing. */
+    struct sp_filter filter;
     struct sp_selection *selection;
     const struct sp_profile *profile;
+    /* The same stacks without the hidden frames, to name the largest parts of a sum. */
+    struct sp_selection *hiding_selection; /* NULL if none are hidden */
+    const struct sp_profile *shown;
     bool is_heap, is_estimated;
     SP_VECTOR(struct sample_cost) costs;
     SP_VECTOR(struct live_change) changes; /* in order; empty until a peak is asked for */
@@ -40,7 +45,7 @@ struct event_costs {
     bool has_region;
     const struct sp_profile_diagnostic *region_doubt;
 
-    SP_VECTOR(int64_t) shares; /* of the last sum, by leaf function */
+    SP_VECTOR(int64_t) shares; /* of the last sum, by leaf function in `shown` */
 
     struct sp_recorded_code *code; /* NULL until a function is in no sample */
     struct sp_defined_functions defined;
@@ -51,6 +56,7 @@ static void free_costs(struct event_costs *self)
     sp_defined_functions_free(&self->defined);
     sp_recorded_code_destroy(self->code);
     sp_selection_destroy(self->selection);
+    sp_selection_destroy(self->hiding_selection);
     sp_vector_free(&self->costs);
     sp_vector_free(&self->changes);
     sp_vector_free(&self->functions);
@@ -74,9 +80,23 @@ static struct sp_error *keep_cost(void *context, const struct sp_profile_sample 
     return sp_vector_push(&self->costs, cost);
 }
 
+static struct sp_error *load_shown_stacks(struct event_costs *self, const struct sp_filter *filter)
+{
+    const struct sp_frame_filter *frames = &filter->frames;
+    self->shown = self->profile;
+    if (!frames->mine && !frames->no_inlines && !frames->hidden_functions.words.count &&
+        !frames->hidden_modules.words.count)
+        return NULL;
+    SP_TRY(sp_select(self->database, filter, SP_SCOPE_ONE_EVENT, &self->hiding_selection));
+    self->shown = sp_selection_profile(self->hiding_selection);
+    return sp_selection_load_stacks(self->hiding_selection);
+}
+
 static struct sp_error *load_costs(struct event_costs *self, const struct sp_filter *filter)
 {
-    SP_TRY(sp_select(self->database, filter, SP_SCOPE_ONE_EVENT, &self->selection));
+    self->filter = *filter;
+    self->filter.frames = (struct sp_frame_filter){0};
+    SP_TRY(sp_select(self->database, &self->filter, SP_SCOPE_ONE_EVENT, &self->selection));
     const struct sp_profile *profile = sp_selection_profile(self->selection);
     self->profile = profile;
     self->is_heap = strcmp(filter->event, "heap") == 0;
@@ -85,8 +105,9 @@ static struct sp_error *load_costs(struct event_costs *self, const struct sp_fil
             return sp_error_usage("a budget is for one run, and --run chooses several");
     SP_TRY(sp_selection_load_stacks(self->selection));
     SP_TRY(sp_selection_load_regions(self->selection));
+    SP_TRY(load_shown_stacks(self, filter));
     SP_TRY(sp_vector_resize(&self->functions, profile->functions.count));
-    SP_TRY(sp_vector_resize(&self->shares, profile->functions.count));
+    SP_TRY(sp_vector_resize(&self->shares, self->shown->functions.count));
     SP_TRY(sp_vector_resize(&self->stacks, profile->stacks.count));
     SP_TRY(sp_vector_resize(&self->regions, profile->regions.count));
     return profile->for_each_sample(profile, SP_ORDER_STORED, keep_cost, self);
@@ -214,7 +235,7 @@ static int64_t add_up(struct event_costs *self, const struct sp_budget_limit *li
             continue;
         int64_t amount = limit->sum == SP_BUDGET_ALLOCATIONS ? 1 : cost->weight;
         sum += amount;
-        self->shares.items[sp_profile_frame_at(self->profile, cost->stack_id, 0)->function_id] +=
+        self->shares.items[sp_profile_frame_at(self->shown, cost->stack_id, 0)->function_id] +=
             amount;
     }
     return sum;
@@ -231,7 +252,7 @@ static struct sp_error *take_contributors(struct event_costs *self, struct sp_bu
                 largest = id;
         if (!shares[largest])
             break;
-        const char *name = sp_arena_string(texts, self->profile->functions.items[largest].name);
+        const char *name = sp_arena_string(texts, self->shown->functions.items[largest].name);
         SP_TRY_ALLOC(name);
         limit->contributors[rank] = (struct sp_budget_contributor){name, shares[largest]};
         shares[largest] = 0;

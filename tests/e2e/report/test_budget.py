@@ -96,6 +96,14 @@ def test_filters_apply_first(space):
     assert "name the function" in budget(space, None, "--focus", "parse", status=2).stderr
 
 
+def test_a_hidden_function_keeps_its_cost(space):
+    build(space)
+    for hiding in ["--hide=lex|parse", "--hide-module=app", "--no-inlines", "--mine=/elsewhere"]:
+        assert all(row["measured"] == row["limit"] for row in rows(space, EXACT, hiding).values())
+    text = budget(space, {"functions": {"lex": {"instructions": 599}}}, "--hide=lex", status=3).stdout
+    assert re.search(r"600 +100.0% +parse\n$", text)
+
+
 @pytest.mark.parametrize(
     "spoil, reason",
     [
