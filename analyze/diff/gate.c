@@ -153,6 +153,23 @@ static void check_regions(struct sp_comparison *comparison)
     }
 }
 
+/* Allocations that were not seen look like a saving. Unlike CPU time, they have no other count. */
+static void check_unseen_heap(struct sp_comparison *comparison)
+{
+    const struct sp_side *after = &comparison->sides[SP_AFTER];
+    SP_FOR_EACH (diagnostic, &after->profile->diagnostics) {
+        if (!after->profile->runs.items[diagnostic->run_id].selected)
+            continue;
+        if (strcmp(diagnostic->kind, "own_allocator") != 0 &&
+            strcmp(diagnostic->kind, "unseen_program") != 0)
+            continue;
+        sp_buffer_printf(&comparison->undecided_reason,
+                         "run %u of %s lacks some allocations; see its warning %s",
+                         diagnostic->run_id, after->name, diagnostic->kind);
+        return;
+    }
+}
+
 struct sp_error *sp_decide_gate(struct sp_comparison *comparison)
 {
     const struct sp_buffer *reason = &comparison->undecided_reason;
@@ -165,6 +182,9 @@ struct sp_error *sp_decide_gate(struct sp_comparison *comparison)
         check_samples(comparison);
     if (!reason->size && comparison->options.filter->regions.words.count)
         check_regions(comparison);
+    if (!reason->size && comparison->verdict == SP_VERDICT_PASS &&
+        strcmp(comparison->event->name, "heap") == 0)
+        check_unseen_heap(comparison);
     if (!reason->size && sp_comparison_drops_samples(comparison))
         SP_TRY(sp_check_filters(comparison));
     SP_TRY_ALLOC(sp_buffer_string(&comparison->undecided_reason));

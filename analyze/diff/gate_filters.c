@@ -21,12 +21,11 @@ static bool has_focus(const struct sp_comparison *comparison)
     return comparison->options.filter->focus.words.count > 0;
 }
 
-/* All the samples of the side's runs and event, with frames shown as in the comparison. */
+/* All the samples of the side's runs and event, with all their frames, as --focus sees them. */
 static struct sp_filter widest_filter(const struct sp_comparison *comparison, int side)
 {
     const struct sp_filter *filter = comparison->sides[side].filter;
-    return (struct sp_filter){
-        .runs = filter->runs, .event = comparison->event->name, .frames = filter->frames};
+    return (struct sp_filter){.runs = filter->runs, .event = comparison->event->name};
 }
 
 /* `*selection` stays NULL if the filter matches nothing. */
@@ -94,13 +93,14 @@ static struct sp_error *find_remaining(const struct sp_comparison *comparison, b
 }
 
 /* The outermost function that puts the stack in focus, if all that do so are gone; else 0. */
-static uint32_t gone_function_of(const struct sp_side *before, uint32_t stack_id,
+static uint32_t gone_function_of(const struct sp_selection *before, uint32_t stack_id,
                                  const bool *remains)
 {
+    const struct sp_profile *profile = sp_selection_profile(before);
     uint32_t gone = 0;
-    for (uint32_t depth = 0; depth < before->profile->stacks.items[stack_id].depth; depth++) {
-        uint32_t function_id = sp_profile_frame_at(before->profile, stack_id, depth)->function_id;
-        if (!sp_selection_focuses_on(before->selection, function_id))
+    for (uint32_t depth = 0; depth < profile->stacks.items[stack_id].depth; depth++) {
+        uint32_t function_id = sp_profile_frame_at(profile, stack_id, depth)->function_id;
+        if (!sp_selection_focuses_on(before, function_id))
             continue;
         if (remains[function_id])
             return 0;
@@ -109,14 +109,33 @@ static uint32_t gone_function_of(const struct sp_side *before, uint32_t stack_id
     return gone;
 }
 
+static bool gone_cost_matters(const struct sp_comparison *comparison, double percent,
+                              int64_t samples)
+{
+    /* Counts miss nothing by chance, and their limits are tight. */
+    if (comparison->is_exact)
+        return percent > fmin(MOST_GONE_PERCENT, comparison->options.limit_percent);
+    return samples >= LEAST_SAMPLES_TO_MISS && percent > MOST_GONE_PERCENT;
+}
+
 /* A focus on several functions still matches when one of them was renamed. */
 static struct sp_error *check_partly_gone_focus(struct sp_comparison *comparison)
 {
-    const struct sp_side *before = &comparison->sides[SP_BEFORE];
-    const struct sp_profile *profile = before->profile;
-    SP_AUTO_FREE bool *remains = calloc(profile->functions.count, sizeof *remains);
+    const struct sp_side *side = &comparison->sides[SP_BEFORE];
+    SP_AUTO_FREE bool *remains = calloc(side->profile->functions.count, sizeof *remains);
     SP_TRY_ALLOC(remains);
     SP_TRY(find_remaining(comparison, remains));
+
+    /* The focus may be on a function that is hidden. */
+    struct sp_filter filter = *side->filter;
+    filter.event = comparison->event->name;
+    filter.frames = (struct sp_frame_filter){0};
+    SP_AUTO(sp_selection_destroy) struct sp_selection *before = NULL;
+    SP_TRY(select_again(side, &filter, &before));
+    if (!before)
+        return NULL;
+    SP_TRY(sp_selection_load_stacks(before));
+    const struct sp_profile *profile = sp_selection_profile(before);
     SP_AUTO_FREE struct sp_stack_weight *weights = NULL;
     SP_TRY(sp_profile_sum_stacks(profile, 0, &weights));
 
@@ -139,15 +158,71 @@ static struct sp_error *check_partly_gone_focus(struct sp_comparison *comparison
         }
     }
     double percent = sp_percent(gone_weight, all_weight);
-    bool matters = gone_samples >= LEAST_SAMPLES_TO_MISS && percent > MOST_GONE_PERCENT;
-    /* Counts miss nothing by chance, and their limits are tight. */
-    if (comparison->is_exact)
-        matters = percent > fmin(MOST_GONE_PERCENT, comparison->options.limit_percent);
-    if (matters)
+    if (gone_cost_matters(comparison, percent, gone_samples))
         sp_buffer_printf(&comparison->undecided_reason,
                          "%.0f%% of the cost in --focus was in functions that are gone, and may "
                          "have been renamed, such as %s",
                          percent, example);
+    return NULL;
+}
+
+struct gone_regions {
+    /* By region id of the side before: the outermost selected region around it, if that is gone. */
+    const char **names;
+    double all_weight, weight;
+    int64_t samples;
+    const char *example;
+};
+
+static struct sp_error *find_gone_regions(const struct sp_comparison *comparison, const char **gone)
+{
+    const struct sp_profile *before = comparison->sides[SP_BEFORE].profile;
+    const struct sp_profile *after = comparison->sides[SP_AFTER].profile;
+    SP_AUTO_INTERNER struct sp_interner names_after = {0};
+    uint32_t number;
+    SP_FOR_EACH (region, &after->regions) {
+        if (region->selected)
+            SP_TRY(sp_intern_string(&names_after, region->name, &number));
+    }
+    /* A region gets its id as it begins, so its parent comes before it. */
+    SP_FOR_EACH (region, &before->regions) {
+        if (!region->selected)
+            continue;
+        if (before->regions.items[region->parent_id].selected)
+            gone[region->id] = gone[region->parent_id];
+        else if (!sp_interner_find(&names_after, region->name, strlen(region->name), &number))
+            gone[region->id] = region->name;
+    }
+    return NULL;
+}
+
+static struct sp_error *add_if_region_is_gone(void *context, const struct sp_profile_sample *sample)
+{
+    struct gone_regions *gone = context;
+    gone->all_weight += (double)sample->weight;
+    if (!gone->names[sample->region_id])
+        return NULL;
+    gone->weight += (double)sample->weight;
+    gone->samples++;
+    gone->example = gone->names[sample->region_id];
+    return NULL;
+}
+
+/* --region with several names, or a pattern, still matches when one region was renamed. */
+static struct sp_error *check_gone_regions(struct sp_comparison *comparison)
+{
+    const struct sp_profile *before = comparison->sides[SP_BEFORE].profile;
+    SP_AUTO_FREE const char **names = calloc(before->regions.count, sizeof *names);
+    SP_TRY_ALLOC(names);
+    SP_TRY(find_gone_regions(comparison, names));
+    struct gone_regions gone = {.names = names};
+    SP_TRY(before->for_each_sample(before, SP_ORDER_STORED, add_if_region_is_gone, &gone));
+    double percent = sp_percent(gone.weight, gone.all_weight);
+    if (gone_cost_matters(comparison, percent, gone.samples))
+        sp_buffer_printf(&comparison->undecided_reason,
+                         "%.0f%% of the cost in --region was in regions that are gone, and may "
+                         "have been renamed, such as %s",
+                         percent, gone.example);
     return NULL;
 }
 
@@ -338,6 +413,9 @@ struct sp_error *sp_check_filters(struct sp_comparison *comparison)
         if (!reason->size && comparison->verdict == SP_VERDICT_PASS && comparison->is_exact)
             SP_TRY(check_cut_counts(comparison));
     }
+    if (!reason->size && comparison->verdict == SP_VERDICT_PASS &&
+        comparison->options.filter->regions.words.count)
+        SP_TRY(check_gone_regions(comparison));
     if (!reason->size && strcmp(comparison->event->name, "cpu") == 0)
         SP_TRY(check_unsampled_time(comparison));
     return NULL;

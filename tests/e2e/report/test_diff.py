@@ -99,6 +99,37 @@ def test_a_focus_that_is_gone_is_undecided(space):
     assert "such as render" in space.analyze(*DIFF, "--fail-over=5", "--focus=parse|render", status=4).stdout
     assert gate(space, "5", "--focus", "parse", "--focus", "render") == 4
     assert gate(space, "5", "--focus", "parse|rare") == gate(space, "5", "--focus", "^lex") == 0
+    assert gate(space, "5", "--focus", "parse|render", "--hide", "render") == 4
+    assert gate(space, "5", "--focus", "parse|lex", "--hide", "parse|lex") == 0
+
+
+def test_a_region_that_is_gone_is_undecided(space):
+    def marks(step, last, cost):
+        def mark(run):
+            parse = run.region("parse", 0, 10**10)
+            run.add("main;parse", 1000, region=run.region(step, 0, 10**10, parent=parse))
+            run.add("main;work", cost, region=run.region(last, 0, 10**10))
+
+        return mark
+
+    write(space, "before", {}, {}, adjust=marks("lex", "render", 1000))
+    write(space, "after", {}, {}, adjust=marks("scan", "draw", 3000))
+    both = "--region", "parse", "--region", "render"
+    assert "such as render" in space.analyze(*DIFF, "--fail-over=5", *both, status=4).stdout
+    assert gate(space, "5", *both, "--region", "draw") == 3
+    assert gate(space, "5", "--region", "parse") == 0
+
+
+@pytest.mark.parametrize("kind", ["own_allocator", "unseen_program"])
+def test_allocations_that_were_not_seen_are_no_saving(space, kind):
+    def hide_them(run):
+        run.allocate("main", 10, time_ns=0)
+        run.diagnostic(kind, "Link it dynamically.")
+
+    write(space, "before", {"work": 2000}, adjust=lambda run: run.allocate("main", 1000, time_ns=0))
+    write(space, "after", {"work": 2000}, adjust=hide_them)
+    assert kind in space.analyze(*DIFF, "--fail-over=5", "--event=heap", status=4).stdout
+    assert gate(space, "5", "--event=cpu") == 0
 
 
 def test_a_function_that_no_longer_leaks_is_not_gone(space):
