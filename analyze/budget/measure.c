@@ -42,7 +42,7 @@ struct event_costs {
     /* By id: what is in the part that was marked last. */
     const json_t *marked_part;
     SP_VECTOR(bool) functions, stacks, regions;
-    bool has_region;
+    bool has_region, may_precede_resume;
     const struct sp_profile_diagnostic *region_doubt;
 
     SP_VECTOR(int64_t) shares; /* of the last sum, by leaf function in `shown` */
@@ -113,6 +113,20 @@ static struct sp_error *load_costs(struct event_costs *self, const struct sp_fil
     return profile->for_each_sample(profile, SP_ORDER_STORED, keep_cost, self);
 }
 
+/* Whether the marked function may have been running already when the counting was resumed. */
+static bool may_precede_resume(const struct event_costs *self)
+{
+    if (!sp_profile_has_paused_counts(self->profile))
+        return false;
+    bool is_seen = false;
+    SP_FOR_EACH (cost, &self->costs) {
+        if (self->functions.items[sp_profile_root_function(self->profile, cost->stack_id)])
+            return true;
+        is_seen |= self->stacks.items[cost->stack_id];
+    }
+    return !is_seen;
+}
+
 static void mark_function(struct event_costs *self, const struct sp_filter_words *name)
 {
     const struct sp_profile *profile = self->profile;
@@ -127,6 +141,7 @@ static void mark_function(struct event_costs *self, const struct sp_filter_words
             holds_it = self->functions.items[sp_profile_frame_at(profile, id, depth)->function_id];
         self->stacks.items[id] = holds_it;
     }
+    self->may_precede_resume = may_precede_resume(self);
 }
 
 static void mark_region(struct event_costs *self, const struct sp_filter_words *name)
@@ -174,7 +189,9 @@ static enum membership membership_of(const struct event_costs *self,
     }
     if (self->stacks.items[cost->stack_id])
         return INSIDE;
-    return cost->is_unsampled || cost->lacks_callers ? POSSIBLY_INSIDE : OUTSIDE;
+    if (cost->is_unsampled || cost->lacks_callers || self->may_precede_resume)
+        return POSSIBLY_INSIDE;
+    return OUTSIDE;
 }
 
 /* At one instant frees come first, as for --heap-view peak. */

@@ -248,16 +248,38 @@ static void check_stacks(struct sp_comparison *comparison)
                          has_focus(comparison) ? "--focus" : "--ignore");
 }
 
+/* Whether the focus was running already when the counting was resumed. */
+static struct sp_error *focus_precedes_resume(const struct sp_side *side, bool *precedes)
+{
+    const struct sp_profile *profile = side->profile;
+    if (!sp_profile_has_paused_counts(profile))
+        return NULL;
+    SP_AUTO_FREE struct sp_stack_weight *weights = NULL;
+    SP_TRY(sp_profile_sum_stacks(profile, 0, &weights));
+    for (uint32_t id = 1; id < profile->stacks.count; id++) {
+        if (weights[id].samples &&
+            sp_selection_focuses_on(side->selection, sp_profile_root_function(profile, id)))
+            *precedes = true;
+    }
+    return NULL;
+}
+
+struct cut_stacks {
+    bool are_all;
+    double weight;
+};
+
 static struct sp_error *add_if_cut(void *context, const struct sp_profile_sample *sample)
 {
-    if (sp_profile_lacks_callers(sample->unwind))
-        *(double *)context += (double)sample->weight;
+    struct cut_stacks *cut = context;
+    if (cut->are_all || sp_profile_lacks_callers(sample->unwind))
+        cut->weight += (double)sample->weight;
     return NULL;
 }
 
 /* The cost in cut stacks that --focus alone leaves out. */
 static struct sp_error *sum_cut_stacks(const struct sp_comparison *comparison, int side,
-                                       double *cost)
+                                       bool all_are_cut, double *cost)
 {
     const struct sp_side *opened = &comparison->sides[side];
     struct sp_filter filter = *opened->filter;
@@ -269,20 +291,23 @@ static struct sp_error *sum_cut_stacks(const struct sp_comparison *comparison, i
     if (!unfocused)
         return NULL;
     const struct sp_profile *profile = sp_selection_profile(unfocused);
-    double all = 0, in_focus = 0;
+    struct cut_stacks all = {.are_all = all_are_cut}, in_focus = all;
     SP_TRY(profile->for_each_sample(profile, SP_ORDER_STORED, add_if_cut, &all));
     SP_TRY(
         opened->profile->for_each_sample(opened->profile, SP_ORDER_STORED, add_if_cut, &in_focus));
-    *cost = (all - in_focus) / sp_side_divisor(comparison, side);
+    *cost = (all.weight - in_focus.weight) / sp_side_divisor(comparison, side);
     return NULL;
 }
 
 /* Counts pass only if they would, had all the growth in cut stacks been under the focus. */
 static struct sp_error *check_cut_counts(struct sp_comparison *comparison)
 {
+    bool all_are_cut = false;
+    for (int side = 0; side < SP_SIDES; side++)
+        SP_TRY(focus_precedes_resume(&comparison->sides[side], &all_are_cut));
     double before, after;
-    SP_TRY(sum_cut_stacks(comparison, SP_BEFORE, &before));
-    SP_TRY(sum_cut_stacks(comparison, SP_AFTER, &after));
+    SP_TRY(sum_cut_stacks(comparison, SP_BEFORE, all_are_cut, &before));
+    SP_TRY(sum_cut_stacks(comparison, SP_AFTER, all_are_cut, &after));
     const struct sp_change *whole = &comparison->whole;
     if (sp_exceeds_limit(whole->before, whole->after + after - before,
                          comparison->options.limit_percent))

@@ -126,6 +126,16 @@ bool sp_event_is_exact(const struct sp_profile_run *run, const struct sp_profile
            strcmp(event->name, "instructions") == 0;
 }
 
+bool sp_profile_has_paused_counts(const struct sp_profile *profile)
+{
+    SP_FOR_EACH (diagnostic, &profile->diagnostics) {
+        if (strcmp(diagnostic->kind, "paused_counts") == 0 &&
+            profile->runs.items[diagnostic->run_id].selected)
+            return true;
+    }
+    return false;
+}
+
 const struct sp_profile_diagnostic *sp_doubt_of_region(const struct sp_profile *profile,
                                                        const struct sp_profile_region *region)
 {

@@ -302,11 +302,21 @@ static inline const struct sp_profile_frame *sp_profile_frame_at(const struct sp
     return &profile->frames.items[profile->stacks.items[stack_id].frame_ids[depth]];
 }
 
+static inline uint32_t sp_profile_root_function(const struct sp_profile *profile, uint32_t stack_id)
+{
+    uint32_t depth = profile->stacks.items[stack_id].depth;
+    return sp_profile_frame_at(profile, stack_id, depth - 1)->function_id;
+}
+
 static inline const struct sp_profile_process *
 sp_profile_process_of(const struct sp_profile *profile, uint32_t thread_id)
 {
     return &profile->processes.items[profile->threads.items[thread_id].process_id];
 }
+
+/* Whether Callgrind counted a selected run with pauses. It does not know the callers at a resume,
+ * so one of them is in no stack until it is returned to, and is a root from then on. */
+bool sp_profile_has_paused_counts(const struct sp_profile *profile);
 
 /* Why Callgrind's count for the regions of this one's name is not known, or NULL. */
 const struct sp_profile_diagnostic *sp_doubt_of_region(const struct sp_profile *profile,

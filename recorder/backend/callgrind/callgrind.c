@@ -38,7 +38,7 @@ struct callgrind_backend {
     struct sp_agent_library agent;
     struct sp_map uncounted;  /* from a pid to its flags */
     uint64_t unclaimed_files; /* were written early, and no fork has followed */
-    bool has_pauses, has_regions;
+    bool has_pauses, has_regions, owes_pause_note;
     bool has_started, is_last_round, has_loss, has_survivor;
 
     _Alignas(struct inotify_event) char changes[4096];
@@ -280,6 +280,13 @@ static void note_uncounted(struct callgrind_backend *self, uint32_t pid)
 /* Takes one step, which may set the record. `*is_idle` says that none was left. */
 static struct sp_error *step(struct callgrind_backend *self, bool *is_idle)
 {
+    if (self->owes_pause_note) {
+        self->owes_pause_note = false;
+        self->record = (struct sp_record){.type = SP_RECORD_NOTE,
+                                          .note = {SP_SEVERITY_INFO, "paused_counts", "",
+                                                   "stacks begin at sp_resume's caller", 0}};
+        return NULL;
+    }
     if (self->fd >= 0)
         return read_piece(self);
     if (self->ended_pid) {
@@ -389,6 +396,7 @@ struct sp_error *sp_callgrind_backend_create(const char *directory, bool paused,
     new->path = directory;
     new->has_pauses = paused;
     new->has_regions = regions;
+    new->owes_pause_note = paused;
     new->fd = -1;
     new->agent = (struct sp_agent_library){.memory_fd = -1, .directory_fd = -1};
     struct sp_error *error = prepare(new);

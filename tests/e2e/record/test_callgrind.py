@@ -83,6 +83,7 @@ def test_paused_counts_only_between_resume_and_pause(space):
     measured = dict(database.rows(CALLERS_OF, "measured"))
     assert measured == {"main": 2 * measured["help"], "help": measured["help"]}
     assert database.value("SELECT weight FROM events") < 1.01 * 3 * measured["help"]
+    assert "paused_counts" in database.column("SELECT kind FROM diagnostics")
 
     count(space, "./measured")
     assert (

@@ -140,6 +140,18 @@ def test_a_cut_stack_may_be_the_functions(space, limit, status):
     budget(space, {"functions": {"parse": {"instructions": limit}}}, status=status)
 
 
+@pytest.mark.parametrize(
+    ("function", "limit", "status"), [("main", 1000, 4), ("main", 1050, 0), ("parse", 900, 0)]
+)
+def test_a_function_that_ran_before_a_resume_may_have_the_other_counts(space, function, limit, status):
+    def resume_in_set_up(counted, _):
+        counted.add("set_up;fill", event="instructions", weight=50)
+        counted.diagnostic("paused_counts", "", severity="info")
+
+    build(space, resume_in_set_up)
+    budget(space, {"functions": {function: {"instructions": limit}}}, status=status)
+
+
 def test_a_renamed_part_does_not_pass(space):
     build(space)
     for limits in [

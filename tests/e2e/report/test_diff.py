@@ -300,6 +300,20 @@ def test_a_region_that_may_have_ended_early_is_undecided(space, subject, status)
     assert gate(space, "10") == 0
 
 
+@pytest.mark.parametrize(("focus", "status"), [("^main$", 4), ("^parse$", 0)])
+def test_growth_that_a_resume_parts_from_its_caller_is_not_passed(space, focus, status):
+    def count(run, filling):
+        run.add("main;parse", event="instructions", weight=1000)
+        run.add("set_up;fill", event="instructions", weight=filling)
+        run.diagnostic("paused_counts", "", severity="info")
+
+    write(space, "before", {}, adjust=lambda run: count(run, 100))
+    write(space, "after", {}, adjust=lambda run: count(run, 900))
+    for side in ("before", "after"):
+        alter(space, side, "UPDATE _runs SET backend = 'callgrind'")
+    assert gate(space, "5", "--focus", focus) == status
+
+
 def test_cut_stacks_cannot_hide_growth_from_the_focus(space):
     write(space, "before", {("main", "serve", "work"): 1000})
     write(
