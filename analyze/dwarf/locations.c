@@ -131,6 +131,11 @@ static bool refers_to_list(const struct sp_unit *unit, uint32_t form)
     return form == DW_FORM_sec_offset || form == DW_FORM_loclistx;
 }
 
+static bool is_same_expression(struct sp_bytes a, struct sp_bytes b)
+{
+    return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
+}
+
 struct sp_dwarf_location sp_die_location(const struct sp_die *die, unsigned attribute,
                                          uint64_t address)
 {
@@ -146,10 +151,18 @@ struct sp_dwarf_location sp_die_location(const struct sp_die *die, unsigned attr
 
     struct list list = {unit, open_list(unit, value), unit->base_address, false};
     bool is_tagged = unit->format.version >= 5 || unit->skeleton;
+    struct list_entry first = {0};
     for (size_t i = 0; i < MOST_LIST_ENTRIES && !list.has_ended && !list.cursor.failed; i++) {
         struct list_entry entry = is_tagged ? read_tagged(&list) : read_pair(&list);
+        if (first.start == first.end)
+            first = entry;
         if (entry.start <= address && address < entry.end)
-            return (struct sp_dwarf_location){entry.expression, true, entry.start};
+            return (struct sp_dwarf_location){
+                .expression = entry.expression,
+                .is_from_list = true,
+                .start = entry.start,
+                .is_later = !is_same_expression(first.expression, entry.expression),
+                .list_start = first.start};
     }
     return (struct sp_dwarf_location){.is_from_list = true};
 }

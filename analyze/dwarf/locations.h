@@ -7,7 +7,9 @@
 struct sp_dwarf_location {
     struct sp_bytes expression; /* empty where the variable is nowhere */
     bool is_from_list;
-    uint64_t start; /* of the list's range */
+    uint64_t start;      /* of the list's range */
+    bool is_later;       /* the list begins with another expression */
+    uint64_t list_start; /* of its first range */
 };
 
 /* The location that an attribute, such as DW_AT_location, gives at an address. */

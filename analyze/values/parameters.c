@@ -84,16 +84,17 @@ static struct sp_error *keep_piece(const struct sp_code_point *point, const stru
 /* What the concrete entry of a parameter says. */
 struct whereabouts {
     struct sp_pieces now, on_entry;
+    struct sp_pieces at_first; /* only for Rust */
     struct sp_dwarf_location location;
     bool is_inlined, uses_entry;
 };
 
-static struct sp_error *find_on_entry(const struct sp_code_point *point,
-                                      const struct sp_die *parameter, struct sp_pieces *pieces)
+static struct sp_error *find_pieces_at(const struct sp_code_point *point,
+                                       const struct sp_die *parameter, uint64_t address,
+                                       struct sp_pieces *pieces)
 {
     const struct sp_piece_context context = context_of(point, parameter);
-    struct sp_dwarf_location location =
-        sp_die_location(parameter, DW_AT_location, point->subprogram->entry);
+    struct sp_dwarf_location location = sp_die_location(parameter, DW_AT_location, address);
     return sp_pieces_of_expression(&context, location.expression, pieces);
 }
 
@@ -106,7 +107,11 @@ static struct sp_error *find_whereabouts(const struct sp_code_point *point,
         return sp_pieces_of_constant(&context, constant, &where->now);
     where->location = sp_die_location(parameter, DW_AT_location, point->site->address);
     SP_TRY(sp_pieces_of_expression(&context, where->location.expression, &where->now));
-    return where->uses_entry ? find_on_entry(point, parameter, &where->on_entry) : NULL;
+    if (point->subprogram->is_rust && where->location.is_later)
+        SP_TRY(find_pieces_at(point, parameter, where->location.list_start, &where->at_first));
+    if (!where->uses_entry)
+        return NULL;
+    return find_pieces_at(point, parameter, point->subprogram->entry, &where->on_entry);
 }
 
 static bool is_in_callee_saved(const struct sp_code_point *point, const struct sp_piece *piece)
@@ -172,6 +177,22 @@ static bool is_often_wrong(const struct sp_subprogram *subprogram, bool is_inlin
     return field->is_member && piece->in_register != SP_NO_REGISTER;
 }
 
+/* The register in which the subprogram got what a piece holds at an address, or SP_NO_REGISTER. */
+static int origin_of(const struct sp_code_point *point, uint64_t address,
+                     const struct sp_piece *piece, const struct sp_argument_field *field)
+{
+    const Dwarf_Op *operations = piece->expression.operations;
+    if (piece->expression.count == 2 && operations[0].atom == DW_OP_entry_value &&
+        operations[1].atom == DW_OP_nop)
+        return (int)operations[0].number;
+    if (piece->in_register == SP_NO_REGISTER || piece->in_register >= SP_COPIED_REGISTERS)
+        return SP_NO_REGISTER;
+    struct sp_entry_copy copy =
+        sp_copy_table_at(point->subprogram->copies, address).registers[piece->in_register];
+    return copy.origin == SP_FROM_CONSTANT || copy.size < field->size ? SP_NO_REGISTER
+                                                                      : copy.origin;
+}
+
 /* Where an inlined function reads only some bits of a number, LLVM may not compute the others, and
  * still names its place. What the outer function was called with has not been computed. */
 static bool may_lack_bits(const struct sp_code_point *point, const struct sp_piece *piece,
@@ -180,10 +201,22 @@ static bool may_lack_bits(const struct sp_code_point *point, const struct sp_pie
     if (!point->subprogram->is_from_llvm || !point->subprogram->is_optimized ||
         field->kind == SP_SCALAR_BOOLEAN || field->kind == SP_SCALAR_POINTER)
         return false;
-    if (piece->in_register == SP_NO_REGISTER || piece->in_register >= SP_COPIED_REGISTERS)
-        return piece->reads_registers || piece->needs_frame;
-    struct sp_entry_copy copy = point->copies->registers[piece->in_register];
-    return copy.origin == SP_FROM_CONSTANT || copy.size < field->size;
+    return (piece->reads_registers || piece->needs_frame) &&
+           origin_of(point, point->site->address, piece, field) == SP_NO_REGISTER;
+}
+
+/* rustc lets an inlined function assign to a variable that its caller has passed for the last time.
+ * So a later location counts only if it holds what the first one did. */
+static bool may_be_reused(const struct sp_code_point *point, const struct whereabouts *where,
+                          const struct sp_piece *piece, const struct sp_argument_field *field)
+{
+    if (!point->subprogram->is_rust || !point->subprogram->is_optimized ||
+        !where->location.is_later)
+        return false;
+    const struct sp_piece *first = sp_piece_holding(&where->at_first, field->offset, field->size);
+    int origin = origin_of(point, point->site->address, piece, field);
+    return !first || origin == SP_NO_REGISTER ||
+           origin != origin_of(point, where->location.list_start, first, field);
 }
 
 static struct sp_error *plan_field(const struct sp_code_point *point,
@@ -195,6 +228,8 @@ static struct sp_error *plan_field(const struct sp_code_point *point,
     if (now && is_often_wrong(point->subprogram, where->is_inlined, now, field))
         now = NULL;
     if (now && where->is_inlined && may_lack_bits(point, now, field))
+        now = NULL;
+    if (now && may_be_reused(point, where, now, field))
         now = NULL;
     if (now && !where->location.is_from_list)
         now = check_single_location(point, where->is_inlined, now, planned);
@@ -270,7 +305,7 @@ static struct sp_error *check_entry(const struct sp_code_point *point,
         if (point->subprogram->is_from_llvm &&
             sp_die_attribute(&parameter, DW_AT_const_value, &constant))
             *is_as_passed = false;
-        SP_TRY(find_on_entry(point, &parameter, &pieces));
+        SP_TRY(find_pieces_at(point, &parameter, point->subprogram->entry, &pieces));
         for (const struct sp_piece *piece = pieces.items; piece < pieces.items + pieces.count;
              piece++) {
             unsigned place = argument_place(point, piece->in_register);

@@ -12,7 +12,6 @@
 struct sp_code_point {
     const struct sp_subprogram *subprogram;
     const struct sp_site *site;
-    const struct sp_entry_copies *copies;
     const struct sp_address_space *space;
     uint64_t bias;
     struct sp_arena *arena; /* for all that is planned */

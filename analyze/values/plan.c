@@ -154,7 +154,6 @@ static struct sp_error *make_plan(struct sp_planner *planner, struct sp_code_poi
     plan->entry = subprogram->entry;
     plan->public_name = public_name_of(module, subprogram->entry);
     point.subprogram = subprogram;
-    point.copies = &plan->copies;
     SP_TRY(sp_plan_call(&point, &plan->call));
     return plan_frames(planner, &place, &point, plan);
 }

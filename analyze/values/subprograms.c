@@ -54,6 +54,7 @@ static void read_producer(struct sp_subprogram *subprogram)
     const char *producer = producer_of(subprogram->die.unit);
     const char *version = strstr(producer, "clang version ");
     subprogram->is_from_llvm = !strstr(producer, "GNU ");
+    subprogram->is_rust = strstr(producer, "rustc");
     subprogram->has_stale_call_values =
         version && strtoul(version + strlen("clang version "), NULL, 10) < FIRST_SOUND_CLANG;
 

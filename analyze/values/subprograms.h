@@ -16,7 +16,7 @@ struct sp_subprogram {
     uint64_t entry;
     uint64_t body; /* the first address past the prologue, or 0 if that is not known */
     bool is_optimized;
-    bool is_from_llvm;
+    bool is_from_llvm, is_rust;
     /* Before version 16, LLVM says that an argument is in the register that it was copied from,
      * even if that was overwritten before the call. */
     bool has_stale_call_values;
