@@ -1,31 +1,65 @@
 """An executor's task: runs sp-analyze on batches of files, so that a binary is indexed once for many.
 
-A Spark task has one output, and an ingest has several tables. So the task gives blocks of rows in
-Arrow's stream format, each with the name of its table, and `unpack` opens them later.
+A Spark task has one output, and an ingest has several tables. So it gives pieces of rows, each with the
+name of its table.
 """
 
 import os
 import shutil
 import signal
+import socket
 import sqlite3
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from . import FleetError
-from .extract import Extraction, Piece, Source
+from .blocks import Piece, gather
+from .extract import EPOCH, Extraction, Source
 from .keys import key_of
 from .tables import OUTCOMES
 
-BATCH_FILES, BATCH_BYTES = 500, 512 << 20
+BATCH_FILES, BATCH_BYTES = 1000, 512 << 20
 MOST_KNOWN_KEYS = 2_000_000
 DATABASE_VERSION = 2
-BLOCKS = "table string, block binary"
+PIECE_BYTES = 16 << 20
+
+
+class Input(NamedTuple):
+    path: str
+    size: int
+    modified: datetime
+    local_path: str | None  # of a file that is read in place
+    content: bytes = b""
+
+    @staticmethod
+    def remote(path: str, modified_us: int, content: bytes) -> "Input":
+        return Input(path, len(content), EPOCH + timedelta(microseconds=modified_us), None, content)
+
+    def why_unreadable(self) -> str | None:
+        """The driver has listed the file, but another machine may not see the same."""
+        if not self.local_path:
+            return None
+        executor = f"the executor on {socket.gethostname()}"
+        try:
+            with open(self.local_path, "rb") as file:
+                size = os.fstat(file.fileno()).st_size
+        except FileNotFoundError:
+            return f"{executor} cannot see the file: it is gone, or is not mounted there"
+        except OSError as error:
+            return f"{executor} cannot read the file: {error.strerror}"
+        return None if size >= self.size else f"{executor} sees a smaller file than the driver did"
+
+
+def failed(path: str, reason: str) -> Piece:
+    return "outcomes", pa.Table.from_pylist([{"path": path, "reason": reason}], OUTCOMES)
 
 
 @dataclass(frozen=True)
@@ -61,27 +95,28 @@ class Task:
         self.analyzer, self.ingest_id, self.scratch = analyzer, ingest_id, scratch
         self.known_keys: set[int] = set()
 
-    def batches(self, files: Iterable[pa.RecordBatch]) -> Iterator[list[Source]]:
+    def pieces(self, files: Iterable[Input]) -> Iterator[Piece]:
         """Each file gets a plain name in the scratch directory, which lasts until the next batch."""
         batch: list[Source] = []
         size = 0
-        for file in (file for block in files for file in block.to_pylist()):
-            local = self.scratch / f"{len(batch):06}.input"
-            if file["content"] is None:
-                local.symlink_to(file["path"].removeprefix("file:"))
+        for file in files:
+            if reason := file.why_unreadable():
+                yield failed(file.path, reason)
+                continue
+            local = f"{self.scratch}/{len(batch):06}.input"
+            if file.local_path:
+                os.symlink(file.local_path, local)
             else:
-                local.write_bytes(file["content"])
-            batch.append(
-                Source(file["path"], str(local), file["modified"], key_of(self.ingest_id, file["path"]))
-            )
-            size += file["size"]
+                Path(local).write_bytes(file.content)
+            batch.append(Source(file.path, local, file.modified, key_of(self.ingest_id, file.path)))
+            size += file.size
             if len(batch) == BATCH_FILES or size >= BATCH_BYTES:
-                yield batch
+                yield from self.analyze(batch)
                 for source in batch:
                     os.unlink(source.local_path)
                 batch, size = [], 0
         if batch:
-            yield batch
+            yield from self.analyze(batch)
 
     def analyze(self, batch: list[Source]) -> Iterator[Piece]:
         """One bad file fails a whole analysis, so the others are then analyzed without it."""
@@ -94,11 +129,7 @@ class Task:
                 yield from self.extract(database, sources)
                 database.unlink()
             elif len(sources) == 1:
-                reason = failure.replace(sources[0].local_path, "the file")
-                yield (
-                    "outcomes",
-                    pa.Table.from_pylist([{"path": sources[0].path, "reason": reason}], OUTCOMES),
-                )
+                yield failed(sources[0].path, failure.replace(sources[0].local_path, "the file"))
             else:
                 named = [source for source in sources if source.local_path in failure]
                 suspects = named[:1] or sources[: len(sources) // 2]
@@ -113,25 +144,7 @@ class Task:
             yield from Extraction(database, sources, self.analyzer.with_commands, self.known_keys).pieces()
 
 
-def pack(table: str, rows: pa.Table) -> pa.RecordBatch:
-    sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-    with pa.ipc.new_stream(sink, rows.schema, options=options) as writer:
-        writer.write_table(rows)
-    return pa.record_batch({"table": [table], "block": [sink.getvalue().to_pybytes()]})
-
-
-def unpack(blocks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    options = pa.ipc.IpcReadOptions(use_threads=False)
-    for batch in blocks:
-        for block in batch["block"]:
-            yield from pa.ipc.open_stream(block.as_py(), options=options)
-
-
-def analyze_files(
-    analyzer: Analyzer, ingest_id: str, files: Iterable[pa.RecordBatch]
-) -> Iterator[pa.RecordBatch]:
-    """`files` has path, size, modified and content, which is NULL for a file that is read in place."""
+def analyze_files(analyzer: Analyzer, ingest_id: str, files: Iterable[Input]) -> Iterator[Piece]:
     # A bad option is no fault of the files.
     failure = analyzer.run("--version")
     if failure:
@@ -140,7 +153,4 @@ def analyze_files(
     spark_directory = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")[0] or None
     with tempfile.TemporaryDirectory(prefix="sp-fleet-", dir=spark_directory) as scratch:
         task = Task(analyzer, ingest_id, Path(scratch).absolute())
-        for batch in task.batches(files):
-            for table, rows in task.analyze(batch):
-                if rows.num_rows:
-                    yield pack(table, rows)
+        yield from gather(task.pieces(files), PIECE_BYTES)

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import chain, groupby, pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,17 +17,22 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from . import keys
-from .tables import OUTCOMES, TABLES
+from .blocks import Piece
+from .tables import OUTCOMES, TABLES, TEXT
 
-SAMPLES_AT_ONCE, STACKS_AT_ONCE = 16384, 1024
+SAMPLES_AT_ONCE, STACKS_AT_ONCE = 65536, 1024
 MICROSECONDS_A_DAY = 86_400 * 10**6
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 UNWINDS = ["complete", "truncated", "missing_binary", "no_unwind_info", "broken", "unknown", "unsampled"]
 FAULTS = {"cut_input", "damaged_input", "trailing_bytes"}  # the diagnostics of a file that was read in part
+# A sample holds the number of each text, which is far less to copy. In Parquet they are the same.
+SAMPLES = pa.schema(
+    field.with_type(pa.dictionary(pa.int32(), TEXT)) if field.type == TEXT else field
+    for field in TABLES["samples"]
+)
 
 Row = dict[str, Any]
 Integers = NDArray[np.int64]
-Piece = tuple[str, pa.Table]  # some rows, and the name of their table
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Lookup:
     def __init__(self, rows: list[Row], names: Sequence[str]) -> None:
         """Each row has an `id`, and they rise."""
         self.ids = np.array([row["id"] for row in rows], np.int64)
-        self.table = pa.Table.from_pylist(rows, pa.schema(map(TABLES["samples"].field, names)))
+        self.table = pa.Table.from_pylist(rows, pa.schema(map(SAMPLES.field, names)))
 
     def take(self, ids: Integers) -> dict[str, pa.ChunkedArray]:
         taken = self.table.take(np.searchsorted(self.ids, ids))
@@ -68,9 +73,11 @@ class Extraction:
         self.frame_lines = self.by_id("_frames")
         self.frame_is_inlined = self.by_id("_frames")
 
+    def last_id(self, table: str) -> int:
+        return int(self.database.execute(f"SELECT coalesce(max(rowid), 0) FROM {table}").fetchone()[0])
+
     def by_id(self, table: str) -> Integers:
-        (last_id,) = self.database.execute(f"SELECT coalesce(max(rowid), 0) FROM {table}").fetchone()
-        return np.zeros(last_id + 1, np.int64)
+        return np.zeros(self.last_id(table) + 1, np.int64)
 
     def rows(self, sql: str) -> list[Row]:
         cursor = self.database.execute(sql)
@@ -83,11 +90,16 @@ class Extraction:
             runs[row["run_id"]].append(row)
         return runs
 
-    def integer_blocks(self, sql: str) -> Iterator[Integers]:
-        """Each block is an array of columns."""
-        cursor = self.database.execute(sql)
-        while rows := cursor.fetchmany(SAMPLES_AT_ONCE):
-            yield np.fromiter(chain.from_iterable(rows), np.int64).reshape(len(rows), -1).T
+    def integer_blocks(self, table: str, *columns: str) -> Iterator[list[Integers]]:
+        """Each block has an array for each column. As text they come faster than in Python's rows."""
+        texts = ", ".join(f"group_concat({column})" for column in columns)
+        sql = f"SELECT count(*), {texts} FROM {table} WHERE rowid BETWEEN ? AND ?"
+        for first in range(0, self.last_id(table) + 1, SAMPLES_AT_ONCE):
+            count, *lists = self.database.execute(sql, (first, first + SAMPLES_AT_ONCE - 1)).fetchone()
+            if count:
+                block = [np.fromstring(numbers, np.int64, sep=",") for numbers in lists]
+                assert all(len(column) == count for column in block)  # a NULL would be left out
+                yield block
 
     def is_new(self, key: int) -> bool:
         count = len(self.known)
@@ -169,7 +181,7 @@ class Extraction:
 
     def stacks(self) -> Iterator[Piece]:
         for ids, functions, lines, inlined in self.integer_blocks(
-            "SELECT frame_id, function_id, coalesce(line, 0), inlined FROM _frames"
+            "_frames", "frame_id", "function_id", "coalesce(line, 0)", "inlined"
         ):
             self.frame_functions[ids] = self.function_keys[functions]
             self.frame_lines[ids] = lines
@@ -177,8 +189,11 @@ class Extraction:
         cursor = self.database.execute("SELECT width, stack_id, frame_count, frames FROM _stacks")
         while rows := cursor.fetchmany(STACKS_AT_ONCE):
             for width, stacks in groupby(rows, lambda row: row[0]):
-                _, ids, lengths, texts = zip(*stacks, strict=True)
-                yield "stacks", self.stack_block(np.array(ids), np.array(lengths), frame_ids(texts, width))
+                _, stack_ids, lengths, texts = zip(*stacks, strict=True)
+                yield (
+                    "stacks",
+                    self.stack_block(np.array(stack_ids), np.array(lengths), frame_ids(texts, width)),
+                )
 
     def stack_block(self, ids: Integers, lengths: Integers, frames: Integers) -> pa.Table:
         """`frames` has those of all the stacks, one stack after another."""
@@ -194,15 +209,16 @@ class Extraction:
         return table.filter([self.is_new(key) for key in stack_keys])
 
     def thread_names(self) -> Lookup:
-        """A row for each name that a thread has had."""
+        """A row for each name that a thread has had: the last has its id, and the others negative ones."""
         self.database.executescript(
-            """CREATE TEMP TABLE names AS SELECT thread_id, end_ns, thread FROM _former_thread_names
-                   UNION ALL SELECT thread_id, 0x7fffffffffffffff, thread FROM _threads;
-               CREATE INDEX temp.names_by_end ON names (thread_id, end_ns)"""
+            """CREATE TEMP TABLE former_names AS SELECT * FROM _former_thread_names;
+               CREATE INDEX temp.former_names_by_end ON former_names (thread_id, end_ns)"""
         )
         rows = self.rows(
-            "SELECT n.rowid AS id, process_id, pid, process, tid, n.thread FROM names n"
-            " JOIN _threads USING (thread_id) JOIN _processes USING (process_id) ORDER BY id"
+            """SELECT id, process_id, pid, process, tid, n.thread
+               FROM (SELECT thread_id AS id, thread_id, thread FROM _threads
+                   UNION ALL SELECT -rowid, thread_id, thread FROM former_names) n
+               JOIN _threads USING (thread_id) JOIN _processes USING (process_id) ORDER BY id"""
         )
         for row in rows:
             row["process_id"] = self.process_keys[row["process_id"]]
@@ -210,13 +226,16 @@ class Extraction:
 
     def samples(self) -> Iterator[Piece]:
         runs = Lookup(self.run_rows, ["segment_id", "run_id", "host", "labels"])
-        events = Lookup(self.rows("SELECT event_id AS id, * FROM _events ORDER BY id"), ["event", "unit"])
-        names = self.thread_names()
-        for run, event, name, time_ns, weight, stack, unwind in self.integer_blocks(
-            """SELECT run_id, event_id, (SELECT rowid FROM names n
-                    WHERE n.thread_id = s.thread_id AND n.end_ns > s.time_ns ORDER BY n.end_ns LIMIT 1),
-                time_ns, weight, stack_id, outcome / 2 FROM _samples s"""
+        event_rows = self.rows("SELECT event_id AS id, * FROM _events ORDER BY id")
+        events, run_of_event = Lookup(event_rows, ["event", "unit"]), self.by_id("_events")
+        run_of_event[events.ids] = [row["run_id"] for row in event_rows]
+        names, unwinds = self.thread_names(), pa.array(UNWINDS).dictionary_encode()
+        name_id = """coalesce((SELECT -rowid FROM former_names n WHERE n.thread_id = _samples.thread_id
+            AND n.end_ns > time_ns ORDER BY n.end_ns LIMIT 1), thread_id)"""
+        for event, name, time_ns, weight, stack, unwind in self.integer_blocks(
+            "_samples", "event_id", name_id, "time_ns", "weight", "stack_id", "outcome / 2"
         ):
+            run = run_of_event[event]
             time_us = self.origins_us[run] + time_ns // 1000
             leaf = self.leaf_frames[stack]
             lines = self.frame_lines[leaf]
@@ -224,14 +243,14 @@ class Extraction:
                 "time": time_us,
                 "time_ns": time_ns,
                 "weight": weight,
-                "unwind": pa.array(UNWINDS).take(unwind),
+                "unwind": unwinds.take(unwind),
                 "stack_id": self.stack_keys[stack],
                 "function_id": self.frame_functions[leaf],
                 "line": pa.array(lines, mask=lines == 0),
                 "day": (time_us // MICROSECONDS_A_DAY).astype(np.int32),
             }
             looked_up = runs.take(run) | events.take(event) | names.take(name)
-            yield "samples", pa.table(own | looked_up, TABLES["samples"])
+            yield "samples", pa.table(own | looked_up, SAMPLES)
 
 
 def frame_ids(texts: Sequence[bytes], width: int) -> Integers:
@@ -254,4 +273,7 @@ def outcome_of(segment: Row) -> Row:
         "complete_samples": sum(event["complete_samples"] for event in segment["events"]),
         "unnamed_samples": sum(event["unnamed_samples"] for event in segment["events"]),
         "reason": " ".join(faults) or None,
+        "warnings": sorted(
+            {note["kind"] for note in segment["diagnostics"] if note["severity"] == "warning"}
+        ),
     }

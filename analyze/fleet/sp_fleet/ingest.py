@@ -2,152 +2,131 @@
 
 The analysis is written to a staging directory before anything is made of it. Spark repeats the tasks
 of a lost executor, and a file that has grown meanwhile would give each table another answer.
+
+The jobs are on RDDs of Arrow tables, and not on DataFrames, so that no row is taken apart in the JVM.
 """
 
+from collections import Counter
 from functools import partial
 
-import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as sql
-from pyspark.sql.pandas.types import from_arrow_schema
+import numpy as np
+from pyspark.sql import SparkSession
 
-from .analysis import BLOCKS, Analyzer, analyze_files, unpack
-from .inputs import IS_LOCAL, MOST_REMOTE_BYTES, list_unread, share_out
+from .analysis import Analyzer, analyze_files
+from .blocks import Piece
+from .content import KEYS, new_content
+from .extract import Integers
+from .inputs import list_unread, share_out
 from .output import notice
-from .store import STAGING, Store, literal
-from .tables import OUTCOMES, TABLES
+from .paths import LOCAL
+from .readings import Reading, as_tables, is_stored_copy_of, judge
+from .storage import Staged
+from .store import STAGING, Store
+from .tables import TABLES
 
 MOST_LISTED_FAULTS = 50
-READING = "segment_id, recording_id, segment, samples, complete_samples, unnamed_samples"
+# What a task that writes gets, in packed bytes. It streams samples, and holds all its stacks in memory.
+SAMPLE_BYTES_A_TASK, FOUND_BYTES_A_TASK, STORED_BYTES_A_TASK = 256 << 20, 16 << 20, 256 << 20
+OF_SEGMENTS = ("segments", "samples")
 
-# Of the copies of a segment, the one with the most in it counts: a file that has grown, a whole copy
-# of a damaged one, or a reading with more binaries or symbols. At a tie, what is stored stays.
-VERDICTS = f"""
-WITH attempts AS (
-    SELECT path, size, modified, {READING},
-        CASE WHEN segment_id IS NOT NULL OR reason IS NOT NULL THEN reason
-            WHEN size > {MOST_REMOTE_BYTES} THEN 'a file of over {MOST_REMOTE_BYTES >> 20} MiB ' ||
-                'must be on a file system that the executors have mounted'
-            ELSE 'Spark could not read the file' END AS reason
-    FROM {{unread}} LEFT JOIN {{outcomes}} USING (path)),
-held AS (
-    SELECT path, size, modified, {READING}, reason
-    FROM {{files}} f LEFT ANTI JOIN {{files}} later ON later.replaces = f.segment_id
-    WHERE state = 'stored'),
-ranked AS (
-    SELECT *, max(if(is_new, NULL, segment_id)) OVER copies AS held_id,
-        row_number() OVER (PARTITION BY recording_id, segment
-            ORDER BY samples DESC, reason IS NULL DESC, complete_samples DESC, unnamed_samples,
-                size DESC, is_new, path) AS rank
-    FROM (SELECT *, true AS is_new FROM attempts UNION ALL SELECT *, false FROM held)
-    WINDOW copies AS (PARTITION BY recording_id, segment))
-SELECT *, if(rank = 1, held_id, NULL) AS replaces,
-    CASE WHEN segment_id IS NULL THEN 'failed' WHEN rank = 1 THEN 'stored' ELSE 'repeated' END AS state
-FROM ranked WHERE is_new
-"""
+
+def of_stored_segments(sorted_ids: Integers, piece: Piece) -> Piece:
+    table, rows = piece
+    ids = rows["segment_id"].to_numpy()
+    is_stored = sorted_ids.take(np.searchsorted(sorted_ids, ids), mode="clip") == ids
+    return table, rows if is_stored.all() else rows.filter(is_stored)
 
 
 class Ingest:
     def __init__(self, store: Store) -> None:
-        self.store, self.spark = store, store.spark
+        self.store, self.context = store, store.spark.sparkContext
         self.id = store.new_ingest_id()
-        self.staging = f"{store.place(STAGING, self.id)}/blocks"
+        self.warnings: dict[str, list[str]] = {}  # their kinds, by path
 
-    def analyze(self, unread: DataFrame, analyzer: Analyzer) -> bool:
-        """Returns whether there was anything to do."""
-        count, local, remote = unread.selectExpr(
-            "count(*)", f"count_if({IS_LOCAL})", f"count_if(NOT {IS_LOCAL} AND size <= {MOST_REMOTE_BYTES})"
-        ).collect()[0]
-        if not count:
-            return False
-        blocks = self.spark.createDataFrame([], BLOCKS)
-        if local or remote:
-            files = share_out(self.spark, unread, local, remote)
-            blocks = files.mapInArrow(partial(analyze_files, analyzer, self.id), BLOCKS)
-        blocks.write.partitionBy("table").parquet(self.staging, compression="none")
-        return True
+    def analyze(self, files: list[Reading], analyzer: Analyzer) -> Staged:
+        """Fills in what became of each file."""
+        pieces = share_out(self.store.spark, files).mapPartitions(partial(analyze_files, analyzer, self.id))
+        staged = self.store.storage.stage(pieces, self.store.place(STAGING, self.id))
+        unanswered = {file.path: file for file in files}
+        for outcomes in staged.read(("outcomes",), 1).values().collect():
+            for outcome in outcomes.to_pylist():
+                file = unanswered.pop(outcome.pop("path"))
+                if kinds := outcome.pop("warnings"):
+                    self.warnings[file.path] = kinds
+                for name, value in outcome.items():
+                    setattr(file, name, value)
+        for file in unanswered.values():
+            file.reason = "Spark could not read the file"
+        return staged
 
-    def staged(self, table: str, schema: pa.Schema) -> DataFrame:
-        blocks = self.spark.read.schema(BLOCKS).parquet(literal(self.staging))
-        return blocks.where(blocks["table"] == table).mapInArrow(unpack, from_arrow_schema(schema))
+    def write_segments(self, staged: Staged, stored: list[Reading]) -> None:
+        ids = np.sort(np.array([file.segment_id for file in stored], np.int64))
+        size = sum(staged.sizes[table] for table in OF_SEGMENTS)
+        rows = staged.read(OF_SEGMENTS, self.store.tasks_for(size / SAMPLE_BYTES_A_TASK))
+        self.store.write(OF_SEGMENTS, self.id, rows.map(partial(of_stored_segments, ids)))
 
-    def judge(self, unread: DataFrame) -> DataFrame:
-        """The new rows of `files`."""
-        outcomes = self.staged("outcomes", OUTCOMES)
-        verdicts = self.spark.sql(VERDICTS, unread=unread, outcomes=outcomes, files=self.store.read("files"))
-        self.store.write("files", self.id, verdicts)
-        return self.written("files")
+    def write_content(self, staged: Staged) -> None:
+        load = sum(staged.sizes[table] for table in KEYS) / FOUND_BYTES_A_TASK
+        found = staged.read(tuple(KEYS), self.store.tasks_for(load))
+        load += sum(map(self.store.size_of, KEYS)) / STORED_BYTES_A_TASK
+        stored = self.context.union([self.store.scan(table, [key]) for table, key in KEYS.items()])
+        self.store.write(tuple(KEYS), self.id, new_content(found, stored, self.store.tasks_for(load)))
 
-    def written(self, table: str) -> DataFrame:
-        reader = self.spark.read.schema(from_arrow_schema(TABLES[table]))
-        return reader.parquet(literal(self.store.place(table, self.id)))
+    def add_segments(self, files: list[Reading], analyzer: Analyzer) -> None:
+        staged = self.analyze(files, analyzer)
+        if analyzed := [file for file in files if file.segment_id is not None]:
+            earlier = self.store.fetch("files", TABLES["files"].names, is_stored_copy_of(analyzed))
+            judge(analyzed, [Reading(**row) for row in earlier])
+        if stored := [file for file in files if file.state == "stored"]:
+            self.write_segments(staged, stored)
+            self.write_content(staged)
 
-    def write_tables(self, verdicts: DataFrame) -> None:
-        # A file that is moved after its analysis may have rows and no verdict. It counts at its new place.
-        stored = verdicts.where("state = 'stored'")
-        for table in ("segments", "samples"):
-            rows = self.staged(table, TABLES[table])
-            self.store.write(table, self.id, rows.join(stored, "segment_id", "left_semi"))
-        for table, key in (("stacks", "stack_id"), ("functions", "function_id")):
-            rows = self.staged(table, TABLES[table]).join(self.store.read(table), key, "left_anti")
-            self.store.write(table, self.id, rows.dropDuplicates([key]))
-
-
-def summarize(verdicts: DataFrame) -> dict[str, int]:
-    counts = verdicts.selectExpr(
-        "count_if(state = 'stored' AND replaces IS NULL) AS new",
-        "count(replaces) AS completed",
-        "count_if(state = 'repeated') AS repeated",
-        "count_if(state = 'failed') AS failed",
-        "count(reason) AS faulty",
-    )
-    return counts.collect()[0].asDict()
+    def add(self, files: list[Reading], analyzer: Analyzer) -> None:
+        if readable := [file for file in files if not file.reason]:
+            self.add_segments(readable, analyzer)
+        list_faults(files)
+        stored = (file for file in files if file.state == "stored")
+        list_warnings(Counter(kind for file in stored for kind in self.warnings.get(file.path, [])))
+        pieces = [("files", rows) for rows in as_tables(files)]
+        self.store.write(("files",), self.id, self.context.parallelize(pieces, len(pieces)))
+        self.store.commit(self.id)
 
 
-def list_faults(verdicts: DataFrame, count: int) -> None:
-    faults = verdicts.where("reason IS NOT NULL").orderBy(sql.col("state") != "failed", "path")
-    for file in faults.take(MOST_LISTED_FAULTS):
-        notice(f"{file.path.removeprefix('file:')}: {file.state}: {file.reason}")
-    if count > MOST_LISTED_FAULTS:
-        notice(f"and {count - MOST_LISTED_FAULTS} more, which the view `files` has")
+def list_faults(files: list[Reading]) -> None:
+    faulty = sorted((file for file in files if file.reason), key=lambda file: file.state != "failed")
+    for file in faulty[:MOST_LISTED_FAULTS]:
+        notice(f"{file.path.removeprefix(LOCAL)}: {file.state}: {file.reason}")
+    if len(faulty) > MOST_LISTED_FAULTS:
+        notice(f"and {len(faulty) - MOST_LISTED_FAULTS} more, which the view `files` has")
 
 
-def list_warnings(segments: DataFrame) -> None:
-    warnings = segments.selectExpr("segment_id", "inline(diagnostics)").where("severity = 'warning'")
-    kinds = warnings.groupBy("kind").agg(sql.count_distinct("segment_id")).collect()
+def list_warnings(kinds: Counter[str]) -> None:
     if kinds:
-        listed = ", ".join(f"{kind} in {count:,}" for kind, count in sorted(kinds))
+        listed = ", ".join(f"{kind} in {count:,}" for kind, count in sorted(kinds.items()))
         notice(f"segments have warnings, which the view `diagnostics` explains: {listed}")
 
 
 def ingest(spark: SparkSession, inputs: list[str], directory: str, analyzer: Analyzer) -> int:
     """Returns the number of files that were cut, damaged or not read."""
     store = Store(spark, directory, create=True)
-    unread = list_unread(spark, inputs, store).cache()
+    files = list_unread(inputs, store)
     job = Ingest(store)
     if analyzer.with_commands:
         store.keep_from_others()
     try:
-        if not job.analyze(unread, analyzer):
+        if not files:
             print("No file is new.")
             return 0
-        verdicts = job.judge(unread)
-        counts = summarize(verdicts)
-        if counts["faulty"]:
-            list_faults(verdicts, counts["faulty"])
-        if counts["new"] or counts["completed"]:
-            job.write_tables(verdicts)
-            list_warnings(job.written("segments"))
-        store.commit(job.id)
+        job.add(files, analyzer)
     except Exception:
         # An ingest that came first has deleted this one's files, whatever Spark made of that.
         store.check_not_overtaken(job.id)
         raise
     finally:
         store.clean_up(job.id)
+    counts = Counter(file.state if file.replaces is None else "completed" for file in files)
     print(
-        "Segments: {new} new, {completed} completed, {repeated} repeated. Failed files: {failed}.".format(
-            **counts
-        )
+        f"Segments: {counts['stored']} new, {counts['completed']} completed, {counts['repeated']} repeated. "
+        f"Failed files: {counts['failed']}."
     )
-    return counts["faulty"]
+    return sum(file.reason is not None for file in files)

@@ -29,8 +29,12 @@ DEFAULTS = {
     # At Spark's 4 MB, a task gets at most 32 files, however small.
     "spark.sql.files.openCostInBytes": "256k",
 }
-# An ingest's work is mostly outside the JVM, whose optimizing compiler then costs more than it saves.
+# An ingest's JVMs do little but start. The optimizing compiler, a collector's threads and verifying
+# Spark's own classes would add much to their CPU time.
 QUICK_COMPILER = "-XX:TieredStopAtLevel=1"
+QUICK_START = (
+    f"{QUICK_COMPILER} -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+)
 # What the tables and views rely on.
 FIXED = {
     "spark.sql.session.timeZone": "UTC",
@@ -72,8 +76,9 @@ def start(master: str | None, settings: dict[str, str], is_ingest: bool) -> Spar
     is_local = configuration.get("spark.master", "local").startswith("local")
     for key, value in (DEFAULTS | ON_THIS_MACHINE if is_local else DEFAULTS).items():
         configuration.setIfMissing(key, value)
-    if is_ingest:
-        configuration.setIfMissing("spark.executor.defaultJavaOptions", QUICK_COMPILER)
+    # A JVM does not start with two collectors, and the user may have chosen one.
+    if is_ingest and "GC" not in configuration.get("spark.executor.extraJavaOptions", ""):
+        configuration.setIfMissing("spark.executor.defaultJavaOptions", QUICK_START)
     jvm = SparkContext._jvm
     assert jvm
     # Spark would apply the level only after it has logged its start.

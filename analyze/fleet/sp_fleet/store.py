@@ -7,33 +7,30 @@ the leftovers of a number that is taken can be deleted without asking whether th
 """
 
 import json
-import re
+import math
+import os
 import secrets
+from collections.abc import Iterator
 from importlib import resources
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark import RDD
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from . import FleetError
+from .blocks import Piece, pack, unpack
+from .mounted import Mounted
+from .paths import LOCAL, hadoop_path, literal, paths_of
+from .remote import Remote
+from .storage import Storage
 from .tables import TABLES, TEXT
 
 FORMAT = 1
 STAGING = "staging"
-
-
-def literal(path: str) -> str:
-    """Spark takes every path for a glob."""
-    return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
-
-
-def hadoop_path(spark: SparkSession, path: str) -> tuple[Any, Any]:
-    """Java's objects for the file system and for the absolute path."""
-    jvm: Any = spark._jvm
-    named = jvm.org.apache.hadoop.fs.Path(path)
-    files = named.getFileSystem(spark._jsc.hadoopConfiguration())
-    return files, files.makeQualified(named)
+EVERY_ROW = pc.scalar(True)
 
 
 def number_of(ingest_id: str) -> str:
@@ -47,6 +44,7 @@ class Store:
         self.hadoop = jvm.org.apache.hadoop.fs
         self.files, root = hadoop_path(spark, directory)
         self.root: str = root.toString()
+        self.storage: Storage = Mounted(spark.sparkContext) if self.root.startswith(LOCAL) else Remote(spark)
         if not self.files.exists(self.path("commits")):
             if not create:
                 raise FleetError(f"{directory} has no tables of sp-fleet; `sp-fleet ingest` makes them")
@@ -63,11 +61,11 @@ class Store:
     def names_in(self, relative: str) -> list[str]:
         if not self.files.exists(self.path(relative)):
             return []
-        return [status.getPath().getName() for status in self.files.listStatus(self.path(relative))]
+        return list(map(os.path.basename, paths_of(self.spark, self.files.listStatus(self.path(relative)))))
 
     def read_commits(self) -> list[str]:
         found = self.files.globStatus(self.hadoop.Path(f"{literal(self.root)}/commits/*/[0-9]*.json"))
-        return sorted(status.getPath().getName().removesuffix(".json") for status in found)
+        return sorted(os.path.basename(path).removesuffix(".json") for path in paths_of(self.spark, found))
 
     def check_format(self) -> None:
         if not self.commits:
@@ -78,15 +76,38 @@ class Store:
         if json.loads(content)["format"] != FORMAT:
             raise FleetError(f"{self.root} was written by a later release of sp-fleet")
 
+    def committed_places(self, table: str) -> list[str]:
+        present = set(self.names_in(table))
+        return [self.place(table, name) for name in self.commits if f"ingest={name}" in present]
+
     def read(self, table: str) -> DataFrame:
         """The committed rows, with the column `ingest`."""
         schema = from_arrow_schema(TABLES[table].append(pa.field("ingest", TEXT)))
         reader = self.spark.read.schema(schema)
-        present = set(self.names_in(table))
-        parts = [self.place(table, name) for name in self.commits if f"ingest={name}" in present]
+        parts = self.committed_places(table)
         if parts:
             reader = reader.option("basePath", f"{self.root}/{table}")
         return reader.parquet(*map(literal, parts))
+
+    def size_of(self, table: str) -> int:
+        if not self.files.exists(self.path(table)):
+            return 0
+        return int(self.files.getContentSummary(self.path(table)).getLength())
+
+    def tasks_for(self, load: float) -> int:
+        """`load` is the number of tasks that would be full."""
+        return max(self.spark.sparkContext.defaultParallelism, math.ceil(load))
+
+    def scan(self, table: str, columns: list[str], condition: pc.Expression = EVERY_ROW) -> RDD[Piece]:
+        """Committed rows. The condition is on those columns."""
+        places = self.committed_places(table)
+        if not places:
+            return self.spark.sparkContext.emptyRDD()
+        return self.storage.scan(table, places, columns, condition)
+
+    def fetch(self, table: str, columns: list[str], condition: pc.Expression) -> Iterator[dict[str, Any]]:
+        for block in self.scan(table, columns, condition).values().map(pack).collect():
+            yield from unpack(block).to_pylist()
 
     def create_views(self) -> None:
         for table in TABLES:
@@ -102,11 +123,9 @@ class Store:
     def place(self, table: str, ingest_id: str) -> str:
         return f"{self.root}/{table}/ingest={ingest_id}"
 
-    def write(self, table: str, ingest_id: str, rows: DataFrame) -> None:
-        writer = rows.select(TABLES[table].names).write
-        if "day" in TABLES[table].names:
-            writer = writer.partitionBy("day")
-        writer.parquet(self.place(table, ingest_id))
+    def write(self, tables: tuple[str, ...], ingest_id: str, pieces: RDD[Piece]) -> None:
+        places = {table: self.place(table, ingest_id) for table in tables}
+        self.storage.write(pieces, places, self.place(STAGING, ingest_id))
 
     def keep_from_others(self) -> None:
         """For command lines, which may hold secrets."""

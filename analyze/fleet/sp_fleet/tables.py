@@ -14,8 +14,8 @@ def list_of(**types: pa.DataType) -> pa.DataType:
     return pa.list_(pa.struct(types.items()))
 
 
-# What an executor says of a file. The first six are NULL if it could not be analyzed.
-OUTCOMES = columns(
+# The first six are NULL if the file could not be analyzed.
+READING = columns(
     segment_id=KEY,
     recording_id=TEXT,
     segment=INTEGER,
@@ -25,10 +25,12 @@ OUTCOMES = columns(
     path=TEXT,
     reason=TEXT,
 )
+# What an executor says of a file.
+OUTCOMES = pa.unify_schemas([READING, columns(warnings=pa.list_(TEXT))])
 
 TABLES = {
     # Every reading of a file. This decides which segments count.
-    "files": pa.unify_schemas([OUTCOMES, columns(size=INTEGER, modified=TIME, state=TEXT, replaces=KEY)]),
+    "files": pa.unify_schemas([READING, columns(size=INTEGER, modified=TIME, state=TEXT, replaces=KEY)]),
     "segments": columns(
         segment_id=KEY,
         run_id=KEY,

@@ -63,6 +63,7 @@ class Fleet:
             *QUICK_SPARK,
             f"spark.local.dir={space / 'spark'}",
             f"spark.hadoop.fs.viewfs.mounttable.remote.link./spools=file://{space / 'remote'}",
+            f"spark.hadoop.fs.viewfs.mounttable.remote.link./tables=file://{space / 'tables'}",
         ]
         self.session = space.start(
             *(SPARK / "python", ROOT / "tests/e2e/support/fleet_session.py", HOME / "sp_fleet.zip"),
@@ -125,7 +126,7 @@ def record_stripped_binary(space):
 
 def record_inputs(space):
     """Two builds of one program in rotated files, a pipeline with its waits, and a perf.data."""
-    for folder in ("spools/a", "spools/b", "remote", "later"):
+    for folder in ("spools/a", "spools/b", "remote", "tables", "later"):
         (space / folder).mkdir(parents=True)
     for release, host, parse in (("1.0", "a", 60), ("1.1", "b", 240)):
         (space / f"build-{release}").mkdir()
@@ -188,18 +189,20 @@ def test_a_killed_driver_leaves_no_half_result(fleet):
     space = fleet.space
     settings = [f"--conf={setting}" for setting in (*QUICK_SPARK, f"spark.local.dir={space / 'spark'}")]
     command = ["spark-submit", "--master", "local[2]", *settings, HOME / "sp-fleet.py"]
-    with space.start(
-        *command,
+    # With a FIFO in the place of its commit, the driver waits once it has written all the tables.
+    block = f"cd {space / 'fleet/staging'}/*; mkdir commit; mkfifo commit/${{PWD##*=}}.json"
+    command += [
         "ingest",
         "spools",
         "--into",
         "fleet",
-        start_new_session=True,
-        env={"SPARK_LOCAL_IP": "127.0.0.1"},
-    ) as driver:
+        "--analyzer",
+        fleet.hooked_analyzer("blocking", f"({block})"),
+    ]
+    with space.start(*command, start_new_session=True, env={"SPARK_LOCAL_IP": "127.0.0.1"}) as driver:
         try:
-            wait_for(lambda: driver.poll() is not None or any(space.path.glob("fleet/samples/*/_SUCCESS")))
-            assert driver.poll() is None
+            wait_for(lambda: driver.poll() is not None or any(space.path.glob("fleet/files/*/*.parquet")))
+            assert driver.poll() is None and any(space.path.glob("fleet/samples/*/*/*.parquet"))
         finally:
             os.killpg(driver.pid, signal.SIGKILL)
     assert "no sample" in fleet.run("top", "fleet", status=1).stderr
@@ -344,6 +347,40 @@ def test_errors_name_their_cause(fleet, database):
     assert "no file nowhere" in fleet.run("ingest", "nowhere", "--into", "fleet", status=1).stderr
 
 
+def test_a_file_that_cannot_be_read_is_listed(fleet):
+    folder = fleet.space / "unseen"
+    folder.mkdir()
+    # The driver and the executors each have their own working directory.
+    (folder / "driver's").symlink_to("/proc/self/cwd/later/growing")
+    (folder / "dangling").symlink_to("nowhere")
+    (folder / "loop").symlink_to(".")
+    (folder / "empty").touch()
+    (folder / ".being copied").touch()
+    os.mkfifo(folder / "fifo")
+    shutil.copy(fleet.space / "later/growing", folder / os.fsdecode(b"caf\xe9"))
+    result = fleet.run("ingest", "unseen", "--into", "unseen-tables", "--strict", status=3)
+    assert result.stdout == "Segments: 1 new, 0 completed, 0 repeated. Failed files: 4.\n"
+    assert re.search(r"driver's: failed: the executor on \S+ cannot see the file", result.stderr)
+    assert "dangling: failed: the driver cannot read it: No such file" in result.stderr
+    assert "fifo: failed: it is not a regular file" in result.stderr
+    assert re.search("empty: failed: .*empty", result.stderr)
+
+
+def test_tables_that_only_the_driver_sees_are_an_error(fleet):
+    result = fleet.run("ingest", "later/growing", "--into", "/proc/self/cwd/private", status=1)
+    assert re.search(r"the executor on \S+ cannot see /proc/self/cwd/private", result.stderr)
+
+
+def test_tables_on_a_remote_file_system(fleet, database):
+    space, tables = fleet.space, "viewfs://remote/tables"
+    fleet.run("ingest", "spools/cut copy", "--into", tables)
+    result = fleet.run("ingest", "spools/cut copy", "spools/a/cpu.000002", "later/growing", "--into", tables)
+    assert result.stdout == "Segments: 1 new, 1 completed, 0 repeated. Failed files: 0.\n"
+    space.analyze("spools/a/cpu.000002", "later/growing", "--db", "remote.sqlite")
+    expected = space.open("remote.sqlite").rows("SELECT function, sum(weight) FROM cpu_samples GROUP BY 1")
+    assert costs_by_duckdb(space, "tables") == dict(expected)
+
+
 def test_folded_stacks_replace_no_other_kind_of_file(fleet, database):
     assert "remove it first" in fleet.run("folded", "fleet", "-o", "spools/copy", status=1).stderr
 
@@ -352,12 +389,17 @@ def duckdb(space, sql):
     return json.loads(space.run(SPARK / "duckdb", "-json", "-c", sql).stdout)
 
 
-def test_duckdb_reads_the_tables_by_the_documented_query(fleet, database):
+def costs_by_duckdb(space, directory):
     query = re.search(r"## DuckDB.*?```sql\n(.*?)```", (ROOT / "docs/fleet-tables.md").read_text(), re.S)[1]
     costs = Counter()
-    for row in duckdb(fleet.space, re.sub(r"LIMIT \d+", "", query)):
+    for row in duckdb(space, re.sub(r"LIMIT \d+", "", query).replace("'fleet/", f"'{directory}/")):
         costs[row["function"]] += int(row["ns"])
-    assert costs == dict(database.rows("SELECT function, sum(weight) FROM cpu_samples GROUP BY 1"))
+    return costs
+
+
+def test_duckdb_reads_the_tables_by_the_documented_query(fleet, database):
+    expected = database.rows("SELECT function, sum(weight) FROM cpu_samples GROUP BY 1")
+    assert costs_by_duckdb(fleet.space, "fleet") == dict(expected)
 
 
 def test_content_is_stored_once_and_command_lines_only_on_request(fleet, database):
