@@ -1,4 +1,5 @@
 #include "analyze/elf/decompress.h"
+#include "formats/base/pages.h"
 
 #include <libdeflate.h>
 #include <lzma.h>
@@ -27,6 +28,7 @@ void sp_section_copies_free(struct sp_section_copies *copies)
 static struct sp_error *expand(uint32_t method, struct sp_bytes from, void *to, size_t size,
                                bool *whole)
 {
+    sp_populate(to, size);
     if (method == METHOD_ZSTD) {
         size_t result = ZSTD_decompress(to, size, from.data, from.size);
         *whole = result == size;

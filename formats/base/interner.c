@@ -1,5 +1,7 @@
 #include "formats/base/interner.h"
 
+#include "formats/base/pages.h"
+
 static uint64_t fold_product(uint64_t a, uint64_t b)
 {
     unsigned __int128 product = (unsigned __int128)a * b;
@@ -43,6 +45,7 @@ static struct sp_error *grow(struct sp_interner *interner)
     size_t count = interner->slot_count ? interner->slot_count * 2 : 16;
     uint64_t *slots = count <= UINT32_MAX ? calloc(count, sizeof *slots) : NULL;
     SP_TRY_ALLOC(slots);
+    sp_populate(slots, count * sizeof *slots);
     for (size_t old = 0; old < interner->slot_count; old++) {
         if (!interner->slots[old])
             continue;

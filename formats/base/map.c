@@ -1,5 +1,7 @@
 #include "formats/base/map.h"
 
+#include "formats/base/pages.h"
+
 static struct sp_map_entry *free_slot(const struct sp_map *map, uint64_t key)
 {
     if (!key)
@@ -17,6 +19,7 @@ static bool grow(struct sp_map *map)
     larger.entries = calloc(larger.slots + 1, sizeof *larger.entries);
     if (!larger.entries)
         return false;
+    sp_populate(larger.entries, larger.slots * sizeof *larger.entries);
     SP_MAP_FOR_EACH (entry, map)
         *free_slot(&larger, entry->key) = *entry;
     free(map->entries);

@@ -3,6 +3,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "formats/base/pages.h"
+
 struct sp_error *sp_vector_grow(void *items_variable, size_t *capacity, size_t count, size_t extra,
                                 size_t item_size)
 {
@@ -25,6 +27,7 @@ struct sp_error *sp_vector_extend(void *items_variable, size_t *capacity, size_t
     if (wanted > *count) {
         char *items;
         memcpy(&items, items_variable, sizeof items);
+        sp_populate(items + *count * item_size, (wanted - *count) * item_size);
         memset(items + *count * item_size, 0, (wanted - *count) * item_size);
     }
     *count = wanted;

@@ -1,4 +1,5 @@
 #include "formats/spool/chunk.h"
+#include "formats/base/pages.h"
 
 #define ZLIB_CONST
 #include <inttypes.h>
@@ -232,7 +233,10 @@ struct sp_error *sp_chunk_expand(struct sp_chunk *chunk, const uint8_t *payload)
         struct sp_buffer *out = &chunk->sections[section];
         struct sp_bytes stored = {payload, header->stored_sizes[section]};
         out->size = 0;
+        size_t had = out->capacity;
         SP_TRY_ALLOC(sp_buffer_room(out, header->sizes[section]));
+        if (out->capacity > had)
+            sp_populate(out->data, header->sizes[section]);
         SP_TRY(expand_section(header->codecs[section], stored, out->data, header->sizes[section]));
         out->size = header->sizes[section];
         payload += stored.size;
