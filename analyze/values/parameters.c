@@ -86,8 +86,19 @@ struct whereabouts {
     struct sp_pieces now, on_entry;
     struct sp_pieces at_first; /* only for Rust */
     struct sp_dwarf_location location;
+    uint64_t function_start;
     bool is_inlined, uses_entry;
 };
+
+static struct sp_error *find_inlined_start(const struct sp_die *call, uint64_t *start)
+{
+    SP_AUTO_VECTOR sp_spans ranges = {0};
+    SP_TRY(sp_die_add_ranges(call, 0, &ranges));
+    *start = UINT64_MAX;
+    SP_FOR_EACH (range, &ranges)
+        *start = SP_MIN(*start, range->start);
+    return NULL;
+}
 
 static struct sp_error *find_pieces_at(const struct sp_code_point *point,
                                        const struct sp_die *parameter, uint64_t address,
@@ -206,12 +217,15 @@ static bool may_lack_bits(const struct sp_code_point *point, const struct sp_pie
 }
 
 /* rustc lets an inlined function assign to a variable that its caller has passed for the last time.
- * So a later location counts only if it holds what the first one did. */
+ * So a location counts only if it holds what the function began with. */
 static bool may_be_reused(const struct sp_code_point *point, const struct whereabouts *where,
                           const struct sp_piece *piece, const struct sp_argument_field *field)
 {
-    if (!point->subprogram->is_rust || !point->subprogram->is_optimized ||
-        !where->location.is_later)
+    if (!point->subprogram->is_rust || !point->subprogram->is_optimized)
+        return false;
+    if (where->location.list_start > where->function_start)
+        return true;
+    if (!where->location.is_later)
         return false;
     const struct sp_piece *first = sp_piece_holding(&where->at_first, field->offset, field->size);
     int origin = origin_of(point, point->site->address, piece, field);
@@ -337,7 +351,10 @@ struct sp_error *sp_plan_parameters(const struct sp_code_point *point,
     list_parameters(&abstract, &declared);
     list_parameters(function, &concrete);
     bool is_inlined = function->tag == DW_TAG_inlined_subroutine, uses_entry = false;
-    if (!is_inlined)
+    uint64_t start = point->subprogram->entry;
+    if (is_inlined)
+        SP_TRY(find_inlined_start(function, &start));
+    else
         SP_TRY(check_entry(point, &concrete, &uses_entry));
 
     size_t first = fields->count;
@@ -352,7 +369,8 @@ struct sp_error *sp_plan_parameters(const struct sp_code_point *point,
         struct sp_argument_fields parts;
         SP_TRY(sp_fields_of(&declaration, sp_die_string(&declaration, SP_DIE_NAME), point->arena,
                             &parts));
-        struct whereabouts where = {.is_inlined = is_inlined, .uses_entry = uses_entry};
+        struct whereabouts where = {
+            .function_start = start, .is_inlined = is_inlined, .uses_entry = uses_entry};
         bool is_described;
         SP_TRY(find_concrete(&concrete, &declaration, &parameter, &is_described));
         if (is_described && parts.count)

@@ -43,8 +43,9 @@ def perf_data_of(stepped):
         # In these two, an inlined function reads only some bits of an argument.
         pytest.param("clang -O2", 5, 0.3, marks=pytest.mark.plain_build),
         pytest.param("rustc -O", 4, 0.3, marks=pytest.mark.plain_build),
-        # An inlined function assigns to its caller's parameter.
+        # In these, an inlined function assigns to its caller's parameter.
         pytest.param("rustc -O", 25, 0.3, marks=pytest.mark.plain_build),
+        pytest.param("rustc -O", 130, 0.3, marks=pytest.mark.plain_build),
     ],
 )
 def test_no_value_is_wrong_at_any_instruction(space, compiler, seed, least_known):
