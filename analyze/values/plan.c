@@ -4,6 +4,7 @@
 
 #include "analyze/symbolize/declaration.h"
 #include "analyze/symbolize/symbolizer.h"
+#include "analyze/values/call_plan.h"
 #include "analyze/values/parameters.h"
 #include "formats/base/name_pattern.h"
 
