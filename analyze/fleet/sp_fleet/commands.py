@@ -37,11 +37,14 @@ def run_command(spark: SparkSession, arguments: Namespace) -> int:
     """Returns the exit status."""
     if arguments.command == "ingest":
         return run_ingest(spark, arguments)
-    Store(spark, arguments.directory).create_views()
+    store = Store(spark, arguments.directory)
     if arguments.command == "sql":
+        store.create_views(arguments.statement)
         result = spark.sql(arguments.statement)
         print_rows(result.columns, result.toLocalIterator(), arguments.format)
-    elif arguments.command == "folded":
+        return 0
+    store.create_views(f"samples functions stacks {arguments.where or ''}")
+    if arguments.command == "folded":
         check_replaceable(arguments.output)
         write_folded(select(spark, arguments.where, arguments.event), arguments.output)
     elif arguments.compare:

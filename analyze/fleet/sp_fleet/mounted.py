@@ -24,7 +24,8 @@ from .paths import LOCAL
 from .shares import spread
 from .tables import TABLES
 
-ROW_GROUP_BYTES, BYTES_A_SCAN = 64 << 20, 256 << 20
+ROW_GROUP_BYTES = 64 << 20
+BYTES_A_SCAN, FILES_A_SCAN = 256 << 20, 2000
 # Hardly a value repeats in these, so a dictionary would only cost time.
 ENCODINGS = {"time": "DELTA_BINARY_PACKED", "time_ns": "DELTA_BINARY_PACKED"}
 
@@ -144,7 +145,7 @@ class Mounted:
             for name in os.listdir(folder)
             if name.endswith(".parquet")
         ]
-        tasks = math.ceil(sum(map(os.path.getsize, paths)) / BYTES_A_SCAN)
+        tasks = math.ceil(sum(map(os.path.getsize, paths)) / BYTES_A_SCAN + len(paths) / FILES_A_SCAN)
         return spread(self.context, paths, tasks).mapPartitions(partial(read_rows, table, columns, condition))
 
     def write(self, pieces: RDD[Piece], places: dict[str, str], staging: str) -> None:

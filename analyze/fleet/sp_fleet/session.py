@@ -96,6 +96,11 @@ def describe(error: Exception) -> str:
     from_executor = re.search(r"^sp_fleet\.FleetError: (.*)", text, re.MULTILINE)
     if from_executor:
         return from_executor[1]
+    from_python = re.search(
+        r"^Traceback .*\n(?:[ \t].*\n)+(\S.*)", text.partition("PythonException: ")[2], re.MULTILINE
+    )
+    if from_python:
+        return f"on an executor: {from_python[1]}"
     return re.split(r";\n|\n\tat |\n+JVM stacktrace", text)[0].strip()
 
 

@@ -9,6 +9,7 @@ the leftovers of a number that is taken can be deleted without asking whether th
 import json
 import math
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from importlib import resources
@@ -31,6 +32,10 @@ from .tables import TABLES, TEXT
 FORMAT = 1
 STAGING = "staging"
 EVERY_ROW = pc.scalar(True)
+
+
+def words_in(query: str) -> set[str]:
+    return set(re.findall(r"\w+", query.lower()))
 
 
 def number_of(ingest_id: str) -> str:
@@ -109,11 +114,23 @@ class Store:
         for block in self.scan(table, columns, condition).values().map(pack).collect():
             yield from unpack(block).to_pylist()
 
-    def create_views(self) -> None:
-        for table in TABLES:
-            self.read(table).createOrReplaceTempView(f"_{table}")
-        for statement in resources.files(__package__).joinpath("views.sql").read_text().split(";\n"):
-            if statement:
+    def create_views(self, query: str) -> None:
+        """Those that the query names, or else all. Each table costs a listing of its directories."""
+        script = resources.files(__package__).joinpath("views.sql").read_text()
+        views = {
+            found[1]: found[0] for found in re.finditer(r"CREATE .*? VIEW (\w+) .*?(?=;\n)", script, re.S)
+        }
+        tables = {f"_{table}": table for table in TABLES}
+        needed = words_in(query) & {*views, *tables} or {*views, *tables}
+        # A view uses only those before it.
+        for name in reversed(views):
+            if name in needed:
+                needed |= set(re.findall(r"(?:FROM|JOIN) (\w+)", views[name]))
+        for name, table in tables.items():
+            if name in needed:
+                self.read(table).createOrReplaceTempView(name)
+        for name, statement in views.items():
+            if name in needed:
                 self.spark.sql(statement)
 
     def new_ingest_id(self) -> str:

@@ -25,15 +25,23 @@ pytestmark = pytest.mark.plain_build
 SP_FLEET = BUILD / "bin/sp-fleet"
 HOME = BUILD / "share/spoolprof"
 SPARK = Path(os.environ.get("SP_TOOLS", BUILD / "tools")) / "spark/bin"
-# Such short jobs never win back what the JVM's optimizer and Spark's code generator cost,
+# Such short jobs never win back what the JVM's optimizer and Spark's planning and code generator cost,
 # and Spark's classes need no verifying.
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
 QUICK_JVM += " -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
-QUICK_SPARK = [
+SETTINGS = [
     "spark.sql.codegen.wholeStage=false",
     "spark.sql.codegen.factoryMode=NO_CODEGEN",
     "spark.locality.wait=0",
+    "spark.sql.adaptive.enabled=false",
+    "spark.sql.constraintPropagation.enabled=false",
+    "spark.sql.shuffle.partitions=1",
+    "spark.sql.files.minPartitionNum=1",
+    # On a busy machine, a process may take long to answer.
+    "spark.python.authenticate.socketTimeout=500s",
+    "spark.network.timeout=500s",
 ]
+OPTIONS = [f"--conf={setting}" for setting in SETTINGS]
 SECRET, ODD_LABEL = "hunter2-secret", "=1+'\x1b[2J${x}"
 PROGRAM = """
 #include "agent/burn.h"
@@ -60,7 +68,7 @@ class Fleet:
         self.space = space
         self.log = (space / "spark.log").open("w")
         settings = [
-            *QUICK_SPARK,
+            *SETTINGS,
             f"spark.local.dir={space / 'spark'}",
             f"spark.hadoop.fs.viewfs.mounttable.remote.link./spools=file://{space / 'remote'}",
             f"spark.hadoop.fs.viewfs.mounttable.remote.link./tables=file://{space / 'tables'}",
@@ -187,7 +195,7 @@ def assert_same(fleet, database, sql):
 
 def test_a_killed_driver_leaves_no_half_result(fleet):
     space = fleet.space
-    settings = [f"--conf={setting}" for setting in (*QUICK_SPARK, f"spark.local.dir={space / 'spark'}")]
+    settings = [*OPTIONS, f"--conf=spark.local.dir={space / 'spark'}"]
     command = ["spark-submit", "--master", "local[2]", *settings, HOME / "sp-fleet.py"]
     # With a FIFO in the place of its commit, the driver waits once it has written all the tables.
     block = f"cd {space / 'fleet/staging'}/*; mkdir commit; mkfifo commit/${{PWD##*=}}.json"
@@ -299,8 +307,15 @@ def test_files_are_listed_with_their_fate(fleet, database):
     ]
 
 
-def test_another_ingest_finds_nothing_new(fleet, database):
-    assert fleet.run("ingest", "spools/[ab]", "--into", "fleet").stdout == "No file is new.\n"
+def test_another_ingest_on_an_embedded_spark_finds_nothing_new(fleet, database):
+    result = fleet.space.run(SP_FLEET, "ingest", "spools/[ab]", "--into", "fleet", *OPTIONS, timeout=500)
+    assert result.stdout == "No file is new.\n"
+
+
+def test_every_documented_view_is_there(fleet, database):
+    documented = re.search(r"## Views\n\n(.*?)\n\n", (ROOT / "docs/fleet-tables.md").read_text(), re.S)[1]
+    views = {view["viewName"] for view in fleet.objects("sql", "fleet", "SHOW VIEWS")}
+    assert {view for view in views if view[0] != "_"} == set(re.findall(r"^\| `(\w+)`", documented, re.M))
 
 
 def test_top_joins_a_function_across_builds(fleet, database):
@@ -373,7 +388,7 @@ def test_tables_that_only_the_driver_sees_are_an_error(fleet):
 
 def test_tables_on_a_remote_file_system(fleet, database):
     space, tables = fleet.space, "viewfs://remote/tables"
-    fleet.run("ingest", "spools/cut copy", "--into", tables)
+    fleet.run("ingest", "spools/cut copy", "--into", "tables")
     result = fleet.run("ingest", "spools/cut copy", "spools/a/cpu.000002", "later/growing", "--into", tables)
     assert result.stdout == "Segments: 1 new, 1 completed, 0 repeated. Failed files: 0.\n"
     space.analyze("spools/a/cpu.000002", "later/growing", "--db", "remote.sqlite")
@@ -427,10 +442,9 @@ def test_of_two_ingests_at_once_only_one_commits(fleet, database):
     assert (space / "raced").stat().st_mode & 0o007 == 0
 
 
-def test_folded_stacks_from_an_embedded_spark_become_the_page(fleet, database):
+def test_folded_stacks_become_the_page(fleet, database):
     space = fleet.space
-    settings = [f"--conf={setting}" for setting in QUICK_SPARK]
-    space.run(SP_FLEET, "folded", "fleet", "-o", "fleet.folded", *settings, timeout=500)
+    fleet.run("folded", "fleet", "-o", "fleet.folded")
     expected = space.analyze("export", "prof.sqlite", "--format", "folded", "--run", "all", "--event", "cpu")
     lines = (space / "fleet.folded").read_text().splitlines()
     assert lines == ["# event: cpu nanoseconds", *expected.stdout.splitlines()]

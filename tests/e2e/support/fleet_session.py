@@ -30,6 +30,7 @@ def serve(archive, programs, master, *settings):
                     print(error, file=sys.stderr)
                     status = 1
             spark.catalog.clearCache()
+            spark._jsparkSession.sessionState().catalog().clearTempTables()
             print(json.dumps([status, out.getvalue(), err.getvalue()]), flush=True)
 
 
