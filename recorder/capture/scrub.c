@@ -11,6 +11,8 @@
 #define AARCH64_FPSIMD_HEADER UINT64_C(0x0000021046508001)
 #define X86_64_USER_SEGMENTS UINT64_C(0x002b000000000033)
 #define X86_64_USER_FLAGS 0x202
+#define X86_64_NOP "\x90"
+#define AARCH64_GO_NOP "\xe0\x03\x00\xaa" /* mov x0, x0 */
 
 enum {
     MOST_WORDS = SP_MAX_STACK_BYTES / sizeof(uint64_t),
@@ -20,6 +22,7 @@ enum {
     LOW_STACK_REACH = SP_MAX_STACK_BYTES,
     FRAME_POINTER = SP_ARCH_HOST == SP_ARCH_AARCH64 ? SP_AARCH64_FP : SP_X86_64_FP,
     MOST_NUMBERED_ARGUMENTS = 1 << 18,
+    GO_FUNCTION_ALIGNMENT = 16,
 };
 
 struct call_site {
@@ -93,6 +96,17 @@ static bool looks_like_text(uint64_t word)
     return true;
 }
 
+/* A goroutine's first return address follows no call, but the nop that runtime.goexit starts with.
+ */
+static bool follows_first_nop(uint64_t address, const uint8_t code[SP_LONGEST_CALL])
+{
+    const bool is_aarch64 = SP_ARCH_HOST == SP_ARCH_AARCH64;
+    const char *nop = is_aarch64 ? AARCH64_GO_NOP : X86_64_NOP;
+    size_t size = is_aarch64 ? sizeof AARCH64_GO_NOP - 1 : sizeof X86_64_NOP - 1;
+    return address % GO_FUNCTION_ALIGNMENT == size &&
+           memcmp(code + SP_LONGEST_CALL - size, nop, size) == 0;
+}
+
 /* True where the file cannot tell. */
 static bool follows_call(struct sp_scrubber *scrubber, const struct sp_range *mapping,
                          uint64_t address)
@@ -107,8 +121,8 @@ static bool follows_call(struct sp_scrubber *scrubber, const struct sp_range *ma
         SP_AUTO_CLOSE int fd = sp_open_regular(AT_FDCWD, file->path, NULL);
         bool known = fd >= 0 && sp_file_is_unchanged(fd, &file->identity) &&
                      pread(fd, code, sizeof code, (off_t)offset) == sizeof code;
-        *site =
-            (struct call_site){address, file->identity.mtime_ns, !known || sp_ends_with_call(code)};
+        bool follows = !known || sp_ends_with_call(code) || follows_first_nop(address, code);
+        *site = (struct call_site){address, file->identity.mtime_ns, follows};
     }
     return site->follows_call;
 }

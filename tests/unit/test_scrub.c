@@ -98,6 +98,10 @@ static void tells_text_from_a_low_return_address(void **state)
     const uint64_t after_call = 0x404141, after_other = 0x406162; /* "AA@" and "ba@" */
     memcpy(code + (after_call - LOW_CODE) - 5, (uint8_t[]){0xe8, 0, 0, 0, 0x94},
            5); /* call, or bl */
+    /* "A0@" or "D0@", after the nop of runtime.goexit */
+    const uint64_t go_root = SP_ARCH_HOST == SP_ARCH_AARCH64 ? 0x403044 : 0x403041;
+    const uint32_t nop = SP_ARCH_HOST == SP_ARCH_AARCH64 ? 0xaa0003e0 : 0x90;
+    memcpy(code + (0x403040 - LOW_CODE), &nop, sizeof nop);
     SP_AUTO_CLOSE int fd = -1;
     assert_null(sp_open_scratch(&fd));
     assert_null(sp_write_all(fd, code, sizeof code, "code"));
@@ -110,6 +114,7 @@ static void tells_text_from_a_low_return_address(void **state)
         .identity = {.size = sizeof code, .mtime_ns = sp_timespec_ns(status.st_mtim)}};
     map_code(fixture, LOW_CODE, sizeof code);
     expect_stack(fixture, (uint64_t[]){after_call, after_other}, (uint64_t[]){after_call, 0}, 16);
+    expect_stack(fixture, &go_root, &go_root, sizeof go_root);
 }
 
 static void keeps_the_interrupted_stack_of_a_signal_frame(void **state)
