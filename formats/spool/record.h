@@ -15,7 +15,7 @@ enum {
     SP_MAX_BUILD_ID_SIZE = 64,
     SP_MAX_FILE_PIECE = 1 << 20,
     SP_RECORDING_ID_SIZE = 16,
-    SP_MAX_FAR_STACK_REACH = 2 << 20, /* from the stack pointer to the stack's top */
+    SP_MAX_FAR_STACK_REACH = 8 << 20, /* from the stack pointer to the stack's top */
     SP_MAX_FAR_STACK_BYTES = 65536,   /* as its words are coded */
     SP_MAX_NAMED_FRAMES = 1 << 22,    /* distinct ones in one input */
     SP_MAX_NAMED_DEPTH = 8192,

@@ -4,7 +4,6 @@
 #include "formats/base/text.h"
 #include "recorder/target/proc.h"
 
-#define LARGEST_BUDGET_NS (20 * SP_NS_PER_MS)
 #define MIRROR_LIFETIME_NS SP_NS_PER_SECOND
 #define FIRST_INTERVAL_NS (4 * SP_NS_PER_MS)
 #define EARLY_NS (32 * SP_NS_PER_MS)
@@ -23,7 +22,9 @@ enum {
     MOST_PROMPT_ROUNDS = 512,
     SHORTEST_PROMPT_INTERVAL_NS = 900000,
     SAMPLE_WRITING_NS = 30000, /* from a sample's time until it is in the ring */
+    FIRST_RETRY_NS = 80000,
     MOST_MIRRORS = 32,
+    MOST_MIRRORED_BYTES = 64 << 20,
     READS_GOROUTINES = SP_ARCH_HOST != SP_ARCH_AARCH64,
 };
 
@@ -72,20 +73,12 @@ uint64_t sp_far_reader_due_ns(const struct sp_far_reader *reader, uint64_t now_n
     uint64_t first_ns = reader->last_sample_ns + interval_ns + SAMPLE_WRITING_NS;
     if (first_ns > now_ns)
         return first_ns;
-    return now_ns + interval_ns - (now_ns - first_ns) % interval_ns;
-}
-
-static bool has_time_left(struct sp_time_budget *budget, uint64_t now_ns, unsigned share)
-{
-    budget->left_ns += (int64_t)((now_ns - budget->updated_ns) / share);
-    budget->left_ns = SP_MIN(budget->left_ns, (int64_t)LARGEST_BUDGET_NS);
-    budget->updated_ns = now_ns;
-    return budget->left_ns > 0;
-}
-
-static int64_t cpu_time_ns(void)
-{
-    return (int64_t)sp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    /* Its clock stands still while it is off its CPU, as when the recorder runs there. Looking
+     * again only a period later would be too early once more, and so for every sample after it. */
+    uint64_t overdue_ns = now_ns - first_ns;
+    if (overdue_ns < interval_ns / 3)
+        return now_ns + overdue_ns + FIRST_RETRY_NS;
+    return now_ns + interval_ns - overdue_ns % interval_ns;
 }
 
 /* Where the stacks are. */
@@ -138,13 +131,11 @@ static struct sp_error *find_stack(struct sp_far_reader *reader, struct sp_track
     *stack = sp_range_map_find(&process->stacks, sp);
     if (!listing_is_stale(process, record, *stack))
         return NULL;
-    uint64_t now_ns = sp_clock_ns(CLOCK_MONOTONIC);
-    if (!has_time_left(&reader->for_listing, now_ns, LISTING_SHARE))
+    if (!sp_time_budget_start(&reader->for_listing, LISTING_SHARE))
         return NULL;
-    int64_t start_ns = cpu_time_ns();
-    process->stacks_listed_ns = now_ns;
+    process->stacks_listed_ns = sp_clock_ns(CLOCK_MONOTONIC);
     SP_TRY(list_stacks(process, record->tid));
-    reader->for_listing.left_ns -= cpu_time_ns() - start_ns;
+    sp_time_budget_finish(&reader->for_listing);
     *stack = sp_range_map_find(&process->stacks, sp);
     return NULL;
 }
@@ -154,15 +145,16 @@ static struct sp_error *find_stack(struct sp_far_reader *reader, struct sp_track
 static struct sp_error *find_mirror(struct sp_far_reader *reader, uint32_t pid, uint64_t top,
                                     struct sp_stack_mirror **found)
 {
-    size_t oldest = 0;
+    size_t oldest = 0, bytes = 0;
     for (size_t index = 0; index < reader->mirrors.count; index++) {
         *found = &reader->mirrors.items[index];
+        bytes += (*found)->blocks.count * sizeof(struct sp_mirror_block);
         if ((*found)->pid == pid && (*found)->top == top)
             return NULL;
         if ((*found)->time_ns < reader->mirrors.items[oldest].time_ns)
             oldest = index;
     }
-    if (reader->mirrors.count == MOST_MIRRORS)
+    if (reader->mirrors.count == MOST_MIRRORS || bytes > MOST_MIRRORED_BYTES)
         forget_mirror(reader, oldest);
     if (!reader->tools)
         SP_TRY_ALLOC(reader->tools = calloc(1, sizeof *reader->tools));
@@ -183,6 +175,7 @@ static void be_prompt(struct sp_far_reader *reader, const struct sp_record *reco
     unsigned rounds = is_deep ? PROMPT_ROUNDS_A_FULL_COPY : PROMPT_ROUNDS_A_SHORT_COPY;
     if (is_deep)
         reader->last_deep_ns = record->time_ns;
+    reader->followed_tid = record->tid;
     reader->last_sample_ns = record->time_ns;
     reader->prompt_rounds = SP_MIN(reader->prompt_rounds + rounds, MOST_PROMPT_ROUNDS);
 }
@@ -220,12 +213,11 @@ static struct sp_error *attach_goroutine(struct sp_far_reader *reader, struct sp
                                          const struct sp_tracked_process *process)
 {
     if (!sp_may_lack_go_callers(record, process) ||
-        !has_time_left(&reader->for_reading, sp_clock_ns(CLOCK_MONOTONIC), READING_SHARE))
+        !sp_time_budget_start(&reader->for_reading, READING_SHARE))
         return NULL;
-    int64_t start_ns = cpu_time_ns();
     struct sp_far_stack *far = &record->sample.far_stack;
     SP_TRY(sp_read_goroutine(&reader->goroutines, record, process, far));
-    reader->for_reading.left_ns -= cpu_time_ns() - start_ns;
+    sp_time_budget_finish(&reader->for_reading);
     if (!far->goroutine_depth)
         return NULL;
     be_prompt(reader, record, true);
@@ -241,6 +233,8 @@ struct sp_error *sp_read_far_stack(struct sp_far_reader *reader, struct sp_recor
     const struct sp_sample_record *sample = &record->sample;
     unsigned sp_number = sp_arch_sp(SP_ARCH_HOST);
     reader->round_had_sample = true;
+    if (record->tid == reader->followed_tid)
+        reader->last_sample_ns = record->time_ns;
     if (!process || sample->flags & SP_SAMPLE_32_BIT)
         return NULL;
     if (READS_GOROUTINES)
@@ -264,10 +258,9 @@ struct sp_error *sp_read_far_stack(struct sp_far_reader *reader, struct sp_recor
         return NULL;
     uint64_t top = (uint64_t)stack->value;
     if (top <= sp + sample->stack.size || top - sp > SP_MAX_FAR_STACK_REACH ||
-        !has_time_left(&reader->for_reading, sp_clock_ns(CLOCK_MONOTONIC), READING_SHARE))
+        !sp_time_budget_start(&reader->for_reading, READING_SHARE))
         return NULL;
-    int64_t start_ns = cpu_time_ns();
     SP_TRY(attach(reader, record, process, *stack, sp));
-    reader->for_reading.left_ns -= cpu_time_ns() - start_ns;
+    sp_time_budget_finish(&reader->for_reading);
     return NULL;
 }

@@ -8,12 +8,7 @@
 
 #include "recorder/capture/goroutine.h"
 #include "recorder/capture/stack_mirror.h"
-
-/* CPU time that may be spent, which grows with the time that passes. */
-struct sp_time_budget {
-    int64_t left_ns;
-    uint64_t updated_ns;
-};
+#include "recorder/capture/time_budget.h"
 
 /* Zeroed but for the first group of fields, it is ready. */
 struct sp_far_reader {
@@ -26,6 +21,7 @@ struct sp_far_reader {
     struct sp_goroutine_reader goroutines;
     struct sp_time_budget for_listing, for_reading;
     uint64_t first_round_ns, last_sample_ns, last_deep_ns;
+    uint32_t followed_tid; /* the last that needed a read; `last_sample_ns` is its */
     unsigned prompt_rounds;
     bool round_had_sample;
 };

@@ -21,8 +21,10 @@ enum {
     MOST_SEGMENTS = 32,
     MOST_UNFILLED = 64,
     MOST_PRECEDENTS = 4096,
-    /* Code is moved as a program starts. A JIT's many later mappings are not worth a look. */
-    MOST_FOLLOWED_MAPPINGS = 4,
+    /* Code is mostly moved as a program starts, so a process's first mappings are always checked.
+     * A JIT makes many more, and those get one part in so many of the time. */
+    ALWAYS_FOLLOWED_MAPPINGS = 4,
+    FOLLOWING_SHARE = 500,
     MOST_FOLLOWED_PROCESSES = 4096,
 };
 
@@ -327,12 +329,6 @@ static struct sp_error *follow_mremap(struct comparison *comparison,
                                       const struct sp_map_record *map)
 {
     struct sp_moved_text *self = comparison->self;
-    if (self->followed.count >= MOST_FOLLOWED_PROCESSES)
-        sp_map_free(&self->followed);
-    struct sp_map_entry *count = sp_map_insert(&self->followed, process->start_ns ^ process->pid);
-    SP_TRY_ALLOC(count);
-    if (count->value++ >= MOST_FOLLOWED_MAPPINGS)
-        return NULL;
     SP_TRY(list_regions(self, &comparison->suspect));
     if (region_at(self, map->start))
         return NULL;
@@ -348,6 +344,24 @@ static struct sp_error *follow_mremap(struct comparison *comparison,
             self->found.count = 0;
         break;
     }
+    return NULL;
+}
+
+static struct sp_error *follow_mremap_if_affordable(struct comparison *comparison,
+                                                    const struct sp_tracked_process *process,
+                                                    const struct sp_map_record *map)
+{
+    struct sp_moved_text *self = comparison->self;
+    if (self->followed.count >= MOST_FOLLOWED_PROCESSES)
+        sp_map_free(&self->followed);
+    struct sp_map_entry *count = sp_map_insert(&self->followed, process->start_ns ^ process->pid);
+    SP_TRY_ALLOC(count);
+    if (count->value++ < ALWAYS_FOLLOWED_MAPPINGS)
+        return follow_mremap(comparison, process, map);
+    if (!sp_time_budget_start(&self->for_following, FOLLOWING_SHARE))
+        return NULL;
+    SP_TRY(follow_mremap(comparison, process, map));
+    sp_time_budget_finish(&self->for_following);
     return NULL;
 }
 
@@ -372,7 +386,7 @@ struct sp_error *sp_moved_text_examine(struct sp_moved_text *self, const struct 
         .self = self,
         .suspect = {record->pid, record->tid, map->start, map->start + map->size, record->time_ns}};
     if (!replaced && !is_listed)
-        return process ? follow_mremap(&comparison, process, map) : NULL;
+        return process ? follow_mremap_if_affordable(&comparison, process, map) : NULL;
     SP_TRY(compare(&comparison));
     return replaced ? apply_precedent(&comparison, replaced) : NULL;
 }

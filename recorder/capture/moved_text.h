@@ -5,6 +5,7 @@
 #pragma once
 
 #include "formats/base/arena.h"
+#include "recorder/capture/time_budget.h"
 #include "recorder/target/tracker.h"
 
 /* Memory that may be a copy of a file's code. */
@@ -22,7 +23,8 @@ struct sp_moved_text {
     SP_VECTOR(struct sp_text_suspect) unfilled; /* the program may still be copying into them */
     struct sp_map precedents;                   /* the parts of files that proved to be moved */
     struct sp_map followed; /* by process: how many mappings were checked for an mremap */
-    uint32_t listed_pid;    /* whose `regions` these are; 0 for nobody's */
+    struct sp_time_budget for_following;
+    uint32_t listed_pid; /* whose `regions` these are; 0 for nobody's */
     struct sp_buffer maps;
     SP_VECTOR(struct sp_map_record) regions; /* executable or not; their paths lie in `maps` */
     struct sp_arena paths;

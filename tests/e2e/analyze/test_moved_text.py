@@ -45,7 +45,7 @@ def test_a_program_that_moved_its_code_before_the_recording(space, moving):
     assert whole_share(database) > 0.85
 
 
-@pytest.mark.parametrize("how", ["fixed", "mremap"])
+@pytest.mark.parametrize("how", ["fixed", "mremap", "mremap,late"])
 def test_other_code_in_the_same_place_gets_no_name_from_the_file(space, how):
     space.build(BUILD)
     functions = space.profile("./prog", "hot", f"{how},other").column("SELECT function FROM samples")

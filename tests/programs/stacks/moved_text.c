@@ -3,9 +3,10 @@
  *   moved_text PART HOW [wait]
  *
  * PART is `hot`, the pages of `outer` and `leaf`; `text`, all the program's code; or `all`, its
- * headers too. HOW is `fixed`, `writable`, `mremap` or `memfd`, with `,other` to change the code.
- * With `wait` it says "moved" and then runs until it is killed. Built with -DMOVER, it is the
- * library that does the moving, since code cannot replace itself. */
+ * headers too. HOW is `fixed`, `writable`, `mremap` or `memfd`, with `,other` to change the code,
+ * and `,late` to map other executable memory first. With `wait` it says "moved" and then runs until
+ * it is killed. Built with -DMOVER, it is the library that does the moving, since code cannot
+ * replace itself. */
 #define _GNU_SOURCE
 #include <stdint.h>
 #include <stdlib.h>
@@ -33,6 +34,8 @@ static char *map(void *address, size_t size, int protection, int flags, int fd)
 void move(char *start, size_t size, const char *how)
 {
     const int writable = PROT_READ | PROT_WRITE, executable = PROT_READ | PROT_EXEC;
+    for (int i = 0; i < 20 && strstr(how, "late"); i++)
+        map(NULL, PAGE, executable, MAP_PRIVATE, -1);
     int fd = strstr(how, "memfd") ? memfd_create("text", 0) : -1;
     if (fd >= 0 && ftruncate(fd, (off_t)size) != 0)
         _exit(2);
