@@ -5,10 +5,11 @@
 #include "analyze/unwind/expression.h"
 
 enum sp_rule_kind {
-    SP_RULE_NONE,           /* there is no CFI for the address */
-    SP_RULE_OUTERMOST,      /* the frame has no caller */
-    SP_RULE_SWITCHES_STACK, /* what lies above the frame is not its caller */
-    SP_RULE_GO_CALLS_C,     /* the same, but the frame pointer leads to its callers */
+    SP_RULE_NONE,            /* there is no CFI for the address */
+    SP_RULE_OUTERMOST,       /* the frame has no caller */
+    SP_RULE_SWITCHES_STACK,  /* what lies above the frame is not its caller */
+    SP_RULE_GO_CALLS_C,      /* the same, but the frame pointer leads to its callers */
+    SP_RULE_GO_SYSTEM_STACK, /* so it does where the runtime's own code needs the thread's stack */
     SP_RULE_SIMPLE,
     SP_RULE_GENERAL,
 };

@@ -201,13 +201,21 @@ struct sp_error *sp_site_read_frame(struct sp_site_table *table, const struct sp
     return error;
 }
 
+static bool ends_call(const struct sp_site *site)
+{
+    uint8_t buffer[2 * CODE_WINDOW];
+    int64_t distance;
+    struct sp_code code = sp_site_code(site, site->address + 1, CODE_WINDOW, CODE_WINDOW, buffer);
+    return sp_site_architecture(site)->call_before(code, &distance) != SP_NOT_A_CALL;
+}
+
 static struct sp_error *correct_go_rule(struct file_sites *file, struct sp_site *site,
                                         struct sp_rule *rule)
 {
     SP_TRY(open_symbols(file, site->binary->module));
     const char *function = sp_routine_index_go_name(&file->routines, site->address);
     site->is_go = function;
-    enum sp_rule_kind kind = function ? sp_go_rule_kind(function) : SP_RULE_NONE;
+    enum sp_rule_kind kind = function ? sp_go_rule_kind(function, ends_call(site)) : SP_RULE_NONE;
     if (kind != SP_RULE_NONE)
         *rule = (struct sp_rule){.kind = kind};
     return NULL;

@@ -62,13 +62,22 @@ struct sp_cached_site {
     bool follows_call;
 };
 
+/* An answer of sp_go_skipped_caller, under the numbers of the sites that it was asked about. */
+struct sp_cached_go_call {
+    uint32_t switcher, callee, caller;
+    uint32_t skipped;
+    bool fits;
+};
+
 enum {
-    SP_SITE_CACHE_BITS = 15
+    SP_SITE_CACHE_BITS = 15,
+    SP_CACHED_GO_CALLS = 509,
 };
 
 /* Zeroed but for `table`, it is empty. It serves one thread. */
 struct sp_unwind_cache {
     struct sp_cached_site sites[1 << SP_SITE_CACHE_BITS];
+    struct sp_cached_go_call go_calls[SP_CACHED_GO_CALLS];
     struct sp_site_table *table;
 };
 

@@ -111,6 +111,14 @@ static struct sp_error *enter_interrupted(struct unwinder *unwinder, uint64_t pc
     return site ? NULL : end(unwinder, ending_when_unmapped(unwinder));
 }
 
+/* Go's CFI does not say where the frame pointer is saved, so after a step through Go code the
+ * register is still that of some callee. */
+static bool has_stale_frame_pointer(const struct unwinder *unwinder)
+{
+    return unwinder->site->is_go && unwinder->site->rule->kind != SP_RULE_GO_CALLS_C &&
+           unwinder->frame_sp && !unwinder->exact;
+}
+
 /* The index in the kernel's chain of the current frame's return address, or 0. The kernel's walk is
  * done again inside the copy until it reaches this frame's record, since under recursion the
  * addresses alone would match at many places. */
@@ -119,12 +127,15 @@ static size_t place_in_chain(struct unwinder *unwinder)
     const struct sp_sample_record *sample = unwinder->sample;
     const struct sp_architecture *architecture = unwinder->architecture;
     const struct sp_stack_copy *stack = &unwinder->machine.stack;
-    uint64_t own_record, record = sample->registers[architecture->fp], return_address;
+    uint64_t own_record = 0, record = sample->registers[architecture->fp], return_address;
+    bool is_stale = has_stale_frame_pointer(unwinder);
     if (!(sample->register_mask >> architecture->fp & 1) ||
-        !sp_machine_register(&unwinder->machine, architecture->fp, &own_record))
+        (is_stale && unwinder->crossed_signal) ||
+        (!is_stale && !sp_machine_register(&unwinder->machine, architecture->fp, &own_record)))
         return 0;
     for (size_t index = 1; index < sample->user_chain_length; index++) {
-        if (record == own_record)
+        bool is_callees = record + WORD - stack->start < unwinder->frame_sp - stack->start;
+        if (is_stale ? !is_callees : record == own_record)
             return index;
         if (!sp_stack_word(stack, record + WORD, &return_address) ||
             (return_address ^ sample->user_chain[index]) & sp_code_address_mask(unwinder->space) ||
@@ -136,11 +147,23 @@ static size_t place_in_chain(struct unwinder *unwinder)
 
 static bool has_frame_record(const struct unwinder *unwinder, const struct sp_site *site)
 {
-    if (site->is_go && (!unwinder->exact || site->rule->kind == SP_RULE_GO_CALLS_C))
+    if (site->is_go && !unwinder->exact)
         return site->rule->kind != SP_RULE_SWITCHES_STACK && site->rule->kind != SP_RULE_OUTERMOST;
     if (site->rule->kind != SP_RULE_NONE)
         return sp_rule_has_frame_record(site->rule, unwinder->architecture);
     return site->is_jit && !unwinder->exact && !unwinder->space->process->may_omit_frame_pointers;
+}
+
+/* Whether the chain's next return address continues the walk, which may gain the frame between. */
+static struct sp_error *fits_chain(struct unwinder *unwinder, uint64_t return_address, bool *fits)
+{
+    if (!sp_go_leaves_goroutine(unwinder->site)) {
+        *fits = has_frame_record(unwinder, unwinder->site);
+        return NULL;
+    }
+    const struct sp_site *skipped;
+    SP_TRY(sp_go_skipped_caller(unwinder->space, unwinder->walk, return_address, &skipped, fits));
+    return skipped ? add(unwinder, skipped) : NULL;
 }
 
 /* The chain holds as far as each frame keeps a frame record. */
@@ -149,10 +172,14 @@ static struct sp_error *continue_in_chain(struct unwinder *unwinder, enum sp_end
     const struct sp_sample_record *sample = unwinder->sample;
     size_t index = place_in_chain(unwinder), depth = unwinder->walk->depth;
     unwinder->frame_sp = 0;
-    while (index && index < sample->user_chain_length && !unwinder->ended &&
-           has_frame_record(unwinder, unwinder->site))
-        SP_TRY(enter_caller(unwinder,
-                            sample->user_chain[index++] & sp_code_address_mask(unwinder->space)));
+    for (; index && index < sample->user_chain_length && !unwinder->ended; index++) {
+        uint64_t return_address = sample->user_chain[index] & sp_code_address_mask(unwinder->space);
+        bool fits;
+        SP_TRY(fits_chain(unwinder, return_address, &fits));
+        if (!fits)
+            break;
+        SP_TRY(enter_caller(unwinder, return_address));
+    }
     unwinder->walk->guessed |= unwinder->walk->depth > depth;
     const struct sp_site *last = unwinder->site;
     bool outermost = last->rule->kind == SP_RULE_OUTERMOST || last->near_entry;
@@ -185,19 +212,10 @@ static struct sp_error *end_outside_copy(struct unwinder *unwinder)
 
 static struct sp_error *continue_in_goroutine(struct unwinder *unwinder)
 {
-    size_t index = place_in_chain(unwinder);
-    const struct sp_site *skipped = NULL;
-    bool fits = false;
-    if (index)
-        SP_TRY(sp_go_skipped_caller(unwinder->space, unwinder->sample->user_chain[index], &skipped,
-                                    &fits));
-    if (!fits)
-        return end(unwinder, SP_END_GO_STACK);
-    unwinder->frame_sp = 0;
-    unwinder->exact = false;
-    if (skipped)
-        SP_TRY(add(unwinder, skipped));
-    return continue_in_chain(unwinder, SP_END_UNKNOWN);
+    size_t depth = unwinder->walk->depth;
+    bool calls_c = unwinder->site->rule->kind == SP_RULE_GO_CALLS_C;
+    SP_TRY(continue_in_chain(unwinder, SP_END_UNKNOWN));
+    return calls_c && unwinder->walk->depth == depth ? end(unwinder, SP_END_GO_STACK) : NULL;
 }
 
 static struct sp_error *step_without_cfi(struct unwinder *unwinder, const struct sp_site *site)
@@ -254,7 +272,7 @@ static struct sp_error *step(struct unwinder *unwinder)
         return end(unwinder, SP_END_COMPLETE);
     } else if (site->rule->kind == SP_RULE_SWITCHES_STACK) {
         return end(unwinder, SP_END_UNKNOWN);
-    } else if (site->rule->kind == SP_RULE_GO_CALLS_C) {
+    } else if (sp_go_leaves_goroutine(site)) {
         return continue_in_goroutine(unwinder);
     } else {
         SP_TRY(step_without_cfi(unwinder, site));

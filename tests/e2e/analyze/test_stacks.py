@@ -11,7 +11,15 @@ from harness import PROGRAMS, need
 
 CASES = tomllib.loads(Path(__file__).with_name("stack_cases.toml").read_text())
 SOURCES = PROGRAMS / "stacks"
-SLOW_TO_BUILD = {"c-called-from-go", "go", "go-stripped", "goroutines", "rust-v0"}
+SLOW_TO_BUILD = {
+    "c-called-from-go",
+    "go",
+    "go-past-the-copy",
+    "go-stripped",
+    "go-system-stack",
+    "goroutines",
+    "rust-v0",
+}
 
 
 def check_stacks(database, expected):
