@@ -24,7 +24,7 @@ struct sp_error *sp_batch_unwinder_create(struct sp_site_table *sites, struct sp
 {
     SP_TRY_ALLOC(*unwinder = calloc(1, sizeof **unwinder));
     (*unwinder)->cache.table = sites;
-    struct sp_error *error = sp_recovery_create(&(*unwinder)->recovery);
+    struct sp_error *error = sp_recovery_create(sites, &(*unwinder)->recovery);
     if (!error && planner)
         error = sp_argument_reader_create(planner, &(*unwinder)->argument_reader);
     if (error)

@@ -1,9 +1,9 @@
 #include "analyze/symbolize/symbol_names.h"
 
+#include "analyze/module/machine_code.h"
 #include "analyze/module/module_files.h"
 #include "analyze/symbolize/demangle.h"
 #include "analyze/symbolize/languages.h"
-#include "analyze/symbolize/machine_code.h"
 #include "formats/base/text.h"
 
 enum {

@@ -7,10 +7,10 @@
 
 #include "analyze/dwarf/lines.h"
 #include "analyze/module/module_files.h"
+#include "analyze/module/plt.h"
 #include "analyze/module/routine_index.h"
 #include "analyze/symbolize/demangle.h"
 #include "analyze/symbolize/dwarf_names.h"
-#include "analyze/symbolize/plt.h"
 #include "formats/base/text.h"
 
 enum {

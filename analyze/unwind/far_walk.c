@@ -60,9 +60,11 @@ static bool last_frame_was_intact(const struct sp_sample_record *sample, uint64_
 
 struct sp_error *sp_walk_far(const struct sp_address_space *space,
                              const struct sp_sample_record *sample, const struct sp_walk *walk,
-                             struct sp_far_memory *memory, struct sp_walk *far_walk)
+                             struct sp_far_memory *memory, struct sp_walk *far_walk,
+                             bool *has_moved_on)
 {
     const struct sp_architecture *architecture = sp_architecture_of(space->process->arch);
+    *has_moved_on = false;
     far_walk->depth = 0;
     if (!architecture || !(sample->flags & SP_SAMPLE_HAS_FAR_STACK) ||
         !(sample->register_mask & SP_REGISTER_BIT(architecture->sp)))
@@ -70,8 +72,9 @@ struct sp_error *sp_walk_far(const struct sp_address_space *space,
     uint64_t sp = sample->registers[architecture->sp];
     SP_TRY(walk_joined(space, sample, sp, memory, far_walk));
     if (far_walk->depth <= walk->depth ||
-        memcmp(far_walk->sites, walk->sites, walk->depth * sizeof *walk->sites) != 0 ||
-        !last_frame_was_intact(sample, sp, far_walk, architecture->has_link_register))
+        memcmp(far_walk->sites, walk->sites, walk->depth * sizeof *walk->sites) != 0)
         far_walk->depth = 0;
+    *has_moved_on = !far_walk->depth ||
+                    !last_frame_was_intact(sample, sp, far_walk, architecture->has_link_register);
     return NULL;
 }

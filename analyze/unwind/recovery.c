@@ -1,5 +1,6 @@
 #include "analyze/unwind/recovery.h"
 
+#include "analyze/unwind/calls.h"
 #include "analyze/unwind/far_walk.h"
 #include "analyze/unwind/go.h"
 #include "formats/base/map.h"
@@ -20,6 +21,18 @@ enum {
     /* A caller that lasts fewer moments than this may come and go between a sample and its read. */
     STEADY_MOMENTS = 8,
     FEWEST_GO_MOMENTS = 16,
+    /* Go callers may take turns if no more than one round in so many finds one that did not last.
+     */
+    ROUNDS_A_LONE_CALLER = 100,
+    LONGEST_GO_GAP = 4, /* in samples, between the reads around such a turn's sample */
+    FEWEST_SOLE_CALLER_MOMENTS = 4,
+    /* A function that has moved on at more than one read in so many is too quick for the reads. */
+    QUICK_FUNCTION = 4,
+    /* Late reads miss slow functions too, so they count only if there are too few prompt ones. */
+    PROMPT_READ_NS = 150000,
+    ENOUGH_PROMPT_READS = 16,
+    /* What lies below a frame of this size outlasts the calls that are made after its return. */
+    LARGE_FRAME = 4096,
     /* Past this many frames in one batch, its stacks are left as they are. */
     MOST_FRAMES = 1 << 22,
 };
@@ -30,9 +43,11 @@ struct seen_stack {
     size_t sample;
     uint64_t time_ns, read_ns; /* the second is 0 without a far stack */
     uint32_t first_frame, copied_depth, depth;
-    bool is_cut;     /* the copy ran out */
-    bool is_from_go; /* what it lacks lies on a goroutine's stack */
-    bool has_root;   /* its last frame is outermost */
+    bool is_cut;       /* the copy ran out */
+    bool is_from_go;   /* what it lacks lies on a goroutine's stack */
+    bool has_moved_on; /* from the copy's last frame, before the read */
+    bool is_read_promptly;
+    bool has_root; /* its last frame is outermost */
 };
 
 /* That a stack holds a frame and its caller, which is the next in `sites` and `stack_pointers`. */
@@ -44,11 +59,27 @@ struct sighting {
 
 /* Of one frame of one thread. */
 struct frame_history {
+    uint32_t place;
     uint32_t first, last;
     uint32_t reached; /* the last sighting before the stack that is being recovered, or 0 */
     uint32_t moments, changes;
     uint32_t last_change; /* the moment's number */
-    bool flickers;        /* a caller did not last */
+    /* Sightings from one round of the recorder are as good as one. */
+    uint32_t rounds, last_change_round;
+    uint32_t lone_callers; /* those that lasted for one round only */
+    bool flickers;         /* a caller did not last */
+};
+
+struct read_counts {
+    uint32_t all, missed;
+};
+
+/* A function at one stack pointer, whichever of its sites it is at. */
+struct frame_place {
+    uint32_t first, last;                   /* of its sightings, which lead to its callers */
+    uint32_t moments, longest_gap;          /* the second in samples */
+    struct read_counts reads, prompt_reads; /* of the samples whose copies end in it */
+    bool has_other_callers;
 };
 
 struct sp_recovery {
@@ -59,10 +90,12 @@ struct sp_recovery {
     SP_VECTOR(struct sighting) sightings;
     bool has_cut_stack;
 
-    /* Of the thread that is being solved. History 0 is none. */
-    struct sp_map history_by_frame;
+    /* Of the thread that is being solved. History 0 and place 0 are none. */
+    struct sp_map history_by_frame, place_by_function;
+    SP_VECTOR(struct frame_place) places;
     SP_VECTOR(struct frame_history) histories;
 
+    struct sp_calls calls;
     struct sp_far_memory memory;
     struct sp_walk far_walk;
 };
@@ -76,9 +109,10 @@ struct thread_stacks {
     uint32_t common_depth; /* they all share so many outer frames */
 };
 
-struct sp_error *sp_recovery_create(struct sp_recovery **recovery)
+struct sp_error *sp_recovery_create(struct sp_site_table *sites, struct sp_recovery **recovery)
 {
     SP_TRY_ALLOC(*recovery = calloc(1, sizeof **recovery));
+    (*recovery)->calls.table = sites;
     return NULL;
 }
 
@@ -92,6 +126,9 @@ void sp_recovery_destroy(struct sp_recovery *recovery)
     sp_vector_free(&recovery->sightings);
     sp_map_free(&recovery->history_by_frame);
     sp_vector_free(&recovery->histories);
+    sp_map_free(&recovery->place_by_function);
+    sp_vector_free(&recovery->places);
+    sp_calls_free(&recovery->calls);
     sp_vector_free(&recovery->memory.zeros);
     free(recovery);
 }
@@ -131,7 +168,9 @@ struct sp_error *sp_recovery_add(struct sp_recovery *recovery, const struct sp_a
         stack.is_cut = true;
         stack.thread -= tid; /* goroutines move between threads */
     } else if (stack.is_cut) {
-        SP_TRY(sp_walk_far(space, record, walk, &recovery->memory, &recovery->far_walk));
+        SP_TRY(sp_walk_far(space, record, walk, &recovery->memory, &recovery->far_walk,
+                           &stack.has_moved_on));
+        stack.is_read_promptly = record->far_stack.delay_ns <= PROMPT_READ_NS;
     }
     if (stack.is_cut) {
         recovery->has_cut_stack = true;
@@ -155,10 +194,28 @@ static bool is_same_frame(const struct sp_recovery *recovery, uint32_t a, uint32
            recovery->stack_pointers.items[a] == recovery->stack_pointers.items[b];
 }
 
+/* A caller that the kernel's chain gave has no stack pointer. */
+static bool has_same_caller(const struct sp_recovery *recovery, uint32_t a, uint32_t b)
+{
+    uint64_t sp = recovery->stack_pointers.items[a + 1];
+    uint64_t other_sp = recovery->stack_pointers.items[b + 1];
+    return recovery->sites.items[a + 1] == recovery->sites.items[b + 1] &&
+           (sp == other_sp || !sp || !other_sp);
+}
+
+static uint64_t key_of(uint64_t code, uint64_t stack_pointer)
+{
+    return stack_pointer + code * UINT64_C(0x9e3779b97f4a7c15);
+}
+
 static uint64_t key_of_frame(const struct sp_recovery *recovery, uint32_t frame)
 {
-    return recovery->stack_pointers.items[frame] +
-           recovery->sites.items[frame] * UINT64_C(0x9e3779b97f4a7c15);
+    return key_of(recovery->sites.items[frame], recovery->stack_pointers.items[frame]);
+}
+
+static uint32_t last_copied(const struct seen_stack *stack)
+{
+    return stack->first_frame + stack->copied_depth - 1;
 }
 
 static const struct seen_stack *stack_of(const struct sp_recovery *recovery, uint32_t frame)
@@ -170,48 +227,154 @@ static const struct seen_stack *stack_of(const struct sp_recovery *recovery, uin
 static uint64_t moment_of(const struct sp_recovery *recovery, uint32_t frame)
 {
     const struct seen_stack *stack = stack_of(recovery, frame);
-    return frame + 1 - stack->first_frame < stack->copied_depth ? stack->time_ns : stack->read_ns;
+    return frame < last_copied(stack) ? stack->time_ns : stack->read_ns;
 }
 
-/* Most frames are the same as their twins, which saves a search. */
-static struct sp_error *find_history(struct sp_recovery *recovery, uint32_t frame, uint32_t twin,
-                                     uint32_t *number)
+static struct sp_error *find_place(struct sp_recovery *recovery, uint32_t frame, uint32_t *number)
 {
-    *number = recovery->sightings.items[twin].history;
-    if (*number && is_same_frame(recovery, frame, twin))
-        return NULL;
-    struct sp_map_entry *entry =
-        sp_map_insert(&recovery->history_by_frame, key_of_frame(recovery, frame));
+    uint64_t function;
+    SP_TRY(sp_function_of_site(&recovery->calls, recovery->sites.items[frame], &function));
+    struct sp_map_entry *entry = sp_map_insert(
+        &recovery->place_by_function, key_of(function, recovery->stack_pointers.items[frame]));
     SP_TRY_ALLOC(entry);
     if (!entry->value) {
-        entry->value = recovery->histories.count;
-        SP_TRY(sp_vector_push(&recovery->histories, (struct frame_history){.first = frame}));
+        entry->value = recovery->places.count;
+        SP_TRY(sp_vector_push(&recovery->places, (struct frame_place){0}));
     }
     *number = (uint32_t)entry->value;
     return NULL;
 }
 
-static struct sp_error *add_sighting(struct sp_recovery *recovery, uint32_t stack, uint32_t frame,
-                                     uint32_t twin)
+static struct sp_error *find_history(struct sp_recovery *recovery, const struct seen_stack *stack,
+                                     uint32_t frame, uint32_t *number)
 {
-    uint32_t number;
-    SP_TRY(find_history(recovery, frame, twin, &number));
+    struct sp_map_entry *entry =
+        sp_map_insert(&recovery->history_by_frame, key_of_frame(recovery, frame));
+    SP_TRY_ALLOC(entry);
+    if (!entry->value) {
+        struct frame_history history = {.first = frame};
+        if (!stack->is_from_go)
+            SP_TRY(find_place(recovery, frame, &history.place));
+        entry->value = recovery->histories.count;
+        SP_TRY(sp_vector_push(&recovery->histories, history));
+    }
+    *number = (uint32_t)entry->value;
+    return NULL;
+}
+
+static void add_to_place(struct sp_recovery *recovery, uint32_t number, uint32_t frame)
+{
+    struct frame_place *place = &recovery->places.items[number];
+    if (place->last && !has_same_caller(recovery, place->last, frame))
+        place->has_other_callers = true;
+    if (!recovery->stack_pointers.items[frame + 1])
+        return;
+    const struct sighting *sightings = recovery->sightings.items;
+    if (place->first)
+        place->longest_gap =
+            SP_MAX(place->longest_gap, sightings[frame].stack - sightings[place->last].stack);
+    else
+        place->first = frame;
+    if (!place->last || moment_of(recovery, place->last) != moment_of(recovery, frame))
+        place->moments++;
+    place->last = frame;
+}
+
+static void add_to_history(struct sp_recovery *recovery, uint32_t number, uint32_t frame)
+{
     struct frame_history *history = &recovery->histories.items[number];
     uint32_t previous = history->last;
-    recovery->sightings.items[frame] =
-        (struct sighting){.history = number, .previous = previous, .stack = stack};
+    recovery->sightings.items[frame].history = number;
+    recovery->sightings.items[frame].previous = previous;
+    add_to_place(recovery, history->place, frame);
     history->last = frame;
     if (!previous || moment_of(recovery, previous) != moment_of(recovery, frame))
         history->moments++;
+    if (!previous || stack_of(recovery, frame)->time_ns > moment_of(recovery, previous))
+        history->rounds++;
     if (!previous)
-        return NULL;
+        return;
     recovery->sightings.items[previous].next = frame;
-    if (is_same_frame(recovery, previous + 1, frame + 1))
-        return NULL;
+    if (has_same_caller(recovery, previous, frame))
+        return;
     if (history->changes && history->moments - history->last_change < STEADY_MOMENTS)
         history->flickers = true;
+    if (history->changes && history->rounds - history->last_change_round <= 1)
+        history->lone_callers++;
     history->changes++;
+    history->last_change_round = history->rounds;
     history->last_change = history->moments;
+}
+
+static struct sp_error *judge_call(struct sp_recovery *recovery, uint32_t frame,
+                                   enum sp_call_verdict *verdict)
+{
+    const uint32_t *sites = &recovery->sites.items[frame];
+    return sp_judge_call(&recovery->calls, sites[1], sites[0], verdict);
+}
+
+/* Whether the frame had returned when its far stack was read, and its return address had made way
+ * for that of another call. */
+static struct sp_error *was_overwritten(struct sp_recovery *recovery, uint32_t frame,
+                                        bool *overwritten)
+{
+    const uint64_t *stack_pointers = &recovery->stack_pointers.items[frame];
+    bool is_large = stack_pointers[1] - stack_pointers[0] >= LARGE_FRAME;
+    enum sp_call_verdict verdict;
+    SP_TRY(judge_call(recovery, frame, &verdict));
+    *overwritten =
+        verdict == SP_CALL_LEADS_ELSEWHERE || (verdict == SP_CALL_LEAVES_MODULE && is_large);
+    return NULL;
+}
+
+/* The read says nothing of the frame's site. But if it found a call of the frame's function there,
+ * that is one of the function's callers. */
+static struct sp_error *add_missed_sighting(struct sp_recovery *recovery, uint32_t frame)
+{
+    enum sp_call_verdict verdict;
+    uint32_t place;
+    SP_TRY(judge_call(recovery, frame, &verdict));
+    if (verdict != SP_CALL_LEADS_HERE)
+        return NULL;
+    SP_TRY(find_place(recovery, frame, &place));
+    add_to_place(recovery, place, frame);
+    return NULL;
+}
+
+/* Most frames and their callers are the same as their twins, which saves every search. */
+static struct sp_error *add_sighting(struct sp_recovery *recovery, uint32_t index, uint32_t frame,
+                                     uint32_t twin)
+{
+    const struct seen_stack *stack = &recovery->stacks.items[index];
+    recovery->sightings.items[frame].stack = index;
+    if (stack->has_moved_on && frame == last_copied(stack))
+        return add_missed_sighting(recovery, frame);
+    uint32_t history = recovery->sightings.items[twin].history;
+    if (!history || !is_same_frame(recovery, frame, twin) ||
+        !has_same_caller(recovery, frame, twin)) {
+        bool overwritten = false;
+        if (!stack->is_from_go && frame >= last_copied(stack))
+            SP_TRY(was_overwritten(recovery, frame, &overwritten));
+        if (overwritten)
+            return NULL;
+        SP_TRY(find_history(recovery, stack, frame, &history));
+    }
+    add_to_history(recovery, history, frame);
+    return NULL;
+}
+
+static struct sp_error *count_read(struct sp_recovery *recovery, const struct seen_stack *stack)
+{
+    uint32_t number;
+    SP_TRY(find_place(recovery, last_copied(stack), &number));
+    struct frame_place *place = &recovery->places.items[number];
+    uint32_t missed = stack->has_moved_on ? 1 : 0;
+    place->reads.all++;
+    place->reads.missed += missed;
+    if (stack->is_read_promptly) {
+        place->prompt_reads.all++;
+        place->prompt_reads.missed += missed;
+    }
     return NULL;
 }
 
@@ -259,8 +422,7 @@ static uint64_t lowest_in_doubt(const struct thread_stacks *thread)
         const struct seen_stack *stack = &recovery->stacks.items[index];
         if (!stack->is_cut)
             continue;
-        uint32_t last_copied = stack->first_frame + stack->copied_depth - 1;
-        for (uint32_t frame = last_copied; frame < end_of(stack); frame++) {
+        for (uint32_t frame = last_copied(stack); frame < end_of(stack); frame++) {
             if (recovery->stack_pointers.items[frame])
                 lowest = SP_MIN(lowest, recovery->stack_pointers.items[frame]);
         }
@@ -272,7 +434,9 @@ static struct sp_error *gather_evidence(struct thread_stacks *thread)
 {
     struct sp_recovery *recovery = thread->recovery;
     sp_map_free(&recovery->history_by_frame);
+    sp_map_free(&recovery->place_by_function);
     SP_TRY(sp_vector_resize(&recovery->histories, 1));
+    SP_TRY(sp_vector_resize(&recovery->places, 1));
     uint64_t lowest = lowest_in_doubt(thread);
     for (uint32_t index = thread->first; index < thread->end; index++) {
         const struct seen_stack *stack = &recovery->stacks.items[index];
@@ -280,6 +444,8 @@ static struct sp_error *gather_evidence(struct thread_stacks *thread)
             if (recovery->stack_pointers.items[frame] >= lowest)
                 SP_TRY(add_sighting(recovery, index, frame, twin_of(thread, index, frame)));
         }
+        if (!stack->is_from_go && (stack->read_ns || stack->has_moved_on))
+            SP_TRY(count_read(recovery, stack));
         if (stack->has_root)
             compare_roots(thread, index);
     }
@@ -287,11 +453,6 @@ static struct sp_error *gather_evidence(struct thread_stacks *thread)
 }
 
 /* Judging. */
-
-static bool has_same_caller(const struct sp_recovery *recovery, uint32_t a, uint32_t b)
-{
-    return is_same_frame(recovery, a + 1, b + 1);
-}
 
 /* From this sighting back, the first one that was made before the stack's sample; 0 if there is
  * none nearby. A far stack may have been read long after its own sample. */
@@ -326,6 +487,15 @@ static bool lived_until_read(const struct thread_stacks *thread, uint32_t frame)
     return true;
 }
 
+/* A read takes time, and may have seen the frame's site under one caller and then the next. */
+static bool outruns_reads(const struct sp_recovery *recovery, const struct frame_history *history)
+{
+    const struct frame_place *place = &recovery->places.items[history->place];
+    struct read_counts reads =
+        place->prompt_reads.all >= ENOUGH_PROMPT_READS ? place->prompt_reads : place->reads;
+    return place->has_other_callers && reads.missed * QUICK_FUNCTION > reads.all;
+}
+
 /* Whether the caller that the far stack gives for this frame was its caller at the sample too. */
 static bool far_caller_stood_still(const struct thread_stacks *thread, uint32_t frame)
 {
@@ -335,6 +505,8 @@ static bool far_caller_stood_still(const struct thread_stacks *thread, uint32_t 
         return false;
     const struct frame_history *history = &recovery->histories.items[sighting->history];
     const struct seen_stack *stack = stack_of(recovery, frame);
+    if (outruns_reads(recovery, history))
+        return false;
     uint32_t index = sighting->stack;
     uint32_t before = sighting_before(recovery, sighting->previous, index);
     bool is_late = was_sampled_before_read(thread, index + 1, stack->read_ns);
@@ -352,8 +524,15 @@ static bool far_caller_stood_still(const struct thread_stacks *thread, uint32_t 
     return !before || has_same_caller(recovery, before, frame);
 }
 
+/* A caller that comes and goes between two reads is missed about as often as one is caught by a
+ * single read. The next read might be such a one, so it is counted in advance. */
+static bool has_lasting_callers(const struct frame_history *history)
+{
+    return (history->lone_callers + 1) * ROUNDS_A_LONE_CALLER <= history->rounds;
+}
+
 /* No copy holds a goroutine's frame, and a call of C may last a microsecond. So the read just
- * before the sample must agree with the one after it, and no caller may have come and gone. */
+ * before the sample must agree with the one after it, and callers must last. */
 static bool go_caller_stood_still(const struct thread_stacks *thread, uint32_t frame)
 {
     const struct sp_recovery *recovery = thread->recovery;
@@ -361,7 +540,8 @@ static bool go_caller_stood_still(const struct thread_stacks *thread, uint32_t f
     if (!sighting->history)
         return false;
     const struct frame_history *history = &recovery->histories.items[sighting->history];
-    if (history->flickers || history->moments < FEWEST_GO_MOMENTS)
+    if ((history->flickers && !has_lasting_callers(history)) ||
+        history->moments < FEWEST_GO_MOMENTS)
         return false;
     uint32_t before = sighting_before(recovery, sighting->previous, sighting->stack);
     if (before)
@@ -381,8 +561,10 @@ static uint32_t caller_among_neighbours(const struct thread_stacks *thread, uint
         return 0;
     struct frame_history *history = &recovery->histories.items[entry->value];
     bool is_from_go = recovery->stacks.items[index].is_from_go;
+    bool is_restless = history->changes * RESTLESS_FOR_NEIGHBOURS > history->moments;
+    bool takes_long_turns = is_from_go && has_lasting_callers(history);
     if (history->moments < (is_from_go ? FEWEST_GO_MOMENTS : FEWEST_NEIGHBOUR_MOMENTS) ||
-        history->changes * RESTLESS_FOR_NEIGHBOURS > history->moments)
+        (is_restless && !takes_long_turns) || outruns_reads(recovery, history))
         return 0;
     const struct sighting *sightings = recovery->sightings.items;
     uint32_t after = history->reached ? sightings[history->reached].next : history->first;
@@ -391,13 +573,38 @@ static uint32_t caller_among_neighbours(const struct thread_stacks *thread, uint
         after = sightings[after].next;
     }
     uint32_t before = sighting_before(recovery, history->reached, index);
-    if (!before || !after || !has_same_caller(recovery, before, after) ||
-        sightings[after].stack - sightings[before].stack > LONGEST_NEIGHBOUR_GAP)
+    if (!before || !after || !has_same_caller(recovery, before, after))
         return 0;
+    uint32_t gap = sightings[after].stack - sightings[before].stack;
+    if (takes_long_turns && gap <= LONGEST_GO_GAP)
+        return before + 1;
     /* Far stacks that were read late span more time than their number shows. */
-    if (history->changes && stack_of(recovery, after)->read_ns)
+    if (gap > LONGEST_NEIGHBOUR_GAP || (history->changes && stack_of(recovery, after)->read_ns))
         return 0;
     return before + 1;
+}
+
+/* The one caller that the frame's function is ever seen to have at this place; else 0. */
+static struct sp_error *find_sole_caller(const struct thread_stacks *thread, uint32_t index,
+                                         uint32_t frame, uint32_t *caller)
+{
+    struct sp_recovery *recovery = thread->recovery;
+    uint32_t number;
+    SP_TRY(find_place(recovery, frame, &number));
+    const struct frame_place *place = &recovery->places.items[number];
+    *caller = 0;
+    if (place->has_other_callers || place->moments < FEWEST_SOLE_CALLER_MOMENTS)
+        return NULL;
+    /* Far stacks would show any other caller. Copies show only those under which the stack is
+     * shallow, so they must lie close on both sides. */
+    const struct sighting *sightings = recovery->sightings.items;
+    bool is_read = place->reads.all || stack_of(recovery, place->first)->read_ns;
+    bool is_surrounded =
+        sightings[place->first].stack <= index && sightings[place->last].stack >= index;
+    if (is_read ? is_surrounded || place->moments >= CALM_MOMENTS
+                : is_surrounded && place->longest_gap <= LONGEST_NEIGHBOUR_GAP)
+        *caller = place->last + 1;
+    return NULL;
 }
 
 /* The outer frames that all the thread's whole stacks share, if some came before and after. */
@@ -423,10 +630,10 @@ static struct sp_error *add_root(const struct thread_stacks *thread, uint32_t in
 static struct sp_error *recover(const struct thread_stacks *thread, uint32_t index,
                                 struct sp_recovered_stacks *recovered)
 {
-    const struct sp_recovery *recovery = thread->recovery;
+    struct sp_recovery *recovery = thread->recovery;
     const struct seen_stack *stack = &recovery->stacks.items[index], *source = stack;
     struct sp_recovered result = {.sample = stack->sample, .first_site = recovered->sites.count};
-    uint32_t frame = stack->first_frame + stack->copied_depth - 1;
+    uint32_t frame = last_copied(stack);
     bool trusts_far_stack = true;
     for (size_t depth = stack->copied_depth; depth < SP_MAX_DEPTH && !result.is_whole; depth++) {
         uint32_t caller = frame + 1;
@@ -436,6 +643,8 @@ static struct sp_error *recover(const struct thread_stacks *thread, uint32_t ind
             trusts_far_stack = far_caller_stood_still(thread, frame);
         if (!trusts_far_stack) {
             caller = caller_among_neighbours(thread, index, frame);
+            if (!caller && !stack->is_from_go)
+                SP_TRY(find_sole_caller(thread, index, frame, &caller));
             if (!caller)
                 break;
             source = stack_of(recovery, caller - 1);

@@ -3,7 +3,9 @@
  * A frame is told by its stack pointer and its site. Who called it is seen in the copies of the
  * thread's other samples, and in the far stacks that the recorder read just after them. Neither is
  * of the sample's own moment, so a caller is taken only where the sightings around that moment show
- * that it stood still. Where they do not, the root may still be known.
+ * that it stood still, or where the frame's function is never seen with another. A far stack's
+ * return address whose call leads to some other function is no sighting. Where the callers stay
+ * unknown, the root may still be known.
  *
  * The evidence is the samples of one batch, so the result does not depend on the number of threads,
  * nor on how much of a growing input exists. */
@@ -31,7 +33,8 @@ struct sp_recovered_stacks {
 /* The samples of a batch, until it is solved. It serves one thread. */
 struct sp_recovery;
 
-SP_MUST_CHECK struct sp_error *sp_recovery_create(struct sp_recovery **recovery);
+SP_MUST_CHECK struct sp_error *sp_recovery_create(struct sp_site_table *sites,
+                                                  struct sp_recovery **recovery);
 void sp_recovery_destroy(struct sp_recovery *recovery);
 
 /* Call it for the samples in order, each with its walk and a number that is its own. */

@@ -1,3 +1,6 @@
+#include <ctype.h>
+
+#include "analyze/unwind/calls.h"
 #include "analyze/unwind/recovery.h"
 #include "tests/unit/support/check.h"
 
@@ -12,6 +15,27 @@ struct test_batch {
     struct sp_walk walk;
     size_t samples;
 };
+
+/* These three stand in for calls.c, as the sites here have no code. The digits are one function. */
+struct sp_error *sp_function_of_site(struct sp_calls *calls, uint32_t site, uint64_t *function)
+{
+    (void)calls;
+    *function = isdigit((int)site) ? '0' : site;
+    return NULL;
+}
+
+struct sp_error *sp_judge_call(struct sp_calls *calls, uint32_t caller, uint32_t callee,
+                               enum sp_call_verdict *verdict)
+{
+    (void)calls, (void)caller, (void)callee;
+    *verdict = SP_CALL_MAY_LEAD_HERE;
+    return NULL;
+}
+
+void sp_calls_free(struct sp_calls *calls)
+{
+    (void)calls;
+}
 
 /* A letter is a site, and its place from the root gives its stack pointer. A dot is a frame that
  * lies beyond the copy. */
@@ -98,10 +122,37 @@ static void test_fibers_with_other_roots_give_none(void **state)
     expect(*state, "", false);
 }
 
+static void test_other_sites_of_a_function_give_its_sole_caller(void **state)
+{
+    add(*state, TID, "ab1x", 4);
+    add(*state, TID, "..2de", 1);
+    add(*state, TID, "ab3x", 4);
+    expect(*state, "ab", true);
+}
+
+static void test_other_sites_with_other_callers_give_none(void **state)
+{
+    add(*state, TID, "ab1x", 4);
+    add(*state, TID, "..2de", 1);
+    add(*state, TID, "ab1x", 4);
+    add(*state, TID, "aB3x", 1);
+    expect(*state, "", false);
+}
+
+static void test_other_sites_far_away_give_only_the_root(void **state)
+{
+    add(*state, TID, "ab1x", 8);
+    add(*state, TID, "ax", 40);
+    add(*state, TID, "..2de", 1);
+    add(*state, TID, "ax", 40);
+    add(*state, TID, "ab1x", 8);
+    expect(*state, "a?", false);
+}
+
 static int set_up(void **state)
 {
     struct test_batch *batch = calloc(1, sizeof *batch);
-    REQUIRE_OK(sp_recovery_create(&batch->recovery));
+    REQUIRE_OK(sp_recovery_create(NULL, &batch->recovery));
     *state = batch;
     return 0;
 }
@@ -123,6 +174,9 @@ int main(void)
         cmocka_unit_test(test_neighbours_that_differ_give_only_their_common_root),
         cmocka_unit_test(test_a_restless_frame_is_not_believed),
         cmocka_unit_test(test_fibers_with_other_roots_give_none),
+        cmocka_unit_test(test_other_sites_of_a_function_give_its_sole_caller),
+        cmocka_unit_test(test_other_sites_with_other_callers_give_none),
+        cmocka_unit_test(test_other_sites_far_away_give_only_the_root),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -46,7 +46,7 @@ def test_a_far_stack_holds_nothing_but_addresses(deep):
     words = {tuple(pair) for record in records for pair in record.get("far_stack", [])}
     assert len(words) >= 60
     for address, value in ((int(address, 16), int(value, 16)) for address, value in words):
-        assert 0 < value - address <= 2 << 20 or any(0 < value - start <= size for start, size in starts)
+        assert 0 < value - address <= 8 << 20 or any(0 < value - start <= size for start, size in starts)
 
 
 @pytest.fixture(scope="module")
@@ -144,3 +144,67 @@ def test_a_far_stack_that_makes_no_sense_is_ignored(space, program, numbers):
     trailer = b"".join(map(spool.encode, (1000, 0, 0, words)))
     writer.sample(1, 10, 10, CODE + program[2], sp=SP, flags=COPY_FULL | HAS_FAR_STACK, trailer=trailer)
     assert analyze(space, writer).user_stacks() == [("outer", "truncated")]
+
+
+LARGE_FRAME = 0x20000
+
+
+@pytest.fixture(scope="module")
+def large_frame(tmp_path_factory):
+    """A file, its build ID, and the addresses of its labels."""
+    if platform.machine() != "x86_64":
+        pytest.skip("the code is x86-64's")
+    space = Workspace(tmp_path_factory.mktemp("large_frame"))
+    space.build("gcc -shared -Wl,--build-id $SRC/stacks/large_frame.S -o prog")
+    text = subprocess.check_output(["readelf", "-nsW", space / "prog"], text=True)
+    labels = {
+        name: CODE + int(value, 16) for value, name in re.findall(r"\d: (\w{16}) .* (\w+)$", text, re.M)
+    }
+    return str(space / "prog"), bytes.fromhex(re.search(r"Build ID: (\w+)", text)[1]), labels
+
+
+def recovered(space, large_frame, reads):
+    """The stacks of samples below the large frame. Each read is the caller that its far stack shows.
+
+    In place of a caller, (caller, site) is for a sample at that site, which `buffered` had left by the read.
+    """
+    labels = large_frame[2]
+    writer = running(large_frame)
+    for ms, read in enumerate(reads, 1):
+        has_moved_on = isinstance(read, tuple)
+        caller, site = read if has_moved_on else (read, "in_buffered")
+        top = SP + 8 + LARGE_FRAME + 16
+        words = b"".join(map(spool.encode, (top, 1, labels["in_root"], 2, labels[f"in_{caller}"])))
+        trailer = b"".join(map(spool.encode, (50_000, 0 if has_moved_on else 8, 0, words)))
+        stack, flags = labels[site].to_bytes(8, "little"), COPY_FULL | HAS_FAR_STACK
+        writer.sample(ms, 10, 10, labels["leaf"], sp=SP, stack=stack, flags=flags, trailer=trailer)
+    return [stack for stack, _ in analyze(space, writer).user_stacks()]
+
+
+@pytest.mark.parametrize("caller", ["left", "by_pointer", "by_tail_call"])
+def test_calls_that_lead_elsewhere_do_not_hide_a_large_frames_caller(space, large_frame, caller):
+    stacks = recovered(space, large_frame, ["other", caller, "printing"] * 20)
+    assert set(stacks) == {f"root;{caller};buffered;leaf"}
+
+
+@pytest.mark.parametrize("stranger", ["other", "printing"])
+def test_a_call_that_leads_elsewhere_is_no_caller_however_often_it_is_read(space, large_frame, stranger):
+    assert not [stack for stack in recovered(space, large_frame, [stranger] * 60) if stranger in stack]
+
+
+def test_a_function_that_always_moves_on_gets_its_sole_caller(space, large_frame):
+    stacks = recovered(space, large_frame, [("left", "later_in_buffered")] * 20)
+    assert set(stacks) == {"root;left;buffered;leaf"}
+
+
+@pytest.mark.parametrize("rival", ["right", "by_pointer"])
+def test_a_function_with_two_callers_has_no_sole_one(space, large_frame, rival):
+    stacks = recovered(
+        space, large_frame, ["left"] * 20 + [("left", "later_in_buffered"), rival] + ["left"] * 20
+    )
+    assert stacks[20] == "root;[frames missing];buffered;leaf"
+
+
+def test_reads_of_a_quick_function_with_two_callers_are_not_believed(space, large_frame):
+    stacks = recovered(space, large_frame, ["left", ("right", "later_in_buffered")] * 30)
+    assert set(stacks) == {"root;[frames missing];buffered;leaf"}

@@ -1,4 +1,4 @@
-#include "analyze/symbolize/machine_code.h"
+#include "analyze/module/machine_code.h"
 
 #include "analyze/dwarf/form.h"
 

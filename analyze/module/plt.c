@@ -1,7 +1,7 @@
-#include "analyze/symbolize/plt.h"
+#include "analyze/module/plt.h"
 
+#include "analyze/module/machine_code.h"
 #include "analyze/module/module_files.h"
-#include "analyze/symbolize/machine_code.h"
 
 void sp_plt_free(struct sp_plt *plt)
 {

@@ -1,0 +1,34 @@
+/* Whether a call instruction can have led to a function, by what the code says. Words that were
+ * read from a stack later than its sample need this check: a frame's return address may by then be
+ * that of another call, made from the same depth. */
+#pragma once
+
+#include "analyze/unwind/sites.h"
+#include "formats/base/map.h"
+
+enum sp_call_verdict {
+    SP_CALL_LEADS_ELSEWHERE,
+    /* It calls a function of another library, and only a tail call out of that could lead here. */
+    SP_CALL_LEAVES_MODULE,
+    SP_CALL_MAY_LEAD_HERE, /* a pointer is on the way, or code that cannot be read */
+    SP_CALL_LEADS_HERE,    /* perhaps through tail calls */
+};
+
+/* What has been read of the code. Zeroed but for `table`, it is empty. It serves one thread, and
+ * its answers do not depend on earlier questions. */
+struct sp_calls {
+    struct sp_site_table *table;
+    SP_VECTOR(struct sp_called_module *) modules; /* by binary */
+    struct sp_map verdicts;                       /* by the numbers of both sites */
+    SP_VECTOR(uint64_t) functions;                /* by site; 0 until it is asked for */
+};
+
+void sp_calls_free(struct sp_calls *calls);
+
+/* `caller` is the site inside the call, and `callee` any site in the function. */
+SP_MUST_CHECK struct sp_error *sp_judge_call(struct sp_calls *calls, uint32_t caller,
+                                             uint32_t callee, enum sp_call_verdict *verdict);
+
+/* A number that the sites of one function share. A site in no known function has its own. */
+SP_MUST_CHECK struct sp_error *sp_function_of_site(struct sp_calls *calls, uint32_t site,
+                                                   uint64_t *function);
