@@ -61,6 +61,8 @@ PROGRAMS = {
         "./cgo-s", "go build -ldflags='-s -w' -o cgo-s $W/../../programs/stacks/cgo.go"
     ),
     "zlib from Go": Program("./compress", "go build -o compress $W/compress.go"),
+    "SQLite from Go": Program("./sqlite", "go build -o sqlite $W/sqlite.go"),
+    "gofmt": Program("sh -c 'gofmt -l $(go env GOROOT)/src/net/ $(go env GOROOT)/src/crypto/'"),
 }
 
 
