@@ -28,11 +28,16 @@ struct sp_called_module {
     bool has_exports;
 };
 
-/* Follows the tail calls from a call's target, within the module of the function that is sought. */
+struct called_function {
+    struct sp_called_module *module;
+    struct sp_span range;
+};
+
+/* Follows the tail calls from a call's target, in search of an address in a module. */
 struct call_search {
     struct sp_called_module *module;
     uint64_t sought;
-    struct sp_span functions[MOST_FUNCTIONS];
+    struct called_function functions[MOST_FUNCTIONS];
     size_t function_count, searched_bytes;
     enum sp_call_verdict verdict;
 };
@@ -110,22 +115,23 @@ static bool holds(struct sp_span function, uint64_t address)
     return address >= function.start && address < function.end;
 }
 
-static struct sp_error *enter_function(struct call_search *search, uint64_t address)
+static struct sp_error *enter_function(struct call_search *search, struct sp_called_module *module,
+                                       uint64_t address)
 {
     for (size_t i = 0; i < search->function_count; i++) {
-        if (holds(search->functions[i], address))
+        if (search->functions[i].module == module && holds(search->functions[i].range, address))
             return NULL;
     }
-    struct sp_span function;
-    SP_TRY(sp_frame_index_find(&search->module->frames, address, &function));
-    search->searched_bytes += function.end - function.start;
-    if (holds(function, address) && holds(function, search->sought))
+    struct sp_span range;
+    SP_TRY(sp_frame_index_find(&module->frames, address, &range));
+    search->searched_bytes += range.end - range.start;
+    if (module == search->module && holds(range, address) && holds(range, search->sought))
         allow(search, SP_CALL_LEADS_HERE);
-    else if (!holds(function, address) || search->function_count == MOST_FUNCTIONS ||
+    else if (!holds(range, address) || search->function_count == MOST_FUNCTIONS ||
              search->searched_bytes > MOST_SEARCHED_BYTES)
         allow(search, SP_CALL_MAY_LEAD_HERE);
     else
-        search->functions[search->function_count++] = function;
+        search->functions[search->function_count++] = (struct called_function){module, range};
     return NULL;
 }
 
@@ -143,7 +149,7 @@ static struct sp_error *enter_stub(struct call_search *search, struct sp_called_
         SP_TRY(read_exports(search->module));
     const struct sp_map_entry *export = sp_map_find(&search->module->exports, hash_of_name(name));
     if (export)
-        return enter_function(search, export->value);
+        return enter_function(search, search->module, export->value);
     allow(search, SP_CALL_LEAVES_MODULE);
     return NULL;
 }
@@ -154,18 +160,16 @@ static struct sp_error *enter(struct call_search *search, struct sp_called_modul
 {
     if (sp_module_in_plt(owner->module, address))
         return enter_stub(search, owner, address);
-    if (owner == search->module)
-        return enter_function(search, address);
-    allow(search, SP_CALL_LEAVES_MODULE);
-    return NULL;
+    return enter_function(search, owner, address);
 }
 
-static struct sp_error *follow_jumps(struct call_search *search, struct sp_span function)
+static struct sp_error *follow_jumps(struct call_search *search, struct called_function called)
 {
+    struct sp_span function = called.range;
     struct sp_text text;
     /* Assembly may run on into the next routine. So it may seem where the code cannot be read. */
     bool runs_on = true;
-    bool has_text = sp_module_text(search->module->module, function.start, &text);
+    bool has_text = sp_module_text(called.module->module, function.start, &text);
     for (uint64_t address = function.start; has_text && address < function.end;) {
         struct sp_bytes code = sp_text_from(&text, address);
         if (!code.size || search->verdict == SP_CALL_LEADS_HERE)
@@ -179,7 +183,7 @@ static struct sp_error *follow_jumps(struct call_search *search, struct sp_span 
                             holds(function, instruction.target) &&
                             instruction.target != function.start;
         if (is_jump && instruction.has_target)
-            SP_TRY(enter(search, search->module, instruction.target));
+            SP_TRY(enter(search, called.module, instruction.target));
         else if (is_jump || is_retpoline || instruction.kind == SP_INSTRUCTION_INVALID)
             allow(search, SP_CALL_MAY_LEAD_HERE);
         if (!instruction.is_padding)

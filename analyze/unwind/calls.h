@@ -8,7 +8,8 @@
 
 enum sp_call_verdict {
     SP_CALL_LEADS_ELSEWHERE,
-    /* It calls a function of another library, and only a tail call out of that could lead here. */
+    /* It goes through the PLT to some third library, and only a tail call out of that could lead
+     * here. */
     SP_CALL_LEAVES_MODULE,
     SP_CALL_MAY_LEAD_HERE, /* a pointer is on the way, or code that cannot be read */
     SP_CALL_LEADS_HERE,    /* perhaps through tail calls */

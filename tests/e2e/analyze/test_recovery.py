@@ -3,6 +3,7 @@
 import json
 import platform
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -163,6 +164,17 @@ def large_frame(tmp_path_factory):
     return str(space / "prog"), bytes.fromhex(re.search(r"Build ID: (\w+)", text)[1]), labels
 
 
+def add_sample_in_leaf(writer, ms, labels, site, callers, has_moved_on):
+    """`callers` are the far stack's return addresses, root first."""
+    top = SP + 8 + LARGE_FRAME + 16 * (len(callers) - 1)
+    numbers = [top, 1, callers[0], *(number for caller in callers[1:] for number in (2, caller))]
+    far_stack = (50_000, 0 if has_moved_on else 8, 0, b"".join(map(spool.encode, numbers)))
+    stack, trailer = labels[site].to_bytes(8, "little"), b"".join(map(spool.encode, far_stack))
+    writer.sample(
+        ms, 10, 10, labels["leaf"], sp=SP, stack=stack, flags=COPY_FULL | HAS_FAR_STACK, trailer=trailer
+    )
+
+
 def recovered(space, large_frame, reads):
     """The stacks of samples below the large frame. Each read is the caller that its far stack shows.
 
@@ -173,11 +185,9 @@ def recovered(space, large_frame, reads):
     for ms, read in enumerate(reads, 1):
         has_moved_on = isinstance(read, tuple)
         caller, site = read if has_moved_on else (read, "in_buffered")
-        top = SP + 8 + LARGE_FRAME + 16
-        words = b"".join(map(spool.encode, (top, 1, labels["in_root"], 2, labels[f"in_{caller}"])))
-        trailer = b"".join(map(spool.encode, (50_000, 0 if has_moved_on else 8, 0, words)))
-        stack, flags = labels[site].to_bytes(8, "little"), COPY_FULL | HAS_FAR_STACK
-        writer.sample(ms, 10, 10, labels["leaf"], sp=SP, stack=stack, flags=flags, trailer=trailer)
+        add_sample_in_leaf(
+            writer, ms, labels, site, (labels["in_root"], labels[f"in_{caller}"]), has_moved_on
+        )
     return [stack for stack, _ in analyze(space, writer).user_stacks()]
 
 
@@ -208,3 +218,31 @@ def test_a_function_with_two_callers_has_no_sole_one(space, large_frame, rival):
 def test_reads_of_a_quick_function_with_two_callers_are_not_believed(space, large_frame):
     stacks = recovered(space, large_frame, ["left", ("right", "later_in_buffered")] * 30)
     assert set(stacks) == {"root;[frames missing];buffered;leaf"}
+
+
+def test_a_call_within_another_module_is_no_caller(space, large_frame):
+    """As libc's call of exit, which takes the place of its call of main."""
+    path, build_id, labels = large_frame
+    distance = 0x100000
+    writer = running(large_frame)
+    writer.add(
+        spool.MAP,
+        0,
+        10,
+        10,
+        CODE + distance,
+        0x4000,
+        0,
+        str(shutil.copy(path, space / "copy")),
+        build_id,
+        0,
+        0,
+        0,
+        0,
+    )
+    callers = (labels["in_root"], labels["in_other"] + distance, labels["in_left"])
+    for ms in range(1, 40):
+        add_sample_in_leaf(writer, ms, labels, "in_buffered", callers, has_moved_on=False)
+    stacks = {stack for stack, _ in analyze(space, writer).user_stacks()}
+    assert not [stack for stack in stacks if "other;left" in stack]
+    assert all(stack.endswith("left;buffered;leaf") for stack in stacks)
