@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -112,10 +113,22 @@ class Extraction:
         yield from self.stacks()
         yield from self.samples()
 
+    def processes_by_run(self) -> dict[int, list[tuple[int, int, str | None, str | None]]]:
+        """Each segment of a host repeats its hundreds of processes, so these are tuples, and hashed once."""
+        runs, key_of = defaultdict(list), cache(keys.key_of)
+        for number, run, recording, pid, start_ns, name, command in self.database.execute(
+            """SELECT process_id, run_id, recording_id, pid, start_ns, process, iif(?, p.command, NULL)
+               FROM _processes p JOIN _runs USING (run_id) ORDER BY process_id""",
+            (self.with_commands,),
+        ):
+            self.process_keys[number] = key = key_of(recording, pid, start_ns)
+            runs[run].append((key, pid, name, command))
+        return runs
+
     def segments(self) -> Iterator[Piece]:
         labels = self.rows_by_run("SELECT * FROM labels ORDER BY key")
         events = self.rows_by_run("SELECT * FROM events")
-        processes = self.rows_by_run("SELECT * FROM _processes")
+        processes = self.processes_by_run()
         # A segment that is analyzed alone always lacks the others, and may well be idle.
         gaps = self.rows_by_run("SELECT * FROM gaps WHERE reason <> 'missing'")
         diagnostics = self.rows_by_run("SELECT * FROM _diagnostics WHERE kind <> 'missing_segments'")
@@ -129,13 +142,8 @@ class Extraction:
             if run["started_at"]:
                 origin = datetime.fromisoformat(run["started_at"])
             self.origins_us[number] = (origin - EPOCH) // timedelta(microseconds=1)
-            for process in processes[number]:
-                key = keys.key_of(run["recording_id"], process["pid"], process["start_ns"])
-                self.process_keys[process["process_id"]] = key
-                process["process_id"] = key
             if not self.with_commands:
-                for row in (run, *processes[number]):
-                    row["command"] = None
+                run["command"] = None
             notes = [
                 note | {"subject": note["subject"] or None}
                 for note in diagnostics[number]
@@ -209,7 +217,7 @@ class Extraction:
         return table.filter([self.is_new(key) for key in stack_keys])
 
     def thread_names(self) -> Lookup:
-        """A row for each name that a thread has had: the last has its id, and the others negative ones."""
+        """A row for each name of a sampled thread: the last has its id, and earlier ones negative ones."""
         self.database.executescript(
             """CREATE TEMP TABLE former_names AS SELECT * FROM _former_thread_names;
                CREATE INDEX temp.former_names_by_end ON former_names (thread_id, end_ns)"""
@@ -218,7 +226,8 @@ class Extraction:
             """SELECT id, process_id, pid, process, tid, n.thread
                FROM (SELECT thread_id AS id, thread_id, thread FROM _threads
                    UNION ALL SELECT -rowid, thread_id, thread FROM former_names) n
-               JOIN _threads USING (thread_id) JOIN _processes USING (process_id) ORDER BY id"""
+               JOIN _threads USING (thread_id) JOIN _processes USING (process_id)
+               WHERE thread_id IN (SELECT thread_id FROM _samples) ORDER BY id"""
         )
         for row in rows:
             row["process_id"] = self.process_keys[row["process_id"]]

@@ -278,11 +278,12 @@ def database(fleet, first_ingest):
         """SELECT recording_id, host, duration_ns, cpu_time_ns, r.samples, event, unit, weight,
            unsampled_weight, complete_samples, key, value
            FROM runs r JOIN events USING (run_id) LEFT JOIN labels USING (run_id)""",
+        "SELECT recording_id, pid, process FROM processes JOIN runs USING (run_id)",
         # The runs with labels are rotated, and have diagnostics for each segment.
         """SELECT recording_id, severity, kind, subject, d.samples, advice <> ''
            FROM diagnostics d JOIN runs USING (run_id) WHERE run_id NOT IN (SELECT run_id FROM labels)""",
     ],
-    ids=["samples", "function_totals", "call_edges", "runs", "diagnostics"],
+    ids=["samples", "function_totals", "call_edges", "runs", "processes", "diagnostics"],
 )
 def test_the_views_equal_a_database_after_an_executor_is_killed(fleet, database, sql):
     assert_same(fleet, database, sql)
@@ -428,6 +429,7 @@ def test_content_is_stored_once_and_command_lines_only_on_request(fleet, databas
     )
     assert "app-1.0" in json.dumps(first) and SECRET not in json.dumps(first)
     assert "./app-0.3" in [segment["command"] for segment in second]
+    assert any("./app-0.3" in json.dumps(segment["processes"]) for segment in second)
     assert not any((fleet.space / "fleet/staging").iterdir())
 
 
