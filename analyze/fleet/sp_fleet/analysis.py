@@ -5,6 +5,7 @@ name of its table.
 """
 
 import os
+import resource
 import shutil
 import signal
 import socket
@@ -94,6 +95,8 @@ class Task:
     def __init__(self, analyzer: Analyzer, ingest_id: str, scratch: Path) -> None:
         self.analyzer, self.ingest_id, self.scratch = analyzer, ingest_id, scratch
         self.known_keys: set[int] = set()
+        # sp-analyze keeps each input open, and needs descriptors for the binaries too.
+        self.most_files = min(BATCH_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 2)
 
     def pieces(self, files: Iterable[Input]) -> Iterator[Piece]:
         """Each file gets a plain name in the scratch directory, which lasts until the next batch."""
@@ -110,7 +113,7 @@ class Task:
                 Path(local).write_bytes(file.content)
             batch.append(Source(file.path, local, file.modified, key_of(self.ingest_id, file.path)))
             size += file.size
-            if len(batch) == BATCH_FILES or size >= BATCH_BYTES:
+            if len(batch) == self.most_files or size >= BATCH_BYTES:
                 yield from self.analyze(batch)
                 for source in batch:
                     os.unlink(source.local_path)
