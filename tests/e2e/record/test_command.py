@@ -259,6 +259,6 @@ def test_the_static_recorder_needs_no_library(space):
     )
     assert "no dynamic section" in space.run("readelf", "-d", "sp-rec").stdout
     space.sp_rec = space / "sp-rec"
-    space.build("gcc -O2 -g -DMAIN $SRC/capture/work.c -o prog")
+    space.build("gcc -O2 -g -DMAIN -DSHARE=4 $SRC/capture/work.c -o prog")
     for backend in ("perf", "signal"):
         assert samples_in(space.profile("--backend", backend, "./prog"), "leaf") > 5

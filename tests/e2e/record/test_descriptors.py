@@ -4,7 +4,7 @@ import pytest
 from harness import need
 
 LIBRARIES = 100
-PLUGIN = "void spin(void) { for (volatile long i = 0; i < 2000000; i++); }"
+PLUGIN = "void spin(void) { for (volatile long i = 0; i < 5000000; i++); }"
 PROGRAM = """#include <dlfcn.h>
 int main(int argc, char **argv)
 {

@@ -32,6 +32,12 @@ static void fail(const char *condition)
 
 KEEP static void work(void)
 {
+    burn(24);
+    free(strdup("block"));
+}
+
+KEEP static void work_without_system_calls(void)
+{
     for (volatile long i = 0; i < 40000000; i++) {
     }
     free(strdup("block"));
@@ -320,7 +326,7 @@ static void run_with_only_exit(bool is_strict)
         REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == 0 || errno == EINVAL);
     else
         INSTALL(true, RULE(exit, ALLOW), VERDICT(KILL_PROCESS));
-    work();
+    work_without_system_calls();
     syscall(SYS_exit, 0);
 }
 

@@ -19,7 +19,7 @@ static long steady_ns;
 KEEP static void steady(long ms)
 {
     long start_ns = thread_cpu_ns();
-    burn(ms);
+    burn_until(ms, 0);
     steady_ns += thread_cpu_ns() - start_ns;
 }
 
@@ -35,7 +35,7 @@ static void *without_signal(void *unused)
 {
     pthread_setname_np(pthread_self(), "deaf");
     syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(long long){-1}, NULL, 8);
-    burn(300);
+    burn_until(300, 0);
     usleep(400000);
     return unused;
 }
@@ -105,7 +105,7 @@ int main(int argc, char **argv)
         /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork): work
          * in such a child is what is measured */
         if (vfork() == 0) {
-            burn(300);
+            burn_until(300, 0);
             _exit(0);
         }
         /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
@@ -113,7 +113,7 @@ int main(int argc, char **argv)
     } else if (!strcmp(how, "killed")) {
         if (fork() == 0) {
             signal(SIGURG, _exit);
-            burn(300);
+            burn_until(300, 0);
             raise(SIGKILL);
         }
         wait(NULL);
@@ -124,7 +124,7 @@ int main(int argc, char **argv)
         run_thread(run_between_ticks);
     } else if (!strcmp(how, "exec")) {
         signal(SIGURG, _exit);
-        burn(200);
+        burn_until(200, 0);
         execv(argv[2], argv + 2);
     } else if (!strcmp(how, "child")) {
         if (fork() == 0)
@@ -132,7 +132,7 @@ int main(int argc, char **argv)
         wait(NULL);
     } else if (!strcmp(how, "rename")) {
         pthread_setname_np(pthread_self(), "first");
-        burn(100);
+        burn_until(100, 0);
         pthread_setname_np(pthread_self(), "second");
     }
     steady(100);

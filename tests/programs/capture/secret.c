@@ -2,7 +2,8 @@
  * three characters that spell an address in the program, where that is not position independent. */
 #include <stdint.h>
 #include <string.h>
-#include <time.h>
+
+#include "../agent/burn.h"
 
 __asm__(".pushsection .text\n.fill 0x8000, 1, 0\n.popsection");
 
@@ -20,7 +21,7 @@ int main(int argc, char **argv)
         copy[i] = argv[argc - 1][length - 1 - i];
     uint64_t word;
     memcpy(&word, copy, sizeof word);
-    while (clock() < CLOCKS_PER_SEC / 8) {
+    while (ticked_ns() < 125000000) {
         leaf(word);
         __asm__ volatile("" ::"r"(copy) : "memory");
     }
