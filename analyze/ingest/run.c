@@ -393,6 +393,8 @@ struct sp_error *sp_run_take(struct sp_run *run, const struct sp_record *record)
     case SP_RECORD_SAMPLE:
         return take_sample(run, record);
     case SP_RECORD_SWITCH:
+        run->unsampled.has_waits = true;
+        return take_activity(run, record);
     case SP_RECORD_REGION_BEGIN:
     case SP_RECORD_REGION_END:
     case SP_RECORD_FREE:

@@ -7,6 +7,8 @@
 #define LEAST_UNEXPLAINED_SHARE 0.05
 /* A late timer misses all code alike, so it bends no share unless it is very late. */
 #define LEAST_SHARE_OF_MISSED_TICKS 0.1
+/* CPU time and waits are to add up to the time by the clock, within 2%. */
+#define LEAST_SHARE_BESIDE_WAITS 0.015
 #define LEAST_NS 4e6
 /* Any thread ends within a period on each CPU that it has used. */
 #define LEAST_PERIODS_OF_SHORT_TASKS 2
@@ -35,6 +37,11 @@ static double period_of(const struct sp_unsampled *unsampled)
     if (unsampled->period_ns <= 0)
         return USUAL_PERIOD_NS;
     return SP_MAX(unsampled->period_ns, SHORTEST_PERIOD_NS);
+}
+
+static double least_share(const struct sp_unsampled *unsampled, double usual)
+{
+    return unsampled->has_waits ? SP_MIN(usual, LEAST_SHARE_BESIDE_WAITS) : usual;
 }
 
 /* For each cause, how much of what is held back is to be stored. */
@@ -81,7 +88,8 @@ static void explain_remainder(const struct sp_unsampled *unsampled, double remai
     remainder -= lost;
 
     double all = unsampled->sampled + time_of_all_causes(unsampled, kept) + remainder;
-    if (remainder < LEAST_UNEXPLAINED_SHARE * all || remainder < LEAST_UNEXPLAINED_NS)
+    if (remainder < least_share(unsampled, LEAST_UNEXPLAINED_SHARE) * all ||
+        remainder < LEAST_UNEXPLAINED_NS)
         return;
     bool few_threads = (double)unsampled->tasks->threads.count * period < remainder / 10;
     if (unsampled->user_only && few_threads)
@@ -97,7 +105,7 @@ static void drop_noise(const struct sp_unsampled *unsampled, double least_ns,
     for (uint32_t cause = 0; cause < SP_UNSAMPLED_CAUSE_COUNT; cause++) {
         double least = cause == SP_UNSAMPLED_MISSED_TICKS ? LEAST_SHARE_OF_MISSED_TICKS
                                                           : LEAST_SHARE_OF_A_CAUSE;
-        if (time_of_cause(unsampled, kept, cause) < least * all) {
+        if (time_of_cause(unsampled, kept, cause) < least_share(unsampled, least) * all) {
             kept->of_spans[cause] = 0;
             kept->of_remainders[cause] = 0;
         }
@@ -106,7 +114,7 @@ static void drop_noise(const struct sp_unsampled *unsampled, double least_ns,
         LEAST_PERIODS_OF_SHORT_TASKS * period_of(unsampled))
         kept->of_spans[SP_UNSAMPLED_SHORT_TASKS] = 0;
     double missing = time_of_all_causes(unsampled, kept);
-    if (missing < LEAST_SHARE * all || missing < least_ns)
+    if (missing < least_share(unsampled, LEAST_SHARE) * all || missing < least_ns)
         *kept = (struct kept_time){0};
 }
 

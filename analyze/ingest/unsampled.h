@@ -24,7 +24,7 @@ struct sp_unsampled {
     uint64_t interval_start_ns; /* of the time since the last CPU_TIME record */
 
     struct sp_tally *tally; /* NULL until the input declares the event cpu */
-    bool user_only, is_counted, was_paused;
+    bool user_only, is_counted, was_paused, has_waits;
     uint64_t counted_ns, first_interval_start_ns;
     double period_ns, sampled, lost_samples;
     double interval_covered;

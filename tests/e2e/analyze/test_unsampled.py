@@ -87,6 +87,17 @@ def test_a_long_period_hides_only_its_own_unfinished_part(space, period, samples
     assert database.value("SELECT unsampled_weight FROM events") == ms * MS * kept
 
 
+@pytest.mark.parametrize(("ms", "kept"), [(5, False), (10, True)])
+def test_beside_waits_less_is_noise(space, ms, kept):
+    writer = sampled(400)
+    report(writer, 400, 410, MISSED_TICKS, ms)
+    writer.add(spool.SWITCH, 410, 10, 10, 0, 1)
+    writer.add(spool.SWITCH, 420, 10, 10, 0, 0)
+    count(writer, 420, 400 + ms)
+    database = analyze(space, writer.finish(420))
+    assert database.value("SELECT unsampled_weight FROM events WHERE event = 'cpu'") == ms * MS * kept
+
+
 def test_exits_share_what_the_count_leaves_for_them(space):
     writer = sampled(50)
     for pid, longest in ((20, 10), (21, 30)):
