@@ -63,11 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     SP_AUTO(sp_fuzz_binary_destroy)
     struct sp_elf_file *binary = sp_fuzz_binary_create((struct sp_bytes){data, size}, section_names,
                                                        SP_COUNT_OF(section_names));
-    /* Nothing can be under this root, so no file that the input names is opened. */
-    const struct sp_module module = {.info = {.name = "input", .path = "/input"},
-                                     .search = {.sysroot = "/dev/null"},
-                                     .key = "",
-                                     .binary = binary};
+    const struct sp_module module = sp_fuzz_module_of(binary);
     SP_AUTO(sp_debug_info_destroy) struct sp_debug_info *info = NULL;
     sp_fuzz_must(sp_debug_info_open(&module, &info));
     if (!info)

@@ -57,3 +57,11 @@ void sp_fuzz_binary_destroy(struct sp_elf_file *binary)
         free((void *)section->stored.data);
     sp_elf_file_destroy(binary);
 }
+
+struct sp_module sp_fuzz_module_of(struct sp_elf_file *binary)
+{
+    return (struct sp_module){.info = {.name = "input", .path = "/input"},
+                              .search = {.sysroot = "/dev/null"},
+                              .key = "",
+                              .binary = binary};
+}

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "analyze/elf/file.h"
+#include "analyze/module/module_files.h"
 
 #define SP_FUZZ_SEPARATOR "\n--\n"
 
@@ -18,3 +19,6 @@ struct sp_elf_file *sp_fuzz_binary_create(struct sp_bytes input, const char *con
                                           size_t count);
 void sp_fuzz_binary_destroy(struct sp_elf_file *binary);
 SP_DEFINE_AUTO(struct sp_elf_file, sp_fuzz_binary_destroy)
+
+/* Nothing can be under its root, so no file that the input names is opened. */
+struct sp_module sp_fuzz_module_of(struct sp_elf_file *binary);
