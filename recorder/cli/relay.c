@@ -51,7 +51,7 @@ static bool is_queued(int number)
 static bool has_seen(struct sp_witness *witness, const struct sp_held_signal *signal)
 {
     sp_witness_question(witness);
-    bool is_recent = witness->seen_ns[signal->number] + SENDING_NS >= signal->received_ns;
+    bool is_recent = witness->seen_ns[signal->number] + SENDING_NS >= signal->burst_ns;
     if (!is_queued(signal->number))
         return is_recent;
     unsigned *unmatched = &witness->unmatched[signal->number];
@@ -114,6 +114,17 @@ static void drop_held(struct sp_relay *relay, int number)
     relay->held_count = kept;
 }
 
+/* On a busy machine, a witness may tell of queued signals long before we get to read them. */
+static uint64_t start_of_burst(const struct sp_relay *relay, int number, uint64_t now_ns)
+{
+    if (!is_queued(number))
+        return now_ns;
+    for (size_t i = 0; i < relay->held_count; i++)
+        if (relay->held[i].number == number)
+            return relay->held[i].burst_ns;
+    return sigismember(&relay->unread, number) ? relay->heard_ns : now_ns;
+}
+
 void sp_relay_receive(struct sp_relay *relay, const struct signalfd_siginfo *info)
 {
     /* As in the kernel, each of these two cancels the other. */
@@ -123,12 +134,15 @@ void sp_relay_receive(struct sp_relay *relay, const struct signalfd_siginfo *inf
         drop_held(relay, SIGCONT);
     if (relay->held_count == SP_COUNT_OF(relay->held))
         deliver_oldest(relay);
+    uint64_t now_ns = sp_clock_ns(CLOCK_MONOTONIC);
+    uint64_t burst_ns = start_of_burst(relay, (int)info->ssi_signo, now_ns);
     relay->held[relay->held_count++] = (struct sp_held_signal){
         .number = (int)info->ssi_signo,
         .sender = (pid_t)info->ssi_pid,
         .has_value = info->ssi_code == SI_QUEUE,
         .value.sival_ptr = (void *)(uintptr_t)info->ssi_ptr,
-        .received_ns = sp_clock_ns(CLOCK_MONOTONIC),
+        .received_ns = now_ns,
+        .burst_ns = burst_ns,
         .sender_cpu_time_ns = cpu_time_of((pid_t)info->ssi_pid),
     };
 }
@@ -144,8 +158,10 @@ int sp_relay_prepare_poll(const struct sp_relay *relay, struct pollfd fds[SP_WIT
 
 bool sp_relay_pass_on(struct sp_relay *relay)
 {
+    relay->heard_ns = sp_clock_ns(CLOCK_MONOTONIC);
     for (size_t i = 0; i < SP_WITNESSES; i++)
         sp_witness_listen(&relay->witnesses[i]);
+    sigpending(&relay->unread);
     while (relay->held_count && !may_still_be_sending(&relay->held[0]))
         if (deliver_oldest(relay) == SIGTSTP)
             return true;

@@ -26,6 +26,7 @@ struct sp_held_signal {
     bool has_value; /* it came from sigqueue */
     union sigval value;
     uint64_t received_ns, sender_cpu_time_ns;
+    uint64_t burst_ns; /* when the first of the signals that queued up with it was received */
 };
 
 /* A zeroed one has no command. */
@@ -35,6 +36,9 @@ struct sp_relay {
     uint64_t passed_ns[NSIG]; /* the inner witness's `seen_ns` that was last passed on */
     struct sp_held_signal held[64];
     size_t held_count;
+    /* When the witnesses were last heard, and the signals that we had yet to read by then. */
+    uint64_t heard_ns;
+    sigset_t unread;
 };
 
 /* `words` are the command's, in argv. An error has an errnum. */

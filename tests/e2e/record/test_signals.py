@@ -105,6 +105,21 @@ def test_rare_signals_arrive_as_they_would_alone(space, send, moves):
     assert records(space)[-1]["type"] == "end"
 
 
+def test_queued_signals_arrive_once_though_sp_rec_is_held_up_amid_them(space):
+    with recorder(space, install(space, COUNTER), start_new_session=True) as process:
+        process.stdout.readline()
+        for reading_seconds in 0.0001, 0.0002, 0.0003, 0.0004, 0.0005, 0.0006:
+            process.send_signal(signal.SIGSTOP)
+            for _ in range(100):
+                os.killpg(process.pid, signal.SIGRTMIN)
+            process.send_signal(signal.SIGCONT)
+            time.sleep(reading_seconds)
+            process.send_signal(signal.SIGSTOP)
+            time.sleep(0.08)
+            process.send_signal(signal.SIGCONT)
+            assert signals_until_fence(process, process.pid).count(signal.SIGRTMIN) == 100
+
+
 def test_only_one_process_has_our_name(space):
     with recorder(space, install(space, COUNTER)) as process:
         command = int(process.stdout.readline())
