@@ -131,11 +131,6 @@ static bool refers_to_list(const struct sp_unit *unit, uint32_t form)
     return form == DW_FORM_sec_offset || form == DW_FORM_loclistx;
 }
 
-static bool is_same_expression(struct sp_bytes a, struct sp_bytes b)
-{
-    return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
-}
-
 struct sp_dwarf_location sp_die_location(const struct sp_die *die, unsigned attribute,
                                          uint64_t address)
 {
@@ -161,7 +156,7 @@ struct sp_dwarf_location sp_die_location(const struct sp_die *die, unsigned attr
                 .expression = entry.expression,
                 .is_from_list = true,
                 .start = entry.start,
-                .is_later = !is_same_expression(first.expression, entry.expression),
+                .is_later = !sp_bytes_equal(first.expression, entry.expression),
                 .list_start = first.start};
     }
     return (struct sp_dwarf_location){.is_from_list = true};

@@ -59,8 +59,3 @@ void sp_elf_file_code_extent(const struct sp_elf_file *file, uint64_t *start, ui
 
 /* False for a separate debug file. */
 bool sp_elf_file_has_code(const struct sp_elf_file *file);
-
-static inline bool sp_bytes_equal(struct sp_bytes a, struct sp_bytes b)
-{
-    return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
-}

@@ -14,6 +14,11 @@ struct sp_bytes {
     size_t size;
 };
 
+static inline bool sp_bytes_equal(struct sp_bytes a, struct sp_bytes b)
+{
+    return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
+}
+
 struct sp_buffer {
     uint8_t *data;
     size_t size, capacity;

@@ -57,7 +57,7 @@ static void compare_kernels(struct sp_bytes recorded, bool *same)
     ssize_t size = fd < 0 ? 0 : read(fd, notes, sizeof notes);
     struct sp_bytes own = find_build_id(notes, size > 0 ? (size_t)size : 0);
     if (own.size && recorded.size)
-        *same = own.size == recorded.size && memcmp(own.data, recorded.data, own.size) == 0;
+        *same = sp_bytes_equal(own, recorded);
 }
 
 /* The coarse clocks stand still between ticks, so every analysis reads the same difference. */
