@@ -7,7 +7,7 @@
 #include "analyze/source/source.h"
 #include "formats/base/arguments.h"
 #include "formats/base/text.h"
-#include "formats/spool/far_words.h"
+#include "formats/spool/goroutine_reads.h"
 #include "formats/spool/layout.h"
 
 static const char help[] =
@@ -64,16 +64,24 @@ static int set_integer(json_t *object, const char *key, uint64_t value)
 }
 
 /* Pairs of an address and the word there. */
-static json_t *far_stack_value(const struct sp_far_stack *far)
+static json_t *far_words_value(struct sp_bytes bytes)
 {
     json_auto_t *words = json_array();
-    struct sp_far_words list = sp_far_words_over(far->words);
+    struct sp_far_words list = sp_far_words_over(bytes);
     while (sp_far_words_next(&list)) {
         const uint64_t pair[] = {list.address, list.value};
         if (json_array_append_new(words, address_array(pair, 2, UINT64_MAX)))
             return NULL;
     }
     return json_incref(words);
+}
+
+static json_t *goroutine_value(struct sp_bytes bytes)
+{
+    struct sp_goroutine_reads reads = sp_goroutine_reads_in(bytes);
+    return json_pack("{s:o, s:o, s:o, s:I}", "calls", far_words_value(reads.calls), "after",
+                     far_words_value(reads.after), "before", far_words_value(reads.before),
+                     "lead_ns", (json_int_t)reads.lead_ns);
 }
 
 static int set_words_outside_copy(json_t *object, const struct sp_sample_record *sample,
@@ -90,9 +98,12 @@ static int set_words_outside_copy(json_t *object, const struct sp_sample_record 
     if (!(sample->flags & SP_SAMPLE_HAS_FAR_STACK))
         return 0;
     const struct sp_far_stack *far = &sample->far_stack;
-    return set_integer(object, "far_delay_ns", far->delay_ns) ||
-           set_integer(object, "far_intact_size", far->intact_size) ||
-           (stack_bytes && json_object_set_new(object, "far_stack", far_stack_value(far)));
+    if (set_integer(object, "far_delay_ns", far->delay_ns))
+        return -1;
+    if (sample->flags & SP_SAMPLE_FAR_STACK_IS_GOROUTINE)
+        return stack_bytes && json_object_set_new(object, "goroutine", goroutine_value(far->words));
+    return set_integer(object, "far_intact_size", far->intact_size) ||
+           (stack_bytes && json_object_set_new(object, "far_stack", far_words_value(far->words)));
 }
 
 static int set_sample(json_t *object, const struct sp_sample_record *sample, bool stack_bytes)

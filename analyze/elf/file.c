@@ -263,3 +263,22 @@ void sp_elf_file_code_extent(const struct sp_elf_file *file, uint64_t *start, ui
         }
     }
 }
+
+uint64_t sp_elf_file_pointer_at(const struct sp_elf_file *file, uint64_t address)
+{
+    struct sp_cursor stored = sp_cursor_at(sp_elf_file_bytes_at(file, address), 0);
+    uint64_t value = sp_cursor_u64(&stored);
+    if (value || stored.failed)
+        return value;
+    SP_FOR_EACH (section, &file->sections) {
+        if (section->type != SHT_RELA)
+            continue;
+        for (struct sp_cursor entries = sp_cursor_at(section->stored, 0); !entries.failed;) {
+            uint64_t place = sp_cursor_u64(&entries), info = sp_cursor_u64(&entries);
+            uint64_t addend = sp_cursor_u64(&entries);
+            if (place == address && !ELF64_R_SYM(info))
+                return addend;
+        }
+    }
+    return 0;
+}

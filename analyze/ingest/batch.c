@@ -93,9 +93,12 @@ static struct sp_error *unwind_sample(struct sp_batch *batch, struct sp_batch_un
     if (unwinder->argument_reader)
         visitor = sp_argument_reader_begin(unwinder->argument_reader, &space, walk);
     SP_TRY(sp_unwind(&space, record, visitor, walk));
-    if (!(record->flags & SP_SAMPLE_HAS_PYTHON_FRAMES))
+    if (!(record->flags & SP_SAMPLE_HAS_PYTHON_FRAMES)) {
         SP_TRY(
             sp_recovery_add(unwinder->recovery, &space, sample->tid, record, walk, batch->unwound));
+        SP_TRY(
+            sp_go_reads_add(&batch->go_reads, &space, sample->tid, record, walk, batch->unwound));
+    }
 
     sample->in_kernel = record->flags & SP_SAMPLE_IN_KERNEL;
     sample->finding.ending = refine_ending(&batch->policy, record, walk->ending);
@@ -159,6 +162,7 @@ void sp_batch_clear(struct sp_batch *batch)
     batch->arguments.count = 0;
     batch->recovered.stacks.count = 0;
     batch->recovered.sites.count = 0;
+    sp_go_reads_clear(&batch->go_reads);
     batch->is_full = false;
     batch->unwound = 0;
     batch->released = 0;
@@ -175,6 +179,7 @@ void sp_batch_free(struct sp_batch *batch)
     sp_vector_free(&batch->sites);
     sp_vector_free(&batch->recovered.stacks);
     sp_vector_free(&batch->recovered.sites);
+    sp_go_reads_free(&batch->go_reads);
     sp_vector_free(&batch->kernel_addresses);
     sp_vector_free(&batch->python_frames);
     sp_vector_free(&batch->arguments);

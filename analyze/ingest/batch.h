@@ -5,6 +5,7 @@
  * only that gives ids to stacks, so the database does not depend on how many threads there are. */
 #pragma once
 
+#include "analyze/goroutine/reads.h"
 #include "analyze/ingest/named_frame_table.h"
 #include "analyze/ingest/tally.h"
 #include "analyze/ingest/wait_cause.h"
@@ -83,6 +84,7 @@ struct sp_batch {
     SP_VECTOR(uint64_t) kernel_addresses;
     bool is_full; /* no more samples will come, so their outer frames can be recovered */
     struct sp_recovered_stacks recovered;
+    struct sp_go_reads go_reads;
     sp_python_frame_list python_frames;
     sp_arguments arguments;
 

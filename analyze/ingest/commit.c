@@ -46,7 +46,7 @@ static const uint8_t unwind_by_ending[SP_ENDING_COUNT] = {
 /* How far the batch's samples and frames have been read. */
 struct place {
     const struct sp_batch *batch;
-    size_t sample, site, kernel_address, recovered, argument;
+    size_t sample, site, kernel_address, recovered, go_stack, argument;
     struct sp_argument_span arguments; /* of the sample that has just been taken */
 };
 
@@ -64,9 +64,18 @@ void sp_committer_free(struct sp_committer *committer)
     sp_map_free(&committer->wait_stacks);
     sp_map_free(&committer->waker_stacks);
     sp_map_free(&committer->causes.by_stack);
+    sp_go_callers_destroy(committer->go_callers);
+    sp_vector_free(&committer->go_stacks.stacks);
+    sp_vector_free(&committer->go_stacks.sites);
     sp_vector_free(&committer->joined_sites);
     sp_argument_rows_free(&committer->arguments);
     sp_flaws_free(&committer->flaws);
+}
+
+void sp_committer_begin_input(struct sp_committer *committer)
+{
+    committer->malformed_samples = 0;
+    sp_go_callers_destroy(SP_TAKE(committer->go_callers));
 }
 
 /* In execve the kernel maps the new program while the registers are still the old one's. Until the
@@ -81,16 +90,15 @@ static bool is_inside_exec(struct sp_process *process, const struct sp_batch_sam
     return process->inside_exec;
 }
 
-/* Appends the outer frames that were recovered for the sample that has just been taken, if any. */
-static struct sp_error *add_recovered(struct sp_committer *committer, struct place *place,
-                                      struct sp_unwound_frames *frames,
+/* Appends the sample's outer frames, if they are the next of `all`. */
+static struct sp_error *add_recovered(struct sp_committer *committer,
+                                      const struct sp_recovered_stacks *all, size_t *next,
+                                      size_t sample, struct sp_unwound_frames *frames,
                                       struct sp_stack_finding *finding)
 {
-    const struct sp_recovered_stacks *all = &place->batch->recovered;
-    if (place->recovered == all->stacks.count ||
-        all->stacks.items[place->recovered].sample != place->sample - 1)
+    if (*next == all->stacks.count || all->stacks.items[*next].sample != sample)
         return NULL;
-    const struct sp_recovered *recovered = &all->stacks.items[place->recovered++];
+    const struct sp_recovered *recovered = &all->stacks.items[(*next)++];
     size_t depth = frames->depth + recovered->site_count;
     if (!frames->depth || depth > SP_MAX_DEPTH)
         return NULL;
@@ -133,7 +141,11 @@ static struct sp_error *take_stack(struct sp_committer *committer, struct place 
         frames.sites = &batch->sites.items[place->site];
     place->kernel_address += sample->kernel_depth;
     place->site += sample->depth;
-    SP_TRY(add_recovered(committer, place, &frames, finding));
+    size_t number = place->sample - 1;
+    SP_TRY(
+        add_recovered(committer, &batch->recovered, &place->recovered, number, &frames, finding));
+    SP_TRY(add_recovered(committer, &committer->go_stacks, &place->go_stack, number, &frames,
+                         finding));
 
     if (is_inside_exec(process, sample)) {
         frames.depth = 0;
@@ -297,9 +309,32 @@ static struct sp_error *commit_item(struct sp_committer *committer, struct place
     return store_sample(committer, place->batch, &item->measurement, &finding);
 }
 
+static struct sp_error *recover_go_callers(struct sp_committer *committer,
+                                           const struct sp_batch *batch)
+{
+    committer->go_stacks.stacks.count = 0;
+    committer->go_stacks.sites.count = 0;
+    if (!batch->go_reads.cut_stacks.count)
+        return NULL;
+    if (!committer->go_callers)
+        SP_TRY(sp_go_callers_create(committer->sites, &committer->go_callers));
+    SP_TRY(sp_go_callers_begin(committer->go_callers, &batch->go_reads));
+    const uint32_t *sites = batch->sites.items;
+    SP_FOR_EACH (sample, &batch->samples) {
+        if (!sample->is_wanted || sample->is_malformed)
+            continue;
+        const struct sp_go_moment moment = {sample->tid, sample->time_ns};
+        if (sample->finding.ending == SP_END_COMPLETE)
+            SP_TRY(sp_go_callers_add_stack(committer->go_callers, moment, sites, sample->depth));
+        sites += sample->depth;
+    }
+    return sp_go_callers_recover(committer->go_callers, &batch->go_reads, &committer->go_stacks);
+}
+
 struct sp_error *sp_commit_batch(struct sp_committer *committer, const struct sp_batch *batch)
 {
     struct place place = {.batch = batch};
+    SP_TRY(recover_go_callers(committer, batch));
     SP_FOR_EACH (item, &batch->items)
         SP_TRY(commit_item(committer, &place, item));
     return sp_namer_dispatch(committer->locator->namer);

@@ -2,6 +2,7 @@
  * is the one step of an analysis that must see every sample in order. */
 #pragma once
 
+#include "analyze/goroutine/callers.h"
 #include "analyze/ingest/argument_rows.h"
 #include "analyze/ingest/batch.h"
 #include "analyze/ingest/flaws.h"
@@ -10,6 +11,7 @@
 struct sp_committer {
     struct sp_store *store;
     struct sp_locator *locator;
+    struct sp_site_table *sites;
     struct sp_argument_rows arguments;
 
     struct sp_flaws flaws;
@@ -18,10 +20,14 @@ struct sp_committer {
     /* Of the last wait, for its row of _waits, which is the item after it. */
     struct sp_wait_cause last_cause;
     uint32_t last_waker_stack_id;
-    SP_VECTOR(uint32_t) joined_sites; /* of one stack with recovered frames */
+    struct sp_go_callers *go_callers;     /* NULL until the input needs it */
+    struct sp_recovered_stacks go_stacks; /* of one batch */
+    SP_VECTOR(uint32_t) joined_sites;     /* of one stack with recovered frames */
     uint64_t malformed_samples;
 };
 
+/* An input gives the same rows whatever came before it. */
+void sp_committer_begin_input(struct sp_committer *committer);
 SP_MUST_CHECK struct sp_error *sp_commit_batch(struct sp_committer *committer,
                                                const struct sp_batch *batch);
 void sp_committer_free(struct sp_committer *committer);

@@ -105,8 +105,8 @@ struct sp_error *sp_ingest_create(const struct sp_ingest_options *options, struc
     new->locator.namer = new->namer;
     new->locator.sites = new->sites;
     new->locator.kernel = &new->kernel;
-    new->committer =
-        (struct sp_committer){.store = store, .locator = &new->locator, .arguments.store = store};
+    new->committer = (struct sp_committer){
+        .store = store, .locator = &new->locator, .sites = new->sites, .arguments.store = store};
     new->context = (struct sp_run_context){
         .store = store, .tallies = &new->tallies, .tasks.binaries = &new->binaries};
     new->context.python_codes = &new->locator.python_codes;
@@ -272,7 +272,7 @@ struct sp_error *sp_ingest_begin_input(struct sp_ingest *ingest, struct sp_sourc
     ingest->kernel.source = source;
     ingest->has_been_fed = false;
     ingest->has_unstored_rows = true;
-    ingest->committer.malformed_samples = 0;
+    sp_committer_begin_input(&ingest->committer);
     return sp_run_begin_segment(ingest->run, &source->recording);
 }
 

@@ -1,5 +1,6 @@
 #include "analyze/ingest/locator.h"
 
+#include "analyze/goroutine/callers.h"
 #include "analyze/module/generated_memory.h"
 #include "analyze/unwind/python_merge.h"
 #include "analyze/unwind/recovery.h"
@@ -93,16 +94,21 @@ static uint64_t variant_of(uint64_t a, uint64_t b)
 }
 
 static struct sp_error *locate_in_file(struct sp_locator *locator, const struct sp_site *site,
-                                       uint32_t *id)
+                                       enum sp_frame_detail detail, uint32_t *id)
 {
     /* A build ID does not cover the names of static functions, so two files may share one. */
     const struct sp_file_identity *file = &site->binary->mapping.file;
     struct sp_location location = {.address = site->address,
                                    .variant = variant_of(file->size, file->mtime_ns)};
+    if (detail != SP_DETAIL_ALL) {
+        location.variant = variant_of(location.variant + detail, site->address);
+        location.address = (uint64_t)SP_NULL;
+    }
     bool is_new;
     SP_TRY(file_module(locator, site->binary, &location.module_id));
     SP_TRY(sp_catalog_location(locator->catalog, &location, id, &is_new));
-    return is_new ? sp_namer_request(locator->namer, site->binary, site->address, *id) : NULL;
+    return is_new ? sp_namer_request(locator->namer, site->binary, site->address, detail, *id)
+                  : NULL;
 }
 
 /* The text is copied, so that the sites can be freed before the names are stored. */
@@ -255,13 +261,19 @@ static struct sp_error *locate_new_site(struct sp_locator *locator, uint32_t num
         return locate_placeholder(locator, UNKNOWN_CODE, id);
     if (number == SP_MISSING_FRAMES)
         return locate_placeholder(locator, MISSING_FRAMES, id);
+    if (number & SP_SITE_WITHOUT_LINE) {
+        enum sp_frame_detail detail =
+            number & SP_SITE_WITHOUT_INLINED ? SP_DETAIL_OUTER_FUNCTION : SP_DETAIL_FUNCTIONS;
+        number &= ~(SP_SITE_WITHOUT_LINE | SP_SITE_WITHOUT_INLINED);
+        return locate_in_file(locator, sp_site_numbered(locator->sites, number), detail, id);
+    }
     const struct sp_site *site = sp_site_numbered(locator->sites, number);
     if (site->is_agent)
         *id = LEFT_OUT;
     else if (site->is_jit)
         SP_TRY(locate_generated(locator, site, id));
     else
-        SP_TRY(locate_in_file(locator, site, id));
+        SP_TRY(locate_in_file(locator, site, SP_DETAIL_ALL, id));
     if (number >= locator->location_by_site.count)
         SP_TRY(sp_vector_resize(&locator->location_by_site, number + 1));
     locator->location_by_site.items[number] = *id;

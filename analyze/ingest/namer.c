@@ -9,6 +9,7 @@ struct name_request {
     uint64_t address;
     uint32_t place;                    /* among the locations that wait */
     uint32_t first_frame, frame_count; /* the answer */
+    enum sp_frame_detail detail;
 };
 
 typedef SP_VECTOR(struct name_request) request_list;
@@ -70,7 +71,13 @@ static struct sp_error *answer(const struct sp_namer *namer, struct module_work 
             break;
         request->first_frame = (uint32_t)work->frames.count;
         SP_TRY(sp_symbolizer_resolve(work->symbolizer, request->address, &work->frames));
+        if (request->detail == SP_DETAIL_OUTER_FUNCTION)
+            request->first_frame = (uint32_t)work->frames.count - 1;
         request->frame_count = (uint32_t)work->frames.count - request->first_frame;
+        if (request->detail != SP_DETAIL_ALL) {
+            for (size_t i = request->first_frame; i < work->frames.count; i++)
+                work->frames.items[i].line = 0;
+        }
         SP_TRY(sp_vector_push(&work->answered, *request));
     }
     return NULL;
@@ -196,7 +203,8 @@ static struct sp_error *add_module(struct sp_namer *namer, const struct sp_binar
 }
 
 struct sp_error *sp_namer_request(struct sp_namer *namer, const struct sp_binary *binary,
-                                  uint64_t address, uint32_t location_id)
+                                  uint64_t address, enum sp_frame_detail detail,
+                                  uint32_t location_id)
 {
     if (binary->number >= namer->by_binary.count)
         SP_TRY(sp_vector_resize(&namer->by_binary, binary->number + 1));
@@ -205,8 +213,8 @@ struct sp_error *sp_namer_request(struct sp_namer *namer, const struct sp_binary
     struct module_work *work = namer->by_binary.items[binary->number];
     if (!work->undispatched.count)
         SP_TRY(sp_vector_push(&namer->undispatched, work));
-    const struct name_request request = {.address = address,
-                                         .place = (uint32_t)namer->locations.count};
+    const struct name_request request = {
+        .address = address, .place = (uint32_t)namer->locations.count, .detail = detail};
     SP_TRY(
         sp_vector_push(&namer->locations, (struct waiting_location){.location_id = location_id}));
     return sp_vector_push(&work->undispatched, request);

@@ -14,10 +14,17 @@ SP_MUST_CHECK struct sp_error *sp_namer_create(unsigned thread_count, struct sp_
                                                struct sp_namer **namer);
 void sp_namer_destroy(struct sp_namer *namer);
 
+/* How much is known of a frame. With less than all, the address only stands for others. */
+enum sp_frame_detail {
+    SP_DETAIL_ALL,
+    SP_DETAIL_FUNCTIONS,      /* no lines */
+    SP_DETAIL_OUTER_FUNCTION, /* nor what is inlined */
+};
+
 /* The binary is open. Requests wait until the next dispatch. */
 SP_MUST_CHECK struct sp_error *sp_namer_request(struct sp_namer *namer,
                                                 const struct sp_binary *binary, uint64_t address,
-                                                uint32_t location_id);
+                                                enum sp_frame_detail detail, uint32_t location_id);
 SP_MUST_CHECK struct sp_error *sp_namer_dispatch(struct sp_namer *namer);
 
 /* A location whose one frame the caller names. */

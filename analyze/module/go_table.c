@@ -8,6 +8,7 @@
 /* The 32-bit words that start a function's record. */
 enum {
     RECORD_NAME = 1,
+    RECORD_STACK_PROGRAM = 4,
     RECORD_FILE_PROGRAM = 5,
     RECORD_LINE_PROGRAM = 6,
     RECORD_UNIT = 8,
@@ -38,35 +39,14 @@ static const char *text_at(struct sp_bytes texts, uint64_t offset)
     return *text ? text : NULL;
 }
 
-/* In a position-independent file the loader stores it, and some linkers leave zero until then. */
-static uint64_t pointer_in(const struct sp_elf_file *binary, const struct sp_elf_section *holder,
-                           uint64_t offset)
-{
-    struct sp_cursor stored = sp_cursor_at(holder->stored, offset);
-    uint64_t value = sp_cursor_u64(&stored);
-    if (value || stored.failed)
-        return value;
-    SP_FOR_EACH (section, &binary->sections) {
-        if (section->type != SHT_RELA)
-            continue;
-        for (struct sp_cursor entries = sp_cursor_at(section->stored, 0); !entries.failed;) {
-            uint64_t address = sp_cursor_u64(&entries), info = sp_cursor_u64(&entries);
-            uint64_t addend = sp_cursor_u64(&entries);
-            if (address == holder->address + offset && !ELF64_R_SYM(info))
-                return addend;
-        }
-    }
-    return 0;
-}
-
 /* With cgo, Go's code need not be the first in .text. 0 if unknown. */
 static uint64_t find_text_start(const struct sp_elf_file *binary,
                                 const struct sp_elf_section *table)
 {
     /* From Go 1.26 on, only the runtime's description of the module has it. */
     const struct sp_elf_section *module = sp_elf_file_section(binary, ".go.module");
-    uint64_t start = module ? pointer_in(binary, module, MODULE_TEXT_OFFSET)
-                            : pointer_in(binary, table, HEADER_TEXT_OFFSET);
+    uint64_t start = sp_elf_file_pointer_at(binary, module ? module->address + MODULE_TEXT_OFFSET
+                                                           : table->address + HEADER_TEXT_OFFSET);
     const struct sp_elf_section *text = sp_elf_file_section(binary, ".text");
     if (!start && text && !sp_elf_file_section(binary, ".eh_frame"))
         return text->address;
@@ -136,6 +116,7 @@ bool sp_go_table_find(const struct sp_go_table *table, uint64_t address, struct 
         .function = text_at(table->names, word_at(record, RECORD_NAME)),
         .file = text_at(table->file_names, word_at(table->unit_files, file_entry)),
         .line = (uint32_t)line,
+        .stack_size = value_at(table, word_at(record, RECORD_STACK_PROGRAM), distance),
         .start = address - distance,
         .end = table->text_start + word_at(table->functions, 2 * (index + 1)),
     };

@@ -15,6 +15,7 @@ struct sp_go_place {
     const char *function;
     const char *file; /* or NULL */
     uint32_t line;
+    int32_t stack_size;  /* how far the function has moved the stack pointer; -1 if unknown */
     uint64_t start, end; /* of the function, with the padding after it */
 };
 

@@ -13,7 +13,6 @@
 #define AMBIGUOUS UINT64_MAX
 
 enum {
-    CODE_WINDOW = 16,
     /* A search that would go further than these gives up. */
     MOST_FUNCTIONS = 16,
     MOST_SEARCHED_BYTES = 1 << 16,
@@ -195,27 +194,16 @@ static struct sp_error *follow_jumps(struct call_search *search, struct called_f
     return NULL;
 }
 
-static struct sp_error *judge(struct sp_calls *calls, const struct sp_site *caller,
-                              const struct sp_site *callee, enum sp_call_verdict *verdict)
+struct sp_error *sp_judge_target(struct sp_calls *calls, const struct sp_site *caller,
+                                 uint64_t target, const struct sp_site *callee,
+                                 enum sp_call_verdict *verdict)
 {
-    const struct sp_architecture *architecture = sp_site_architecture(caller);
     *verdict = SP_CALL_MAY_LEAD_HERE;
     /* A signal interrupts any instruction, also the one after a call. */
-    if (!architecture || sp_site_architecture(callee) != architecture ||
+    if (sp_site_architecture(callee) != sp_site_architecture(caller) ||
         caller->return_kind != SP_RETURN_AFTER_CALL || callee->rule->signal_frame ||
         callee->in_signal_return || sp_module_in_plt(callee->binary->module, callee->address))
         return NULL;
-    uint8_t buffer[2 * CODE_WINDOW];
-    int64_t distance;
-    uint64_t return_address = caller->address + 1;
-    struct sp_code code = sp_site_code(caller, return_address, CODE_WINDOW, CODE_WINDOW, buffer);
-    if (architecture->call_before(code, &distance) != SP_DIRECT_CALL)
-        return NULL;
-    /* What looked like its opcode may belong to the instruction before a short indirect call. */
-    uint64_t target = return_address + (uint64_t)distance;
-    if (!sp_module_text(caller->binary->module, target, &(struct sp_text){0}))
-        return NULL;
-
     struct call_search search = {.sought = callee->address, .verdict = SP_CALL_LEADS_ELSEWHERE};
     struct sp_called_module *owner;
     SP_TRY(module_of(calls, callee, &search.module));
@@ -236,8 +224,12 @@ struct sp_error *sp_judge_call(struct sp_calls *calls, uint32_t caller, uint32_t
         *verdict = (enum sp_call_verdict)known->value;
         return NULL;
     }
-    SP_TRY(judge(calls, sp_site_numbered(calls->table, caller),
-                 sp_site_numbered(calls->table, callee), verdict));
+    const struct sp_site *site = sp_site_numbered(calls->table, caller);
+    uint64_t target;
+    *verdict = SP_CALL_MAY_LEAD_HERE;
+    if (sp_site_calls_directly(site, &target))
+        SP_TRY(
+            sp_judge_target(calls, site, target, sp_site_numbered(calls->table, callee), verdict));
     return sp_map_set(&calls->verdicts, key, *verdict);
 }
 

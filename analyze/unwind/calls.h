@@ -30,6 +30,12 @@ void sp_calls_free(struct sp_calls *calls);
 SP_MUST_CHECK struct sp_error *sp_judge_call(struct sp_calls *calls, uint32_t caller,
                                              uint32_t callee, enum sp_call_verdict *verdict);
 
+/* The same if the call is known to run the code at `target`, in the caller's file. This answer is
+ * not kept. */
+SP_MUST_CHECK struct sp_error *sp_judge_target(struct sp_calls *calls, const struct sp_site *caller,
+                                               uint64_t target, const struct sp_site *callee,
+                                               enum sp_call_verdict *verdict);
+
 /* A number that the sites of one function share. A site in no known function has its own. */
 SP_MUST_CHECK struct sp_error *sp_function_of_site(struct sp_calls *calls, uint32_t site,
                                                    uint64_t *function);

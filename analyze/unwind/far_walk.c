@@ -67,6 +67,7 @@ struct sp_error *sp_walk_far(const struct sp_address_space *space,
     *has_moved_on = false;
     far_walk->depth = 0;
     if (!architecture || !(sample->flags & SP_SAMPLE_HAS_FAR_STACK) ||
+        sample->flags & SP_SAMPLE_FAR_STACK_IS_GOROUTINE ||
         !(sample->register_mask & SP_REGISTER_BIT(architecture->sp)))
         return NULL;
     uint64_t sp = sample->registers[architecture->sp];

@@ -1,8 +1,7 @@
 /* Go's runtime moves between a goroutine's stack and its thread's, and its CFI does not say where.
  * C code that Go calls runs on the thread's stack, as does the garbage collector, so the copy holds
  * none of their Go callers. But Go keeps frame pointers, and the kernel's chain follows them from
- * one stack to the other. Where the C code breaks that chain, the recorder reads the goroutine's
- * stack after the sample. */
+ * one stack to the other. Where the C code breaks that chain, analyze/goroutine finds them. */
 #pragma once
 
 #include "analyze/unwind/unwinder.h"
@@ -25,10 +24,6 @@ SP_MUST_CHECK struct sp_error *sp_go_skipped_caller(const struct sp_address_spac
                                                     uint64_t return_address,
                                                     const struct sp_site **skipped, bool *fits);
 
-/* `walk` ends at runtime.asmcgocall. `far_walk` gets its frames and any of the goroutine's that the
- * recorder read, or the depth 0 without a far stack. These are only candidates: see recovery.h. Go
- * moves its stacks, so from runtime.asmcgocall on, `stack_pointers` holds other numbers that tell
- * the frames apart. */
-SP_MUST_CHECK struct sp_error *sp_go_walk_far(const struct sp_address_space *space,
-                                              const struct sp_sample_record *sample,
-                                              const struct sp_walk *walk, struct sp_walk *far_walk);
+/* Whether a call of runtime.asmcgocall returns to the address. */
+SP_MUST_CHECK struct sp_error *sp_go_returns_from_c(const struct sp_address_space *space,
+                                                    uint64_t return_address, bool *returns);

@@ -2,7 +2,6 @@
 
 #include "analyze/unwind/calls.h"
 #include "analyze/unwind/far_walk.h"
-#include "analyze/unwind/go.h"
 #include "formats/base/map.h"
 
 /* tests/bench/recovery_errors.py measures what these lead to. */
@@ -18,13 +17,6 @@ enum {
     FEWEST_NEIGHBOUR_MOMENTS = 3,
     LONGEST_NEIGHBOUR_GAP = 64, /* in samples */
     LONGEST_READ_DELAY = 256,   /* in samples */
-    /* A caller that lasts fewer moments than this may come and go between a sample and its read. */
-    STEADY_MOMENTS = 8,
-    FEWEST_GO_MOMENTS = 16,
-    /* Go callers may take turns if no more than one round in so many finds one that did not last.
-     */
-    ROUNDS_A_LONE_CALLER = 100,
-    LONGEST_GO_GAP = 4, /* in samples, between the reads around such a turn's sample */
     FEWEST_SOLE_CALLER_MOMENTS = 4,
     /* A function that has moved on at more than one read in so many is too quick for the reads. */
     QUICK_FUNCTION = 4,
@@ -44,7 +36,6 @@ struct seen_stack {
     uint64_t time_ns, read_ns; /* the second is 0 without a far stack */
     uint32_t first_frame, copied_depth, depth;
     bool is_cut;       /* the copy ran out */
-    bool is_from_go;   /* what it lacks lies on a goroutine's stack */
     bool has_moved_on; /* from the copy's last frame, before the read */
     bool is_read_promptly;
     bool has_root; /* its last frame is outermost */
@@ -63,11 +54,6 @@ struct frame_history {
     uint32_t first, last;
     uint32_t reached; /* the last sighting before the stack that is being recovered, or 0 */
     uint32_t moments, changes;
-    uint32_t last_change; /* the moment's number */
-    /* Sightings from one round of the recorder are as good as one. */
-    uint32_t rounds, last_change_round;
-    uint32_t lone_callers; /* those that lasted for one round only */
-    bool flickers;         /* a caller did not last */
 };
 
 struct read_counts {
@@ -160,19 +146,10 @@ struct sp_error *sp_recovery_add(struct sp_recovery *recovery, const struct sp_a
                                .copied_depth = (uint32_t)walk->depth,
                                .is_cut = walk->ending == SP_END_STACK_SIZE ||
                                          walk->ending == SP_END_UNTOUCHED_PAGE};
-    if (walk->ending == SP_END_GO_STACK) {
-        SP_TRY(sp_go_walk_far(space, record, walk, &recovery->far_walk));
-        if (!recovery->far_walk.depth)
-            return NULL;
-        stack.is_from_go = true;
-        stack.is_cut = true;
-        stack.thread -= tid; /* goroutines move between threads */
-    } else if (stack.is_cut) {
+    if (stack.is_cut) {
         SP_TRY(sp_walk_far(space, record, walk, &recovery->memory, &recovery->far_walk,
                            &stack.has_moved_on));
         stack.is_read_promptly = record->far_stack.delay_ns <= PROMPT_READ_NS;
-    }
-    if (stack.is_cut) {
         recovery->has_cut_stack = true;
         if (recovery->far_walk.depth) {
             walk = &recovery->far_walk;
@@ -245,16 +222,14 @@ static struct sp_error *find_place(struct sp_recovery *recovery, uint32_t frame,
     return NULL;
 }
 
-static struct sp_error *find_history(struct sp_recovery *recovery, const struct seen_stack *stack,
-                                     uint32_t frame, uint32_t *number)
+static struct sp_error *find_history(struct sp_recovery *recovery, uint32_t frame, uint32_t *number)
 {
     struct sp_map_entry *entry =
         sp_map_insert(&recovery->history_by_frame, key_of_frame(recovery, frame));
     SP_TRY_ALLOC(entry);
     if (!entry->value) {
         struct frame_history history = {.first = frame};
-        if (!stack->is_from_go)
-            SP_TRY(find_place(recovery, frame, &history.place));
+        SP_TRY(find_place(recovery, frame, &history.place));
         entry->value = recovery->histories.count;
         SP_TRY(sp_vector_push(&recovery->histories, history));
     }
@@ -290,20 +265,11 @@ static void add_to_history(struct sp_recovery *recovery, uint32_t number, uint32
     history->last = frame;
     if (!previous || moment_of(recovery, previous) != moment_of(recovery, frame))
         history->moments++;
-    if (!previous || stack_of(recovery, frame)->time_ns > moment_of(recovery, previous))
-        history->rounds++;
     if (!previous)
         return;
     recovery->sightings.items[previous].next = frame;
-    if (has_same_caller(recovery, previous, frame))
-        return;
-    if (history->changes && history->moments - history->last_change < STEADY_MOMENTS)
-        history->flickers = true;
-    if (history->changes && history->rounds - history->last_change_round <= 1)
-        history->lone_callers++;
-    history->changes++;
-    history->last_change_round = history->rounds;
-    history->last_change = history->moments;
+    if (!has_same_caller(recovery, previous, frame))
+        history->changes++;
 }
 
 static struct sp_error *judge_call(struct sp_recovery *recovery, uint32_t frame,
@@ -353,11 +319,11 @@ static struct sp_error *add_sighting(struct sp_recovery *recovery, uint32_t inde
     if (!history || !is_same_frame(recovery, frame, twin) ||
         !has_same_caller(recovery, frame, twin)) {
         bool overwritten = false;
-        if (!stack->is_from_go && frame >= last_copied(stack))
+        if (frame >= last_copied(stack))
             SP_TRY(was_overwritten(recovery, frame, &overwritten));
         if (overwritten)
             return NULL;
-        SP_TRY(find_history(recovery, stack, frame, &history));
+        SP_TRY(find_history(recovery, frame, &history));
     }
     add_to_history(recovery, history, frame);
     return NULL;
@@ -444,7 +410,7 @@ static struct sp_error *gather_evidence(struct thread_stacks *thread)
             if (recovery->stack_pointers.items[frame] >= lowest)
                 SP_TRY(add_sighting(recovery, index, frame, twin_of(thread, index, frame)));
         }
-        if (!stack->is_from_go && (stack->read_ns || stack->has_moved_on))
+        if (stack->read_ns || stack->has_moved_on)
             SP_TRY(count_read(recovery, stack));
         if (stack->has_root)
             compare_roots(thread, index);
@@ -524,32 +490,6 @@ static bool far_caller_stood_still(const struct thread_stacks *thread, uint32_t 
     return !before || has_same_caller(recovery, before, frame);
 }
 
-/* A caller that comes and goes between two reads is missed about as often as one is caught by a
- * single read. The next read might be such a one, so it is counted in advance. */
-static bool has_lasting_callers(const struct frame_history *history)
-{
-    return (history->lone_callers + 1) * ROUNDS_A_LONE_CALLER <= history->rounds;
-}
-
-/* No copy holds a goroutine's frame, and a call of C may last a microsecond. So the read just
- * before the sample must agree with the one after it, and callers must last. */
-static bool go_caller_stood_still(const struct thread_stacks *thread, uint32_t frame)
-{
-    const struct sp_recovery *recovery = thread->recovery;
-    const struct sighting *sighting = &recovery->sightings.items[frame];
-    if (!sighting->history)
-        return false;
-    const struct frame_history *history = &recovery->histories.items[sighting->history];
-    if ((history->flickers && !has_lasting_callers(history)) ||
-        history->moments < FEWEST_GO_MOMENTS)
-        return false;
-    uint32_t before = sighting_before(recovery, sighting->previous, sighting->stack);
-    if (before)
-        return has_same_caller(recovery, before, frame);
-    return !history->changes && !was_sampled_before_read(thread, sighting->stack + 1,
-                                                         stack_of(recovery, frame)->read_ns);
-}
-
 /* The frame's caller in the stacks before and after, if they agree; else 0. */
 static uint32_t caller_among_neighbours(const struct thread_stacks *thread, uint32_t index,
                                         uint32_t frame)
@@ -560,11 +500,9 @@ static uint32_t caller_among_neighbours(const struct thread_stacks *thread, uint
     if (!entry)
         return 0;
     struct frame_history *history = &recovery->histories.items[entry->value];
-    bool is_from_go = recovery->stacks.items[index].is_from_go;
     bool is_restless = history->changes * RESTLESS_FOR_NEIGHBOURS > history->moments;
-    bool takes_long_turns = is_from_go && has_lasting_callers(history);
-    if (history->moments < (is_from_go ? FEWEST_GO_MOMENTS : FEWEST_NEIGHBOUR_MOMENTS) ||
-        (is_restless && !takes_long_turns) || outruns_reads(recovery, history))
+    if (history->moments < FEWEST_NEIGHBOUR_MOMENTS || is_restless ||
+        outruns_reads(recovery, history))
         return 0;
     const struct sighting *sightings = recovery->sightings.items;
     uint32_t after = history->reached ? sightings[history->reached].next : history->first;
@@ -576,8 +514,6 @@ static uint32_t caller_among_neighbours(const struct thread_stacks *thread, uint
     if (!before || !after || !has_same_caller(recovery, before, after))
         return 0;
     uint32_t gap = sightings[after].stack - sightings[before].stack;
-    if (takes_long_turns && gap <= LONGEST_GO_GAP)
-        return before + 1;
     /* Far stacks that were read late span more time than their number shows. */
     if (gap > LONGEST_NEIGHBOUR_GAP || (history->changes && stack_of(recovery, after)->read_ns))
         return 0;
@@ -637,13 +573,11 @@ static struct sp_error *recover(const struct thread_stacks *thread, uint32_t ind
     bool trusts_far_stack = true;
     for (size_t depth = stack->copied_depth; depth < SP_MAX_DEPTH && !result.is_whole; depth++) {
         uint32_t caller = frame + 1;
-        if (trusts_far_stack && stack->is_from_go)
-            trusts_far_stack = go_caller_stood_still(thread, frame);
-        else if (trusts_far_stack)
+        if (trusts_far_stack)
             trusts_far_stack = far_caller_stood_still(thread, frame);
         if (!trusts_far_stack) {
             caller = caller_among_neighbours(thread, index, frame);
-            if (!caller && !stack->is_from_go)
+            if (!caller)
                 SP_TRY(find_sole_caller(thread, index, frame, &caller));
             if (!caller)
                 break;
@@ -653,7 +587,7 @@ static struct sp_error *recover(const struct thread_stacks *thread, uint32_t ind
         SP_TRY(sp_vector_push(&recovered->sites, recovery->sites.items[frame]));
         result.is_whole = source->has_root && frame + 1 == end_of(source);
     }
-    if (!result.is_whole && !stack->is_from_go)
+    if (!result.is_whole)
         SP_TRY(add_root(thread, index, frame, recovered));
     result.site_count = recovered->sites.count - result.first_site;
     if (!result.site_count)

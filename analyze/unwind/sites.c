@@ -141,6 +141,21 @@ struct sp_code sp_site_code(const struct sp_site *site, uint64_t address, size_t
                             sp_module_read(module, address, buffer + before, after)};
 }
 
+bool sp_site_calls_directly(const struct sp_site *site, uint64_t *target)
+{
+    const struct sp_architecture *architecture = sp_site_architecture(site);
+    if (!architecture)
+        return false;
+    uint8_t buffer[2 * CODE_WINDOW];
+    int64_t distance;
+    struct sp_code code = sp_site_code(site, site->address + 1, CODE_WINDOW, CODE_WINDOW, buffer);
+    if (architecture->call_before(code, &distance) != SP_DIRECT_CALL)
+        return false;
+    /* What looked like its opcode may belong to the instruction before a short indirect call. */
+    *target = site->address + 1 + (uint64_t)distance;
+    return sp_module_text(site->binary->module, *target, &(struct sp_text){0});
+}
+
 static struct sp_error *open_file(struct sp_site_table *table, struct sp_binary *binary,
                                   struct file_sites **file)
 {
@@ -197,6 +212,33 @@ struct sp_error *sp_site_read_frame(struct sp_site_table *table, const struct sp
 {
     pthread_mutex_lock(&table->lock);
     struct sp_error *error = read_frame(table, site, exact, frame);
+    pthread_mutex_unlock(&table->lock);
+    return error;
+}
+
+static struct sp_error *find_go_function(struct sp_routine_index *routines,
+                                         const struct sp_site *site,
+                                         struct sp_go_function *function)
+{
+    struct sp_routine routine;
+    struct sp_go_place place;
+    SP_TRY(sp_routine_index_find(routines, site->address, &routine));
+    int64_t size = 0;
+    if (site->rule->kind == SP_RULE_SIMPLE && site->rule->cfa_register == sp_x86_64.sp)
+        size = site->rule->cfa_offset;
+    else if (site->rule->kind == SP_RULE_NONE &&
+             sp_go_table_find(&routines->go_table, site->address, &place) && place.stack_size >= 0)
+        size = place.stack_size + (int64_t)sizeof(uint64_t);
+    *function = (struct sp_go_function){routine.start, (uint32_t)SP_MAX(size, 0)};
+    return NULL;
+}
+
+struct sp_error *sp_site_go_function(struct sp_site_table *table, const struct sp_site *site,
+                                     struct sp_go_function *function)
+{
+    pthread_mutex_lock(&table->lock);
+    struct sp_error *error =
+        find_go_function(&table->files.items[site->binary->number]->routines, site, function);
     pthread_mutex_unlock(&table->lock);
     return error;
 }

@@ -119,6 +119,9 @@ const struct sp_architecture *sp_architecture_of(enum sp_arch arch);
 struct sp_code sp_site_code(const struct sp_site *site, uint64_t address, size_t before,
                             size_t after, uint8_t *buffer);
 
+/* Whether the site is inside a direct call of code in its own file. `*target` is then set. */
+bool sp_site_calls_directly(const struct sp_site *site, uint64_t *target);
+
 /* What the instructions say of a site that has no CFI. */
 struct sp_site_frame {
     const struct sp_found_frame *found;
@@ -130,3 +133,13 @@ struct sp_site_frame {
 SP_MUST_CHECK struct sp_error *sp_site_read_frame(struct sp_site_table *table,
                                                   const struct sp_site *site, bool exact,
                                                   const struct sp_site_frame **frame);
+
+struct sp_go_function {
+    uint64_t start;
+    uint32_t frame_size; /* at the site, with the return address; 0 if it is not known */
+};
+
+/* For a site in Go code on x86-64. It reads no instructions, and so is quick. */
+SP_MUST_CHECK struct sp_error *sp_site_go_function(struct sp_site_table *table,
+                                                   const struct sp_site *site,
+                                                   struct sp_go_function *function);

@@ -146,16 +146,14 @@ enum sp_sample_flag {
     SP_SAMPLE_HAS_RED_ZONE = 16,
     SP_SAMPLE_HAS_FAR_STACK = 32,
     SP_SAMPLE_HAS_PYTHON_FRAMES = 64,
+    SP_SAMPLE_FAR_STACK_IS_GOROUTINE = 128,
 };
 
 /* The stack past the copy, which the recorder read after the sample, while the thread ran on. */
 struct sp_far_stack {
-    uint64_t delay_ns; /* since the sample */
-    union {
-        uint64_t intact_size; /* this much of the copy's end still had the same code addresses */
-        uint64_t goroutine_depth; /* for C called from Go: its stack's size at the sample */
-    };
-    struct sp_bytes words; /* see formats/spool/far_words.h */
+    uint64_t delay_ns;     /* since the sample */
+    uint64_t intact_size;  /* this much of the copy's end still had the same code addresses */
+    struct sp_bytes words; /* see far_words.h, or for a goroutine goroutine_reads.h */
 };
 
 struct sp_sample_record {

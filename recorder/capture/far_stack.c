@@ -21,6 +21,10 @@ enum {
     PROMPT_ROUNDS_A_SHORT_COPY = 4,
     MOST_PROMPT_ROUNDS = 512,
     SHORTEST_PROMPT_INTERVAL_NS = 900000,
+    SHORTEST_GOROUTINE_INTERVAL_NS = 450000,
+    /* A goroutine is also read ahead of its sample, by more than a wake-up may come late. */
+    GOROUTINE_LEAD_NS = 110000,
+    WATCHED_INTERVALS = 16,
     SAMPLE_WRITING_NS = 30000, /* from a sample's time until it is in the ring */
     FIRST_RETRY_NS = 80000,
     MOST_MIRRORS = 32,
@@ -34,7 +38,16 @@ static void forget_mirror(struct sp_far_reader *reader, size_t index)
     reader->mirrors.items[index] = reader->mirrors.items[--reader->mirrors.count];
 }
 
-void sp_far_reader_end_round(struct sp_far_reader *reader, uint64_t now_ns)
+/* A thread that keeps running has its next sample a whole number of periods after its last. */
+static uint64_t prompt_interval_ns(const struct sp_far_reader *reader)
+{
+    uint64_t shortest_ns = READS_GOROUTINES && reader->follows_goroutine
+                               ? SHORTEST_GOROUTINE_INTERVAL_NS
+                               : SHORTEST_PROMPT_INTERVAL_NS;
+    return (shortest_ns / reader->period_ns + 1) * reader->period_ns;
+}
+
+struct sp_error *sp_far_reader_end_round(struct sp_far_reader *reader, uint64_t now_ns)
 {
     for (size_t index = reader->mirrors.count; index--;) {
         if (reader->mirrors.items[index].time_ns + MIRROR_LIFETIME_NS < now_ns)
@@ -47,6 +60,10 @@ void sp_far_reader_end_round(struct sp_far_reader *reader, uint64_t now_ns)
     if (reader->prompt_rounds && !is_paused)
         reader->prompt_rounds--;
     reader->round_had_sample = false;
+    if (!READS_GOROUTINES || !reader->follows_goroutine)
+        return NULL;
+    uint64_t recent_ns = now_ns - WATCHED_INTERVALS * prompt_interval_ns(reader);
+    return sp_read_goroutines_ahead(&reader->goroutines, recent_ns, now_ns);
 }
 
 void sp_far_reader_free(struct sp_far_reader *reader)
@@ -67,9 +84,10 @@ uint64_t sp_far_reader_due_ns(const struct sp_far_reader *reader, uint64_t now_n
     uint64_t age_ns = reader->first_round_ns ? now_ns - reader->first_round_ns : 0;
     if (!reader->prompt_rounds)
         return age_ns < EARLY_NS ? now_ns + SP_MAX(age_ns, FIRST_INTERVAL_NS) : UINT64_MAX;
-    /* A thread that keeps running has its next sample a whole number of periods after its last. */
-    uint64_t interval_ns =
-        (SHORTEST_PROMPT_INTERVAL_NS / reader->period_ns + 1) * reader->period_ns;
+    uint64_t interval_ns = prompt_interval_ns(reader);
+    uint64_t ahead_ns = reader->last_sample_ns + interval_ns - GOROUTINE_LEAD_NS;
+    if (READS_GOROUTINES && reader->follows_goroutine && ahead_ns > now_ns)
+        return ahead_ns;
     uint64_t first_ns = reader->last_sample_ns + interval_ns + SAMPLE_WRITING_NS;
     if (first_ns > now_ns)
         return first_ns;
@@ -176,6 +194,7 @@ static void be_prompt(struct sp_far_reader *reader, const struct sp_record *reco
     if (is_deep)
         reader->last_deep_ns = record->time_ns;
     reader->followed_tid = record->tid;
+    reader->follows_goroutine = record->sample.flags & SP_SAMPLE_FAR_STACK_IS_GOROUTINE;
     reader->last_sample_ns = record->time_ns;
     reader->prompt_rounds = SP_MIN(reader->prompt_rounds + rounds, MOST_PROMPT_ROUNDS);
 }
@@ -215,15 +234,10 @@ static struct sp_error *attach_goroutine(struct sp_far_reader *reader, struct sp
     if (!sp_may_lack_go_callers(record, process) ||
         !sp_time_budget_start(&reader->for_reading, READING_SHARE))
         return NULL;
-    struct sp_far_stack *far = &record->sample.far_stack;
-    SP_TRY(sp_read_goroutine(&reader->goroutines, record, process, far));
+    SP_TRY(sp_read_goroutine(&reader->goroutines, record, process));
     sp_time_budget_finish(&reader->for_reading);
-    if (!far->goroutine_depth)
-        return NULL;
-    be_prompt(reader, record, true);
-    uint64_t now_ns = sp_clock_ns(CLOCK_MONOTONIC);
-    far->delay_ns = now_ns - SP_MIN(record->time_ns, now_ns);
-    record->sample.flags |= SP_SAMPLE_HAS_FAR_STACK;
+    if (record->sample.flags & SP_SAMPLE_HAS_FAR_STACK)
+        be_prompt(reader, record, true);
     return NULL;
 }
 

@@ -23,7 +23,7 @@ struct sp_far_reader {
     uint64_t first_round_ns, last_sample_ns, last_deep_ns;
     uint32_t followed_tid; /* the last that needed a read; `last_sample_ns` is its */
     unsigned prompt_rounds;
-    bool round_had_sample;
+    bool round_had_sample, follows_goroutine;
 };
 
 void sp_far_reader_free(struct sp_far_reader *reader);
@@ -34,7 +34,8 @@ SP_MUST_CHECK struct sp_error *sp_read_far_stack(struct sp_far_reader *reader,
                                                  struct sp_record *record,
                                                  struct sp_tracked_process *process);
 
-void sp_far_reader_end_round(struct sp_far_reader *reader, uint64_t now_ns);
+SP_MUST_CHECK struct sp_error *sp_far_reader_end_round(struct sp_far_reader *reader,
+                                                       uint64_t now_ns);
 
 /* The time by which it wants the next round. */
 uint64_t sp_far_reader_due_ns(const struct sp_far_reader *reader, uint64_t now_ns);

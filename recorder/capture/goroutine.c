@@ -1,7 +1,8 @@
 #include "recorder/capture/goroutine.h"
 
+#include "formats/base/clock.h"
 #include "formats/base/file.h"
-#include "formats/spool/far_words.h"
+#include "formats/spool/goroutine_reads.h"
 #include "recorder/capture/mapped_file.h"
 #include "recorder/target/memory.h"
 
@@ -27,9 +28,11 @@ struct goroutine {
 
 void sp_goroutine_reader_free(struct sp_goroutine_reader *reader)
 {
+    for (size_t i = 0; i < SP_WATCHED_GOROUTINES; i++)
+        sp_buffer_free(&reader->watched[i].unused_read);
     sp_vector_free(&reader->stack);
-    sp_vector_free(&reader->listed);
     sp_buffer_free(&reader->list);
+    sp_buffer_free(&reader->reads);
 }
 
 /* The program's code is the lowest. */
@@ -74,66 +77,75 @@ bool sp_may_lack_go_callers(const struct sp_record *record,
     return in_program < FEWEST_GO_FRAMES;
 }
 
-static bool is_in_c(const struct goroutine *goroutine, uint64_t sp)
+static bool is_depth(uint64_t word)
 {
-    return goroutine->stack_guard == STACK_PREEMPT && goroutine->saved_sp == sp;
+    return word >= (uint64_t)FEWEST_GO_FRAMES * WORD && word <= SP_MAX_STACK_BYTES &&
+           !(word % WORD);
 }
 
-/* Lists runtime.asmcgocall's return address, its argument that names the C function, and the return
- * address of each frame record. Only addresses of the program's code are taken. */
-static struct sp_error *list_callers(struct sp_goroutine_reader *reader,
-                                     const struct sp_range *code, const struct goroutine *goroutine)
+static bool is_code(const struct sp_watched_goroutine *watched, uint64_t word)
+{
+    return word >= watched->code_start && word < watched->code_end;
+}
+
+/* Lists runtime.asmcgocall's return address, and that of each frame record. Only addresses of the
+ * program's code are taken. */
+static void list_callers(const struct sp_goroutine_reader *reader,
+                         const struct sp_watched_goroutine *watched,
+                         const struct goroutine *goroutine, struct sp_buffer *list)
 {
     const uint64_t *stack = reader->stack.items;
     uint64_t sp = goroutine->saved_sp, count = reader->stack.count;
     /* Before Go 1.21, runtime.asmcgocall has no frame record. */
-    uint64_t first = lies_in(code, stack[0]) ? 0 : 1;
-    uint64_t record = ((first ? stack[0] : goroutine->saved_fp) - sp) / WORD;
-    reader->list.size = 0;
-    reader->listed.count = 0;
-    if (!lies_in(code, stack[first]) || !lies_in(code, stack[first + 1]))
-        return NULL;
-    SP_TRY(sp_vector_push(&reader->listed, first));
-    SP_TRY(sp_vector_push(&reader->listed, first + 1));
-    for (uint64_t floor = first + 1; record > floor && record < count - 1 &&
-                                     lies_in(code, stack[record + 1]) &&
-                                     reader->listed.count < MOST_LISTED;) {
-        floor = record + 1;
-        SP_TRY(sp_vector_push(&reader->listed, floor));
-        record = (stack[record] - sp) / WORD;
+    uint64_t index = is_code(watched, stack[0]) ? 0 : 1;
+    uint64_t record = index ? stack[0] : goroutine->saved_fp;
+    uint16_t listed[MOST_LISTED];
+    size_t listed_count = 0;
+    while (is_code(watched, stack[index]) && listed_count < MOST_LISTED) {
+        listed[listed_count++] = (uint16_t)index;
+        uint64_t next = (record - sp) / WORD;
+        if (next <= index || next >= count - 1)
+            break;
+        record = stack[next];
+        index = next + 1;
     }
 
-    uint64_t last = goroutine->stack_high;
-    sp_buffer_varint(&reader->list, last);
-    for (size_t i = reader->listed.count; i--;) {
-        uint64_t index = reader->listed.items[i];
-        sp_far_words_append(&reader->list, &last, sp + index * WORD, stack[index]);
+    uint64_t last = count * WORD;
+    sp_buffer_varint(list, last);
+    while (listed_count--) {
+        index = listed[listed_count];
+        sp_far_words_append(list, &last, index * WORD, stack[index]);
     }
-    return sp_buffer_check(&reader->list);
 }
 
-/* `depth` is how much of its stack the goroutine at `address` used when it called C. */
-static struct sp_error *try_goroutine(struct sp_goroutine_reader *reader, uint32_t task,
-                                      const struct sp_range *code, uint64_t address, uint64_t depth,
-                                      struct sp_far_stack *far)
+/* `list` stays empty unless the goroutine is in a call of C. That call may end during the read, so
+ * the analysis checks each return address against the code. */
+static struct sp_error *read_callers(struct sp_goroutine_reader *reader,
+                                     struct sp_watched_goroutine *watched, struct sp_buffer *list)
 {
-    struct goroutine goroutine, afterwards;
-    if (!sp_memory_read_whole(task, address, &goroutine, sizeof goroutine))
+    struct goroutine goroutine;
+    list->size = 0;
+    watched->read_ns = sp_clock_ns(CLOCK_MONOTONIC);
+    if (!sp_memory_read_whole(watched->tid, watched->address, &goroutine, sizeof goroutine))
         return NULL;
-    uint64_t size = goroutine.stack_high - goroutine.stack_low, sp = goroutine.stack_high - depth;
+    uint64_t depth = goroutine.stack_high - goroutine.saved_sp;
+    if (goroutine.stack_guard != STACK_PREEMPT || !is_depth(depth))
+        return NULL;
+    SP_TRY(sp_vector_resize(&reader->stack, depth / WORD));
+    if (sp_memory_read_whole(watched->tid, goroutine.saved_sp, reader->stack.items, depth))
+        list_callers(reader, watched, &goroutine, list);
+    return sp_buffer_check(list);
+}
+
+static bool is_goroutine(uint32_t task, uint64_t address, uint64_t depth)
+{
+    struct goroutine goroutine;
+    if (!sp_memory_read_whole(task, address, &goroutine, sizeof goroutine))
+        return false;
+    uint64_t size = goroutine.stack_high - goroutine.stack_low;
     bool has_guard = goroutine.stack_guard == STACK_PREEMPT ||
                      goroutine.stack_guard - goroutine.stack_low <= LARGEST_GUARD;
-    if (!has_guard || size <= depth || __builtin_popcountll(size) != 1)
-        return NULL;
-    far->goroutine_depth = depth;
-    SP_TRY(sp_vector_resize(&reader->stack, depth / WORD));
-    if (!is_in_c(&goroutine, sp) || !sp_memory_read_whole(task, sp, reader->stack.items, depth) ||
-        !sp_memory_read_whole(task, address, &afterwards, sizeof afterwards) ||
-        !is_in_c(&afterwards, sp))
-        return NULL;
-    SP_TRY(list_callers(reader, code, &goroutine));
-    far->words = (struct sp_bytes){reader->list.data, reader->list.size};
-    return NULL;
+    return has_guard && size > depth && __builtin_popcountll(size) == 1;
 }
 
 static uint64_t word_at(struct sp_bytes copy, size_t index)
@@ -145,31 +157,84 @@ static uint64_t word_at(struct sp_bytes copy, size_t index)
 }
 
 /* runtime.asmcgocall saves the depth and the goroutine above the return address of its call: right
- * above it, or in older versions 40 bytes further. That is near the stack's top. */
-struct sp_error *sp_read_goroutine(struct sp_goroutine_reader *reader,
-                                   const struct sp_record *record,
-                                   const struct sp_tracked_process *process,
-                                   struct sp_far_stack *far)
+ * above it, or in older versions 40 bytes further. The first call is near the stack's top, and any
+ * that a callback makes is of the same goroutine. Returns its address, or 0. */
+static uint64_t list_calls(const struct sp_record *record, const struct sp_range *code,
+                           struct sp_buffer *list)
 {
     static const unsigned distances[] = {1, 6};
-    const struct sp_range *code = program_of(process);
     struct sp_bytes copy = record->sample.stack;
+    uint64_t last = copy.size / WORD * WORD, found = 0;
     unsigned tries = 0;
-    *far = (struct sp_far_stack){.words = {copy.data, 0}};
+    list->size = 0;
+    sp_buffer_varint(list, last);
     for (size_t index = copy.size / WORD; index-- && tries < MOST_TRIES;) {
         if (!lies_in(code, word_at(copy, index)))
             continue;
         for (size_t i = 0; i < SP_COUNT_OF(distances); i++) {
             uint64_t depth = word_at(copy, index + distances[i]);
             uint64_t address = word_at(copy, index + distances[i] + 1);
-            if (depth < (uint64_t)FEWEST_GO_FRAMES * WORD || depth > SP_MAX_STACK_BYTES ||
-                (depth | address) % WORD || address <= UINT16_MAX)
+            if (!is_depth(depth) || address % WORD || address <= UINT16_MAX ||
+                (found && address != found))
                 continue;
             tries++;
-            SP_TRY(try_goroutine(reader, record->tid, code, address, depth, far));
-            if (far->words.size)
-                return NULL;
+            if (found || is_goroutine(record->tid, address, depth)) {
+                found = address;
+                sp_far_words_append(list, &last, index * WORD, depth);
+            }
         }
+    }
+    return found;
+}
+
+struct sp_error *sp_read_goroutine(struct sp_goroutine_reader *reader, struct sp_record *record,
+                                   const struct sp_tracked_process *process)
+{
+    const struct sp_range *code = program_of(process);
+    uint64_t address = list_calls(record, code, &reader->list);
+    if (!address)
+        return NULL;
+    reader->reads.size = 0;
+    sp_append_sized_list(&reader->reads, &reader->list);
+    SP_TRY(sp_buffer_check(&reader->list));
+
+    struct sp_watched_goroutine *watched = &reader->watched[record->tid % SP_WATCHED_GOROUTINES];
+    bool is_same = watched->tid == record->tid && watched->address == address;
+    bool was_read_before = watched->read_ns < record->time_ns;
+    uint64_t lead_ns = record->time_ns - watched->read_ns;
+    if (!is_same || !was_read_before)
+        watched->unused_read.size = 0;
+    /* Samples that come together share one read: a second would only seem to confirm it. */
+    bool shares_read = is_same && watched->sample_read_ns >= record->time_ns;
+    watched->tid = record->tid;
+    watched->address = address;
+    watched->code_start = code->start;
+    watched->code_end = code->end;
+    reader->list.size = 0;
+    if (!shares_read) {
+        SP_TRY(read_callers(reader, watched, &reader->list));
+        watched->sample_read_ns = watched->read_ns;
+    }
+    sp_append_sized_list(&reader->reads, &reader->list);
+    if (watched->unused_read.size) {
+        sp_append_sized_list(&reader->reads, &watched->unused_read);
+        sp_buffer_varint(&reader->reads, lead_ns);
+        watched->unused_read.size = 0;
+    }
+    record->sample.flags |= SP_SAMPLE_HAS_FAR_STACK | SP_SAMPLE_FAR_STACK_IS_GOROUTINE;
+    record->sample.far_stack = (struct sp_far_stack){
+        .delay_ns = watched->read_ns - SP_MIN(record->time_ns, watched->read_ns),
+        .words = {reader->reads.data, reader->reads.size}};
+    return sp_buffer_check(&reader->reads);
+}
+
+struct sp_error *sp_read_goroutines_ahead(struct sp_goroutine_reader *reader, uint64_t recent_ns,
+                                          uint64_t round_ns)
+{
+    for (size_t i = 0; i < SP_WATCHED_GOROUTINES; i++) {
+        struct sp_watched_goroutine *watched = &reader->watched[i];
+        if (watched->sample_read_ns > recent_ns && watched->read_ns < round_ns)
+            SP_TRY(read_callers(reader, watched, &watched->unused_read));
     }
     return NULL;
 }

@@ -1,15 +1,30 @@
 /* C code that Go calls runs on the thread's stack, and its Go callers wait on the goroutine's. The
  * kernel's chain reaches them only if the C code leaves the frame pointer alone. Otherwise the
- * recorder finds the goroutine in the copy, and reads its return addresses as the sample's far
- * stack. This knows Go's runtime on x86-64. aarch64's ABI keeps the frame pointer. */
+ * recorder finds the goroutine in the copy, and reads its return addresses: after the sample, and
+ * again shortly before the thread's next one. This knows Go's runtime on x86-64. aarch64's ABI
+ * keeps the frame pointer. */
 #pragma once
 
 #include "recorder/target/tracker.h"
 
+enum {
+    SP_WATCHED_GOROUTINES = 16
+};
+
+/* The goroutine that a thread was last sampled in. */
+struct sp_watched_goroutine {
+    uint32_t tid;
+    uint64_t address;
+    uint64_t code_start, code_end;    /* the program's */
+    uint64_t read_ns, sample_read_ns; /* its last read, and its last one for a sample */
+    struct sp_buffer unused_read;     /* one that no sample has been given yet */
+};
+
 /* Zeroed, it is ready. */
 struct sp_goroutine_reader {
-    SP_VECTOR(uint64_t) stack, listed;
-    struct sp_buffer list;
+    struct sp_watched_goroutine watched[SP_WATCHED_GOROUTINES]; /* by tid */
+    SP_VECTOR(uint64_t) stack;
+    struct sp_buffer list, reads;
 };
 
 void sp_goroutine_reader_free(struct sp_goroutine_reader *reader);
@@ -18,9 +33,12 @@ void sp_goroutine_reader_free(struct sp_goroutine_reader *reader);
 bool sp_may_lack_go_callers(const struct sp_record *record,
                             const struct sp_tracked_process *process);
 
-/* Sets all of `far` but the delay, valid until the next call. The depth is 0 if the copy shows no
- * call from Go. There are no words if the goroutine is no longer in a call of C at that depth. */
+/* Gives the sample its goroutine's reads, valid until the next call, if its copy shows a call from
+ * Go. */
 SP_MUST_CHECK struct sp_error *sp_read_goroutine(struct sp_goroutine_reader *reader,
-                                                 const struct sp_record *record,
-                                                 const struct sp_tracked_process *process,
-                                                 struct sp_far_stack *far);
+                                                 struct sp_record *record,
+                                                 const struct sp_tracked_process *process);
+
+/* Reads the goroutines that were sampled since `recent_ns`, and not read since `round_ns`. */
+SP_MUST_CHECK struct sp_error *sp_read_goroutines_ahead(struct sp_goroutine_reader *reader,
+                                                        uint64_t recent_ns, uint64_t round_ns);

@@ -178,15 +178,28 @@ static void scrub_words(struct sp_scrubber *scrubber, const struct stack *stack)
     }
 }
 
+static void keep_copies(const struct stack *stack, uint64_t word)
+{
+    for (size_t i = 0; i < stack->count; i++) {
+        if (word_at(stack, i) == word)
+            stack->kept[i] = word;
+    }
+}
+
 /* The kernel found a return address beside each frame pointer of its chain, so these are addresses
- * of frames, even where they lead to another stack, as from C to Go. */
+ * of frames, even where they lead to another stack, as from C to Go. A function that is about to
+ * use the register for data has saved that last one, and the unwinder takes it from there. */
 static void keep_frame_pointers(const struct stack *stack, const struct sp_sample_record *sample)
 {
     uint64_t record = sample->registers[FRAME_POINTER];
     for (uint32_t link = 2; link < sample->user_chain_length; link++) {
         size_t index = (record - stack->address) / sizeof record;
-        if (index >= stack->count || record % sizeof record)
+        if (record % sizeof record)
             return;
+        if (index >= stack->count) {
+            keep_copies(stack, record);
+            return;
+        }
         record = word_at(stack, index);
         if (record % sizeof record == 0)
             stack->kept[index] = record;

@@ -355,7 +355,7 @@ static struct sp_error *read_round(struct sp_pipeline *pipeline, uint64_t before
     SP_TRY(publish_moved_text(pipeline));
     SP_TRY(
         sp_backends_read_round(pipeline->backends, before_ns, last, take_from_backend, pipeline));
-    sp_far_reader_end_round(&pipeline->far_reader, before_ns);
+    SP_TRY(sp_far_reader_end_round(&pipeline->far_reader, before_ns));
     SP_TRY(sp_scanner_end_round(pipeline->scanner, before_ns));
     sp_segment_advance(&pipeline->writer, before_ns);
     SP_TRY(sp_capture_end_round(pipeline->capture));

@@ -1,4 +1,4 @@
-# The two programs of recovery_errors.py, which builds them.
+# The two programs of recovery_errors.py and go_errors.py, which build them.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_executable(sp-rec-cut EXCLUDE_FROM_ALL cut_copies.c ${PROJECT_SOURCE_DIR}/recorder/cli/main.c)
 target_compile_definitions(sp-rec-cut PRIVATE IN_RECORDER)

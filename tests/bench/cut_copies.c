@@ -1,6 +1,7 @@
 /* Linked with --wrap into sp-rec and sp-analyze, this makes them treat each stack copy as if it had
- * only 8 KB. The spool keeps the whole copies, so the real sp-analyze finds the true stacks in it.
- * See recovery_errors.py. */
+ * only 8 KB, and libraries as if they kept no frame pointers. The spool keeps the whole copies and
+ * chains, so the real sp-analyze finds the true stacks in it. See recovery_errors.py and
+ * go_errors.py. */
 #include "formats/spool/chunk_samples.h"
 #include "recorder/capture/far_stack.h"
 
@@ -18,6 +19,13 @@ static void cut(struct sp_sample_record *sample)
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names */
 #ifdef IN_RECORDER
+static bool is_in_library(const struct sp_sample_record *sample,
+                          const struct sp_tracked_process *process)
+{
+    uint64_t pc = sample->registers[sp_arch_pc(SP_ARCH_HOST)];
+    return sp_range_map_find(&process->mappings, pc) != process->mappings.ranges.items;
+}
+
 __typeof__(sp_read_far_stack) __real_sp_read_far_stack, __wrap_sp_read_far_stack;
 
 struct sp_error *__wrap_sp_read_far_stack(struct sp_far_reader *reader, struct sp_record *record,
@@ -26,11 +34,16 @@ struct sp_error *__wrap_sp_read_far_stack(struct sp_far_reader *reader, struct s
     struct sp_sample_record *sample = &record->sample;
     size_t size = sample->stack.size;
     uint32_t flags = sample->flags;
+    uint32_t chain_length = sample->user_chain_length;
     reader->shortest_full_copy = CUT_SIZE;
     cut(sample);
+    if (process && is_in_library(sample, process))
+        sample->user_chain_length = 0;
     SP_TRY(__real_sp_read_far_stack(reader, record, process));
     sample->stack.size = size;
-    sample->flags = flags | (sample->flags & SP_SAMPLE_HAS_FAR_STACK);
+    sample->user_chain_length = chain_length;
+    sample->flags =
+        flags | (sample->flags & (SP_SAMPLE_HAS_FAR_STACK | SP_SAMPLE_FAR_STACK_IS_GOROUTINE));
     return NULL;
 }
 #else

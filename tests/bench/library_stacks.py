@@ -25,6 +25,7 @@ VIDEO = f"[ -e in.y4m ] || {PICTURES} -frames 60 in.y4m"
 LIBRARIES = (
     "[ -e libraries ] || gcc -O2 $W/libraries.c -o libraries -lgmp -lopenblas -lsodium -lgcrypt -lnettle"
 )
+DATABASE = "GO111MODULE=off GOPATH=/usr/share/gocode go build -tags libsqlite3 -o database $W/database.go"
 BOLT = """g++ -O2 -Wl,-q $W/native.cpp -o original
 perf record -q --no-bpf-event -e cpu-clock -o bolt.data ./original 5 >/dev/null
 /usr/lib/llvm-16/bin/perf2bolt -nl -p bolt.data -o counts original >/dev/null
@@ -62,6 +63,8 @@ PROGRAMS = {
     ),
     "zlib from Go": Program("./compress", "go build -o compress $W/compress.go"),
     "SQLite from Go": Program("./sqlite", "go build -o sqlite $W/sqlite.go"),
+    "go-sqlite3": Program("./database 1", DATABASE),
+    "go-sqlite3, four goroutines": Program("./database 4", DATABASE),
     "gofmt": Program("sh -c 'gofmt -l $(go env GOROOT)/src/net/ $(go env GOROOT)/src/crypto/'"),
 }
 

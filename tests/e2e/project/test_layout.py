@@ -33,6 +33,7 @@ ANALYZE = [
     "process",
     "unwind",
     "symbolize",
+    "goroutine",
     "values",
     "store",
     "ingest",
