@@ -16,6 +16,13 @@ static struct address_key key_of(const struct sp_profile *profile, uint32_t func
     return (struct address_key){module_id, function_id, address};
 }
 
+/* A frame without an address is at any of several calls of its function. */
+static struct address_key key_of_any_call(const struct sp_profile *profile, uint32_t function_id)
+{
+    uint32_t module_id = profile->functions.items[function_id].module_id;
+    return (struct address_key){module_id, function_id, UINT64_MAX};
+}
+
 struct placed_frame {
     uint32_t id;
     struct address_key key;
@@ -57,8 +64,9 @@ static struct sp_error *collect_frames(struct address_sums *sums, const bool *mo
             is_seen[stack->frame_ids[depth]] = true;
     }
     SP_FOR_EACH (frame, &profile->frames) {
-        struct placed_frame placed = {frame->id,
-                                      key_of(profile, frame->function_id, frame->address)};
+        struct placed_frame placed = {frame->id, key_of_any_call(profile, frame->function_id)};
+        if (frame->has_address)
+            placed.key = key_of(profile, frame->function_id, frame->address);
         if (is_seen[frame->id] && (!modules || modules[placed.key.module_id]))
             SP_TRY(sp_vector_push(&sums->frames, placed));
     }
@@ -102,7 +110,7 @@ static struct sp_error *make_rows(struct address_sums *sums, struct sp_recorded_
             SP_TRY(sp_recorded_code_of(recorded, walk.module_id, &walk.code));
         }
         struct sp_address_cost row = {0};
-        if (!walk.code->problem)
+        if (!walk.code->problem && sums->profile->frames.items[frame->id].has_address)
             SP_TRY(walk_to(&walk, frame->key.address, &row.is_instruction));
         if (row.is_instruction)
             frame->key.address = walk.start;
@@ -157,15 +165,27 @@ struct sp_error *sp_sum_addresses(const struct sp_profile *profile,
     return add_stacks(&sums);
 }
 
-const struct sp_address_cost *sp_find_address_cost(const struct sp_address_costs *costs,
-                                                   const struct sp_profile *profile,
-                                                   uint32_t function_id, uint64_t address)
+static const struct sp_address_cost *find_cost(const struct sp_address_costs *costs,
+                                               struct address_key key)
 {
-    const struct address_key key = key_of(profile, function_id, address);
     uint32_t number;
     if (!sp_interner_find(&costs->keys, &key, sizeof key, &number))
         return NULL;
     return &costs->rows.items[number];
+}
+
+const struct sp_address_cost *sp_find_address_cost(const struct sp_address_costs *costs,
+                                                   const struct sp_profile *profile,
+                                                   uint32_t function_id, uint64_t address)
+{
+    return find_cost(costs, key_of(profile, function_id, address));
+}
+
+const struct sp_address_cost *sp_find_cost_without_address(const struct sp_address_costs *costs,
+                                                           const struct sp_profile *profile,
+                                                           uint32_t function_id)
+{
+    return find_cost(costs, key_of_any_call(profile, function_id));
 }
 
 void sp_address_costs_free(struct sp_address_costs *costs)

@@ -35,5 +35,10 @@ const struct sp_address_cost *sp_find_address_cost(const struct sp_address_costs
                                                    const struct sp_profile *profile,
                                                    uint32_t function_id, uint64_t address);
 
+/* That of the function's frames that have no address; NULL if there is none. */
+const struct sp_address_cost *sp_find_cost_without_address(const struct sp_address_costs *costs,
+                                                           const struct sp_profile *profile,
+                                                           uint32_t function_id);
+
 void sp_address_costs_free(struct sp_address_costs *costs);
 #define SP_AUTO_ADDRESS_COSTS __attribute__((cleanup(sp_address_costs_free)))

@@ -40,17 +40,43 @@ static const char *text_at(struct sp_bytes texts, uint64_t offset)
 }
 
 /* With cgo, Go's code need not be the first in .text. 0 if unknown. */
-static uint64_t find_text_start(const struct sp_elf_file *binary,
-                                const struct sp_elf_section *table)
+static uint64_t find_text_start(const struct sp_elf_file *binary, uint64_t table_address)
 {
     /* From Go 1.26 on, only the runtime's description of the module has it. */
     const struct sp_elf_section *module = sp_elf_file_section(binary, ".go.module");
     uint64_t start = sp_elf_file_pointer_at(binary, module ? module->address + MODULE_TEXT_OFFSET
-                                                           : table->address + HEADER_TEXT_OFFSET);
+                                                           : table_address + HEADER_TEXT_OFFSET);
     const struct sp_elf_section *text = sp_elf_file_section(binary, ".text");
     if (!start && text && !sp_elf_file_section(binary, ".eh_frame"))
         return text->address;
     return start;
+}
+
+/* False, with nothing set, unless a table of a known version starts at `offset`. */
+static bool read_header(const struct sp_elf_file *binary, const struct sp_elf_section *section,
+                        uint64_t offset, struct sp_go_table *table)
+{
+    struct sp_bytes bytes = rest_from(section->stored, offset);
+    struct sp_cursor header = sp_cursor_at(bytes, 0);
+    uint32_t magic = sp_cursor_u32(&header);
+    if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || sp_cursor_u16(&header))
+        return false;
+    struct sp_go_table found = {.instruction_size = sp_cursor_u8(&header)};
+    if (sp_cursor_u8(&header) != sizeof(uint64_t))
+        return false;
+    found.function_count = sp_cursor_u64(&header);
+    sp_cursor_take(&header, 2 * sizeof(uint64_t));
+    struct sp_bytes *parts[] = {&found.names, &found.unit_files, &found.file_names, &found.programs,
+                                &found.functions};
+    for (size_t i = 0; i < SP_COUNT_OF(parts); i++)
+        *parts[i] = rest_from(bytes, sp_cursor_u64(&header));
+    if (!found.function_count ||
+        found.function_count >= found.functions.size / (2 * sizeof(uint32_t)))
+        return false;
+    found.text_start = find_text_start(binary, section->address + offset);
+    if (found.text_start)
+        *table = found;
+    return true;
 }
 
 bool sp_go_table_open(const struct sp_elf_file *binary, struct sp_go_table *table)
@@ -59,23 +85,19 @@ bool sp_go_table_open(const struct sp_elf_file *binary, struct sp_go_table *tabl
     if (!section)
         section = sp_elf_file_section(binary, ".data.rel.ro.gopclntab");
     *table = (struct sp_go_table){0};
-    if (!section)
-        return sp_elf_file_section(binary, ".go.buildinfo");
-    struct sp_cursor header = sp_cursor_at(section->stored, 0);
-    uint32_t magic = sp_cursor_u32(&header);
-    sp_cursor_take(&header, 2);
-    table->instruction_size = sp_cursor_u8(&header);
-    if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || sp_cursor_u8(&header) != sizeof(uint64_t))
+    if (section) {
+        read_header(binary, section, 0, table);
         return true;
-    uint64_t count = sp_cursor_u64(&header);
-    sp_cursor_take(&header, 2 * sizeof(uint64_t));
-    table->text_start = find_text_start(binary, section);
-    struct sp_bytes *parts[] = {&table->names, &table->unit_files, &table->file_names,
-                                &table->programs, &table->functions};
-    for (size_t i = 0; i < SP_COUNT_OF(parts); i++)
-        *parts[i] = rest_from(section->stored, sp_cursor_u64(&header));
-    if (table->text_start && count < table->functions.size / (2 * sizeof(uint32_t)))
-        table->function_count = count;
+    }
+    if (!sp_elf_file_section(binary, ".go.buildinfo"))
+        return false;
+    /* In a position-independent file with cgo, the C linker merges that section into this one. */
+    section = sp_elf_file_section(binary, ".data.rel.ro");
+    for (uint64_t offset = 0; section && offset < section->stored.size;
+         offset += sizeof(uint64_t)) {
+        if (read_header(binary, section, offset, table))
+            break;
+    }
     return true;
 }
 

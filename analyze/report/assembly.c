@@ -64,13 +64,13 @@ static struct sp_error *find_source(struct assembly *assembly, const struct sp_l
 }
 
 static struct sp_error *add_record(struct assembly *assembly,
-                                   const struct sp_listed_instruction *listed)
+                                   const struct sp_listed_instruction *listed,
+                                   struct sp_value address, struct sp_total cost)
 {
     const struct sp_profile *profile = assembly->report->profile;
     struct sp_cells *cells = &assembly->cells;
     const struct sp_listed_place *inner = &listed->places[0];
     const struct sp_listed_place *outer = &listed->places[listed->place_count - 1];
-    const struct sp_total cost = cost_of(assembly, listed);
     struct sp_value size = {0}, target = {0}, inlined = {0};
     const char *source;
     SP_TRY(find_source(assembly, inner, &source));
@@ -82,7 +82,7 @@ static struct sp_error *add_record(struct assembly *assembly,
         inlined = sp_text_value(inner->function);
 
     sp_put_function(cells, profile, assembly->function_id);
-    SP_PUT(cells, sp_cell_text(cells, "0x%" PRIx64, listed->address), .key = "address");
+    SP_PUT(cells, address, .key = "address");
     SP_PUT(cells, size, .key = "size");
     SP_PUT(cells, sp_text_value(listed->text), .key = "instruction");
     SP_PUT(cells, target, .key = "target");
@@ -226,7 +226,8 @@ static struct sp_error *add_rows(struct assembly *assembly, const struct sp_list
         if (!is_shown[i])
             continue;
         if (!sp_printer_is_prose(assembly->report->printer)) {
-            SP_TRY(add_record(assembly, listed));
+            struct sp_value address = sp_cell_text(&assembly->cells, "0x%" PRIx64, listed->address);
+            SP_TRY(add_record(assembly, listed, address, cost_of(assembly, listed)));
             continue;
         }
         if (before && (listed->follows_gap || before + 1 != listed))
@@ -236,6 +237,19 @@ static struct sp_error *add_rows(struct assembly *assembly, const struct sp_list
         before = listed;
     }
     return NULL;
+}
+
+static struct sp_error *add_cost_without_address(struct assembly *assembly,
+                                                 const struct sp_address_cost *found)
+{
+    const struct sp_profile *profile = assembly->report->profile;
+    const struct sp_value no_address = {0};
+    if (sp_printer_is_prose(assembly->report->printer))
+        return add_row(assembly, found->cost, no_address, sp_text_value("  [no address]"));
+    const struct sp_listed_place place = {.function =
+                                              profile->functions.items[assembly->function_id].name};
+    const struct sp_listed_instruction listed = {.places = &place, .place_count = 1};
+    return add_record(assembly, &listed, no_address, found->cost);
 }
 
 /* A listing may be thousands of rows long, so its start says what to search for. */
@@ -289,7 +303,11 @@ static struct sp_error *add_function(struct assembly *assembly, uint32_t functio
     if (listing.problem)
         SP_TRY(warn_of_no_code(assembly, listing.problem));
     SP_TRY(add_rows(assembly, &listing));
-    if (!listing.instructions.count)
+    const struct sp_address_cost *without_address =
+        sp_find_cost_without_address(&assembly->costs, assembly->report->profile, function_id);
+    if (without_address)
+        SP_TRY(add_cost_without_address(assembly, without_address));
+    if (!listing.instructions.count && !without_address)
         return NULL;
     return sp_cells_end_section(&assembly->cells);
 }

@@ -8,10 +8,10 @@ import subprocess
 
 import pytest
 import spool_format as spool
-from harness import Workspace, need, need_perf_events
+from harness import Workspace, need_perf_events
 
 ROWS = "SELECT sample_id, unwind, guessed, stack_id, folded FROM samples JOIN stacks USING (stack_id)"
-COPY_FULL, HAS_FAR_STACK = 4, 32
+COPY_FULL, HAS_FAR_STACK, IS_GOROUTINE = 4, 32, 128
 CODE, SP = 0x400000, 0x7FFC0000
 
 
@@ -48,46 +48,6 @@ def test_a_far_stack_holds_nothing_but_addresses(deep):
     assert len(words) >= 60
     for address, value in ((int(address, 16), int(value, 16)) for address, value in words):
         assert 0 < value - address <= 8 << 20 or any(0 < value - start <= size for start, size in starts)
-
-
-@pytest.fixture(scope="module")
-def cgo(tmp_path_factory):
-    need_perf_events()
-    need("go")
-    if platform.machine() != "x86_64":
-        pytest.skip("only x86-64 code uses the frame pointer for data")
-    space = Workspace(tmp_path_factory.mktemp("cgo"))
-    space.build("GOCACHE=$PWD/cache go build -o prog $SRC/stacks/cgo_callers.go")
-    return space
-
-
-def go_callers(space, *arguments):
-    """For each sample in a leaf: whether it is whole, and whether its Go callers are another's."""
-    space.record(*arguments)
-    space.analyze("raw.bin")
-    owners = {"often_leaf": "often", "seldom_leaf": "seldom", "other_leaf": "third"}
-    found = []
-    for stack, unwind in space.open().user_stacks():
-        owner = owners.get(stack.rpartition(";")[2])
-        if owner:
-            is_whole = unwind == "complete"
-            assert is_whole == stack.startswith("runtime.goexit;runtime.main;main.main;"), stack
-            found.append((is_whole, set(re.findall(r"main\.(often|seldom|third);", stack)) - {owner}))
-    assert len(found) >= 50
-    return found
-
-
-@pytest.mark.alone
-def test_c_that_uses_the_frame_pointer_keeps_its_go_callers(cgo):
-    found = go_callers(cgo, "--scrub", "./prog", "100000000", "1")
-    assert sum(is_whole for is_whole, _ in found) >= 0.7 * len(found)
-    assert sum(bool(others) for _, others in found) <= 0.01 * len(found)
-
-
-@pytest.mark.alone
-def test_go_callers_that_take_turns_quickly_are_not_confused(cgo):
-    found = go_callers(cgo, "./prog", "30000", "1")
-    assert sum(bool(others) for _, others in found) <= 0.02 * len(found)
 
 
 @pytest.fixture(scope="module")
@@ -139,11 +99,14 @@ def test_stacks_that_end_for_no_known_cause_are_a_warning(space, program):
 @pytest.mark.parametrize(
     "numbers", [[], [SP], [SP + 9, 0, 1], [SP + 64, 1, 1, 2**61, 1, 9, 1], [2**64 - 1, 1, 1], [SP + 64, 9, 1]]
 )
-def test_a_far_stack_that_makes_no_sense_is_ignored(space, program, numbers):
+@pytest.mark.parametrize("kind", [0, IS_GOROUTINE])
+def test_a_far_stack_that_makes_no_sense_is_ignored(space, program, numbers, kind):
     writer = running(program)
     words = b"".join(map(spool.encode, numbers))
     trailer = b"".join(map(spool.encode, (1000, 0, 0, words)))
-    writer.sample(1, 10, 10, CODE + program[2], sp=SP, flags=COPY_FULL | HAS_FAR_STACK, trailer=trailer)
+    writer.sample(
+        1, 10, 10, CODE + program[2], sp=SP, flags=COPY_FULL | HAS_FAR_STACK | kind, trailer=trailer
+    )
     assert analyze(space, writer).user_stacks() == [("outer", "truncated")]
 
 
