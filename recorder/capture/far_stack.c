@@ -1,5 +1,7 @@
 #include "recorder/capture/far_stack.h"
 
+#include <sched.h>
+
 #include "formats/base/clock.h"
 #include "formats/base/text.h"
 #include "recorder/target/proc.h"
@@ -27,6 +29,7 @@ enum {
     WATCHED_INTERVALS = 16,
     SAMPLE_WRITING_NS = 30000, /* from a sample's time until it is in the ring */
     FIRST_RETRY_NS = 80000,
+    LATENESS_SAMPLES = 32, /* it is forgotten over about so many */
     MOST_MIRRORS = 32,
     MOST_MIRRORED_BYTES = 64 << 20,
     READS_GOROUTINES = SP_ARCH_HOST != SP_ARCH_AARCH64,
@@ -88,11 +91,12 @@ uint64_t sp_far_reader_due_ns(const struct sp_far_reader *reader, uint64_t now_n
     uint64_t ahead_ns = reader->last_sample_ns + interval_ns - GOROUTINE_LEAD_NS;
     if (READS_GOROUTINES && reader->follows_goroutine && ahead_ns > now_ns)
         return ahead_ns;
-    uint64_t first_ns = reader->last_sample_ns + interval_ns + SAMPLE_WRITING_NS;
+    uint64_t first_ns =
+        reader->last_sample_ns + interval_ns + reader->lateness_ns + SAMPLE_WRITING_NS;
     if (first_ns > now_ns)
         return first_ns;
-    /* Its clock stands still while it is off its CPU, as when the recorder runs there. Looking
-     * again only a period later would be too early once more, and so for every sample after it. */
+    /* The thread was off its CPU. Looking again only a period later would be too early once more,
+     * and so for every sample after it. */
     uint64_t overdue_ns = now_ns - first_ns;
     if (overdue_ns < interval_ns / 3)
         return now_ns + overdue_ns + FIRST_RETRY_NS;
@@ -241,6 +245,17 @@ static struct sp_error *attach_goroutine(struct sp_far_reader *reader, struct sp
     return NULL;
 }
 
+/* A thread's clock stands still while the recorder runs on its CPU, so its samples come late. A
+ * round that began just before one would have it taken in the switch back, time after time. */
+static void follow(struct sp_far_reader *reader, const struct sp_record *record)
+{
+    uint64_t late_ns = record->time_ns - reader->last_sample_ns - reader->period_ns;
+    reader->last_sample_ns = record->time_ns;
+    reader->lateness_ns -= reader->lateness_ns / LATENESS_SAMPLES;
+    if (late_ns < prompt_interval_ns(reader) / 3 && record->sample.cpu == (uint32_t)sched_getcpu())
+        reader->lateness_ns = SP_MAX(reader->lateness_ns, late_ns);
+}
+
 struct sp_error *sp_read_far_stack(struct sp_far_reader *reader, struct sp_record *record,
                                    struct sp_tracked_process *process)
 {
@@ -248,7 +263,7 @@ struct sp_error *sp_read_far_stack(struct sp_far_reader *reader, struct sp_recor
     unsigned sp_number = sp_arch_sp(SP_ARCH_HOST);
     reader->round_had_sample = true;
     if (record->tid == reader->followed_tid)
-        reader->last_sample_ns = record->time_ns;
+        follow(reader, record);
     if (!process || sample->flags & SP_SAMPLE_32_BIT)
         return NULL;
     if (READS_GOROUTINES)

@@ -22,6 +22,7 @@ struct sp_far_reader {
     struct sp_time_budget for_listing, for_reading;
     uint64_t first_round_ns, last_sample_ns, last_deep_ns;
     uint32_t followed_tid; /* the last that needed a read; `last_sample_ns` is its */
+    uint64_t lateness_ns;  /* how much longer than a period its samples have lately taken */
     unsigned prompt_rounds;
     bool round_had_sample, follows_goroutine;
 };

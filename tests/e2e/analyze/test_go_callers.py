@@ -1,6 +1,7 @@
 """The Go callers of C code that breaks the frame-pointer chain."""
 
 import json
+import os
 import platform
 import re
 from typing import NamedTuple
@@ -30,9 +31,8 @@ def cgo(tmp_path_factory):
     go_build = "GOCACHE=$PWD/cache go build"
     space.build(f"{go_build} -o prog $SRC/stacks/cgo_callers.go")
     # The leaves keep their names in the dynamic symbols.
-    space.build(
-        f"{go_build} -o stripped -buildmode=pie -ldflags='-s -w -extldflags=-rdynamic' $SRC/stacks/cgo_callers.go"
-    )
+    options = "-buildmode=pie -ldflags='-s -w -extldflags=-rdynamic'"
+    space.build(f"{go_build} -o stripped {options} $SRC/stacks/cgo_callers.go")
     return space
 
 
@@ -121,3 +121,12 @@ def test_a_frame_pointer_that_is_saved_but_not_yet_changed_survives_scrubbing(cg
     stacks = [stack for stack, _ in cgo.open().user_stacks() if stack.endswith("saving_leaf")]
     assert len(stacks) >= 50
     assert all(stack.startswith(f"{ROOT}main.saving;") for stack in stacks)
+
+
+@pytest.mark.alone
+def test_reads_on_the_programs_own_cpu_do_not_draw_its_samples_into_the_scheduler(cgo):
+    one_cpu = {min(os.sched_getaffinity(0))}
+    arguments = ("-F", "1999", "./prog", "turns", "3000000")
+    database = cgo.profile(*arguments, preexec_fn=lambda: os.sched_setaffinity(0, one_cpu))
+    in_leaves = database.value("SELECT avg(function LIKE '%_leaf') FROM samples WHERE unwind <> 'unsampled'")
+    assert in_leaves >= 0.85
