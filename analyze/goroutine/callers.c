@@ -10,14 +10,14 @@ enum {
 };
 
 /* What depends on the version of Go, as the reads show it. */
-struct runtime {
+struct go_runtime {
     uint32_t call_of_c;    /* the site that calls runtime.asmcgocall; 0 until it is seen */
     uint32_t switch_depth; /* from that call's return address down to the stack pointer */
     uint32_t root_depth;   /* of a goroutine's first return address; 0 until it is seen */
 };
 
 /* A return address, with what the code says of it. */
-struct frame {
+struct caller_frame {
     uint32_t site, depth;
     struct sp_go_site code;
 };
@@ -25,8 +25,8 @@ struct frame {
 struct sp_go_callers {
     struct sp_go_code code;
     struct sp_go_evidence evidence;
-    SP_VECTOR(struct runtime) runtimes; /* by binary */
-    SP_VECTOR(struct frame) frames;     /* a read's, or the candidates for one */
+    SP_VECTOR(struct go_runtime) runtimes; /* by binary */
+    SP_VECTOR(struct caller_frame) frames; /* a read's, or the candidates for one */
 };
 
 struct sp_error *sp_go_callers_create(struct sp_site_table *sites, struct sp_go_callers **callers)
@@ -53,7 +53,7 @@ static const struct sp_site *site_of(const struct sp_go_callers *callers, uint32
 }
 
 static struct sp_error *runtime_of(struct sp_go_callers *callers, uint32_t site,
-                                   struct runtime **runtime)
+                                   struct go_runtime **runtime)
 {
     uint32_t binary = site_of(callers, site)->binary->number;
     if (binary >= callers->runtimes.count)
@@ -63,21 +63,21 @@ static struct sp_error *runtime_of(struct sp_go_callers *callers, uint32_t site,
 }
 
 static struct sp_error *describe(struct sp_go_callers *callers, uint32_t site, uint32_t depth,
-                                 struct frame *frame)
+                                 struct caller_frame *frame)
 {
-    *frame = (struct frame){.site = site, .depth = depth};
+    *frame = (struct caller_frame){.site = site, .depth = depth};
     return sp_go_describe(&callers->code, site, &frame->code);
 }
 
 /* Where the return address of the frame's own function lies; 0 if it has none that is known. */
-static uint32_t caller_depth(const struct frame *frame)
+static uint32_t caller_depth(const struct caller_frame *frame)
 {
     uint32_t size = frame->code.frame_size;
     return size && size < frame->depth ? frame->depth - size : 0;
 }
 
-static const struct sp_go_place *place_of(const struct sp_go_callers *callers,
-                                          const struct frame *frame)
+static const struct sp_go_stack_place *place_of(const struct sp_go_callers *callers,
+                                                const struct caller_frame *frame)
 {
     return sp_go_place_at(&callers->evidence, frame->code.function, caller_depth(frame));
 }
@@ -87,9 +87,9 @@ static const struct sp_go_place *place_of(const struct sp_go_callers *callers,
 /* A goroutine that returns from C during a read may give frames of two moments. */
 static bool fits_code(const struct sp_go_callers *callers)
 {
-    const struct frame *frames = callers->frames.items;
+    const struct caller_frame *frames = callers->frames.items;
     for (size_t i = 1; i < callers->frames.count; i++) {
-        const struct frame *caller = &frames[i - 1], *callee = &frames[i];
+        const struct caller_frame *caller = &frames[i - 1], *callee = &frames[i];
         if (caller_depth(callee) != caller->depth ||
             (caller->code.callee && caller->code.callee != callee->code.function))
             return false;
@@ -103,14 +103,14 @@ static struct sp_error *add_read(struct sp_go_callers *callers, const struct sp_
                                  const struct sp_go_frame *listed)
 {
     SP_TRY(sp_vector_resize(&callers->frames, read->frame_count));
-    struct frame *frames = callers->frames.items;
+    struct caller_frame *frames = callers->frames.items;
     for (size_t i = 0; i < read->frame_count; i++)
         SP_TRY(describe(callers, listed[i].site, listed[i].depth, &frames[i]));
     if (!fits_code(callers))
         return NULL;
 
-    const struct frame *innermost = &frames[read->frame_count - 1];
-    struct runtime *runtime;
+    const struct caller_frame *innermost = &frames[read->frame_count - 1];
+    struct go_runtime *runtime;
     SP_TRY(runtime_of(callers, innermost->site, &runtime));
     runtime->call_of_c = innermost->site;
     runtime->switch_depth = read->depth - innermost->depth;
@@ -140,7 +140,7 @@ struct sp_error *sp_go_callers_add_stack(struct sp_go_callers *callers, struct s
 {
     if (!depth || !is_go(callers, sites[depth - 1]))
         return NULL;
-    struct runtime *runtime;
+    struct go_runtime *runtime;
     SP_TRY(runtime_of(callers, sites[depth - 1], &runtime));
     struct sp_go_frame caller = {sites[depth - 1], runtime->root_depth};
     if (!caller.depth)
@@ -158,10 +158,11 @@ struct sp_error *sp_go_callers_add_stack(struct sp_go_callers *callers, struct s
 
 /* Where the callers stay in doubt. */
 
-static struct sp_error *add_candidates(struct sp_go_callers *callers, const struct frame *callee)
+static struct sp_error *add_candidates(struct sp_go_callers *callers,
+                                       const struct caller_frame *callee)
 {
     SP_FOR_EACH (site, &place_of(callers, callee)->callers) {
-        struct frame frame;
+        struct caller_frame frame;
         SP_TRY(describe(callers, *site, caller_depth(callee), &frame));
         bool is_new = true;
         SP_FOR_EACH (other, &callers->frames)
@@ -174,7 +175,7 @@ static struct sp_error *add_candidates(struct sp_go_callers *callers, const stru
 
 static bool candidates_have_met(const struct sp_go_callers *callers)
 {
-    const struct frame *first = callers->frames.items;
+    const struct caller_frame *first = callers->frames.items;
     SP_FOR_EACH (frame, &callers->frames) {
         if (frame->code.function != first->code.function || frame->depth != first->depth)
             return false;
@@ -182,21 +183,21 @@ static bool candidates_have_met(const struct sp_go_callers *callers)
     return true;
 }
 
-static struct frame take_deepest_candidate(struct sp_go_callers *callers)
+static struct caller_frame take_deepest_candidate(struct sp_go_callers *callers)
 {
-    struct frame *deepest = callers->frames.items;
+    struct caller_frame *deepest = callers->frames.items;
     SP_FOR_EACH (frame, &callers->frames) {
         if (caller_depth(frame) > caller_depth(deepest))
             deepest = frame;
     }
-    struct frame taken = *deepest;
+    struct caller_frame taken = *deepest;
     *deepest = callers->frames.items[--callers->frames.count];
     return taken;
 }
 
 /* Follows all the frame's callers outwards, until they are calls in one function. Those become the
  * candidates. There are none if it gives up. */
-static struct sp_error *find_meeting(struct sp_go_callers *callers, struct frame frame,
+static struct sp_error *find_meeting(struct sp_go_callers *callers, struct caller_frame frame,
                                      bool *skips_frames)
 {
     callers->frames.count = 0;
@@ -214,7 +215,7 @@ static struct sp_error *find_meeting(struct sp_go_callers *callers, struct frame
 }
 
 /* One frame to stand for the candidates, and what to add to its number. */
-static struct sp_error *merge_candidates(struct sp_go_callers *callers, struct frame *merged,
+static struct sp_error *merge_candidates(struct sp_go_callers *callers, struct caller_frame *merged,
                                          uint32_t *doubt)
 {
     *merged = callers->frames.items[0];
@@ -237,21 +238,21 @@ static struct sp_error *merge_candidates(struct sp_go_callers *callers, struct f
 
 /* Walking. */
 
-struct walk {
+struct go_walk {
     struct sp_go_callers *callers;
     const struct sp_cut_go_stack *stack;
     struct sp_recovered_stacks *recovered;
-    struct frame frame; /* the one that has been reached */
+    struct caller_frame frame; /* the one that has been reached */
     bool has_ended, lacks_frames;
 };
 
-static struct sp_error *enter(struct walk *walk, uint32_t site, uint32_t depth)
+static struct sp_error *enter(struct go_walk *walk, uint32_t site, uint32_t depth)
 {
     SP_TRY(describe(walk->callers, site, depth, &walk->frame));
     return sp_vector_push(&walk->recovered->sites, site);
 }
 
-static uint32_t caller_at_sample(const struct walk *walk)
+static uint32_t caller_at_sample(const struct go_walk *walk)
 {
     return sp_go_caller_at(&walk->callers->evidence, walk->frame.code.function,
                            caller_depth(&walk->frame), walk->stack->moment);
@@ -259,10 +260,10 @@ static uint32_t caller_at_sample(const struct walk *walk)
 
 /* Every call of C passes through runtime.cgocall, so the code must say which of its callers it is.
  */
-static struct sp_error *step_from_cgocall(struct walk *walk)
+static struct sp_error *step_from_cgocall(struct go_walk *walk)
 {
     struct sp_go_code *code = &walk->callers->code;
-    const struct sp_go_place *place = place_of(walk->callers, &walk->frame);
+    const struct sp_go_stack_place *place = place_of(walk->callers, &walk->frame);
     enum sp_call_verdict verdict;
     uint32_t caller = 0, count = 0;
     walk->has_ended = true;
@@ -287,10 +288,10 @@ static struct sp_error *step_from_cgocall(struct walk *walk)
     return enter(walk, caller, caller_depth(&walk->frame));
 }
 
-static struct sp_error *step_to_meeting(struct walk *walk)
+static struct sp_error *step_to_meeting(struct go_walk *walk)
 {
     struct sp_go_callers *callers = walk->callers;
-    const struct sp_go_place *place = place_of(callers, &walk->frame);
+    const struct sp_go_stack_place *place = place_of(callers, &walk->frame);
     bool skips_frames = false;
     walk->has_ended = true;
     if (!place || !sp_go_has_all_callers(place))
@@ -311,11 +312,11 @@ static struct sp_error *step_to_meeting(struct walk *walk)
 static struct sp_error *recover(struct sp_go_callers *callers, const struct sp_cut_go_stack *stack,
                                 struct sp_recovered_stacks *recovered)
 {
-    struct runtime *runtime;
+    struct go_runtime *runtime;
     SP_TRY(runtime_of(callers, stack->switcher, &runtime));
     if (!runtime->call_of_c || stack->depth <= runtime->switch_depth)
         return NULL;
-    struct walk walk = {.callers = callers, .stack = stack, .recovered = recovered};
+    struct go_walk walk = {.callers = callers, .stack = stack, .recovered = recovered};
     struct sp_recovered result = {.sample = stack->sample, .first_site = recovered->sites.count};
     SP_TRY(enter(&walk, runtime->call_of_c, stack->depth - runtime->switch_depth));
     SP_TRY(step_from_cgocall(&walk));

@@ -19,7 +19,7 @@ enum {
 void sp_go_evidence_free(struct sp_go_evidence *evidence)
 {
     SP_MAP_FOR_EACH (entry, &evidence->places) {
-        struct sp_go_place *place = entry->pointer;
+        struct sp_go_stack_place *place = entry->pointer;
         if (place)
             sp_vector_free(&place->callers);
         free(place);
@@ -33,8 +33,8 @@ static uint64_t key_of(uint64_t function, uint32_t depth)
     return depth + function * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-const struct sp_go_place *sp_go_place_at(const struct sp_go_evidence *evidence, uint64_t function,
-                                         uint32_t depth)
+const struct sp_go_stack_place *sp_go_place_at(const struct sp_go_evidence *evidence,
+                                               uint64_t function, uint32_t depth)
 {
     return sp_map_pointer(&evidence->places, key_of(function, depth));
 }
@@ -52,7 +52,7 @@ static bool are_within(struct sp_go_moment a, struct sp_go_moment b, uint64_t di
            SP_MAX(a.time_ns, b.time_ns) - SP_MIN(a.time_ns, b.time_ns) <= distance_ns;
 }
 
-static struct sp_error *add_caller(struct sp_go_place *place, uint32_t site)
+static struct sp_error *add_caller(struct sp_go_stack_place *place, uint32_t site)
 {
     SP_FOR_EACH (caller, &place->callers) {
         if (*caller == site)
@@ -68,8 +68,8 @@ struct sp_error *sp_go_evidence_add(struct sp_go_evidence *evidence, uint64_t fu
     struct sp_map_entry *entry = sp_map_insert(&evidence->places, sighting.place);
     SP_TRY_ALLOC(entry);
     if (!entry->pointer)
-        SP_TRY_ALLOC(entry->pointer = calloc(1, sizeof(struct sp_go_place)));
-    struct sp_go_place *place = entry->pointer;
+        SP_TRY_ALLOC(entry->pointer = calloc(1, sizeof(struct sp_go_stack_place)));
+    struct sp_go_stack_place *place = entry->pointer;
     if (!place->moments || !are_within(place->last_moment, moment, NEAR_NS)) {
         place->moments++;
         place->last_moment = moment;
@@ -112,7 +112,7 @@ static void count_trial(struct sp_go_trials *trials, const struct sp_go_sighting
 }
 
 /* `sighting` has a neighbour on each side, before `end`. */
-static void try_neighbours(struct sp_go_place *place, const struct sp_go_sighting *sighting,
+static void try_neighbours(struct sp_go_stack_place *place, const struct sp_go_sighting *sighting,
                            const struct sp_go_sighting *end)
 {
     const struct sp_go_sighting *before = sighting - 1, *after = sighting + 1;
@@ -145,7 +145,7 @@ void sp_go_evidence_end(struct sp_go_evidence *evidence)
     /* Nearly all places have one caller, and need no neighbours. */
     size_t count = 0;
     SP_FOR_EACH (sighting, &evidence->sightings) {
-        const struct sp_go_place *place = sp_map_pointer(&evidence->places, sighting->place);
+        const struct sp_go_stack_place *place = sp_map_pointer(&evidence->places, sighting->place);
         if (place->callers.count > 1)
             evidence->sightings.items[count++] = *sighting;
     }
@@ -154,7 +154,7 @@ void sp_go_evidence_end(struct sp_go_evidence *evidence)
 
     const struct sp_go_sighting *sightings = evidence->sightings.items;
     for (size_t i = 0; i + 1 < count; i++) {
-        struct sp_go_place *place = sp_map_pointer(&evidence->places, sightings[i].place);
+        struct sp_go_stack_place *place = sp_map_pointer(&evidence->places, sightings[i].place);
         if (i && sightings[i - 1].place == sightings[i].place) {
             try_neighbours(place, &sightings[i], &sightings[count]);
             continue;
@@ -166,7 +166,7 @@ void sp_go_evidence_end(struct sp_go_evidence *evidence)
 
 /* Judging. */
 
-bool sp_go_has_all_callers(const struct sp_go_place *place)
+bool sp_go_has_all_callers(const struct sp_go_stack_place *place)
 {
     return place->callers.count <= MOST_CALLERS &&
            place->moments >= place->callers.count * MOMENTS_A_CALLER;
@@ -174,7 +174,7 @@ bool sp_go_has_all_callers(const struct sp_go_place *place)
 
 /* What holds for neighbours that are further off holds for nearer ones. But a program that repeats
  * itself in step with the samples fails only the nearer trials, so those must pass too. */
-static bool trusts_neighbours(const struct sp_go_place *place, enum sp_go_nearness nearness)
+static bool trusts_neighbours(const struct sp_go_stack_place *place, enum sp_go_nearness nearness)
 {
     for (size_t i = 0; i < SP_GO_NEARNESS_COUNT; i++) {
         struct sp_go_trials trials = place->trials[i];
@@ -203,7 +203,7 @@ static size_t first_after(const struct sp_go_evidence *evidence,
 uint32_t sp_go_caller_at(const struct sp_go_evidence *evidence, uint64_t function, uint32_t depth,
                          struct sp_go_moment moment)
 {
-    const struct sp_go_place *place = sp_go_place_at(evidence, function, depth);
+    const struct sp_go_stack_place *place = sp_go_place_at(evidence, function, depth);
     if (!place)
         return 0;
     if (place->callers.count == 1)

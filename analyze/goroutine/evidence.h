@@ -23,7 +23,7 @@ struct sp_go_trials {
 };
 
 /* A function whose return address lies at one depth. */
-struct sp_go_place {
+struct sp_go_stack_place {
     SP_VECTOR(uint32_t) callers; /* their sites */
     uint64_t moments;            /* sightings that are near each other count as one */
     struct sp_go_moment last_moment;
@@ -54,11 +54,11 @@ SP_MUST_CHECK struct sp_error *sp_go_evidence_add(struct sp_go_evidence *evidenc
                                                   struct sp_go_moment moment);
 
 /* NULL if it was never seen. */
-const struct sp_go_place *sp_go_place_at(const struct sp_go_evidence *evidence, uint64_t function,
-                                         uint32_t depth);
+const struct sp_go_stack_place *sp_go_place_at(const struct sp_go_evidence *evidence,
+                                               uint64_t function, uint32_t depth);
 
 /* Whether it was seen so often that any other caller must be rare. */
-bool sp_go_has_all_callers(const struct sp_go_place *place);
+bool sp_go_has_all_callers(const struct sp_go_stack_place *place);
 
 /* The site that called the function at that moment; 0 if the evidence does not tell. */
 uint32_t sp_go_caller_at(const struct sp_go_evidence *evidence, uint64_t function, uint32_t depth,
