@@ -7,11 +7,14 @@ enum {
     /* A search for the function in which a frame's possible callers meet gives up past these. */
     MOST_CANDIDATES = 128,
     MOST_SKIPPED_FRAMES = 256,
+    /* With so many sightings of its own, a path to C needs none of its function's others. */
+    ENOUGH_PATH_MOMENTS = 10,
 };
 
 /* What depends on the version of Go, as the reads show it. */
 struct go_runtime {
     uint32_t call_of_c;    /* the site that calls runtime.asmcgocall; 0 until it is seen */
+    uint64_t cgocall;      /* that site's function */
     uint32_t switch_depth; /* from that call's return address down to the stack pointer */
     uint32_t root_depth;   /* of a goroutine's first return address; 0 until it is seen */
 };
@@ -26,7 +29,7 @@ struct sp_go_callers {
     struct sp_go_code code;
     struct sp_go_evidence evidence;
     SP_VECTOR(struct go_runtime) runtimes; /* by binary */
-    SP_VECTOR(struct caller_frame) frames; /* a read's, or the candidates for one */
+    SP_VECTOR(struct caller_frame) frames; /* a sighting's, root first; or candidates */
 };
 
 struct sp_error *sp_go_callers_create(struct sp_site_table *sites, struct sp_go_callers **callers)
@@ -82,7 +85,33 @@ static const struct sp_go_stack_place *place_of(const struct sp_go_callers *call
     return sp_go_place_at(&callers->evidence, frame->code.function, caller_depth(frame));
 }
 
+/* A function may be called for C from one place, and for other work from another. So it has a
+ * second number, which stands for all the functions from runtime.cgocall out to it. That path
+ * starts at 0. */
+static uint64_t extend_path(uint64_t path, uint64_t function)
+{
+    const uint64_t parts[] = {path, function};
+    return sp_hash(parts, sizeof parts);
+}
+
 /* Gathering the evidence. */
+
+static struct sp_error *add_sighting(struct sp_go_callers *callers,
+                                     const struct go_runtime *runtime, struct sp_go_moment moment)
+{
+    const struct caller_frame *frames = callers->frames.items;
+    uint64_t path = 0;
+    for (size_t i = callers->frames.count - 1; i > 0; i--) {
+        uint64_t function = frames[i].code.function;
+        const struct sp_go_frame caller = {frames[i - 1].site, frames[i - 1].depth};
+        SP_TRY(sp_go_evidence_add(&callers->evidence, function, caller, moment));
+        if (!path && function != runtime->cgocall)
+            continue;
+        path = extend_path(path, function);
+        SP_TRY(sp_go_evidence_add(&callers->evidence, path, caller, moment));
+    }
+    return NULL;
+}
 
 /* A goroutine that returns from C during a read may give frames of two moments. */
 static bool fits_code(const struct sp_go_callers *callers)
@@ -113,13 +142,11 @@ static struct sp_error *add_read(struct sp_go_callers *callers, const struct sp_
     struct go_runtime *runtime;
     SP_TRY(runtime_of(callers, innermost->site, &runtime));
     runtime->call_of_c = innermost->site;
+    runtime->cgocall = innermost->code.function;
     runtime->switch_depth = read->depth - innermost->depth;
     if (frames[0].code.is_root)
         runtime->root_depth = frames[0].depth;
-    for (size_t i = 1; i < read->frame_count; i++)
-        SP_TRY(sp_go_evidence_add(&callers->evidence, frames[i].code.function, listed[i - 1],
-                                  read->moment));
-    return NULL;
+    return add_sighting(callers, runtime, read->moment);
 }
 
 struct sp_error *sp_go_callers_begin(struct sp_go_callers *callers, const struct sp_go_reads *reads)
@@ -142,28 +169,30 @@ struct sp_error *sp_go_callers_add_stack(struct sp_go_callers *callers, struct s
         return NULL;
     struct go_runtime *runtime;
     SP_TRY(runtime_of(callers, sites[depth - 1], &runtime));
-    struct sp_go_frame caller = {sites[depth - 1], runtime->root_depth};
-    if (!caller.depth)
+    if (!runtime->root_depth)
         return NULL;
+    struct caller_frame frame;
+    callers->frames.count = 0;
+    SP_TRY(describe(callers, sites[depth - 1], runtime->root_depth, &frame));
+    SP_TRY(sp_vector_push(&callers->frames, frame));
     for (size_t i = depth - 1; i-- && is_go(callers, sites[i]);) {
-        struct sp_go_site callee;
-        SP_TRY(sp_go_describe(&callers->code, sites[i], &callee));
-        SP_TRY(sp_go_evidence_add(&callers->evidence, callee.function, caller, moment));
-        if (!callee.frame_size || callee.frame_size + caller.depth > SP_MAX_STACK_BYTES)
+        SP_TRY(describe(callers, sites[i], frame.depth, &frame));
+        frame.depth += frame.code.frame_size;
+        SP_TRY(sp_vector_push(&callers->frames, frame));
+        if (!frame.code.frame_size || frame.depth > SP_MAX_STACK_BYTES)
             break;
-        caller = (struct sp_go_frame){sites[i], caller.depth + callee.frame_size};
     }
-    return NULL;
+    return add_sighting(callers, runtime, moment);
 }
 
 /* Where the callers stay in doubt. */
 
 static struct sp_error *add_candidates(struct sp_go_callers *callers,
-                                       const struct caller_frame *callee)
+                                       const struct sp_go_stack_place *place, uint32_t depth)
 {
-    SP_FOR_EACH (site, &place_of(callers, callee)->callers) {
+    SP_FOR_EACH (site, &place->callers) {
         struct caller_frame frame;
-        SP_TRY(describe(callers, *site, caller_depth(callee), &frame));
+        SP_TRY(describe(callers, *site, depth, &frame));
         bool is_new = true;
         SP_FOR_EACH (other, &callers->frames)
             is_new &= other->site != frame.site || other->depth != frame.depth;
@@ -195,20 +224,23 @@ static struct caller_frame take_deepest_candidate(struct sp_go_callers *callers)
     return taken;
 }
 
-/* Follows all the frame's callers outwards, until they are calls in one function. Those become the
- * candidates. There are none if it gives up. */
-static struct sp_error *find_meeting(struct sp_go_callers *callers, struct caller_frame frame,
+/* Follows all the callers of a place outwards, until they are calls in one function. Those become
+ * the candidates. There are none if it gives up. */
+static struct sp_error *find_meeting(struct sp_go_callers *callers,
+                                     const struct sp_go_stack_place *place, uint32_t depth,
                                      bool *skips_frames)
 {
     callers->frames.count = 0;
     for (unsigned skipped = 0; skipped < MOST_SKIPPED_FRAMES; skipped++) {
-        if (!place_of(callers, &frame) || callers->frames.count > MOST_CANDIDATES)
+        if (!place || !sp_go_has_all_callers(place) || callers->frames.count > MOST_CANDIDATES)
             break;
-        SP_TRY(add_candidates(callers, &frame));
+        SP_TRY(add_candidates(callers, place, depth));
         *skips_frames = skipped;
         if (candidates_have_met(callers))
             return NULL;
-        frame = take_deepest_candidate(callers);
+        struct caller_frame deepest = take_deepest_candidate(callers);
+        place = place_of(callers, &deepest);
+        depth = caller_depth(&deepest);
     }
     callers->frames.count = 0;
     return NULL;
@@ -243,19 +275,42 @@ struct go_walk {
     const struct sp_cut_go_stack *stack;
     struct sp_recovered_stacks *recovered;
     struct caller_frame frame; /* the one that has been reached */
+    uint64_t path;             /* up to its function. Past missing frames, no sighting has it. */
     bool has_ended, lacks_frames;
 };
 
 static struct sp_error *enter(struct go_walk *walk, uint32_t site, uint32_t depth)
 {
     SP_TRY(describe(walk->callers, site, depth, &walk->frame));
+    walk->path = extend_path(walk->path, walk->frame.code.function);
     return sp_vector_push(&walk->recovered->sites, site);
+}
+
+static const struct sp_go_stack_place *place_reached(const struct go_walk *walk, uint64_t function)
+{
+    return sp_go_place_at(&walk->callers->evidence, function, caller_depth(&walk->frame));
+}
+
+/* Whose sightings are to tell the next caller: the path's or the function's. */
+static uint64_t choose_sightings(const struct go_walk *walk)
+{
+    const struct sp_go_stack_place *on_path = place_reached(walk, walk->path);
+    return on_path && on_path->moments >= ENOUGH_PATH_MOMENTS ? walk->path
+                                                              : walk->frame.code.function;
 }
 
 static uint32_t caller_at_sample(const struct go_walk *walk)
 {
-    return sp_go_caller_at(&walk->callers->evidence, walk->frame.code.function,
-                           caller_depth(&walk->frame), walk->stack->moment);
+    uint64_t chosen = choose_sightings(walk);
+    uint32_t caller = sp_go_caller_at(&walk->callers->evidence, chosen, caller_depth(&walk->frame),
+                                      walk->stack->moment);
+    if (!caller || chosen == walk->path || place_reached(walk, chosen)->callers.count == 1)
+        return caller;
+    /* The neighbours may have been at other work, beside which this path is too rare to be noticed.
+     */
+    const struct sp_go_stack_place *on_path = place_reached(walk, walk->path);
+    return on_path && on_path->callers.count == 1 && on_path->callers.items[0] == caller ? caller
+                                                                                         : 0;
 }
 
 /* Every call of C passes through runtime.cgocall, so the code must say which of its callers it is.
@@ -291,12 +346,10 @@ static struct sp_error *step_from_cgocall(struct go_walk *walk)
 static struct sp_error *step_to_meeting(struct go_walk *walk)
 {
     struct sp_go_callers *callers = walk->callers;
-    const struct sp_go_stack_place *place = place_of(callers, &walk->frame);
+    const struct sp_go_stack_place *place = place_reached(walk, choose_sightings(walk));
     bool skips_frames = false;
     walk->has_ended = true;
-    if (!place || !sp_go_has_all_callers(place))
-        return NULL;
-    SP_TRY(find_meeting(callers, walk->frame, &skips_frames));
+    SP_TRY(find_meeting(callers, place, caller_depth(&walk->frame), &skips_frames));
     if (!callers->frames.count)
         return NULL;
     uint32_t doubt;
@@ -305,6 +358,7 @@ static struct sp_error *step_to_meeting(struct go_walk *walk)
         walk->lacks_frames = true;
         SP_TRY(sp_vector_push(&walk->recovered->sites, SP_MISSING_FRAMES));
     }
+    walk->path = extend_path(walk->path, walk->frame.code.function);
     walk->has_ended = false;
     return sp_vector_push(&walk->recovered->sites, walk->frame.site | doubt);
 }

@@ -9,9 +9,9 @@ enum {
     TRIAL_NEAR_NS = 2500000,
     MOMENTS_A_CALLER = 3,
     FEWEST_TRIALS = 16,
-    TRIALS_A_MISTAKE = 200,
+    TRIALS_A_MISTAKE = 500,
     /* Programs change their ways, so earlier batches count for no more trials than this. */
-    MOST_EARLIER_TRIALS = 400,
+    MOST_EARLIER_TRIALS = 1000,
     /* Past this many callers, a place's list is no longer kept whole. */
     MOST_CALLERS = 64,
 };

@@ -48,7 +48,7 @@ void sp_go_evidence_free(struct sp_go_evidence *evidence);
 void sp_go_evidence_begin(struct sp_go_evidence *evidence);
 void sp_go_evidence_end(struct sp_go_evidence *evidence);
 
-/* `function` was seen to return to `caller`. */
+/* `function` was seen to return to `caller`. It is any number that stands for one. */
 SP_MUST_CHECK struct sp_error *sp_go_evidence_add(struct sp_go_evidence *evidence,
                                                   uint64_t function, struct sp_go_frame caller,
                                                   struct sp_go_moment moment);

@@ -43,8 +43,7 @@ static const struct sp_note_record ending_notes[SP_ENDING_COUNT] = {
         {INFO, "truncated_stacks", "Go callers",
          "The Go callers of C code are on another stack. The C code broke the frame-pointer chain "
          "to them, and they were seen too seldom or changed too quickly. Record for longer, or "
-         "build "
-         "it and its libraries with -fno-omit-frame-pointer.",
+         "build it and its libraries with -fno-omit-frame-pointer.",
          0},
     [SP_END_DEPTH_LIMIT] = {INFO, "truncated_stacks", "depth limit",
                             "The stack has more than the limit of 8,192 frames.", 0},

@@ -235,8 +235,7 @@ static struct sp_error *attach(struct sp_far_reader *reader, struct sp_record *r
 static struct sp_error *attach_goroutine(struct sp_far_reader *reader, struct sp_record *record,
                                          const struct sp_tracked_process *process)
 {
-    if (!sp_may_lack_go_callers(record, process) ||
-        !sp_time_budget_start(&reader->for_reading, READING_SHARE))
+    if (!sp_time_budget_start(&reader->for_reading, READING_SHARE))
         return NULL;
     SP_TRY(sp_read_goroutine(&reader->goroutines, record, process));
     sp_time_budget_finish(&reader->for_reading);
@@ -266,7 +265,11 @@ struct sp_error *sp_read_far_stack(struct sp_far_reader *reader, struct sp_recor
         follow(reader, record);
     if (!process || sample->flags & SP_SAMPLE_32_BIT)
         return NULL;
-    if (READS_GOROUTINES)
+    enum sp_go_callers_state go_callers =
+        READS_GOROUTINES ? sp_go_callers_in(record, process) : SP_GO_CALLERS_OTHER;
+    if (go_callers == SP_GO_CALLERS_IN_COPY)
+        return NULL;
+    if (go_callers == SP_GO_CALLERS_MAY_BE_HIDDEN)
         SP_TRY(attach_goroutine(reader, record, process));
     if (sample->flags & (SP_SAMPLE_COPY_AT_TOP | SP_SAMPLE_HAS_FAR_STACK) ||
         !(sample->register_mask >> sp_number & 1) ||

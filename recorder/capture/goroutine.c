@@ -14,7 +14,7 @@ enum {
     /* Any Go caller of C has this many frames, from runtime.goexit to its _Cfunc_. */
     FEWEST_GO_FRAMES = 3,
     MOST_TRIES = 16,
-    MOST_LISTED = 1024,
+    MOST_LISTED = 2048, /* two lists of these fit a far stack */
     LARGEST_GUARD = 16 << 10,
     LARGEST_BUILD_INFO = 1 << 20,
 };
@@ -65,16 +65,37 @@ static bool is_go_program(uint32_t task, const struct sp_range *code)
     return build_info.size;
 }
 
-bool sp_may_lack_go_callers(const struct sp_record *record,
-                            const struct sp_tracked_process *process)
+static uint64_t word_at(struct sp_bytes copy, size_t index)
+{
+    uint64_t word = 0;
+    if (index < copy.size / WORD)
+        memcpy(&word, copy.data + index * WORD, WORD);
+    return word;
+}
+
+static bool chain_ends_in_copy(const struct sp_sample_record *sample)
+{
+    uint64_t sp = sample->registers[sp_arch_sp(SP_ARCH_X86_64)];
+    uint64_t record = sample->registers[SP_X86_64_FP];
+    for (uint32_t i = 1; i < sample->user_chain_length && record - sp < sample->stack.size - WORD;
+         i++)
+        record = word_at(sample->stack, (record - sp) / WORD);
+    return !record;
+}
+
+enum sp_go_callers_state sp_go_callers_in(const struct sp_record *record,
+                                          const struct sp_tracked_process *process)
 {
     if (!process->mappings.ranges.count || !is_go_program(record->tid, program_of(process)))
-        return false;
+        return SP_GO_CALLERS_OTHER;
     const struct sp_sample_record *sample = &record->sample;
     unsigned in_program = 0;
     for (uint32_t i = 1; i < sample->user_chain_length; i++)
         in_program += lies_in(program_of(process), sample->user_chain[i]);
-    return in_program < FEWEST_GO_FRAMES;
+    if (in_program < FEWEST_GO_FRAMES)
+        return SP_GO_CALLERS_MAY_BE_HIDDEN;
+    return sample->stack.size >= WORD && chain_ends_in_copy(sample) ? SP_GO_CALLERS_IN_COPY
+                                                                    : SP_GO_CALLERS_OTHER;
 }
 
 static bool is_depth(uint64_t word)
@@ -146,14 +167,6 @@ static bool is_goroutine(uint32_t task, uint64_t address, uint64_t depth)
     bool has_guard = goroutine.stack_guard == STACK_PREEMPT ||
                      goroutine.stack_guard - goroutine.stack_low <= LARGEST_GUARD;
     return has_guard && size > depth && __builtin_popcountll(size) == 1;
-}
-
-static uint64_t word_at(struct sp_bytes copy, size_t index)
-{
-    uint64_t word = 0;
-    if (index < copy.size / WORD)
-        memcpy(&word, copy.data + index * WORD, WORD);
-    return word;
 }
 
 /* runtime.asmcgocall saves the depth and the goroutine above the return address of its call: right

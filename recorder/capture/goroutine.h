@@ -29,9 +29,15 @@ struct sp_goroutine_reader {
 
 void sp_goroutine_reader_free(struct sp_goroutine_reader *reader);
 
-/* Whether the sample is of a Go program, and its chain does not get far in that. It is quick. */
-bool sp_may_lack_go_callers(const struct sp_record *record,
-                            const struct sp_tracked_process *process);
+enum sp_go_callers_state {
+    SP_GO_CALLERS_OTHER,         /* or it is no Go program */
+    SP_GO_CALLERS_MAY_BE_HIDDEN, /* the chain does not get far in the program */
+    SP_GO_CALLERS_IN_COPY,       /* all of them, and past them lies only Go's heap */
+};
+
+/* It is quick. */
+enum sp_go_callers_state sp_go_callers_in(const struct sp_record *record,
+                                          const struct sp_tracked_process *process);
 
 /* Gives the sample its goroutine's reads, valid until the next call, if its copy shows a call from
  * Go. */

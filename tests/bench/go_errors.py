@@ -111,7 +111,7 @@ def main() -> int:
         shell(PROGRAMS, directory)
         print(" " * 28, *(f"{column:>9}" for column in columns))
         for command in COMMANDS:
-            for record_options in ("-F 199", "-F 999", "-F 1999 --scrub"):
+            for record_options in ("-F 199", "-F 999", "-F 1999 --scrub", "-F 9999"):
                 counts = measure(directory, command, record_options)
                 print(
                     f"{command:13}{record_options:15}", *(f"{counts[key]:9}" for key in columns), flush=True

@@ -79,6 +79,11 @@ def test_short_calls_are_not_given_to_a_caller_with_long_ones(cgo):
     assert share(short, lambda sample: sample.is_wrong) <= 0.05
 
 
+def test_c_is_not_given_to_a_caller_that_does_other_work_through_the_same_function(cgo):
+    found = samples_in_leaves(cgo, "-F", "9999", "./prog", "sharing", "20000")
+    assert not any("main.busy" in sample.stack for sample in found)
+
+
 @pytest.mark.parametrize("arguments", [["./prog"], ["--scrub", "./stripped"]], ids=["plain", "stripped"])
 def test_short_calls_from_several_sites_of_a_function_are_whole(cgo, arguments):
     found = samples_in_leaves(cgo, *arguments, "sites", "500")

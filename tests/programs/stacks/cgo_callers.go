@@ -105,6 +105,28 @@ func sites(steps int) {
 	}
 }
 
+//go:noinline
+func through(callee func(int), steps int) { callee(steps) }
+
+//go:noinline
+func compute(steps int) {
+	for i := 0; i < steps; i++ {
+		padding[0] = padding[0]*padding[0] + i
+	}
+}
+
+//go:noinline
+func busy(steps int) { through(compute, steps) }
+
+//go:noinline
+func brief(steps int) { through(often, steps) }
+
+//go:noinline
+func sharing(steps int) {
+	busy(20 * steps)
+	brief(steps)
+}
+
 func cpuSeconds() int64 {
 	var usage syscall.Rusage
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
@@ -116,6 +138,7 @@ func cpuSeconds() int64 {
 func main() {
 	patterns := map[string]func(int){
 		"turns": turns, "long-and-short": longAndShort, "sites": sites, "saving": saving,
+		"sharing": sharing,
 	}
 	steps, _ := strconv.Atoi(os.Args[2])
 	for cpuSeconds() < 1 {
