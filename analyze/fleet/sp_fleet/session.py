@@ -29,12 +29,10 @@ DEFAULTS = {
     # At Spark's 4 MB, a task gets at most 32 files, however small.
     "spark.sql.files.openCostInBytes": "256k",
 }
-# An ingest's JVMs do little but start. The optimizing compiler, a collector's threads and verifying
-# Spark's own classes would add much to their CPU time.
+# An ingest's JVMs do little but start. The optimizing compiler and a collector's threads would add much
+# to their CPU time.
 QUICK_COMPILER = "-XX:TieredStopAtLevel=1"
-QUICK_START = (
-    f"{QUICK_COMPILER} -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
-)
+QUICK_START = f"{QUICK_COMPILER} -XX:+UseSerialGC"
 # What the tables and views rely on.
 FIXED = {
     "spark.sql.session.timeZone": "UTC",
