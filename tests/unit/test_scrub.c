@@ -166,8 +166,12 @@ static void keeps_a_far_frame_pointer_only_if_the_chain_follows_it(void **state)
         fixture->sample.user_chain_length = length;
         fixture->sample.registers[fp] = HEAP;
         fixture->sample.register_mask |= UINT64_C(1) << fp;
-        expect_stack(fixture, record, cleared, sizeof record);
+        /* The word is then a saved copy of the register, which stays too. */
+        expect_stack(fixture, record, length > 2 ? record : cleared, sizeof record);
         assert_int_equal(fixture->sample.registers[fp], length > 1 ? HEAP : 0);
+
+        fixture->sample.registers[fp] = HEAP + 16;
+        expect_stack(fixture, record, cleared, sizeof record);
 
         fixture->sample.registers[fp] = STACK;
         expect_stack(fixture, record, length > 2 ? record : cleared, sizeof record);
