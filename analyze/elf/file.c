@@ -264,9 +264,10 @@ void sp_elf_file_code_extent(const struct sp_elf_file *file, uint64_t *start, ui
     }
 }
 
-uint64_t sp_elf_file_pointer_at(const struct sp_elf_file *file, uint64_t address)
+uint64_t sp_elf_file_pointer_in(const struct sp_elf_file *file, struct sp_bytes bytes,
+                                uint64_t address)
 {
-    struct sp_cursor stored = sp_cursor_at(sp_elf_file_bytes_at(file, address), 0);
+    struct sp_cursor stored = sp_cursor_at(bytes, 0);
     uint64_t value = sp_cursor_u64(&stored);
     if (value || stored.failed)
         return value;

@@ -54,9 +54,10 @@ SP_MUST_CHECK struct sp_error *sp_elf_file_infer_sections(struct sp_elf_file *fi
 /* What the file holds from an address to the end of its segment. */
 struct sp_bytes sp_elf_file_bytes_at(const struct sp_elf_file *file, uint64_t address);
 
-/* The pointer into a 64-bit file that it holds at an address, or 0. In a position-independent file
- * the loader stores it, and some linkers leave zero until then. */
-uint64_t sp_elf_file_pointer_at(const struct sp_elf_file *file, uint64_t address);
+/* The pointer into a 64-bit file that starts `bytes`, which lie at `address`; or 0. In a
+ * position-independent file the loader stores it, and some linkers leave zero until then. */
+uint64_t sp_elf_file_pointer_in(const struct sp_elf_file *file, struct sp_bytes bytes,
+                                uint64_t address);
 
 /* From the lowest address of code to past the highest. */
 void sp_elf_file_code_extent(const struct sp_elf_file *file, uint64_t *start, uint64_t *end);

@@ -71,7 +71,8 @@ static struct sp_error *find_wrapper(struct sp_site_table *table, const struct s
         address += instruction.length;
         if (!instruction.has_reference)
             continue;
-        uint64_t pointer = sp_elf_file_pointer_at(module->binary, instruction.reference);
+        struct sp_bytes data = sp_elf_file_bytes_at(module->binary, instruction.reference);
+        uint64_t pointer = sp_elf_file_pointer_in(module->binary, data, instruction.reference);
         if (pointer && sp_module_text(module, pointer, &(struct sp_text){0}))
             *wrapper = pointer;
     }

@@ -39,13 +39,21 @@ static const char *text_at(struct sp_bytes texts, uint64_t offset)
     return *text ? text : NULL;
 }
 
+static uint64_t pointer_in(const struct sp_elf_file *binary, const struct sp_elf_section *holder,
+                           uint64_t offset)
+{
+    return sp_elf_file_pointer_in(binary, rest_from(holder->stored, offset),
+                                  holder->address + offset);
+}
+
 /* With cgo, Go's code need not be the first in .text. 0 if unknown. */
-static uint64_t find_text_start(const struct sp_elf_file *binary, uint64_t table_address)
+static uint64_t find_text_start(const struct sp_elf_file *binary,
+                                const struct sp_elf_section *holder, uint64_t table_offset)
 {
     /* From Go 1.26 on, only the runtime's description of the module has it. */
     const struct sp_elf_section *module = sp_elf_file_section(binary, ".go.module");
-    uint64_t start = sp_elf_file_pointer_at(binary, module ? module->address + MODULE_TEXT_OFFSET
-                                                           : table_address + HEADER_TEXT_OFFSET);
+    uint64_t start = module ? pointer_in(binary, module, MODULE_TEXT_OFFSET)
+                            : pointer_in(binary, holder, table_offset + HEADER_TEXT_OFFSET);
     const struct sp_elf_section *text = sp_elf_file_section(binary, ".text");
     if (!start && text && !sp_elf_file_section(binary, ".eh_frame"))
         return text->address;
@@ -73,7 +81,7 @@ static bool read_header(const struct sp_elf_file *binary, const struct sp_elf_se
     if (!found.function_count ||
         found.function_count >= found.functions.size / (2 * sizeof(uint32_t)))
         return false;
-    found.text_start = find_text_start(binary, section->address + offset);
+    found.text_start = find_text_start(binary, section, offset);
     if (found.text_start)
         *table = found;
     return true;
