@@ -17,13 +17,9 @@ void sp_go_code_free(struct sp_go_code *code)
             sp_symbolizer_destroy(*symbolizer);
     }
     sp_vector_free(&code->symbolizers);
+    sp_map_free(&code->wrappers);
     sp_map_free(&code->verdicts);
     sp_map_free(&code->inlined);
-}
-
-static uint64_t function_at(const struct sp_site *site, uint64_t start)
-{
-    return (site->binary->number + UINT64_C(1)) << 40 ^ start;
 }
 
 static struct sp_error *describe(struct sp_site_table *table, const struct sp_site *site,
@@ -31,12 +27,12 @@ static struct sp_error *describe(struct sp_site_table *table, const struct sp_si
 {
     struct sp_go_function function;
     SP_TRY(sp_site_go_function(table, site, &function));
-    *described = (struct sp_go_site){.function = function_at(site, function.start),
+    *described = (struct sp_go_site){.function = sp_function_at(site, function.start),
                                      .frame_size = function.frame_size,
                                      .is_root = site->rule->kind == SP_RULE_OUTERMOST};
     uint64_t target;
     if (sp_site_calls_directly(site, &target))
-        described->callee = function_at(site, target);
+        described->callee = sp_function_at(site, target);
     return NULL;
 }
 
@@ -79,6 +75,18 @@ static struct sp_error *find_wrapper(struct sp_site_table *table, const struct s
     return NULL;
 }
 
+static struct sp_error *wrapper_of(struct sp_go_code *code, const struct sp_site *caller,
+                                   uint64_t *wrapper)
+{
+    const struct sp_map_entry *known = sp_map_find(&code->wrappers, caller->number);
+    if (known) {
+        *wrapper = known->value;
+        return NULL;
+    }
+    SP_TRY(find_wrapper(code->calls.table, caller, wrapper));
+    return sp_map_set(&code->wrappers, caller->number, *wrapper);
+}
+
 struct sp_error *sp_go_judge_c_call(struct sp_go_code *code, uint32_t caller, uint32_t callee,
                                     enum sp_call_verdict *verdict)
 {
@@ -90,7 +98,7 @@ struct sp_error *sp_go_judge_c_call(struct sp_go_code *code, uint32_t caller, ui
         return NULL;
     }
     const struct sp_site *site = sp_site_numbered(table, caller);
-    SP_TRY(find_wrapper(table, site, &wrapper));
+    SP_TRY(wrapper_of(code, site, &wrapper));
     *verdict = SP_CALL_MAY_LEAD_HERE;
     if (wrapper)
         SP_TRY(

@@ -19,7 +19,7 @@ struct sp_go_code {
     SP_VECTOR(struct sp_go_site) sites;            /* by number */
     SP_VECTOR(struct sp_symbolizer *) symbolizers; /* by binary */
     struct sp_map verdicts;                        /* by the numbers of both sites */
-    struct sp_map inlined;                         /* by site */
+    struct sp_map wrappers, inlined;               /* by site */
 };
 
 void sp_go_code_free(struct sp_go_code *code);

@@ -249,7 +249,7 @@ static struct sp_error *find_function(struct sp_calls *calls, const struct sp_si
         range = (struct sp_span){.start = frame->routine.start, .end = frame->routine.end};
     }
     if (holds(range, site->address))
-        *function = (site->binary->number + UINT64_C(1)) << 40 ^ range.start;
+        *function = sp_function_at(site, range.start);
     return NULL;
 }
 

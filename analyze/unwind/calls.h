@@ -36,6 +36,12 @@ SP_MUST_CHECK struct sp_error *sp_judge_target(struct sp_calls *calls, const str
                                                uint64_t target, const struct sp_site *callee,
                                                enum sp_call_verdict *verdict);
 
+/* A number for the function that starts there, in the site's file. It is never 0. */
+static inline uint64_t sp_function_at(const struct sp_site *site, uint64_t start)
+{
+    return (site->binary->number + UINT64_C(1)) << 40 ^ start;
+}
+
 /* A number that the sites of one function share. A site in no known function has its own. */
 SP_MUST_CHECK struct sp_error *sp_function_of_site(struct sp_calls *calls, uint32_t site,
                                                    uint64_t *function);

@@ -141,19 +141,21 @@ struct sp_code sp_site_code(const struct sp_site *site, uint64_t address, size_t
                             sp_module_read(module, address, buffer + before, after)};
 }
 
+enum sp_call_kind sp_site_call(const struct sp_site *site, uint64_t *target)
+{
+    uint8_t buffer[2 * CODE_WINDOW];
+    int64_t distance = 0;
+    struct sp_code code = sp_site_code(site, site->address + 1, CODE_WINDOW, CODE_WINDOW, buffer);
+    enum sp_call_kind kind = sp_site_architecture(site)->call_before(code, &distance);
+    *target = kind == SP_DIRECT_CALL ? site->address + 1 + (uint64_t)distance : 0;
+    return kind;
+}
+
 bool sp_site_calls_directly(const struct sp_site *site, uint64_t *target)
 {
-    const struct sp_architecture *architecture = sp_site_architecture(site);
-    if (!architecture)
-        return false;
-    uint8_t buffer[2 * CODE_WINDOW];
-    int64_t distance;
-    struct sp_code code = sp_site_code(site, site->address + 1, CODE_WINDOW, CODE_WINDOW, buffer);
-    if (architecture->call_before(code, &distance) != SP_DIRECT_CALL)
-        return false;
     /* What looked like its opcode may belong to the instruction before a short indirect call. */
-    *target = site->address + 1 + (uint64_t)distance;
-    return sp_module_text(site->binary->module, *target, &(struct sp_text){0});
+    return sp_site_architecture(site) && sp_site_call(site, target) == SP_DIRECT_CALL &&
+           sp_module_text(site->binary->module, *target, &(struct sp_text){0});
 }
 
 static struct sp_error *open_file(struct sp_site_table *table, struct sp_binary *binary,
@@ -245,10 +247,8 @@ struct sp_error *sp_site_go_function(struct sp_site_table *table, const struct s
 
 static bool ends_call(const struct sp_site *site)
 {
-    uint8_t buffer[2 * CODE_WINDOW];
-    int64_t distance;
-    struct sp_code code = sp_site_code(site, site->address + 1, CODE_WINDOW, CODE_WINDOW, buffer);
-    return sp_site_architecture(site)->call_before(code, &distance) != SP_NOT_A_CALL;
+    uint64_t target;
+    return sp_site_call(site, &target) != SP_NOT_A_CALL;
 }
 
 static struct sp_error *correct_go_rule(struct file_sites *file, struct sp_site *site,

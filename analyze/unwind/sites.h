@@ -119,6 +119,10 @@ const struct sp_architecture *sp_architecture_of(enum sp_arch arch);
 struct sp_code sp_site_code(const struct sp_site *site, uint64_t address, size_t before,
                             size_t after, uint8_t *buffer);
 
+/* The call that the site seems to be inside. Its code can be read. `*target` is 0 unless the call
+ * is direct. */
+enum sp_call_kind sp_site_call(const struct sp_site *site, uint64_t *target);
+
 /* Whether the site is inside a direct call of code in its own file. `*target` is then set. */
 bool sp_site_calls_directly(const struct sp_site *site, uint64_t *target);
 

@@ -2,10 +2,6 @@
 
 #include "analyze/dwarf/locations.h"
 
-enum {
-    LONGEST_CALL = 16,
-};
-
 /* An attribute of a call site, whose expression gives a value and not a place. */
 static struct sp_error *plan_call_value(const struct sp_code_point *point,
                                         const struct sp_die *owner, unsigned name,
@@ -26,21 +22,10 @@ static struct sp_error *plan_call_value(const struct sp_code_point *point,
     return sp_keep_piece(point, piece, 0, value);
 }
 
-static uint64_t direct_target(const struct sp_site *site)
-{
-    uint8_t buffer[LONGEST_CALL];
-    uint64_t return_address = site->address + 1;
-    int64_t distance;
-    struct sp_code code = sp_site_code(site, return_address, sizeof buffer, 0, buffer);
-    if (sp_site_architecture(site)->call_before(code, &distance) != SP_DIRECT_CALL)
-        return 0;
-    return return_address + (uint64_t)distance;
-}
-
 struct sp_error *sp_plan_call(const struct sp_code_point *point, struct sp_planned_call *call)
 {
     struct sp_die site, child;
-    call->target = direct_target(point->site);
+    sp_site_call(point->site, &call->target);
     if (!sp_subprogram_call_site(point->subprogram, point->site->address + 1, &site))
         return NULL;
     SP_TRY(sp_call_site_callee(&site, &call->target_name));

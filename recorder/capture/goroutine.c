@@ -104,11 +104,6 @@ static bool is_depth(uint64_t word)
            !(word % WORD);
 }
 
-static bool is_code(const struct sp_watched_goroutine *watched, uint64_t word)
-{
-    return word >= watched->code_start && word < watched->code_end;
-}
-
 /* Lists runtime.asmcgocall's return address, and that of each frame record. Only addresses of the
  * program's code are taken. */
 static void list_callers(const struct sp_goroutine_reader *reader,
@@ -118,11 +113,11 @@ static void list_callers(const struct sp_goroutine_reader *reader,
     const uint64_t *stack = reader->stack.items;
     uint64_t sp = goroutine->saved_sp, count = reader->stack.count;
     /* Before Go 1.21, runtime.asmcgocall has no frame record. */
-    uint64_t index = is_code(watched, stack[0]) ? 0 : 1;
+    uint64_t index = lies_in(&watched->code, stack[0]) ? 0 : 1;
     uint64_t record = index ? stack[0] : goroutine->saved_fp;
     uint16_t listed[MOST_LISTED];
     size_t listed_count = 0;
-    while (is_code(watched, stack[index]) && listed_count < MOST_LISTED) {
+    while (lies_in(&watched->code, stack[index]) && listed_count < MOST_LISTED) {
         listed[listed_count++] = (uint16_t)index;
         uint64_t next = (record - sp) / WORD;
         if (next <= index || next >= count - 1)
@@ -221,8 +216,7 @@ struct sp_error *sp_read_goroutine(struct sp_goroutine_reader *reader, struct sp
     bool shares_read = is_same && watched->sample_read_ns >= record->time_ns;
     watched->tid = record->tid;
     watched->address = address;
-    watched->code_start = code->start;
-    watched->code_end = code->end;
+    watched->code = *code;
     reader->list.size = 0;
     if (!shares_read) {
         SP_TRY(read_callers(reader, watched, &reader->list));

@@ -15,7 +15,7 @@ enum {
 struct sp_watched_goroutine {
     uint32_t tid;
     uint64_t address;
-    uint64_t code_start, code_end;    /* the program's */
+    struct sp_range code;             /* the program's */
     uint64_t read_ns, sample_read_ns; /* its last read, and its last one for a sample */
     struct sp_buffer unused_read;     /* one that no sample has been given yet */
 };
