@@ -36,9 +36,10 @@ KEEP static void work(void)
     free(strdup("block"));
 }
 
+/* Unsampled time under 4 ms gets no row, so this lasts long enough for that to be a small share. */
 KEEP static void work_without_system_calls(void)
 {
-    for (volatile long i = 0; i < 40000000; i++) {
+    for (volatile long i = 0; i < 200000000; i++) {
     }
     free(strdup("block"));
 }
